@@ -1,0 +1,18 @@
+// Compiles src/ and prebuilds the workflow bundle, so that a worker never runs webpack. `npm run typecheck` checks types.
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { execFileSync } from 'node:child_process';
+import { chmodSync, existsSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
+
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+
+rmSync('dist', { recursive: true, force: true });
+execFileSync(process.execPath, [tsc, '--noCheck'], { stdio: 'inherit' });
+if (existsSync('dist/cli/main.js')) chmodSync('dist/cli/main.js', 0o755);
+
+const { code } = await bundleWorkflowCode({
+  workflowsPath: resolve('dist/workflows/index.js'),
+  logger: new DefaultLogger('WARN'),
+});
+writeFileSync('dist/workflow-bundle.js', code);
