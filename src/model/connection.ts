@@ -1,0 +1,18 @@
+import type { SecretRef } from './secret.ts';
+
+export interface TlsTrust {
+  /** PEM certificates, trusted in place of the system's. */
+  ca?: string;
+  /** SHA-256 of a host's certificate, as upper-case hex pairs joined by colons. */
+  fingerprints?: string[];
+  insecure?: boolean;
+}
+
+/** How to reach one Proxmox cluster. */
+export interface Connection {
+  /** API bases such as `https://pve1:8006/api2/json`, in order of preference. */
+  endpoints: string[];
+  tls: TlsTrust;
+  /** Holds `PROXMOX_TOKENID` and `PROXMOX_SECRET`, or `PROXMOX_USER` and `PROXMOX_PASSWORD`. */
+  credentials: SecretRef;
+}

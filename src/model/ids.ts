@@ -1,0 +1,30 @@
+/** Where manifests come from: `file`, or the name of a management cluster. Each source has its own secrets. */
+export const FILE_SOURCE = 'file';
+
+export interface ObjectRef {
+  source: string;
+  namespace: string;
+  name: string;
+}
+
+export type EntityKind = 'machine' | 'pool' | 'worker' | 'osimage' | 'proxmoxmachine' | 'proxmoxcluster';
+
+/** One queue per source, so that work reaches only workers that can read the source's secrets. */
+export const taskQueueOf = (source: string): string => `slipway-${source}`;
+
+export const workflowIdOf = (kind: EntityKind, { source, namespace, name }: ObjectRef): string =>
+  `${kind}/${source}/${namespace}/${name}`;
+
+/** Provisioning and deletion share one id, so Temporal never runs both for a machine, even after a termination. */
+export const attemptIdOf = ({ source, namespace, name }: ObjectRef): string => `attempt/${source}/${namespace}/${name}`;
+
+export function parseWorkflowId(workflowId: string): (ObjectRef & { kind: string }) | undefined {
+  const [kind, source, namespace, name, ...rest] = workflowId.split('/');
+  return kind && source && namespace && name && rest.length === 0 ? { kind, source, namespace, name } : undefined;
+}
+
+const PROVIDER_PREFIX = 'proxmox://';
+
+export const providerIdOf = (uuid: string): string => `${PROVIDER_PREFIX}${uuid}`;
+
+export const uuidOfProviderId = (providerID: string): string => providerID.slice(PROVIDER_PREFIX.length).toLowerCase();

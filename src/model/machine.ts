@@ -1,0 +1,153 @@
+import { providerIdOf, type ObjectRef } from './ids.ts';
+import type { ResolvedImage } from './image.ts';
+import type { MachineSpec } from './machine-spec.ts';
+import type { Reason } from './reasons.ts';
+import type { HostVerdict, Placement } from './scheduling.ts';
+
+export type Phase =
+  'Pending' | 'Scheduling' | 'Provisioning' | 'Running' | 'Stopped' | 'Unknown' | 'Failed' | 'Deleting';
+
+export interface Address {
+  type: 'Hostname' | 'InternalIP';
+  address: string;
+}
+
+/** The summary in a machine's memo, and in its reports to an owner. */
+export interface MachineStatus {
+  phase: Phase;
+  reason: Reason | null;
+  message: string | null;
+  cluster: string;
+  host: string | null;
+  vmid: number | null;
+  storage: string | null;
+  /** Null until a VM with this identity may exist. */
+  providerID: string | null;
+  addresses: Address[];
+  /** Counts provisioning and deletion attempts, from 1; 0 before the first. */
+  attempt: number;
+  warnings: string[];
+  /** The pool's name, for a member. */
+  pool: string | null;
+  /** `digestOf` the spec last accepted, so that an unchanged manifest is recognised without a worker. */
+  specDigest: string;
+  /** Whether it has ever been `Running`. Its `vm` spec is fixed from then on. */
+  built: boolean;
+  /** When the phase last changed, in milliseconds since 1970. */
+  since: number;
+}
+
+/** Where a VM is or may be. It is on durable record before anything is written to Proxmox. */
+export interface Claim {
+  uuid: string;
+  placement: Placement;
+  /** The `placement` workflow that granted it. */
+  ledger: string;
+  /** `reserved`: no create has been sent. `sent`: one may have been. `seen`: the VM has been seen to exist. */
+  stage: 'reserved' | 'sent' | 'seen';
+  /** Seed ISOs that may have been uploaded. */
+  seeds: FileRef[];
+  /** Disks known to be this machine's, to remove if Proxmox leaves them behind. */
+  disks: FileRef[];
+  /** The boot disk's absolute size, fixed before the first resize so that `+10G` is added once. */
+  diskBytes?: number;
+  /** A write whose outcome is unknown may still land until this time. */
+  notAfter?: number;
+  /** Taken over ready-made: it is never configured or resized. */
+  adopted?: boolean;
+}
+
+export interface FileRef {
+  host: string;
+  volid: string;
+}
+
+export interface Attempt {
+  number: number;
+  kind: 'provision' | 'delete';
+  startedAt: number;
+  endedAt?: number;
+  /** Unset while it runs. */
+  outcome?: 'Succeeded' | 'Cancelled' | 'Failed';
+  reason?: Reason;
+  message?: string;
+  runId?: string;
+}
+
+/** To start a machine: workflow `machine`, id `workflowIdOf('machine', ref)`, queue `taskQueueOf(ref.source)`. */
+export interface MachineInput {
+  ref: ObjectRef;
+  /** Random, and chosen by the starter, so that resetting the workflow keeps it. */
+  uuid: string;
+  spec: MachineSpec;
+  /** Take over an unclaimed VM that carries this machine's tag. */
+  adopt?: boolean;
+  /** The workflow that gets a `machineReport` signal at each change. */
+  owner?: { workflowId: string; pool?: string };
+}
+
+/** All that a machine knows: the answer to its `record` query, and its input after continue-as-new. */
+export interface MachineRecord extends MachineInput {
+  status: MachineStatus;
+  /** What `spec.vm.image` resolved to, kept in case the catalogue drops that version. */
+  image?: ResolvedImage;
+  claim?: Claim;
+  verdicts: HostVerdict[];
+  /** The latest few. */
+  attempts: Attempt[];
+}
+
+/**
+ * A machine's signals, by name, with their arguments.
+ * - `apply` offers a spec; `reviewSpec` says what becomes of it.
+ * - `retry` starts another attempt if the machine is `Failed`, `Stopped` or stuck `Deleting`.
+ * - `delete` removes the VM, or with `forget` leaves it. The workflow completes once that is done.
+ * - `pause` cancels the running attempt and starts none until it is lifted. A `delete` with `forget` still works.
+ * - `ejectSeed` says that the guest has taken its seed. `report` asks for the latest `machineReport` again.
+ */
+export interface MachineSignals {
+  apply: [{ spec: MachineSpec; adopt?: boolean; secretsChanged?: boolean }];
+  retry: [];
+  delete: [{ forget?: boolean }?];
+  pause: [boolean];
+  ejectSeed: [];
+  report: [];
+}
+
+/** The argument of the `machineReport` signal. Drop one whose `sequence` is lower than the last for that machine. */
+export interface MachineReport {
+  ref: ObjectRef;
+  sequence: number;
+  status: MachineStatus;
+  /** Paused, with no attempt running. */
+  paused: boolean;
+  /** The machine's last report: it is deleted or forgotten. */
+  gone: boolean;
+}
+
+/** What a starter puts in the memo, so that the machine is listed before any worker has seen it. */
+export function initialStatus({ spec, owner }: MachineInput, specDigest: string, now: number): MachineStatus {
+  return {
+    phase: 'Pending',
+    reason: 'WaitingForWorker',
+    message: 'No worker has picked this machine up yet. If that lasts, start one with `slipway worker`.',
+    cluster: spec.cluster.name,
+    host: null,
+    vmid: null,
+    storage: null,
+    providerID: spec.providerID ?? null,
+    addresses: [],
+    attempt: 0,
+    warnings: [],
+    pool: owner?.pool ?? null,
+    specDigest,
+    built: false,
+    since: now,
+  };
+}
+
+/** The part of the status that follows from a claim. */
+export function claimStatus(claim: Claim): Pick<MachineStatus, 'host' | 'vmid' | 'storage' | 'providerID'> {
+  const { host, vmid, storage } = claim.placement;
+  return { host, vmid, storage, providerID: providerIdOf(claim.uuid) };
+}

@@ -1,0 +1,70 @@
+import type { ObjectRef } from './ids.ts';
+import type { MachineSpec } from './machine-spec.ts';
+import type { SecretKeyRef } from './secret.ts';
+
+export interface Zone {
+  name: string;
+  hosts: string[];
+}
+
+export interface PoolSpec {
+  replicas: number;
+  /** Each member's spec. It pins no VMID, MAC or address. A change of `template.vm` or of `revision` rolls the pool. */
+  template: MachineSpec;
+  /** Anything else whose change must roll the pool, such as a Kubernetes version or Gardener's pool hash. */
+  revision?: string;
+  /** Members are spread evenly over these. Empty: over all hosts. */
+  zones: Zone[];
+  /** A count, or a share of `replicas` such as `25%`. Both are counted over the whole pool. */
+  maxSurge: number | string;
+  maxUnavailable: number | string;
+  minReadySeconds: number;
+  /** Zero waits without end. */
+  drainTimeoutSeconds: number;
+  /** The workload cluster's kubeconfig. Where that Secret does not exist, Nodes are neither awaited nor drained. */
+  kubeconfig?: SecretKeyRef;
+}
+
+/** To start a pool: workflow `pool`, id `workflowIdOf('pool', ref)`, queue `taskQueueOf(ref.source)`. */
+export interface PoolInput {
+  ref: ObjectRef;
+  spec: PoolSpec;
+  /** The workflow that gets a `poolReport` signal at each change. */
+  owner?: { workflowId: string };
+}
+
+/** The summary in a pool's memo, and in its reports to an owner. */
+export interface PoolStatus {
+  phase: 'Pending' | 'Scaling' | 'Rolling' | 'Ready' | 'Halted' | 'Deleting';
+  reason: string | null;
+  message: string | null;
+  cluster: string;
+  /** Wanted. */
+  replicas: number;
+  current: number;
+  updated: number;
+  available: number;
+  /** `digestOf` the spec that this status describes. */
+  specDigest: string;
+}
+
+/**
+ * A pool's signals, by name, with their arguments. `scale` holds until an applied spec changes `replicas`. After
+ * `delete` the workflow completes once its members are gone; with `forget` their VMs stay. `retry` retries failed
+ * members, and `report` asks for the latest `poolReport` again.
+ */
+export interface PoolSignals {
+  apply: [{ spec: PoolSpec }];
+  scale: [number];
+  retry: [];
+  delete: [{ forget?: boolean }?];
+  report: [];
+}
+
+/** The argument of the `poolReport` signal. Drop one whose `sequence` is lower than the last for that pool. */
+export interface PoolReport {
+  ref: ObjectRef;
+  sequence: number;
+  status: PoolStatus;
+  gone: boolean;
+}

@@ -1,0 +1,90 @@
+/**
+ * Every reason that a machine can show, by what is done about it. Activities fail with one as the failure's type, and
+ * `src/workflows/retries.ts` holds the policy for each kind. The codes are stable; docs/promises.md lists their cures.
+ */
+export const REASONS = {
+  /** A step that is under way, or a state that is no fault. */
+  progress: [
+    'WaitingForWorker',
+    'Starting',
+    'ResolvingImage',
+    'Placing',
+    'StagingImage',
+    'WritingSeed',
+    'WaitingForBuildSlot',
+    'CreatingVm',
+    'ResizingDisk',
+    'StartingVm',
+    'StoppingVm',
+    'DestroyingVm',
+    'RemovingFiles',
+    'AwaitingLateWrites',
+    'Paused',
+    'Migrated',
+  ],
+  /** Ends by itself when the world changes, so it has no deadline. */
+  waiting: ['NoHostFits', 'NoVmidFree', 'WaitingForBootstrapData', 'WaitingForCredentials', 'WaitingForOtherCreate'],
+  /** Nothing was done, and it is likely to work later: back off, with a deadline. */
+  passing: [
+    'ProxmoxUnreachable',
+    'HostOffline',
+    'NoQuorum',
+    'LockTimeout',
+    'VmLocked',
+    'StorageOffline',
+    'ConfigChanged',
+    'TransferFailed',
+    'ProxmoxBusy',
+    'SecretsUnreadable',
+  ],
+  /** The write may have landed, or may yet: look before repeating it. */
+  unknownOutcome: ['OutcomeUnknown'],
+  /** Someone else has the VMID: place again. */
+  taken: ['VmidTaken'],
+  /** Trying again would change nothing. */
+  needsPerson: [
+    'AlreadyExists',
+    'AuthenticationFailed',
+    'UntrustedCertificate',
+    'PermissionDenied',
+    'LostAccess',
+    'ImageNotFound',
+    'ChecksumMismatch',
+    'DownloadFailed',
+    'TemplateNotFound',
+    'InvalidBootstrapData',
+    'StorageFull',
+    'StorageUnusable',
+    'DeadLock',
+    'Protected',
+    'StartFailed',
+    'VmMissing',
+    'VmStopped',
+    'AttemptInterrupted',
+    'ProxmoxRefused',
+    'InternalError',
+  ],
+} as const;
+
+export type ReasonKind = keyof typeof REASONS;
+export type Reason = (typeof REASONS)[ReasonKind][number];
+
+export function kindOf(reason: string): ReasonKind | undefined {
+  return (Object.keys(REASONS) as ReasonKind[]).find((kind) => (REASONS[kind] as readonly string[]).includes(reason));
+}
+
+export interface Explained {
+  reason: Reason;
+  /** A sentence with the numbers, and what to do next. */
+  message: string;
+}
+
+/** A failure that is understood. At an activity's edge it becomes an `ApplicationFailure` of type `reason`. */
+export class ReasonError extends Error implements Explained {
+  readonly reason: Reason;
+
+  constructor(reason: Reason, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.reason = reason;
+  }
+}

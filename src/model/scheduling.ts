@@ -1,0 +1,146 @@
+/** `false` turns a filter or score off. Unset falls back to the worker's plugin config, then to the default. */
+export interface SchedulerSettings {
+  nodeName?: boolean;
+  nodeRegex?: boolean;
+  nodeResource?: boolean;
+  vmidRange?: boolean;
+  vmidRegex?: boolean;
+  /** vCPUs per thread; default 4. */
+  cpuOvercommit?: number | false;
+  /** Memory promised per memory fitted; default 1. */
+  memoryOvercommit?: number | false;
+  /** Builds that may copy to one storage at once; default 4. */
+  buildsPerStorage?: number;
+}
+
+/** What a manifest says about where a machine may go. Patterns are RE2, unanchored, and known to compile. */
+export interface SchedulingRules {
+  node?: string;
+  vmID?: number;
+  storage?: string;
+  nodeRegex?: string;
+  /** The hosts of the machine's failure domain or zone. */
+  hosts?: string[];
+  vmidRange?: { from: number; to: number };
+  vmidRegex?: string;
+  /** Machines of one group go to different hosts: by preference, or, if `hard`, only so. */
+  spread?: { group: string; hard: boolean };
+  settings?: SchedulerSettings;
+}
+
+export interface HostStorage {
+  name: string;
+  type: string;
+  active: boolean;
+  shared: boolean;
+  content: string[];
+  totalBytes: number;
+  availableBytes: number;
+}
+
+export interface Host {
+  name: string;
+  /** Why the host cannot be used or read, such as being offline. Its numbers are then zero. */
+  unavailable?: string;
+  cpus: number;
+  memoryBytes: number;
+  /** From 0 to 1. */
+  cpuLoad: number;
+  memoryUsedBytes: number;
+  storages: HostStorage[];
+  /** Undefined where the token may not list them. */
+  bridges?: string[];
+  /** Devices per PCI resource mapping; undefined where they were not read. */
+  pciMappings?: Record<string, number>;
+}
+
+export interface Guest {
+  vmid: number;
+  host: string;
+  type: 'qemu' | 'lxc';
+  name?: string;
+  status: string;
+  template: boolean;
+  cpus: number;
+  memoryBytes: number;
+  tags: string[];
+  lock?: string;
+  /** One of ours: it counts against its host even while stopped, since it is about to start. */
+  managed: boolean;
+}
+
+export interface Inventory {
+  hosts: Host[];
+  guests: Guest[];
+  /** The answer of `/cluster/nextid`: the lowest free VMID of the datacenter's range. */
+  nextId: number;
+}
+
+/** What a machine takes from a host. */
+export interface Demand {
+  cpus: number;
+  memoryBytes: number;
+  /** The boot disk, and extra disks with no storage of their own. */
+  diskBytes: number;
+  /** Extra disks on named storages. */
+  otherDisks: { storage: string; bytes: number }[];
+  bridges: string[];
+  pciMappings: string[];
+}
+
+export interface PlacementRequest {
+  /** The machine's workflow id. */
+  machine: string;
+  demand: Demand;
+  rules: SchedulingRules;
+  /** The tag that the VMs of `rules.spread.group` carry. */
+  groupTag?: string;
+  /** Storages for the seed and the image, where the cluster names them. */
+  fileStorage: { import?: string; iso?: string };
+  /** Absent for an image that is imported; the host then needs a storage for it. */
+  clone?: { template: number | string; sources: CloneSource[] };
+  /** VMIDs that turned out to be taken, by guests that the token may not see. */
+  avoidVmids: number[];
+}
+
+/** A template that matches. One on shared storage can be cloned to any host that has that storage. */
+export interface CloneSource {
+  vmid: number;
+  host: string;
+  storage: string;
+  shared: boolean;
+}
+
+export interface Placement {
+  host: string;
+  vmid: number;
+  storage: string;
+  /** Whether `storage` is one for all hosts. */
+  shared: boolean;
+  storageType: string;
+  isoStorage: string;
+  importStorage?: { name: string; shared: boolean };
+  cloneSource?: CloneSource;
+}
+
+/** A placement whose VM the inventory may not show yet, or may show with placeholder sizes. It overrides that VM. */
+export interface Reservation {
+  machine: string;
+  placement: Placement;
+  demand: Demand;
+  groupTag?: string;
+}
+
+export interface HostVerdict {
+  host: string;
+  /** `Chosen`, `Fits`, or why not, such as `InsufficientMemory`. */
+  reason: string;
+  /** A sentence with the numbers. */
+  detail: string;
+  score?: number;
+}
+
+export type Decision = { machine: string; verdicts: HostVerdict[] } & (
+  | { placement: Placement; warnings: string[] }
+  | { refusal: { reason: 'NoHostFits' | 'NoVmidFree' | 'VmidTaken'; message: string } }
+);

@@ -1,0 +1,14 @@
+/** Search attributes, all of type Keyword. Workers register them; SQL visibility allows ten in a namespace. */
+export const SEARCH_ATTRIBUTES = {
+  phase: 'SlipwayPhase',
+  reason: 'SlipwayReason',
+  cluster: 'SlipwayCluster',
+  host: 'SlipwayHost',
+  namespace: 'SlipwayNamespace',
+  pool: 'SlipwayPool',
+} as const;
+
+export type SearchValues = Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string | null>>;
+
+/** Long-lived workflows keep a summary in their memo under this key, so that listing them needs no worker. */
+export const STATUS_MEMO = 'status';

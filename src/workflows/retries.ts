@@ -1,0 +1,42 @@
+// Every retry policy, by kind of work and kind of failure (src/model/reasons.ts).
+import type { ActivityOptions } from '@temporalio/workflow';
+import { REASONS } from '../model/reasons.ts';
+
+/** Failures that the server must not retry, because the workflow has something to decide or to say. */
+const FOR_THE_WORKFLOW = [...REASONS.waiting, ...REASONS.unknownOutcome, ...REASONS.taken, ...REASONS.needsPerson];
+
+/** A few quick retries of passing failures. After those, `persist` shows the reason and backs off. */
+const QUICK_RETRIES = { initialInterval: '500ms', maximumAttempts: 3, nonRetryableErrorTypes: FOR_THE_WORKFLOW };
+
+/** Reads of Proxmox. A lost worker is noticed by its heartbeat. */
+export const PROXMOX_READ = {
+  startToCloseTimeout: '5m',
+  heartbeatTimeout: '15s',
+  retry: QUICK_RETRIES,
+} satisfies ActivityOptions;
+
+/**
+ * Writes to Proxmox, each followed to the end of its task. After a timeout the write may still land, so the server
+ * leaves that to the workflow, which records the doubt before it tries again.
+ */
+export const PROXMOX_WRITE = {
+  startToCloseTimeout: '2h',
+  heartbeatTimeout: '15s',
+  cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+  retry: {
+    ...QUICK_RETRIES,
+    nonRetryableErrorTypes: [...FOR_THE_WORKFLOW, 'TemporalTimeout:Heartbeat', 'TemporalTimeout:StartToClose'],
+  },
+} satisfies ActivityOptions;
+
+/** Calls to Kubernetes or Temporal, which ride out an outage of any length. */
+export const THROUGH_OUTAGES = {
+  startToCloseTimeout: '30s',
+  retry: { initialInterval: '500ms', maximumInterval: '30s' },
+} satisfies ActivityOptions;
+
+/** How `persist` repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
+export const BACKOFF = { first: 2_000, longest: 30_000, deadline: 15 * 60_000 };
+
+/** A deletion that could not finish is tried again by itself. */
+export const DELETE_AGAIN = { first: 10_000, longest: 10 * 60_000 };
