@@ -6,7 +6,7 @@ import { REASONS } from '../model/reasons.ts';
 const FOR_THE_WORKFLOW = [...REASONS.waiting, ...REASONS.unknownOutcome, ...REASONS.taken, ...REASONS.needsPerson];
 
 /** A few quick retries of passing failures. After those, `persist` shows the reason and backs off. */
-const QUICK_RETRIES = { initialInterval: '500ms', maximumAttempts: 3, nonRetryableErrorTypes: FOR_THE_WORKFLOW };
+const QUICK_RETRIES = { initialInterval: 500, maximumAttempts: 3, nonRetryableErrorTypes: FOR_THE_WORKFLOW };
 
 /** Reads of Proxmox. A lost worker is noticed by its heartbeat. */
 export const PROXMOX_READ = {
