@@ -1,0 +1,50 @@
+import { clusterApi } from './cluster-api/reader.ts';
+import { readDocuments } from './documents.ts';
+import { ObjectSet } from './objects.ts';
+import type { Findings, Problem } from './problems.ts';
+import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts';
+
+export { formatProblem, type Location, type Problem } from './problems.ts';
+
+export interface ManifestFile {
+  path: string;
+  bytes: Uint8Array;
+}
+
+export interface ReadOptions extends SecretOptions {
+  /** For objects that name none. */
+  namespace: string;
+  /** Random, secret and lasting. It keys the hashes that tell one inline `cloudInit` from another. */
+  secretSalt: Uint8Array;
+}
+
+/** Act on none of it unless `problems` is empty. */
+export interface Manifests extends Findings, ReturnType<typeof clusterApi.read> {
+  secrets: Secret[];
+}
+
+const readers = [clusterApi];
+
+/** Turns files into the model, and finds all that is wrong with them. */
+export function readManifests(files: ManifestFile[], options: ReadOptions): Manifests {
+  const findings: Findings = { problems: [], notes: [] };
+  const objects = new ObjectSet([SECRET, ...readers.flatMap((reader) => reader.kinds)]);
+  for (const { path, bytes } of files) {
+    const { documents, problems } = readDocuments(bytes, path);
+    findings.problems.push(...problems);
+    for (const document of documents) objects.add(document, options.namespace, findings);
+  }
+  const secrets = new SecretSet(objects, options);
+  const context = { objects, secrets, secretSalt: options.secretSalt, purpose: options.purpose ?? 'apply' };
+  return {
+    ...clusterApi.read(context),
+    secrets: secrets.needed(),
+    notes: inFileOrder(findings.notes, files),
+    problems: inFileOrder(findings.problems, files),
+  };
+}
+
+function inFileOrder(problems: Problem[], files: ManifestFile[]): Problem[] {
+  const rank = new Map(files.map(({ path }, index) => [path, index]));
+  return problems.toSorted((a, b) => (rank.get(a.file) ?? 0) - (rank.get(b.file) ?? 0) || a.line - b.line);
+}

@@ -1,0 +1,27 @@
+import { FILE_SOURCE, type ObjectRef } from '../model/ids.ts';
+import type { Kind, ManifestObject, ObjectSet } from './objects.ts';
+import type { Location } from './problems.ts';
+import type { SecretSet } from './secrets.ts';
+
+export interface ReadContext {
+  objects: ObjectSet;
+  secrets: SecretSet;
+  secretSalt: Uint8Array;
+  purpose: 'apply' | 'delete';
+}
+
+/** Reads one family of kinds. Problems and notes go to each object's own report. */
+export interface Reader<Result> {
+  kinds: Kind[];
+  read(context: ReadContext): Result;
+}
+
+export interface Entry<Spec> {
+  ref: ObjectRef;
+  spec: Spec;
+  location: Location;
+}
+
+export function entryOf<Spec>({ namespace, name, report }: ManifestObject, spec: Spec): Entry<Spec> {
+  return { ref: { source: FILE_SOURCE, namespace, name }, spec, location: report.location() };
+}

@@ -1,0 +1,131 @@
+import { z } from 'zod';
+import type { SecretData, SecretKeyRef, SecretRef } from '../model/secret.ts';
+import { ignored, objectOf, stringMap, type Kind, type ManifestObject, type ObjectSet } from './objects.ts';
+import { didYouMean, type Report } from './problems.ts';
+import { parseShape } from './shape.ts';
+
+export const SECRET: Kind = { group: '', kind: 'Secret', versions: ['v1'] };
+
+export interface Secret {
+  namespace: string;
+  name: string;
+  data: SecretData;
+}
+
+export interface SecretOptions {
+  storedSecret(ref: SecretRef): SecretData | undefined;
+  /** Deleting needs only names, so a missing Secret is no problem then. Default: `apply`. */
+  purpose?: 'apply' | 'delete';
+}
+
+const CREDENTIAL_PAIRS = [
+  ['PROXMOX_USER', 'PROXMOX_PASSWORD'],
+  ['PROXMOX_TOKENID', 'PROXMOX_SECRET'],
+] as const;
+
+/** The Secrets in the files and in the store. It remembers which of the former are needed. */
+export class SecretSet {
+  readonly #given = new Map<string, Secret & { report: Report }>();
+  readonly #used = new Map<string, Secret>();
+  readonly #options: SecretOptions;
+
+  constructor(objects: ObjectSet, options: SecretOptions) {
+    this.#options = options;
+    for (const object of objects.all(SECRET)) {
+      const { namespace, name, report } = object;
+      this.#given.set(idOf(object), { namespace, name, data: readData(object), report });
+    }
+  }
+
+  /** Takes a Secret that need not exist. */
+  use(ref: SecretRef): SecretData | undefined {
+    const given = this.#given.get(idOf(ref));
+    if (!given) return this.#options.storedSecret({ namespace: ref.namespace, name: ref.name });
+    this.#used.set(idOf(ref), { namespace: given.namespace, name: given.name, data: given.data });
+    return given.data;
+  }
+
+  /** Takes a Secret that must exist. `report` is for the field that names it. Undefined: nothing more to check. */
+  require(ref: SecretRef, report: Report): SecretData | undefined {
+    const data = this.use(ref);
+    if (this.#options.purpose === 'delete') return undefined;
+    if (data) return data;
+    const near = [...this.#given.values()].filter((secret) => secret.namespace === ref.namespace);
+    const names = near.map((secret) => secret.name);
+    const cure = didYouMean(ref.name, names, 'Add it to the files, in that namespace.');
+    return void report.problem(`Secret ${idOf(ref)} is not in the files, and was not applied before. ${cure}`);
+  }
+
+  requireKey(ref: SecretKeyRef, report: Report): void {
+    const data = this.require(ref, report);
+    if (data && !data[ref.key]?.length) report.problem(`Secret ${idOf(ref)} has nothing under "${ref.key}". Add it.`);
+  }
+
+  requireProxmoxCredentials(ref: SecretRef, report: Report): void {
+    const data = this.require(ref, report);
+    const fault = data && credentialsFault(data);
+    if (fault) (this.#given.get(idOf(ref))?.report ?? report).problem(`Secret ${idOf(ref)} ${fault}`);
+  }
+
+  /** Adds a key to a Secret that is made from part of a manifest. */
+  add(ref: SecretKeyRef, content: Uint8Array): void {
+    const data = { ...(this.#used.get(idOf(ref))?.data ?? this.#options.storedSecret(ref)), [ref.key]: content };
+    this.#used.set(idOf(ref), { namespace: ref.namespace, name: ref.name, data });
+  }
+
+  /** What is to be stored: Secrets that something refers to, new values for stored ones, and kubeconfigs. */
+  needed(): Secret[] {
+    for (const [id, { namespace, name, report }] of this.#given) {
+      if (this.#used.has(id)) continue;
+      const ref = { namespace, name };
+      const stored = this.#options.storedSecret(ref);
+      if (stored && !credentialsFault(stored)) this.requireProxmoxCredentials(ref, report);
+      else if (stored || name.endsWith('-kubeconfig')) this.use(ref);
+      else report.note(`Secret ${id} is skipped: nothing refers to it. Apply it together with what does.`);
+    }
+    return [...this.#used.values()];
+  }
+}
+
+const idOf = ({ namespace, name }: SecretRef): string => `${namespace}/${name}`;
+
+const secretSchema = objectOf({
+  data: stringMap.default({}),
+  stringData: stringMap.default({}),
+  ...ignored('type', 'immutable', 'sops'),
+});
+
+function readData({ value, report }: ManifestObject): SecretData {
+  const secret = parseShape(secretSchema, value, report);
+  if (secret?.sops) report.at('sops').problem('shows that this Secret is encrypted. Decrypt it with `sops -d` first.');
+  if (!secret || secret.sops) return {};
+  const entries = (['data', 'stringData'] as const).flatMap((field) =>
+    Object.entries(secret[field]).map(([key, text]): [string, Uint8Array] => {
+      const at = report.at(field, key);
+      if (!/^(?!\.\.|\.$)[\w.-]{1,253}$/.test(key)) at.problem('is no valid key. Use letters, digits, "-", "_", ".".');
+      return [key, field === 'data' ? decodeBase64(text, at) : new TextEncoder().encode(text)];
+    }),
+  );
+  return Object.fromEntries(entries);
+}
+
+function decodeBase64(text: string, report: Report): Uint8Array {
+  const compact = text.replace(/\s/g, '');
+  if (!z.base64().safeParse(compact).success) report.problem('is not base64. Encode it, or move it to stringData.');
+  return new Uint8Array(Buffer.from(compact, 'base64'));
+}
+
+/** As in CAPPX, a user and password win over a token, and an empty key is not there. */
+function credentialsFault(data: SecretData): string | undefined {
+  const text = (key: string): string => new TextDecoder().decode(data[key]).trim();
+  const pair = CREDENTIAL_PAIRS.find((keys) => keys.every(text));
+  if (!pair) {
+    return 'has no usable credentials. Set PROXMOX_TOKENID and PROXMOX_SECRET, or PROXMOX_USER and PROXMOX_PASSWORD.';
+  }
+  if (pair[0] === 'PROXMOX_USER') return undefined;
+  if (!/^[^\s@]\S*@[^\s@!]+![\w.-]+$/.test(text('PROXMOX_TOKENID'))) {
+    return 'has a malformed PROXMOX_TOKENID. Write it as user@realm!name, with the secret in PROXMOX_SECRET.';
+  }
+  if (/^[!-~]+$/.test(text('PROXMOX_SECRET'))) return undefined;
+  return 'has spaces or stray characters in PROXMOX_SECRET. Copy it again; under "data" it must be in base64.';
+}

@@ -1,0 +1,25 @@
+import type { Report } from './problems.ts';
+
+const VARIABLE = /\$\{([A-Za-z_]\w*)(?:[:=-][^}$]*)?\}/;
+
+/** Under these keys `${HOME}` may be meant for a shell, so only a value that is nothing else counts as unfilled. */
+const FREE_TEXT = new Set(['cloudInit', 'data', 'stringData', 'description', 'annotations', 'command', 'args', 'env']);
+const NOT_READ = new Set(['status', 'managedFields']);
+
+/** Finds what `clusterctl generate` or `envsubst` should have replaced. */
+export function reportUnfilledVariables(value: unknown, report: Report, freeText = false): void {
+  if (typeof value === 'string') {
+    const match = VARIABLE.exec(value);
+    if (!match || (freeText && match[0] !== value.trim())) return;
+    report.problem(`holds the variable \${${match[1]}}. Fill it in, by hand or with \`clusterctl generate yaml\`.`);
+  } else if (typeof value === 'object' && value !== null) {
+    for (const [key, item] of Object.entries(value)) {
+      if (NOT_READ.has(key)) continue;
+      reportUnfilledVariables(
+        item,
+        report.at(Array.isArray(value) ? Number(key) : key),
+        freeText || FREE_TEXT.has(key),
+      );
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { isAlias, isMap, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
+import { MiB } from '../model/sizes.ts';
+import { isMapping } from './shape.ts';
+import { Unreadable } from './text.ts';
+
+export const MAX_DEPTH = 100;
+export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep. Check the indentation and the brackets.`;
+const MAX_ALIAS_MIB = 16;
+const BYTES_PER_VALUE = 16;
+
+/** A plain value, with the line of each of its parts. */
+export interface Tree {
+  value: unknown;
+  line: number;
+  children?: Map<PropertyKey, Tree>;
+  /** Roughly the bytes, and the levels, that it has with its aliases written out. */
+  size: number;
+  depth: number;
+}
+
+/** Turns the nodes of one file into trees, resolving aliases and merge keys within the limits. */
+export class TreeBuilder {
+  readonly #lineAt: (offset: number) => number;
+  readonly #anchors = new Map<string, Tree>();
+  #aliasBytes = 0;
+
+  constructor(lineAt: (offset: number) => number) {
+    this.#lineAt = lineAt;
+  }
+
+  document(node: ParsedNode): Tree {
+    this.#anchors.clear();
+    return this.#build(node);
+  }
+
+  #build(node: ParsedNode): Tree {
+    const line = this.#lineAt(node.range[0]);
+    if (isAlias(node)) return this.#alias(node.source, line);
+    let tree: Tree;
+    if (isMap(node)) tree = this.#mapping(node, line);
+    else if (isSeq(node)) tree = this.#list(node.items, line);
+    else tree = { value: scalarValue(node), line, size: BYTES_PER_VALUE + node.source.length, depth: 0 };
+    if (tree.depth > MAX_DEPTH) throw new Unreadable(line, TOO_DEEP);
+    if (node.anchor) this.#anchors.set(node.anchor, tree);
+    return tree;
+  }
+
+  #alias(name: string, line: number): Tree {
+    const tree = this.#anchors.get(name);
+    if (!tree) {
+      const cure = 'Define the anchor earlier in the same document, or quote a value that starts with "*".';
+      throw new Unreadable(line, `has an alias with no anchor. ${cure}`);
+    }
+    this.#aliasBytes += tree.size;
+    if (this.#aliasBytes <= MAX_ALIAS_MIB * MiB) return { ...tree, line };
+    throw new Unreadable(line, `has aliases that expand to more than ${MAX_ALIAS_MIB} MiB. Split the file.`);
+  }
+
+  #list(nodes: ParsedNode[], line: number): Tree {
+    const items = nodes.map((node) => this.#build(node));
+    const values = items.map((item) => item.value);
+    return branch(values, line, new Map(items.entries()));
+  }
+
+  #mapping(node: YAMLMap.Parsed, line: number): Tree {
+    const own = new Map<PropertyKey, Tree>();
+    const merged: Tree[] = [];
+    for (const pair of node.items) {
+      const keyLine = this.#lineAt(pair.key.range[0]);
+      if (!isScalar(pair.key) || !pair.value) {
+        const cure = 'Put a space after each colon, quote values that hold a comma, and fill in any {{ template }}.';
+        throw new Unreadable(keyLine, `has an entry that is not "key: value". ${cure}`);
+      }
+      const key = pair.key.source;
+      checkKey(key, own.get(key), keyLine);
+      const tree = this.#build(pair.value);
+      if (key === '<<' && pair.key.type === 'PLAIN') merged.push(...mergeSources(tree));
+      else own.set(key, { ...tree, line: keyLine });
+    }
+    for (const [key, tree] of merged.flatMap((source) => [...(source.children ?? [])])) {
+      if (!own.has(key)) own.set(key, tree);
+    }
+    // As in Kubernetes, a field that is null is not there.
+    const fields = [...own].filter(([, tree]) => tree.value !== null).map(([key, tree]) => [key, tree.value]);
+    return branch(Object.fromEntries(fields), line, own);
+  }
+}
+
+/** `22.10` and `0640` would not survive as numbers, so they stay text until a schema says what they are. */
+function scalarValue({ value, source }: Scalar.Parsed): unknown {
+  if (value === null || typeof value === 'string') return value;
+  return JSON.stringify(value) === source ? value : source;
+}
+
+function checkKey(key: string, earlier: Tree | undefined, line: number): void {
+  if (/^[^\S ]/.test(key)) throw new Unreadable(line, 'is indented with no-break spaces. Use ordinary spaces.');
+  if (!earlier) return;
+  const cure = 'Remove one of the two or, if another object starts here, put a line with "---" before it.';
+  throw new Unreadable(line, `repeats the key of line ${earlier.line}. ${cure}`);
+}
+
+function mergeSources(tree: Tree): Tree[] {
+  const sources = Array.isArray(tree.value) ? [...(tree.children?.values() ?? [])] : [tree];
+  if (sources.every((source) => isMapping(source.value))) return sources;
+  throw new Unreadable(tree.line, 'merges something that is no mapping. Give "<<" a mapping, or a list of them.');
+}
+
+function branch(value: unknown, line: number, children: Map<PropertyKey, Tree>): Tree {
+  const tree = { value, line, children, size: BYTES_PER_VALUE, depth: 1 };
+  for (const [key, child] of children) {
+    tree.size += String(key).length + child.size;
+    tree.depth = Math.max(tree.depth, child.depth + 1);
+  }
+  return tree;
+}
