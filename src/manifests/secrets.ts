@@ -87,7 +87,7 @@ export class SecretSet {
   }
 }
 
-const idOf = ({ namespace, name }: SecretRef): string => `${namespace}/${name}`;
+const idOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
 
 const secretSchema = objectOf({
   data: stringMap.default({}),
