@@ -1,0 +1,144 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { CallOptions, KubeClient, WriteOptions } from './client.ts';
+import { guarded, retryingConflicts } from './edit.ts';
+import { isKubeError } from './errors.ts';
+import { type KubeObject, type KubeRef, refOf } from './objects.ts';
+import { mapObservedGenerations, mergeStatus, type Status } from './status-merge.ts';
+
+export const statusSequenceAnnotation = 'slipway/status-sequence';
+
+export type StatusTarget = KubeRef & { uid: string };
+
+export interface StatusOptions extends CallOptions {
+  /** Orders writers: once one has written, any with a lower number is `superseded`, however late it arrives. */
+  sequence?: number;
+}
+
+export type StatusResult =
+  | { outcome: 'written' | 'unchanged' | 'superseded'; object: KubeObject }
+  /** Deleted, or replaced by a new object of the same name. */
+  | { outcome: 'gone'; object?: undefined };
+
+type Endpoint = 'subresource' | 'main';
+
+/**
+ * Writes the status of any kind, through `/status` or the main endpoint, whichever its CRD has at that moment.
+ * Each write touches nothing but `status` and is a compare-and-set, so its answer shows exactly what it did.
+ */
+export class StatusUpdater {
+  readonly #kube: KubeClient;
+  readonly #endpoints = new Map<string, Endpoint>();
+
+  constructor(kube: KubeClient) {
+    this.#kube = kube;
+  }
+
+  /** Merges fields into the status and conditions by type, keeping everyone else's. Null removes a field. */
+  patch(target: StatusTarget, patch: Status, options: StatusOptions = {}): Promise<StatusResult> {
+    return this.update(target, (status) => mergeStatus(status, patch), options);
+  }
+
+  /** Replaces the status with what `change` makes of the current one. After a conflict it is called again. */
+  update(
+    target: StatusTarget,
+    change: (status: Status, object: KubeObject) => Status,
+    { sequence, signal }: StatusOptions = {},
+  ): Promise<StatusResult> {
+    return retryingConflicts(async (): Promise<StatusResult> => {
+      const object = await this.#kube.get(target, { signal });
+      if (!object) return { outcome: 'gone' };
+      if (sequence !== undefined && sequence < sequenceOf(object)) return { outcome: 'superseded', object };
+
+      const status = JSON.parse(JSON.stringify(change(structuredClone(object.status ?? {}), object))) as Status;
+      const endpoint = this.#endpoints.get(kindOf(object)) ?? (await this.#discover(object, signal));
+      if (hasStatus(object, endpoint === 'main' ? notBehind(status, object) : status)) {
+        return { outcome: 'unchanged', object };
+      }
+      return this.#write(await this.#claim(object, sequence, signal), status, endpoint, signal);
+    });
+  }
+
+  /** Comes before the status, so that an older writer either reads the claim or loses its compare-and-set to it. */
+  async #claim(object: KubeObject, sequence: number | undefined, signal?: AbortSignal): Promise<KubeObject> {
+    if (sequence === undefined || sequence === sequenceOf(object)) return object;
+    const annotations = { [statusSequenceAnnotation]: `${object.metadata.uid}/${sequence}` };
+    return this.#kube.mergePatch(refOf(object), guarded(object, { metadata: { annotations } }), { signal });
+  }
+
+  async #write(object: KubeObject, status: Status, first: Endpoint, signal?: AbortSignal): Promise<StatusResult> {
+    // The main endpoint answers alike when it ignores a status and when the schema prunes the whole change. Only
+    // `/status` can tell which, and the first is asked again in case the CRD changed between the two.
+    for (const endpoint of [first, first === 'main' ? 'subresource' : 'main', first] as const) {
+      const answer = await (endpoint === 'main'
+        ? this.#writeMain(object, status, signal)
+        : this.#writeSubresource(object, status, signal));
+      if (!answer) continue;
+      const changed = !hasStatus(answer, object.status);
+      if (changed || endpoint === 'subresource') {
+        this.#endpoints.set(kindOf(object), endpoint);
+        return { outcome: changed ? 'written' : 'unchanged', object: answer };
+      }
+      object = answer;
+    }
+    return { outcome: 'unchanged', object };
+  }
+
+  /** Undefined if there is no such endpoint. A deleted object looks the same, until the main endpoint is asked. */
+  async #writeSubresource(object: KubeObject, status: Status, signal?: AbortSignal): Promise<KubeObject | undefined> {
+    try {
+      return await this.#send(object, status, { subresource: 'status', signal });
+    } catch (error) {
+      if (isKubeError(error, 'NotFound', 'NoSuchKind')) return undefined;
+      // Rights are checked first, and a role has no reason to cover a subresource that does not exist.
+      if (isKubeError(error, 'Forbidden') && (await this.#discover(object, signal)) === 'main') return undefined;
+      throw error;
+    }
+  }
+
+  /** Here the write itself raises `metadata.generation`, so what has observed the present one moves along with it. */
+  async #writeMain(object: KubeObject, wanted: Status, signal?: AbortSignal): Promise<KubeObject> {
+    const status = notBehind(wanted, object);
+    const { generation } = object.metadata;
+    const advanced = mapObservedGenerations(status, undefined, (seen) => (seen === generation ? seen + 1 : seen));
+    if (!isDeepStrictEqual(advanced, status)) {
+      const preview = await this.#send(object, status, { dryRun: true, signal });
+      if (hasStatus(preview, object.status)) return object;
+    }
+    return this.#send(object, advanced, { signal });
+  }
+
+  #send(object: KubeObject, status: Status, options: WriteOptions): Promise<KubeObject> {
+    return this.#kube.jsonPatch(
+      refOf(object),
+      [
+        { op: 'replace', path: '/metadata/resourceVersion', value: object.metadata.resourceVersion },
+        { op: 'add', path: '/status', value: status },
+      ],
+      { ...options, fieldValidation: 'Ignore' },
+    );
+  }
+
+  async #discover(object: KubeObject, signal?: AbortSignal): Promise<Endpoint> {
+    const resource = await this.#kube.discover(object, { signal });
+    const endpoint = resource?.hasStatusSubresource === false ? 'main' : 'subresource';
+    this.#endpoints.set(kindOf(object), endpoint);
+    return endpoint;
+  }
+}
+
+const kindOf = ({ apiVersion, kind }: KubeObject): string => `${apiVersion}/${kind}`;
+
+const hasStatus = (object: KubeObject, status: Status = {}): boolean => isDeepStrictEqual(object.status ?? {}, status);
+
+/** The caller still names the generation that it read, which its own earlier writes have since raised. */
+function notBehind(status: Status, { status: stored, metadata: { generation = 0 } }: KubeObject): Status {
+  return mapObservedGenerations(status, stored, (seen, before) =>
+    before > generation ? seen : Math.max(seen, before),
+  );
+}
+
+/** A copy of an object, as from a backup or a move, brings the annotation along but is not bound by it. */
+function sequenceOf({ metadata }: KubeObject): number {
+  const [uid, sequence] = metadata.annotations?.[statusSequenceAnnotation]?.split('/') ?? [];
+  return uid === metadata.uid ? Number(sequence) : -Infinity;
+}

@@ -1,0 +1,160 @@
+import type { Client } from '@temporalio/client';
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import {
+  isKubeError,
+  type KubeClient,
+  type KubeObject,
+  listAndWatch,
+  statusSequenceAnnotation,
+} from '../clients/kubernetes/index.ts';
+import { taskQueueOf } from '../model/ids.ts';
+import type { Controller, Watch, WatchContext } from './controller.ts';
+import { NudgeQueue } from './nudge-queue.ts';
+
+export interface ControllerOptions {
+  kube: KubeClient;
+  temporal: Client;
+  /** The management cluster's name. */
+  source: string;
+  namespace?: string;
+  /** The value of the label `cluster.x-k8s.io/watch-filter`, for the watches that are `filtered`. */
+  watchFilter?: string;
+  log: Pick<Logger, 'info' | 'warn'>;
+  /** How often everything is nudged anyway, which restarts workflows that were terminated or lost. Default 10 min. */
+  resyncMs?: number;
+}
+
+export interface RunningControllers {
+  /** A sentence for each watch that is not up to date. Empty means ready. */
+  notReady: () => string[];
+  stop: () => Promise<void>;
+}
+
+interface Run extends ControllerOptions {
+  signal: AbortSignal;
+  queue: NudgeQueue;
+}
+
+export function runControllers(controllers: Controller[], options: ControllerOptions): RunningControllers {
+  const { temporal, source, log } = options;
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  setMaxListeners(0, signal);
+  const queue = new NudgeQueue({
+    temporal,
+    signal,
+    taskQueue: taskQueueOf(source),
+    onError: (err, { workflowId }) => log.warn({ err, workflowId }, 'Temporal did not take a nudge; trying again'),
+  });
+  const run = { ...options, signal, queue };
+  const watchers = controllers.flatMap((controller) => watchersOf(controller, run));
+  const loops = [
+    ...watchers.map((watcher) => watcher.watch()),
+    ...controllers.flatMap(({ workflowTypes }) => workflowTypes.map((type) => nudgeRunning(type, run))),
+  ];
+  const resync = setInterval(() => watchers.forEach((watcher) => watcher.resync()), options.resyncMs ?? 10 * 60_000);
+  return {
+    notReady: () => watchers.flatMap(({ problem }) => problem ?? []),
+    async stop() {
+      clearInterval(resync);
+      stopping.abort();
+      await Promise.all([...loops, queue.settled()]);
+    },
+  };
+}
+
+function watchersOf({ name, watches }: Controller, run: Run): Watcher[] {
+  const cached = (kind: string): KubeObject[] => watchers.flatMap((watcher) => watcher.objectsOf(kind));
+  const watchers = watches.map((watch) => new Watcher(name, watch, { source: run.source, cached }, run));
+  return watchers;
+}
+
+class Watcher {
+  problem: string | undefined;
+  readonly #title: string;
+  readonly #watch: Watch;
+  readonly #context: WatchContext;
+  readonly #run: Run;
+  readonly #objects = new Map<string, KubeObject>();
+
+  constructor(controller: string, watch: Watch, context: WatchContext, run: Run) {
+    this.#title = `${controller}: the watch of ${watch.kind} (${watch.apiVersion})`;
+    this.#watch = watch;
+    this.#context = context;
+    this.#run = run;
+    this.problem = `${this.#title} is starting`;
+  }
+
+  objectsOf(kind: string): KubeObject[] {
+    return kind === this.#watch.kind ? [...this.#objects.values()] : [];
+  }
+
+  watch(): Promise<void> {
+    const { kube, namespace, watchFilter, signal } = this.#run;
+    const { labelSelector, fieldSelector, metadataOnly, filtered, optional } = this.#watch;
+    const filter = filtered && watchFilter && `cluster.x-k8s.io/watch-filter=${watchFilter}`;
+    return listAndWatch(kube, this.#watch, {
+      ...{ namespace, fieldSelector, metadataOnly, signal },
+      labelSelector: [labelSelector, filter].filter(Boolean).join(',') || undefined,
+      onChange: (before, after) => this.#changed(before, after),
+      onSynced: () => this.#report(undefined),
+      onError: (error) =>
+        this.#report(
+          optional && isKubeError(error, 'NoSuchKind') ? undefined : `${this.#title} fails: ${error.message}`,
+        ),
+    });
+  }
+
+  resync(): void {
+    for (const object of this.#objects.values()) this.#nudge(object);
+  }
+
+  #changed(before: KubeObject | undefined, after: KubeObject | undefined): void {
+    if (before) this.#objects.delete(before.metadata.uid);
+    if (after) this.#objects.set(after.metadata.uid, after);
+    if (before && after && isDeepStrictEqual(essence(before, this.#watch), essence(after, this.#watch))) return;
+    for (const object of [before, after]) if (object) this.#nudge(object);
+  }
+
+  #nudge(object: KubeObject): void {
+    try {
+      for (const nudge of this.#watch.nudges(object, this.#context)) this.#run.queue.add(nudge);
+    } catch (err) {
+      const { namespace, name } = object.metadata;
+      this.#run.log.warn({ err, namespace, name }, `${this.#title} skips an object that it cannot read`);
+    }
+  }
+
+  #report(problem: string | undefined): void {
+    if (problem === this.problem) return;
+    this.problem = problem;
+    if (problem) this.#run.log.warn(problem);
+    else this.#run.log.info(`${this.#title} is up to date`);
+  }
+}
+
+/** An object without what changes on every write, and without the status that its watch has no interest in. */
+function essence({ status, metadata, ...body }: KubeObject, watch: Watch): unknown {
+  if (watch.metadataOnly) return metadata.resourceVersion;
+  const { labels, finalizers, ownerReferences, deletionTimestamp } = metadata;
+  const annotations = { ...metadata.annotations, [statusSequenceAnnotation]: undefined };
+  return [body, labels, annotations, finalizers, ownerReferences, deletionTimestamp, watch.status?.(status ?? {})];
+}
+
+async function nudgeRunning(workflowType: string, { temporal, source, signal, queue, log }: Run): Promise<void> {
+  const [type, taskQueue] = [workflowType, taskQueueOf(source)].map((value) => JSON.stringify(value));
+  const query = `WorkflowType = ${type} AND TaskQueue = ${taskQueue} AND ExecutionStatus = "Running"`;
+  while (!signal.aborted) {
+    try {
+      return await temporal.withAbortSignal(signal, async () => {
+        for await (const { workflowId } of temporal.workflow.list({ query })) queue.add({ workflowId });
+      });
+    } catch (err) {
+      if (!signal.aborted) log.warn({ err }, `The running ${workflowType} workflows could not be listed; trying again`);
+      await sleep(5000, undefined, { signal }).catch(() => undefined);
+    }
+  }
+}

@@ -1,0 +1,80 @@
+import { Client, Connection } from '@temporalio/client';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { SEARCH_ATTRIBUTES } from '../../src/model/search-attributes.ts';
+import { findProgram } from '../../src/worker/programs.ts';
+import { freePort, startServer } from './servers.ts';
+
+export type TestTemporal = Awaited<ReturnType<typeof startTemporal>>;
+
+/**
+ * A real Temporal server on loopback. Its state outlives `kill` and `restart` only if it is `persistent`.
+ * With `searchAttributes: false` it is as a user's would be, before any worker has registered ours.
+ */
+export async function startTemporal({ persistent = false, searchAttributes = true, dynamicConfig = {} } = {}) {
+  const [program, port] = await Promise.all([findProgram('temporal'), freePort()]);
+  const address = `127.0.0.1:${port}`;
+  const dir = mkdtempSync(join(tmpdir(), 'slipway-temporal-'));
+  const config = {
+    'history.transferProcessorMaxPollRPS': 1000,
+    'system.enableActivityEagerExecution': true,
+    ...dynamicConfig,
+  };
+  const onFile = ['--db-filename', join(dir, 'temporal.db')];
+  const pragmas = ['--sqlite-pragma', 'journal_mode=WAL', '--sqlite-pragma', 'synchronous=NORMAL'];
+  const args = [
+    ...['server', 'start-dev', '--headless', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
+    ...(persistent ? [...onFile, ...pragmas] : []),
+    ...Object.entries(config).flatMap(([key, value]) => ['--dynamic-config-value', `${key}=${JSON.stringify(value)}`]),
+    ...Object.values(searchAttributes ? SEARCH_ATTRIBUTES : {}).map((name) => `--search-attribute=${name}=Keyword`),
+  ];
+  const start = () => startServer(program, args, () => isServing(port, searchAttributes), { GOGC: '400' });
+  let server = await start();
+  const client = new Client({ connection: await Connection.connect({ address }) });
+
+  return {
+    address,
+    client,
+    kill: () => server.kill(),
+    async restart() {
+      await server.kill();
+      server = await start();
+    },
+    async stop() {
+      await client.connection.close();
+      await server.kill();
+      rmSync(dir, { recursive: true, force: true });
+    },
+    /** Every run's memo, search attributes and history as text, with payloads decoded, to search for secrets. */
+    async histories() {
+      const texts = [];
+      for await (const { workflowId, runId, raw } of client.workflow.list()) {
+        texts.push(readable([raw, await client.workflow.getHandle(workflowId, runId).fetchHistory()]));
+      }
+      return texts.join('\n');
+    },
+  };
+}
+
+async function isServing(port: number, searchAttributes: boolean) {
+  // gRPC backs off for a second after a refused connection, which is longer than the server takes to start.
+  const socket = connect(port, '127.0.0.1');
+  await once(socket, 'connect').finally(() => socket.destroy());
+  const connection = await Connection.connect({ address: `127.0.0.1:${port}` });
+  try {
+    const query = searchAttributes ? `${SEARCH_ATTRIBUTES.phase} = "Running"` : '';
+    return await new Client({ connection }).workflow.count(query);
+  } finally {
+    await connection.close();
+  }
+}
+
+function readable(value: unknown): string {
+  if (value instanceof Uint8Array) return Buffer.from(value).toString();
+  if (typeof value !== 'object' || value === null) return String(value);
+  const fields = Object.entries(value).map(([key, field]) => `${key}: ${readable(field)}`);
+  return `{${fields.join(', ')}}`;
+}
