@@ -1,11 +1,12 @@
 import { InputError } from '../operations/errors.ts';
+import { SettingsError } from '../worker/errors.ts';
 import { printable } from './text.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, interrupted: 130 } as const;
 
 /** Prints an error that ended a command, with its causes, and returns the exit code for it. */
 export function reportError(error: unknown): number {
-  if (error instanceof InputError) {
+  if (error instanceof InputError || error instanceof SettingsError) {
     for (const line of error.message.split('\n')) console.error(`error: ${printable(line)}`);
     return EXIT.badInput;
   }

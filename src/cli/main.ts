@@ -27,6 +27,34 @@ const slipway = new Command('slipway')
   .showHelpAfterError('Add --help to see what the command takes.')
   .exitOverride();
 
+const LOG_LEVEL = [
+  '--log-level <level>',
+  'debug, info, warn or error (default: SLIPWAY_LOG_LEVEL, else info)',
+] as const;
+
+slipway
+  .command('worker')
+  .description('do the work of applied files, or with --controllers of a Kubernetes cluster')
+  .option('--controllers <names>', 'any of cluster-api, gardener and managed-os, with commas between')
+  .option('--kubeconfig <file>', "the cluster to serve (default: KUBECONFIG, else the pod's service account)")
+  .option('--source <name>', "the cluster's name in workflow ids (default: from the UID of kube-system)")
+  .option('--namespace <name>', 'watch only this namespace')
+  .option('--watch-filter <value>', 'serve only objects whose label cluster.x-k8s.io/watch-filter has this value')
+  .option('--health-address <host:port>', 'serve /healthz, /readyz and /metrics there')
+  .option(...LOG_LEVEL)
+  .action(lazily(() => import('./commands/worker.ts')));
+
+slipway
+  .command('up')
+  .description('run the embedded service (Temporal, its UI and a worker) in the foreground')
+  .option(...LOG_LEVEL)
+  .action(lazily(() => import('./commands/up.ts')));
+
+slipway
+  .command('down')
+  .description('stop the embedded service')
+  .action(lazily(() => import('./commands/down.ts')));
+
 tolerateClosedPipes();
 try {
   await slipway.parseAsync();

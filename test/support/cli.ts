@@ -25,7 +25,7 @@ export function createCli(env: Record<string, string> = {}) {
   function start(args: string[], options: RunOptions = {}) {
     const child = spawn(process.execPath, [MAIN, ...args], {
       cwd: folder,
-      env: { ...inherited, SLIPWAY_HOME: home, ...env, ...options.env },
+      env: { ...inherited, SLIPWAY_HOME: home, SLIPWAY_PORT: '0', ...env, ...options.env },
     });
     children.add(child);
     const output = { stdout: '', stderr: '' };

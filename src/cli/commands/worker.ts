@@ -1,0 +1,39 @@
+import type { ClusterOptions } from '../../worker/cluster-source.ts';
+import { SettingsError } from '../../worker/errors.ts';
+import { createLog } from '../../worker/log.ts';
+import { startWorker } from '../../worker/run.ts';
+import { aborted, exitSoon, shutdownSignal } from '../../worker/signals.ts';
+
+interface Options extends Omit<ClusterOptions, 'controllers'> {
+  controllers?: string;
+  healthAddress?: string;
+  logLevel?: string;
+}
+
+const CLUSTER_FLAGS = {
+  source: '--source',
+  kubeconfig: '--kubeconfig',
+  namespace: '--namespace',
+  watchFilter: '--watch-filter',
+};
+
+export async function run(options: Options): Promise<void> {
+  const shutdown = shutdownSignal();
+  const log = createLog(process.env, options.logLevel);
+  const worker = startWorker({
+    log,
+    cluster: clusterOf(options),
+    healthAddress: options.healthAddress,
+  });
+  void aborted(shutdown).then(() => worker.stop());
+  await worker.done.finally(exitSoon);
+}
+
+function clusterOf(options: Options): ClusterOptions | undefined {
+  if (options.controllers !== undefined) {
+    return { ...options, controllers: options.controllers.split(',').map((name) => name.trim()) };
+  }
+  const stray = Object.entries(CLUSTER_FLAGS).filter(([key]) => key in options);
+  if (stray.length === 0) return undefined;
+  throw new SettingsError(stray.map(([, flag]) => `${flag} has no effect without --controllers.`).join('\n'));
+}

@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import { isKubeError, type KubeClient, type KubeObject } from '../clients/kubernetes/index.ts';
+import { ReasonError } from '../model/reasons.ts';
+import { INLINE_CLOUD_INIT, type SecretData, type SecretReader, type SecretRef } from '../model/secret.ts';
+
+const SECRET = { apiVersion: 'v1', kind: 'Secret' };
+const PROXMOX_MACHINE = { apiVersion: 'infrastructure.cluster.x-k8s.io/v1beta1', kind: 'ProxmoxMachine' };
+
+const secretSchema = z.object({ data: z.record(z.string(), z.string()).default({}) });
+const machineSchema = z.object({ spec: z.object({ cloudInit: z.object({ user: z.looseObject({}) }) }) });
+
+/** The Secrets of a management cluster, and the inline `cloudInit` of its ProxmoxMachines. */
+export class ClusterSecrets implements SecretReader {
+  readonly #kube: KubeClient;
+
+  constructor(kube: KubeClient) {
+    this.#kube = kube;
+  }
+
+  async read({ namespace, name, kind }: SecretRef): Promise<SecretData | undefined> {
+    const type = kind ? PROXMOX_MACHINE : SECRET;
+    const object = await this.#kube.get({ ...type, namespace, name }).catch((error: unknown) => {
+      if (!isKubeError(error)) throw error;
+      const cure = isKubeError(error, 'Forbidden')
+        ? `Allow the worker to get ${type.kind}s there.`
+        : "Check the API server and the worker's kubeconfig.";
+      const message = `The ${type.kind} ${namespace}/${name} cannot be read (${error.message}). ${cure}`;
+      throw new ReasonError('SecretsUnreadable', message);
+    });
+    return object && (kind ? inlineCloudInitOf(object) : dataOf(object));
+  }
+}
+
+function dataOf(secret: KubeObject): SecretData {
+  const entries = Object.entries(secretSchema.parse(secret).data);
+  return Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64')]));
+}
+
+function inlineCloudInitOf(machine: KubeObject): SecretData {
+  const user = machineSchema.safeParse(machine).data?.spec.cloudInit.user;
+  return user ? { [INLINE_CLOUD_INIT]: Buffer.from(`#cloud-config\n${JSON.stringify(user)}\n`) } : {};
+}

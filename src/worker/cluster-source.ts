@@ -1,0 +1,80 @@
+import { existsSync } from 'node:fs';
+import { isKubeError, KubeClient } from '../clients/kubernetes/index.ts';
+import { runControllers } from '../controllers/run.ts';
+import { FILE_SOURCE } from '../model/ids.ts';
+import { ClusterSecrets } from './cluster-secrets.ts';
+import { CONTROLLERS, type ControllerEntry } from './controllers.ts';
+import { ServiceError, SettingsError } from './errors.ts';
+import type { Source } from './source.ts';
+
+export interface ClusterOptions {
+  controllers: string[];
+  /** Part of every workflow id, so it must never change. Default: from the UID of the namespace `kube-system`. */
+  source?: string;
+  /** Default: `KUBECONFIG`, else the pod's service account. */
+  kubeconfig?: string;
+  namespace?: string;
+  watchFilter?: string;
+}
+
+const DNS_LABEL = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
+const LABEL_VALUE = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
+
+export function clusterSource(options: ClusterOptions, env: NodeJS.ProcessEnv, table = CONTROLLERS): Source {
+  const { source, kubeconfig, namespace, watchFilter } = options;
+  checkOptions(options, table);
+  const entries = Object.entries(table).flatMap(([name, entry]) => (options.controllers.includes(name) ? entry : []));
+  const controllers = entries.map(({ controller }) => controller);
+  // Never ~/.kube/config unasked: a worker acts on all it finds, and that file's context changes from day to day.
+  const kube = new KubeClient(kubeconfig ? { path: kubeconfig } : env.KUBECONFIG ? 'default' : 'in-cluster');
+  return {
+    name: () => (source ? checkKubeconfig(kube).then(() => source) : nameOf(kube)),
+    secrets: new ClusterSecrets(kube),
+    activities: (dependencies) =>
+      Object.fromEntries(
+        entries.flatMap((entry) => Object.entries(entry.activities({ ...dependencies, kube, namespace, watchFilter }))),
+      ),
+    watch: (name, temporal, log) =>
+      runControllers(controllers, { kube, temporal, source: name, namespace, watchFilter, log }),
+    close: () => kube.close(),
+  };
+}
+
+function checkOptions(options: ClusterOptions, table: Record<string, ControllerEntry>): void {
+  const { controllers, source, kubeconfig, namespace, watchFilter } = options;
+  const known = Object.keys(table);
+  const problems = controllers
+    .filter((name) => !known.includes(name))
+    .map((name) => `--controllers: there is no controller "${name}". Choose from: ${known.join(', ')}.`);
+  if (source !== undefined && (!DNS_LABEL.test(source) || source === FILE_SOURCE)) {
+    problems.push(`--source must be up to 63 lower-case letters, digits and "-", and not "${FILE_SOURCE}".`);
+  }
+  if (namespace !== undefined && !DNS_LABEL.test(namespace)) problems.push('--namespace must name one namespace.');
+  if (watchFilter !== undefined && !LABEL_VALUE.test(watchFilter))
+    problems.push('--watch-filter must be a label value.');
+  if (kubeconfig !== undefined && !existsSync(kubeconfig)) problems.push(`--kubeconfig: ${kubeconfig} does not exist.`);
+  if (problems.length > 0) throw new SettingsError(problems.join('\n'));
+}
+
+/** Other trouble is for the watches to report, and to outlast. */
+async function checkKubeconfig(kube: KubeClient): Promise<void> {
+  await kube.discover({ apiVersion: 'v1', kind: 'Secret' }).catch((error: unknown) => {
+    if (isKubeError(error, 'BadKubeconfig')) throw new SettingsError(error.message);
+  });
+}
+
+/** Kubernetes gives a cluster no id, but `kube-system` is made with it and cannot be deleted. */
+async function nameOf(kube: KubeClient): Promise<string> {
+  const system = await kube
+    .get({ apiVersion: 'v1', kind: 'Namespace', name: 'kube-system' })
+    .catch((error: unknown) => {
+      if (!isKubeError(error)) throw error;
+      if (error.kind === 'BadKubeconfig') throw new SettingsError(error.message);
+      if (error.kind !== 'Forbidden') throw new ServiceError(error.message, { passing: true });
+      throw new SettingsError(
+        'The worker may not get the namespace kube-system, whose UID names this cluster. Allow that, or pass --source.',
+      );
+    });
+  if (!system) throw new ServiceError('The cluster has no namespace kube-system yet.', { passing: true });
+  return `k8s-${system.metadata.uid.slice(0, 8)}`;
+}

@@ -1,0 +1,108 @@
+import {
+  Client,
+  Connection,
+  defaultGrpcRetryOptions,
+  isGrpcServiceError,
+  makeGrpcRetryInterceptor,
+} from '@temporalio/client';
+import { ServiceError, SettingsError } from './errors.ts';
+import { findTemporal, type TemporalTarget } from './target.ts';
+
+export interface ConnectOptions {
+  env?: NodeJS.ProcessEnv;
+  /** False: if the embedded service is down, return undefined rather than start it. */
+  start?: boolean;
+  /** Gets what a person should know meanwhile, such as that `temporal` is being installed. Default: stderr. */
+  onNotice?: (message: string) => void;
+}
+
+export interface TemporalConnection {
+  client: Client;
+  embedded: boolean;
+  /** The page of one workflow, or the list of all. Undefined for a remote service with no `TEMPORAL_UI_URL`. */
+  uiUrl(workflowId?: string): string | undefined;
+  close(): Promise<void>;
+}
+
+const FIRST_CALL_SECONDS = 5;
+const GRPC = { deadlineExceeded: 4, notFound: 5, permissionDenied: 7, unauthenticated: 16 };
+
+/** Connects to the service in `TEMPORAL_ADDRESS`, else to the embedded one, which stays up until `close`. */
+export async function connect(options?: ConnectOptions & { start?: true }): Promise<TemporalConnection>;
+export async function connect(options: ConnectOptions): Promise<TemporalConnection | undefined>;
+export async function connect(options: ConnectOptions = {}): Promise<TemporalConnection | undefined> {
+  const { env = process.env, start = true, onNotice = (message: string): void => console.error(message) } = options;
+  const target = await findTemporal({ env, start, onNotice });
+  if (!target) return undefined;
+  const client = await openClient(target).catch((error: unknown) => {
+    target.release?.();
+    throw error;
+  });
+  return {
+    client,
+    embedded: target.embedded,
+    uiUrl: (workflowId) => uiUrlOf(target, workflowId),
+    async close() {
+      target.release?.();
+      await client.connection.close();
+    },
+  };
+}
+
+/** The first call is not retried, so that a wrong address fails at once and with its true cause. */
+export async function openClient(target: TemporalTarget): Promise<Client> {
+  let reached = false;
+  const connection = lazyConnection(target, () => reached);
+  const { namespace } = target;
+  try {
+    const deadline = Date.now() + FIRST_CALL_SECONDS * 1000 * (target.embedded ? 6 : 1);
+    await connection.withDeadline(deadline, () => connection.workflowService.describeNamespace({ namespace }));
+  } catch (error) {
+    await connection.close();
+    throw explain(error, target);
+  }
+  reached = true;
+  return new Client({ connection, namespace });
+}
+
+function lazyConnection({ address, tls, apiKey, embedded }: TemporalTarget, mayRetry: () => boolean): Connection {
+  const retry = defaultGrpcRetryOptions();
+  const interceptor = makeGrpcRetryInterceptor({
+    ...retry,
+    retryableDecider: (attempt, status) => mayRetry() && retry.retryableDecider(attempt, status),
+  });
+  // By default gRPC waits up to two minutes between attempts to reconnect, and sends loopback through `https_proxy`.
+  const channelArgs = { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.enable_http_proxy': embedded ? 0 : 1 };
+  try {
+    return Connection.lazy({ address, tls, apiKey, channelArgs, interceptors: [interceptor] });
+  } catch (cause) {
+    const problem = (cause as Error).message;
+    throw new SettingsError(`The certificates in TEMPORAL_TLS_* cannot be used (${problem}). They must be PEM.`);
+  }
+}
+
+function explain(cause: unknown, { address, namespace, embedded }: TemporalTarget): unknown {
+  if (!isGrpcServiceError(cause)) return cause;
+  const code: number = cause.code;
+  if (code === GRPC.notFound) {
+    const message = `Temporal at ${address} has no namespace "${namespace}". Create it, or set TEMPORAL_NAMESPACE.`;
+    return new ServiceError(message, { passing: true });
+  }
+  if (code === GRPC.permissionDenied || code === GRPC.unauthenticated) {
+    const cure = 'Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate.';
+    return new ServiceError(`Temporal at ${address} refused access to namespace "${namespace}". ${cure}`);
+  }
+  const problem =
+    code === GRPC.deadlineExceeded
+      ? 'it does not answer'
+      : cause.details.replace(/^.*Last error: (Error: )?|\.?\s*(Resolution note:.*|\(\d{4}-.*)$/gs, '').trim();
+  const cure = embedded
+    ? 'Run `slipway down`, then try again.'
+    : 'Check that it runs, and TEMPORAL_ADDRESS and TEMPORAL_TLS*; with no address Slipway runs its own.';
+  return new ServiceError(`Temporal at ${address} cannot be reached (${problem}). ${cure}`, { passing: true });
+}
+
+function uiUrlOf({ ui, namespace }: TemporalTarget, workflowId?: string): string | undefined {
+  const list = ui && `${ui}/namespaces/${encodeURIComponent(namespace)}/workflows`;
+  return list && workflowId ? `${list}/${encodeURIComponent(workflowId)}` : list;
+}

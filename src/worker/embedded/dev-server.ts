@@ -1,0 +1,103 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer, type AddressInfo, type Server } from 'node:net';
+import { createInterface } from 'node:readline';
+import { ServiceError } from '../errors.ts';
+import type { EmbeddedSettings } from '../settings.ts';
+import type { ServiceFolder } from './folder.ts';
+import { endServer } from './stop.ts';
+
+type Ports = EmbeddedSettings['ports'];
+
+export interface DevServerOptions {
+  program: string;
+  folder: ServiceFolder;
+  env: NodeJS.ProcessEnv;
+  onOutput: (line: string) => void;
+}
+
+export interface DevServer {
+  ports: Ports;
+  /** Resolves when the process has ended. */
+  ended: Promise<void>;
+}
+
+export const LOOPBACK = '127.0.0.1';
+const START_LIMIT_MS = 120_000;
+
+/** NORMAL would be quicker than FULL, but a power cut could then lose the record of a VM that exists. */
+const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL'];
+const DYNAMIC_CONFIG = {
+  'frontend.enableServerVersionCheck': false,
+  'history.transferProcessorMaxPollRPS': 1000,
+  'system.enableActivityEagerExecution': true,
+};
+
+/** Another program may take a port between our look and the server's bind, so a failure is tried again. */
+export async function startOnFreePorts(options: DevServerOptions, wanted: Ports, attempts = 3): Promise<DevServer> {
+  try {
+    return await startDevServer(options, await choosePorts(wanted));
+  } catch (error) {
+    if (attempts === 1 || !/address already in use|can't set \w+ port/i.test((error as Error).message)) throw error;
+    return startOnFreePorts(options, wanted, attempts - 1);
+  }
+}
+
+/** Two dev servers would open one SQLite file and both write, so the caller must hold the lock. */
+export async function startDevServer(options: DevServerOptions, ports: Ports): Promise<DevServer> {
+  const { program, folder, env, onOutput } = options;
+  await endServer(folder);
+  // The shell becomes the server only once its pid is on record, so no crash can leave one that nobody knows of.
+  const child = spawn('/bin/sh', ['-c', 'read -r go && exec "$@"', 'sh', program, ...argumentsOf(folder, ports)], {
+    env: environmentOf(env),
+    // Out of reach of Ctrl-C, which would stop it before the worker.
+    detached: true,
+  });
+  await once(child, 'spawn');
+  folder.recordServer(child.pid ?? 0);
+  child.stdin.on('error', (error) => onOutput(error.message)).end('\n');
+
+  let complaint = 'it gave no reason';
+  createInterface(child.stderr).on('line', (line) => {
+    if (/^(error|panic|fatal)\b/i.test(line)) complaint = line;
+    onOutput(line);
+  });
+  const ended = once(child, 'close').then(() => undefined);
+  // An open port could be another server's. Its own word that it is up cannot.
+  const banner = new Promise<boolean>((resolve) =>
+    createInterface(child.stdout).on('line', (line) => line.includes(`:${ports.grpc}`) && resolve(true)),
+  );
+  const limit = setTimeout(() => child.kill('SIGKILL'), START_LIMIT_MS);
+  const up = await Promise.race([banner, ended]);
+  clearTimeout(limit);
+  if (!up) throw new ServiceError(`${program} could not serve ${folder.database} (${complaint}).`);
+  return { ports, ended };
+}
+
+function argumentsOf(folder: ServiceFolder, ports: Ports): string[] {
+  return [
+    ...['server', 'start-dev', '--db-filename', folder.database, '--log-level', 'error'],
+    ...['--ip', LOOPBACK, '--port', String(ports.grpc), '--ui-port', String(ports.ui)],
+    ...PRAGMAS.flatMap((pragma) => ['--sqlite-pragma', pragma]),
+    ...Object.entries(DYNAMIC_CONFIG).flatMap(([key, value]) => ['--dynamic-config-value', `${key}=${value}`]),
+  ];
+}
+
+function environmentOf(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  const inherited = Object.entries(env).filter(([name]) => !name.startsWith('TEMPORAL_'));
+  return { GOGC: '400', ...Object.fromEntries(inherited), TEMPORAL_VERSION_CHECK_DISABLED: 'true' };
+}
+
+async function choosePorts(wanted: Ports): Promise<Ports> {
+  const grpc = await listen(wanted.grpc).catch(() => listen(0));
+  const ui = await listen(wanted.ui).catch(() => listen(0));
+  const ports = { grpc: (grpc.address() as AddressInfo).port, ui: (ui.address() as AddressInfo).port };
+  await Promise.all([grpc, ui].map((server) => once(server.close(), 'close')));
+  return ports;
+}
+
+async function listen(port: number): Promise<Server> {
+  const server = createServer((socket) => socket.destroy()).listen(port, LOOPBACK);
+  await once(server, 'listening');
+  return server;
+}

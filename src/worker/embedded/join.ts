@@ -1,0 +1,131 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { closeSync, openSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { builtAt, SERVICE_PROGRAM } from '../build.ts';
+import { ServiceError, SettingsError } from '../errors.ts';
+import { slipwayHome } from '../home.ts';
+import type { TemporalTarget } from '../target.ts';
+import { ServiceFolder, type ServiceState } from './folder.ts';
+import { endService } from './stop.ts';
+
+export interface JoinOptions {
+  env: NodeJS.ProcessEnv;
+  start: boolean;
+  onNotice: (message: string) => void;
+}
+
+/** What a starting service tells the command that launched it. */
+export interface LaunchMessage {
+  kind: 'notice' | 'failure' | 'badSettings';
+  text: string;
+}
+
+const POLL_MS = 15;
+const SLOW_START_MS = 15_000;
+/** Longer than installing `temporal` may take. */
+const START_LIMIT_MS = 12 * 60_000;
+
+export const embeddedTarget = ({ address, ui }: Pick<ServiceState, 'address' | 'ui'>): TemporalTarget => ({
+  address,
+  ui,
+  namespace: 'default',
+  tls: false,
+  embedded: true,
+});
+
+export async function joinService(options: JoinOptions): Promise<TemporalTarget | undefined> {
+  const folder = new ServiceFolder(slipwayHome(options.env));
+  if (!options.start && !folder.lock.holder()) return undefined;
+  // Sign in, then look. A leaving service withdraws, then looks. So at least one of the two sees the other.
+  const release = signIn(folder);
+  try {
+    await replaceIfOutdated(folder, options);
+    const state = await awaitService(folder, options);
+    if (state) return { ...embeddedTarget(state), release };
+  } catch (error) {
+    release();
+    throw error;
+  }
+  release();
+  return undefined;
+}
+
+function signIn(folder: ServiceFolder): () => void {
+  try {
+    return folder.addClient();
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException;
+    throw new SettingsError(`${folder.home} cannot be written (${code}). Set SLIPWAY_HOME to a folder of yours.`);
+  }
+}
+
+async function replaceIfOutdated(folder: ServiceFolder, { start, onNotice }: JoinOptions): Promise<void> {
+  const state = folder.state();
+  if (!state || state.builtAt >= builtAt()) return;
+  if (start && !state.foreground && folder.countClients() === 1) {
+    onNotice('Restarting the embedded service, which runs an older build of Slipway.');
+    // Or a command that starts now would join a service that is about to end.
+    folder.withdraw(state.pid);
+    return endService(state);
+  }
+  onNotice('The embedded service runs an older build of Slipway. Run `slipway down` when nothing is using it.');
+}
+
+/** Any number of commands may launch a service at once: all but the one that gets the lock just end. */
+async function awaitService(folder: ServiceFolder, options: JoinOptions): Promise<ServiceState | undefined> {
+  const began = Date.now();
+  let launch: Launch | undefined;
+  let warned = false;
+  try {
+    for (let state = folder.state(); ; state = folder.state()) {
+      if (state) return state;
+      if (launch?.failure) throw launch.failure;
+      if (!launch?.running && !folder.lock.holder()) {
+        if (!options.start) return undefined;
+        launch = new Launch(folder, options);
+      }
+      const waited = Date.now() - began;
+      if (waited > START_LIMIT_MS) throw new ServiceError('The embedded service does not start. Run `slipway down`.');
+      if (waited > SLOW_START_MS && !warned) options.onNotice(`Waiting for the embedded service; see ${folder.log}`);
+      warned = waited > SLOW_START_MS;
+      await sleep(POLL_MS);
+    }
+  } finally {
+    launch?.detach();
+  }
+}
+
+class Launch {
+  running = true;
+  failure: Error | undefined;
+  readonly #child: ChildProcess;
+
+  constructor(folder: ServiceFolder, { env, onNotice }: JoinOptions) {
+    const log = openSync(folder.log, 'a', 0o600);
+    this.#child = spawn(process.execPath, [SERVICE_PROGRAM], {
+      cwd: folder.home,
+      env: { ...env, SLIPWAY_HOME: folder.home },
+      detached: true,
+      stdio: ['ignore', log, log, 'ipc'],
+    });
+    closeSync(log);
+    const fail = (text: string): void => {
+      this.failure ??= new ServiceError(`The embedded service did not start: ${text} Its log is ${folder.log}`);
+    };
+    this.#child.on('message', ({ kind, text }: LaunchMessage) => {
+      if (kind === 'notice') onNotice(text);
+      else if (kind === 'badSettings') this.failure = new SettingsError(text);
+      else fail(text);
+    });
+    this.#child.on('error', (error) => fail(`${error.message}.`));
+    this.#child.on('close', (code, signal) => {
+      if (code !== 0) fail(`it ended with ${signal ?? `exit code ${code}`}.`);
+      this.running = false;
+    });
+  }
+
+  detach(): void {
+    if (this.#child.connected) this.#child.disconnect();
+    this.#child.unref();
+  }
+}

@@ -1,0 +1,197 @@
+import type { Client } from '@temporalio/client';
+import { GracefulShutdownPeriodExpiredError, NativeConnection, Worker } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import { createActivities } from '../activities/index.ts';
+import { taskQueueOf } from '../model/ids.ts';
+import type { SchedulerSettings } from '../model/scheduling.ts';
+import { builtAt, WORKFLOW_BUNDLE } from './build.ts';
+import type { ClusterOptions } from './cluster-source.ts';
+import { openClient } from './connect.ts';
+import { ServiceError } from './errors.ts';
+import type { Metrics } from './metrics.ts';
+import { createLog } from './log.ts';
+import { installRuntime } from './runtime.ts';
+import { registerSearchAttributes } from './search-attributes.ts';
+import { aborted, pause } from './signals.ts';
+import { fileSource, type Source } from './source.ts';
+import { findTemporal, type TemporalTarget } from './target.ts';
+import { WORKER_TUNING } from './tuning.ts';
+
+export interface WorkerOptions {
+  /** For `TEMPORAL_*` and `SLIPWAY_*`. Default: the process's. */
+  env?: NodeJS.ProcessEnv;
+  log?: Logger;
+  /** Default: the service that `env` names, else the embedded one. */
+  target?: TemporalTarget;
+  /** Serves this management cluster in place of applied files. */
+  cluster?: ClusterOptions;
+  schedulerSettings?: SchedulerSettings;
+  /** `HOST:PORT` for /healthz, /readyz and /metrics. */
+  healthAddress?: string;
+}
+
+export interface RunningWorker {
+  /** The worker's client, once it takes work. Undefined if it was stopped before that. */
+  ready: Promise<Client | undefined>;
+  /** Resolves after `stop`, and rejects if the worker cannot go on. */
+  done: Promise<void>;
+  /** Returns once all is shut down, whatever `done` says. */
+  stop(): Promise<void>;
+}
+
+const MAX_WAIT_MS = 2000;
+const PROBE_TIMEOUT_MS = 900;
+
+/** Waits for Temporal if it is not there yet, and outlasts its outages. */
+export function startWorker(options: WorkerOptions = {}): RunningWorker {
+  const stopping = new AbortController();
+  const run = new WorkerRun(options, stopping.signal);
+  const serving = run.start();
+  const done = serving.then((started) => started?.polling).finally(() => run.close());
+  const ended = done.catch(() => undefined);
+  const ready = serving.then((started) => started?.client);
+  ready.catch(() => undefined);
+  return {
+    ready,
+    done,
+    stop() {
+      stopping.abort();
+      return ended;
+    },
+  };
+}
+
+class WorkerRun {
+  readonly #options: WorkerOptions;
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #log: Logger;
+  readonly #signal: AbortSignal;
+  readonly #closers: (() => unknown)[] = [];
+  #notReady = (): Promise<string[]> => Promise.resolve(['The worker is starting.']);
+
+  constructor(options: WorkerOptions, signal: AbortSignal) {
+    this.#options = options;
+    this.#env = options.env ?? process.env;
+    this.#log = options.log ?? createLog(this.#env);
+    this.#signal = signal;
+  }
+
+  async start(): Promise<{ client: Client; polling: Promise<void> } | undefined> {
+    try {
+      return await this.#start();
+    } catch (error) {
+      if (error === this.#signal.reason) return undefined;
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const close of this.#closers.reverse()) {
+      // A connection that a forced shutdown left in use cannot be closed, and goes with the process.
+      await Promise.resolve()
+        .then(close)
+        .catch((err: unknown) => this.#log.debug({ err }, 'Something could not be closed'));
+    }
+  }
+
+  async #start(): Promise<{ client: Client; polling: Promise<void> }> {
+    builtAt();
+    installRuntime(this.#log);
+    const source = await this.#openSource();
+    const metrics = await this.#serveHealth();
+    const name = await this.#patiently(() => source.name());
+    const target = await this.#findTarget();
+    const client = await this.#patiently(() => openClient(target));
+    this.#closers.push(() => client.connection.close());
+    await this.#patiently(() => registerSearchAttributes(client));
+    const connection = await this.#patiently(() => connectNatively(target));
+    this.#closers.push(() => connection.close());
+
+    const { schedulerSettings = {} } = this.#options;
+    const dependencies = { source: name, secrets: source.secrets, temporal: client, schedulerSettings };
+    const worker = await Worker.create({
+      ...WORKER_TUNING,
+      connection,
+      namespace: target.namespace,
+      taskQueue: taskQueueOf(name),
+      workflowBundle: { codePath: WORKFLOW_BUNDLE },
+      activities: { ...createActivities(dependencies), ...source.activities?.(dependencies) },
+      interceptors: { activity: metrics ? [metrics.timeSteps] : [] },
+    });
+    metrics?.countMachines(client, name);
+    const watches = source.watch?.(name, client, this.#log);
+    this.#closers.push(() => watches?.stop());
+    this.#notReady = async () => [...(await probe(client, target)), ...(watches?.notReady() ?? [])];
+    this.#log.info({ source: name, temporal: target.address, namespace: target.namespace }, 'The worker is ready');
+    return { client, polling: this.#poll(worker) };
+  }
+
+  async #poll(worker: Worker): Promise<void> {
+    const running = worker.run();
+    await Promise.race([running, aborted(this.#signal)]);
+    this.#notReady = () => Promise.resolve(['The worker is stopping.']);
+    if (worker.getState() === 'RUNNING') worker.shutdown();
+    await running.catch((error: unknown) => {
+      if (!(error instanceof GracefulShutdownPeriodExpiredError)) throw error;
+      this.#log.warn('Some work did not end in time; Temporal will hand it out again');
+    });
+    this.#log.info('The worker has stopped');
+  }
+
+  async #openSource(): Promise<Source> {
+    const { cluster } = this.#options;
+    if (!cluster) return fileSource(this.#env);
+    const source = (await import('./cluster-source.ts')).clusterSource(cluster, this.#env);
+    this.#closers.push(() => source.close?.());
+    return source;
+  }
+
+  async #serveHealth(): Promise<Metrics | undefined> {
+    const address = this.#options.healthAddress;
+    if (address === undefined) return undefined;
+    const health = await (await import('./health.ts')).serveHealth(address, () => this.#notReady());
+    this.#closers.push(() => health.close());
+    this.#log.info({ port: health.port }, 'Serving /healthz, /readyz and /metrics');
+    return health.metrics;
+  }
+
+  async #findTarget(): Promise<TemporalTarget> {
+    const onNotice = (message: string): void => this.#log.info(message);
+    const target = this.#options.target ?? (await findTemporal({ env: this.#env, start: true, onNotice }));
+    if (!target) throw new ServiceError('There is no Temporal service. Set TEMPORAL_ADDRESS.');
+    this.#closers.push(() => target.release?.());
+    return target;
+  }
+
+  /** Repeats a step for as long as waiting may cure it. Each new obstacle is logged once, and shown by /readyz. */
+  async #patiently<T>(step: () => Promise<T>): Promise<T> {
+    let reported: string | undefined;
+    for (let waitMs = 100; ; waitMs = Math.min(2 * waitMs, MAX_WAIT_MS)) {
+      this.#signal.throwIfAborted();
+      try {
+        return await step();
+      } catch (error) {
+        if (!(error instanceof ServiceError && error.passing)) throw error;
+        if (error.message !== reported) this.#log.warn(`Waiting: ${error.message}`);
+        reported = error.message;
+        this.#notReady = () => Promise.resolve([error.message]);
+        await pause(waitMs, this.#signal);
+      }
+    }
+  }
+}
+
+function connectNatively({ address, tls, apiKey }: TemporalTarget): Promise<NativeConnection> {
+  return NativeConnection.connect({ address, tls, apiKey }).catch((error: Error) => {
+    throw new ServiceError(`Temporal at ${address} cannot be reached (${error.message}).`, { passing: true });
+  });
+}
+
+function probe({ connection }: Client, { address }: TemporalTarget): Promise<string[]> {
+  const silent = [`Temporal at ${address} does not answer.`];
+  const asking = connection.withDeadline(Date.now() + PROBE_TIMEOUT_MS, () =>
+    connection.workflowService.getSystemInfo({}),
+  );
+  const late = new Promise<string[]>((resolve) => setTimeout(resolve, PROBE_TIMEOUT_MS, silent).unref());
+  return Promise.race([asking.then(() => []).catch(() => silent), late]);
+}

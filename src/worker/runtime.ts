@@ -1,0 +1,34 @@
+import { Runtime, type Logger as TemporalLogger, type LogLevel } from '@temporalio/worker';
+import type { Logger } from 'pino';
+
+const LEVELS = { TRACE: 'trace', DEBUG: 'debug', INFO: 'info', WARN: 'warn', ERROR: 'error' } as const;
+
+let installed = false;
+
+/** Sends the logs of workflows, activities and Temporal's core to `log`. A process has one runtime: the first wins. */
+export function installRuntime(log: Logger): void {
+  if (installed) return;
+  installed = true;
+  Runtime.install({
+    logger: adapt(log),
+    telemetryOptions: { logging: { filter: { core: 'WARN' }, forward: {} } },
+    // Shutdown is ours to order: controllers first, the embedded server last.
+    shutdownSignals: [],
+  });
+}
+
+function adapt(log: Logger): TemporalLogger {
+  const write = (level: LogLevel, message: string, { taskToken, ...fields }: Record<string, unknown> = {}): void => {
+    // The SDK's own news, such as each change of the worker's state, is of use only when debugging.
+    const chatter = level === 'INFO' && fields.sdkComponent === 'worker';
+    log[chatter ? 'debug' : LEVELS[level]](fields, message);
+  };
+  return {
+    log: write,
+    trace: (message, fields) => write('TRACE', message, fields),
+    debug: (message, fields) => write('DEBUG', message, fields),
+    info: (message, fields) => write('INFO', message, fields),
+    warn: (message, fields) => write('WARN', message, fields),
+    error: (message, fields) => write('ERROR', message, fields),
+  };
+}

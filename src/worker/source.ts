@@ -1,0 +1,23 @@
+import type { Client } from '@temporalio/client';
+import type { Logger } from 'pino';
+import type { ActivityDependencies } from '../activities/dependencies.ts';
+import type { RunningControllers } from '../controllers/run.ts';
+import { FILE_SOURCE } from '../model/ids.ts';
+import type { SecretReader } from '../model/secret.ts';
+import { FileSecrets } from './file-secrets.ts';
+import { slipwayHome } from './home.ts';
+
+/** Where a worker's manifests and secrets come from: applied files, or a management cluster. */
+export interface Source {
+  /** Fails with a passing `ServiceError` while the name cannot be learnt. */
+  name(): Promise<string>;
+  secrets: SecretReader;
+  activities?(dependencies: ActivityDependencies): object;
+  watch?(source: string, temporal: Client, log: Logger): RunningControllers;
+  close?(): void;
+}
+
+export const fileSource = (env: NodeJS.ProcessEnv): Source => ({
+  name: () => Promise.resolve(FILE_SOURCE),
+  secrets: new FileSecrets(slipwayHome(env), { required: true }),
+});

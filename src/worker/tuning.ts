@@ -1,0 +1,20 @@
+import type { WorkerOptions } from '@temporalio/worker';
+
+export const WORKER_TUNING = {
+  // Room for 1,000 idle machines and the attempts of a large batch. One that is evicted costs a replay, no more.
+  maxCachedWorkflows: 1500,
+  // Workflow code shares one thread, so more tasks at once would only wait there with their timeouts running.
+  maxConcurrentWorkflowTaskExecutions: 40,
+  // An activity that follows a Proxmox task holds its slot throughout, and costs next to nothing meanwhile.
+  maxConcurrentActivityTaskExecutions: 1000,
+  maxConcurrentLocalActivityExecutions: 200,
+  // A cancellation reaches an activity only in the reply to a heartbeat.
+  maxHeartbeatThrottleInterval: '2s',
+  defaultHeartbeatThrottleInterval: '2s',
+  // How long a task waits for the worker that has its workflow cached, which may have been killed.
+  stickyQueueScheduleToStartTimeout: '3s',
+  // Time for a request in flight to get its reply. Activities are then cancelled, and another worker takes them up.
+  shutdownGraceTime: '1s',
+  // Below the 30 s that Kubernetes allows a pod.
+  shutdownForceTime: '15s',
+} satisfies Partial<WorkerOptions>;
