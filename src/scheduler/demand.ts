@@ -1,0 +1,27 @@
+import type { VmSpec } from '../model/machine-spec.ts';
+import type { Demand } from '../model/scheduling.ts';
+import { GiB, MiB, parseSize } from '../model/sizes.ts';
+
+/** An image's real size is unknown until it has been imported. Cloud images run from 2 to 10 GiB. */
+const NOMINAL_IMAGE_BYTES = 10 * GiB;
+
+export function demandOf({ hardware }: VmSpec): Demand {
+  const besideBoot = hardware.extraDisks.filter(({ storage }) => !storage);
+  const nics = [hardware.networkDevice, ...hardware.extraNetworkDevices];
+  return {
+    cpus: hardware.cpu * hardware.sockets,
+    memoryBytes: hardware.memory * MiB,
+    diskBytes: besideBoot.reduce((sum, { size }) => sum + diskBytes(size), diskBytes(hardware.disk)),
+    otherDisks: hardware.extraDisks.flatMap(({ storage, size }) =>
+      storage ? [{ storage, bytes: diskBytes(size) }] : [],
+    ),
+    bridges: [...new Set(nics.map(({ bridge }) => bridge))],
+    pciMappings: hardware.pciDevices.map(({ mapping }) => mapping),
+  };
+}
+
+function diskBytes(text: string): number {
+  const size = parseSize(text);
+  if (!size) throw new Error(`"${text}" is not a disk size such as 50G or +10G.`);
+  return size.bytes + (size.grow ? NOMINAL_IMAGE_BYTES : 0);
+}

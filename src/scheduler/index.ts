@@ -1,0 +1,2 @@
+export { demandOf } from './demand.ts';
+export { place } from './place.ts';

@@ -1,0 +1,70 @@
+import { RE2JS } from 're2js';
+import type {
+  Decision,
+  Host,
+  HostVerdict,
+  Inventory,
+  PlacementRequest,
+  Reservation,
+  SchedulerSettings,
+} from '../model/scheduling.ts';
+import { firstObjection, type Need } from './filters.ts';
+import { isObjection, listOf, summarise } from './objection.ts';
+import { bestOf, rate, type Candidate } from './scores.ts';
+import { applySettings } from './settings.ts';
+import { chooseStorages } from './storages.ts';
+import { Usage } from './usage.ts';
+import { Vmids } from './vmids.ts';
+
+/** Decides each request in order, each placement counting against those after it. The arguments are left unchanged. */
+export function place(
+  inventory: Inventory,
+  reservations: readonly Reservation[],
+  requests: readonly PlacementRequest[],
+  defaults: SchedulerSettings,
+): Decision[] {
+  const usage = new Usage(inventory, reservations);
+  const vmids = new Vmids(inventory, reservations, requests);
+  return requests.map((request) => {
+    const { rules, settings, warnings } = applySettings(request.rules, defaults);
+    const nodePattern = rules.nodeRegex === undefined ? undefined : RE2JS.compile(rules.nodeRegex);
+    const decision = decide({ ...request, rules, settings, nodePattern }, usage, vmids);
+    if ('refusal' in decision) return decision;
+    const reservation = { ...request, placement: decision.placement };
+    usage.reserve(reservation);
+    vmids.reserve(reservation);
+    return { ...decision, warnings: [...warnings, ...decision.warnings] };
+  });
+}
+
+function decide(need: Need, usage: Usage, vmids: Vmids): Decision {
+  const judged = usage.hosts.map((host) => judge(host, need, usage));
+  const outcome = { machine: need.machine, verdicts: judged.map(({ verdict }) => verdict) };
+  const vmid = vmids.choose(need);
+  if (typeof vmid !== 'number') return { ...outcome, refusal: vmid };
+  const best = bestOf(judged.filter((each) => 'storages' in each));
+  if (!best) return { ...outcome, refusal: { reason: 'NoHostFits', message: whyNoHost(need, outcome.verdicts) } };
+  best.verdict.reason = 'Chosen';
+  const placement = { host: best.verdict.host, vmid, ...best.storages };
+  return { ...outcome, placement, warnings: spreadWarnings(need, best) };
+}
+
+function judge(host: Host, need: Need, usage: Usage): Candidate | { verdict: HostVerdict } {
+  const found = firstObjection(host, need, usage.on(host.name)) ?? chooseStorages(host, need, usage);
+  return isObjection(found) ? { verdict: { host: host.name, ...found } } : rate(host, need, found, usage);
+}
+
+function whyNoHost({ rules: { node } }: Need, verdicts: HostVerdict[]): string {
+  const hosts = verdicts.map(({ host }) => host);
+  if (node === undefined || hosts.includes(node)) return summarise(verdicts);
+  return `spec.node names ${node}, but Proxmox has no such host. Remove it, or name one of: ${listOf(hosts)}.`;
+}
+
+/** A pool usually outnumbers the hosts, so only a control plane that doubles up is news. */
+function spreadWarnings({ rules: { spread } }: Need, { members, verdict }: Candidate): string[] {
+  if (members === 0 || !spread?.group.endsWith('/control-plane')) return [];
+  return [
+    `${verdict.host} now has ${members + 1} machines of ${spread.group}, because no host without one fits. ` +
+      'Losing that host may cost the quorum. Add a host, or set slipway/spread to hard to wait for one.',
+  ];
+}

@@ -1,0 +1,120 @@
+import type { CloneSource, Host, HostStorage, Placement, PlacementRequest } from '../model/scheduling.ts';
+import { MiB } from '../model/sizes.ts';
+import { amount, isObjection, listOf, type Objection } from './objection.ts';
+import type { Usage } from './usage.ts';
+
+export type StorageChoice = Omit<Placement, 'host' | 'vmid'>;
+
+const LACKING = { images: 'NoDiskStorage', iso: 'NoIsoStorage', import: 'NoImportStorage' } as const;
+type Content = keyof typeof LACKING;
+
+/** Enough for a seed. An image may be there already, so no more is asked of its storage either. */
+const FILE_BYTES = MiB;
+
+/** Where on this host the machine's disks, seed and image would go. */
+export function chooseStorages(host: Host, request: PlacementRequest, usage: Usage): StorageChoice | Objection {
+  const boot = chooseBootStorage(host, request, usage);
+  if (isObjection(boot)) return boot;
+  for (const { storage } of request.demand.otherDisks) {
+    const other = firstWithRoom(host, offering(host, 'images', storage), usage, (each) => otherBytes(request, each));
+    if (isObjection(other)) return other;
+  }
+  const fileStorage = (content: 'iso' | 'import'): HostStorage | Objection =>
+    firstWithRoom(host, offering(host, content, request.fileStorage[content]), undefined, () => FILE_BYTES);
+
+  const iso = fileStorage('iso');
+  if (isObjection(iso)) return iso;
+  const { name, shared, type } = boot.storage;
+  const choice = { storage: name, shared, storageType: type, isoStorage: iso.name };
+  if (boot.source) return { ...choice, cloneSource: boot.source };
+
+  const staging = fileStorage('import');
+  return isObjection(staging) ? staging : { ...choice, importStorage: { name: staging.name, shared: staging.shared } };
+}
+
+function chooseBootStorage(
+  host: Host,
+  request: PlacementRequest,
+  usage: Usage,
+): { storage: HostStorage; source?: CloneSource } | Objection {
+  const offered = offering(host, 'images', request.rules.storage);
+  if (isObjection(offered)) return offered;
+  const routes = request.clone ? cloneRoutes(host, offered, request.clone, usage) : undefined;
+  if (routes && isObjection(routes)) return routes;
+  const candidates = routes?.map(({ storage }) => storage) ?? offered;
+  const storage = firstWithRoom(
+    host,
+    candidates,
+    usage,
+    (each) => request.demand.diskBytes + otherBytes(request, each),
+  );
+  if (isObjection(storage)) return storage;
+  return { storage, source: routes?.find((route) => route.storage === storage)?.source };
+}
+
+/** Each way to clone onto this host: those that can be linked first, and a local template before a remote one. */
+function cloneRoutes(
+  host: Host,
+  storages: HostStorage[],
+  { template, sources }: NonNullable<PlacementRequest['clone']>,
+  usage: Usage,
+): { storage: HostStorage; source: CloneSource }[] | Objection {
+  const isUp = (source: CloneSource): boolean => {
+    const owner = usage.host(source.host);
+    return owner !== undefined && owner.unavailable === undefined;
+  };
+  const readable = sources.filter(
+    (source) => isUp(source) && host.storages.some(({ name, active }) => active && name === source.storage),
+  );
+  const local = readable.filter((source) => source.host === host.name);
+  const remote = readable.filter((source) => source.host !== host.name && source.shared);
+  // The template's host makes the copy, so a clone for another host can only be written to shared storage.
+  const routes = [
+    ...local.flatMap((source) => storages.map((storage) => ({ storage, source }))),
+    ...remote.flatMap((source) => storages.filter(({ shared }) => shared).map((storage) => ({ storage, source }))),
+  ];
+  const linkable = ({ storage, source }: (typeof routes)[number]): number => Number(storage.name === source.storage);
+  if (routes.length > 0) return routes.sort((a, b) => linkable(b) - linkable(a));
+
+  const places = sources.map((source) => `${source.host}/${source.storage}${isUp(source) ? '' : ' (unavailable)'}`);
+  const why =
+    remote.length > 0
+      ? ` from another host onto ${listOf(storages.map(({ name }) => name))}, which is not shared`
+      : `, which is on ${listOf(places)}`;
+  return { reason: 'NoCloneSource', detail: `${host.name} cannot clone template ${template}${why}` };
+}
+
+/** The active storages that take this content; or only the named one, which nothing ever stands in for. */
+function offering(host: Host, content: Content, named: string | undefined): HostStorage[] | Objection {
+  const usable = host.storages.filter((storage) => storage.active && storage.content.includes(content));
+  const offered = usable.filter(({ name }) => named === undefined || name === named);
+  if (offered.length > 0) return offered;
+  const reason = LACKING[content];
+  if (named === undefined) return { reason, detail: `${host.name} has no active storage for content "${content}"` };
+  const storage = host.storages.find(({ name }) => name === named);
+  const fault = storage?.active ? `does not allow content "${content}" on` : storage ? 'cannot activate' : 'has no';
+  const others = listOf(usable.map(({ name }) => name));
+  return { reason, detail: `${host.name} ${fault} storage ${named} (usable: ${others})` };
+}
+
+/** Without `usage`, reserved disks are not counted. */
+function firstWithRoom(
+  host: Host,
+  candidates: HostStorage[] | Objection,
+  usage: Usage | undefined,
+  neededOn: (storage: HostStorage) => number,
+): HostStorage | Objection {
+  if (isObjection(candidates)) return candidates;
+  const reserved = (storage: HostStorage): number => usage?.reservedBytes(host, storage) ?? 0;
+  const free = (storage: HostStorage): number => storage.availableBytes - reserved(storage);
+  const found = candidates.find((storage) => free(storage) >= neededOn(storage));
+  if (found) return found;
+  const roomiest = candidates.reduce((best, storage) => (free(storage) > free(best) ? storage : best));
+  const builds = reserved(roomiest) > 0 ? ` (after ${amount(reserved(roomiest))} for builds in flight)` : '';
+  const needed = amount(neededOn(roomiest), Math.ceil);
+  const detail = `${host.name} has ${amount(free(roomiest))} free on ${roomiest.name}${builds}, needs ${needed}`;
+  return { reason: 'InsufficientStorage', detail };
+}
+
+const otherBytes = ({ demand }: PlacementRequest, { name }: HostStorage): number =>
+  demand.otherDisks.reduce((sum, { storage, bytes }) => sum + (storage === name ? bytes : 0), 0);
