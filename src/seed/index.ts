@@ -1,0 +1,2 @@
+export { fillGardenerPlaceholders, needsBootstrapToken } from './gardener-placeholders.ts';
+export { buildSeed, type SeedInput } from './seed.ts';

@@ -1,0 +1,58 @@
+import ipaddr from 'ipaddr.js';
+import type { IpConfig } from '../model/machine-spec.ts';
+
+export interface SeedNetwork {
+  nics: { mac: string; ipConfig: IpConfig }[];
+  /** Addresses, and domains, separated by spaces. */
+  nameServer?: string;
+  searchDomain?: string;
+}
+
+/** Above the metric that any DHCP client gives its routes, so that the first NIC's default route wins. */
+const LATER_NIC_METRIC = 2000;
+
+/** Network config version 2. NICs are named eth0, eth1 and so on, as Proxmox's own cloud-init drive names them. */
+export function networkConfig({ nics, nameServer, searchDomain }: SeedNetwork): object {
+  const dns = { addresses: words(nameServer), search: words(searchDomain) };
+  const ethernets = nics.map(({ mac, ipConfig }, index): [string, object] => [
+    `eth${index}`,
+    {
+      match: { macaddress: mac.toLowerCase() },
+      'set-name': `eth${index}`,
+      ...addressing(ipConfig, index === 0 ? undefined : LATER_NIC_METRIC + index),
+      nameservers: index === 0 && (dns.addresses ?? dns.search) ? dns : undefined,
+    },
+  ]);
+  return { version: 2, ethernets: Object.fromEntries(ethernets) };
+}
+
+function addressing({ ip, gateway, ip6, gateway6 }: IpConfig, metric: number | undefined): object {
+  const dhcp4 = ip === 'dhcp' || (!ip && !ip6);
+  const routes = [defaultRoute('0.0.0.0/0', gateway, ip, metric), defaultRoute('::/0', gateway6, ip6, metric)];
+  return {
+    dhcp4,
+    'dhcp4-overrides': dhcp4 && metric && ip6 !== 'dhcp' ? { 'route-metric': metric } : undefined,
+    dhcp6: ip6 === 'dhcp' || undefined,
+    'accept-ra': ip6 === 'auto' || undefined,
+    addresses: unlessEmpty([ip, ip6].filter(isCidr)),
+    routes: unlessEmpty(routes.filter((route) => route !== undefined)),
+  };
+}
+
+/** `to` is spelt out, because `to: default` makes cloud-init's network stage fail. */
+function defaultRoute(to: string, via?: string, address?: string, metric?: number): object | undefined {
+  if (!via) return undefined;
+  return { to, via, metric, 'on-link': (isCidr(address) && isOutside(via, address)) || undefined };
+}
+
+/** Some hosting providers give a /32 and a gateway elsewhere, which the kernel refuses unless told it is on the link. */
+function isOutside(gateway: string, cidr: string): boolean {
+  const address = ipaddr.parse(gateway);
+  return address.range() !== 'linkLocal' && !address.match(ipaddr.parseCIDR(cidr));
+}
+
+const isCidr = (address: string | undefined): address is string => address?.includes('/') ?? false;
+
+const words = (text = ''): string[] | undefined => unlessEmpty(text.split(/[\s,;]+/).filter(Boolean));
+
+const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
