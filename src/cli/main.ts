@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 // The table of commands. Each is loaded only when it runs, so `--help` and mistakes answer at once.
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import { readFileSync } from 'node:fs';
 import { EXIT, reportError, tolerateClosedPipes } from './exit.ts';
+import { allNamespacesOption, filesOption, namespaceOption, timeoutOption, waitOption } from './options.ts';
 
 /** A module of `commands/`. `run` gets the command's arguments, then its options, and may return an exit code. */
 interface CommandModule {
@@ -26,6 +27,56 @@ const slipway = new Command('slipway')
   .version(version)
   .showHelpAfterError('Add --help to see what the command takes.')
   .exitOverride();
+
+slipway
+  .command('apply')
+  .description('build or update what manifests describe, and wait for it')
+  .addOption(filesOption().makeOptionMandatory())
+  .addOption(namespaceOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .option('--adopt', "take over a VM that carries a machine's tag and that nothing claims")
+  .action(lazily(() => import('./commands/apply.ts')));
+
+slipway
+  .command('get')
+  .description('list machines and their state')
+  .argument('<kind>', 'machines')
+  .argument('[name]', 'only this one')
+  .addOption(namespaceOption())
+  .addOption(allNamespacesOption())
+  .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['wide', 'json', 'yaml']))
+  .option('-w, --watch', 'then print each change')
+  .action(lazily(() => import('./commands/get.ts')));
+
+slipway
+  .command('describe')
+  .description("show a machine's spec, placement and attempts")
+  .argument('<name>', 'a machine')
+  .addOption(namespaceOption())
+  .action(lazily(() => import('./commands/describe.ts')));
+
+slipway
+  .command('retry')
+  .description('try failed or stopped machines again, and wait for them')
+  .argument('[names...]', 'machines')
+  .option('--failed', 'every machine that is Failed')
+  .addOption(namespaceOption())
+  .addOption(allNamespacesOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(() => import('./commands/retry.ts')));
+
+slipway
+  .command('delete')
+  .description('delete machines with their VMs and disks, and wait until they are gone')
+  .argument('[names...]', 'machines')
+  .addOption(filesOption())
+  .addOption(namespaceOption())
+  .option('-y, --yes', 'do not ask; needed where there is no terminal')
+  .option('--forget', 'stop managing the VMs, and leave them as they are')
+  .addOption(timeoutOption())
+  .action(lazily(() => import('./commands/delete.ts')));
 
 const LOG_LEVEL = [
   '--log-level <level>',

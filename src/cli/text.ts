@@ -1,3 +1,49 @@
+import { styleText } from 'node:util';
+
 /** Text from Proxmox, a guest or a file stays text: no escape sequences, line breaks or reordering marks. */
 export const printable = (text: string): string =>
   text.replace(/[\t\n\r\u2028\u2029]+/g, ' ').replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, '');
+
+export type Colour = 'red' | 'green' | 'yellow' | 'dim' | 'bold';
+
+/** Whether the cursor can be moved on this stream. */
+export const isTerminal = (stream: NodeJS.WriteStream): boolean => stream.isTTY && process.env.TERM !== 'dumb';
+
+export function paint(stream: NodeJS.WriteStream, colour: Colour | undefined, text: string): string {
+  const wanted = colour && isTerminal(stream) && !process.env.NO_COLOR;
+  return wanted ? styleText(colour, text, { validateStream: false }) : text;
+}
+
+/** How wide a line may be. A file or a pipe has no limit, so that each message stays on one line for `grep`. */
+export const widthOf = (stream: NodeJS.WriteStream): number => (stream.isTTY && stream.columns) || Infinity;
+
+export const clip = (text: string, width: number): string =>
+  text.length <= width ? text : `${text.slice(0, Math.max(0, width - 1))}…`;
+
+/** Breaks text at spaces. A word that is too long, such as a link, stays whole. */
+export function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text.split(' ')) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + 1 + word.length <= width) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}
+
+/** A sentence after a label, with its later lines indented to match. */
+export function labelled(label: string, text: string, width: number): string {
+  const indent = ' '.repeat(label.length);
+  return label + wrap(printable(text), width - label.length).join(`\n${indent}`);
+}
+
+export const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
+
+/** Such as `45s`, `3m20s`, `5h` or `12d`. */
+export function formatDuration(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  if (seconds < 60) return `${seconds}s`;
+  if (seconds < 600) return `${Math.floor(seconds / 60)}m${seconds % 60 ? `${seconds % 60}s` : ''}`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)}m`;
+  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
+}

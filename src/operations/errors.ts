@@ -1,24 +1,20 @@
-/** Something wrong with what was asked, and where it was written, if it came from a file. */
-export interface InputProblem {
-  file?: string;
-  line?: number;
-  field?: string;
-  message: string;
-}
+import { formatProblem, type Problem } from '../manifests/problems.ts';
 
-export function formatProblem({ file, line, field, message }: InputProblem): string {
-  const place = file && (line === undefined ? file : `${file}:${line}`);
-  return [place, field, message].filter(Boolean).join(': ');
-}
+/** A problem or a note that is about no place in a file. */
+export const unplaced = (message: string): Problem => ({ file: '', line: 0, field: '', message });
 
 /** The request was refused as a whole, and nothing was done. */
 export class InputError extends Error {
   override readonly name = 'InputError';
-  readonly problems: InputProblem[];
+  readonly problems: Problem[];
 
-  constructor(problems: InputProblem[] | string) {
-    const list = typeof problems === 'string' ? [{ message: problems }] : problems;
+  constructor(problems: Problem[] | string) {
+    const list = typeof problems === 'string' ? [unplaced(problems)] : problems;
     super(list.map(formatProblem).join('\n'));
     this.problems = list;
   }
+}
+
+export function refuseIfAny(problems: Problem[]): void {
+  if (problems.length > 0) throw new InputError(problems);
 }

@@ -1,0 +1,34 @@
+import { apply } from '../../operations/apply.ts';
+import type { Progress } from '../../operations/follow.ts';
+import type { Goal } from '../../operations/kinds/kind.ts';
+import { showProgress } from '../progress/index.ts';
+import { printNote, withSession } from '../session.ts';
+
+interface Flags {
+  file: string[];
+  namespace?: string;
+  adopt?: boolean;
+  wait: Goal | 'none';
+  timeout: number;
+}
+
+export function run(flags: Flags): Promise<number> {
+  const { file: files, namespace, adopt, wait } = flags;
+  const options = { files, namespace, adopt, onNote: printNote };
+  return withSession(async (session) => {
+    let stored = 0;
+    const onSecret = (secret: { namespace: string; name: string }): void => {
+      stored++;
+      console.error(`Stored Secret ${secret.namespace}/${secret.name}.`);
+    };
+    let results: Progress[] = [];
+    const code = await showProgress(flags, async (waiting) => {
+      results = await apply(session, { ...options, ...waiting, wait, onSecret });
+      return results;
+    });
+    if (code === 0 && stored === 0 && results.every(({ action }) => action === 'unchanged')) {
+      console.error('Nothing changed.');
+    }
+    return code;
+  });
+}

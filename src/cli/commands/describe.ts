@@ -1,0 +1,51 @@
+import { stringify } from 'yaml';
+import { describe, type Description } from '../../operations/get.ts';
+import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
+import type { Section } from '../../operations/kinds/kind.ts';
+import { printNote, withSession } from '../session.ts';
+import { formatTable } from '../table.ts';
+import { labelled, paint, printable, widthOf } from '../text.ts';
+
+export async function run(name: string, { namespace }: { namespace?: string }): Promise<void> {
+  const description = await withSession((session) => describe(session, name, namespace));
+  const { item, record } = description;
+  const sections = record ? kindNamed(item.kind).sections(record) : [];
+  console.log([summaryOf(description), ...sections.flatMap(formatSection)].join('\n\n'));
+  if (!record)
+    printNote('No worker answered, so this is only the last status that was saved. Is `slipway worker` running?');
+}
+
+function summaryOf({ item, link }: Description): string {
+  const kind = kindNamed(item.kind);
+  const facts: [string, string | number | null | undefined][] = [
+    ['Name', item.name],
+    ['Namespace', item.namespace],
+    ['Source', item.source],
+    ...kind.columns.map((column): (typeof facts)[number] => [column.title, column.value(item)]),
+    ['Message', item.message],
+    ...(item.warnings ?? []).map((warning): (typeof facts)[number] => ['Warning', warning]),
+    ['Workflow', item.workflowId],
+    ['History', link],
+    ['Retry', kind.stateOf(item, 'running') === 'failed' ? `slipway retry ${argumentsFor(item)}` : undefined],
+  ];
+  const known = facts.filter(([, value]) => value !== null && value !== undefined);
+  const width = Math.max(...known.map(([label]) => label.length)) + 3;
+  const line = ([label, value]: (typeof facts)[number]): string =>
+    labelled(`${label}:`.padEnd(width), String(value), widthOf(process.stdout));
+  return known.map(line).join('\n');
+}
+
+function formatSection(section: Section): string[] {
+  const title = paint(process.stdout, 'bold', `${section.title}:`);
+  if ('value' in section) {
+    const lines = stringify(section.value, withoutEmpty, { lineWidth: 0 }).trimEnd().split('\n');
+    return [[title, ...lines.map((line) => `  ${printable(line)}`)].join('\n')];
+  }
+  if (section.table.length < 2) return [];
+  return [`${title}\n${formatTable(section.table, { width: widthOf(process.stdout), indent: '  ' })}`];
+}
+
+const isEmpty = (value: unknown): boolean =>
+  value === undefined || (typeof value === 'object' && Object.values(value ?? {}).every(isEmpty));
+
+const withoutEmpty = (_key: unknown, value: unknown): unknown => (isEmpty(value) ? undefined : value);

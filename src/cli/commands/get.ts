@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FILE_SOURCE } from '../../model/ids.ts';
+import { ridingOutages } from '../../operations/follow.ts';
+import { get, type GetOptions } from '../../operations/get.ts';
+import { kindNamed } from '../../operations/kinds/index.ts';
+import type { Item, Kind } from '../../operations/kinds/kind.ts';
+import type { Session } from '../../operations/session.ts';
+import { withSession } from '../session.ts';
+import { alignRow, measure } from '../table.ts';
+import { formatDuration, printable } from '../text.ts';
+
+interface Flags extends GetOptions {
+  output?: 'json' | 'yaml' | 'wide';
+  watch?: boolean;
+}
+
+type Printer = (items: Item[]) => Promise<void> | void;
+
+export function run(kindName: string, name: string | undefined, flags: Flags): Promise<void> {
+  const kind = kindNamed(kindName);
+  const { output, watch: watching = false } = flags;
+  const print = output === 'json' || output === 'yaml' ? dataPrinter(output, watching) : tablePrinter(kind, flags);
+  return withSession(async (session) => {
+    const items = await get(session, kind, { ...flags, name });
+    await print(items);
+    if (watching) await watch(session, kind, { ...flags, name }, items, print);
+  });
+}
+
+/** While watching, each batch of changes is one line of JSON, or one YAML document. */
+function dataPrinter(format: 'json' | 'yaml', watching: boolean): Printer {
+  return async (items) => {
+    if (format === 'json') return console.log(escapeControls(JSON.stringify({ items }, null, watching ? 0 : 2)));
+    const { stringify } = await import('yaml');
+    console.log(`${watching ? '---\n' : ''}${stringify({ items }, { lineWidth: 0 }).trimEnd()}`);
+  };
+}
+
+/** JSON leaves these as they are, though a terminal acts on them. */
+const escapeControls = (json: string): string =>
+  json.replace(/[\u007f-\u009f]/g, (character) => `\\u00${character.charCodeAt(0).toString(16)}`);
+
+function tablePrinter(kind: Kind, { output, allNamespaces, namespace = 'default', watch }: Flags): Printer {
+  const wide = output === 'wide';
+  let widths: number[] | undefined;
+  let withSource: boolean | undefined;
+  return (items) => {
+    if (items.length === 0) {
+      const where = allNamespaces ? 'any namespace' : `namespace ${namespace}`;
+      return console.error(`There are no ${kind.plural} in ${where}${watch ? ' yet' : ''}.`);
+    }
+    withSource ??= wide || items.some(({ source }) => source !== FILE_SOURCE);
+    const columns: { title: string; value(item: Item): string | number | null | undefined }[] = [
+      ...(allNamespaces ? [{ title: 'NAMESPACE', value: (item: Item) => item.namespace }] : []),
+      { title: 'NAME', value: (item) => item.name },
+      ...(withSource ? [{ title: 'SOURCE', value: (item: Item) => item.source }] : []),
+      ...kind.columns.filter((column) => wide || !column.wide),
+      { title: 'AGE', value: (item) => formatDuration(Date.now() - Date.parse(item.createdAt)) },
+      ...(wide ? [{ title: 'MESSAGE', value: (item: Item) => item.message }] : []),
+    ];
+    const rows = items.map((item) => columns.map((column) => printable(String(column.value(item) ?? '-'))));
+    if (!widths) rows.unshift(columns.map(({ title }) => title));
+    const measured = (widths = measure(rows, widths));
+    console.log(rows.map((row) => alignRow(row, measured).trimEnd()).join('\n'));
+  };
+}
+
+const WATCH_MS = 500;
+/** Longer than continue-as-new can leave a workflow out of a list. */
+const GONE_AFTER_LOOKS = 3;
+
+/** Prints each object again when it changes, and as `Deleted` when it has gone, until nobody reads any more. */
+async function watch(session: Session, kind: Kind, options: GetOptions, first: Item[], print: Printer): Promise<void> {
+  const textOf = ({ runId: _run, createdAt: _created, ...status }: Item): string => JSON.stringify(status);
+  const known = new Map(first.map((item) => [item.workflowId, { item, missed: 0 }]));
+  const { name, ...scope } = options;
+  const closed = new AbortController();
+  process.stdout.once('error', () => closed.abort());
+  while (!closed.signal.aborted) {
+    await sleep(WATCH_MS + known.size);
+    await ridingOutages(session, async () => {
+      const items = (await get(session, kind, scope)).filter((item) => (name ?? item.name) === item.name);
+      const changes = items.filter((item) => {
+        const before = known.get(item.workflowId)?.item;
+        return !before || textOf(before) !== textOf(item);
+      });
+      for (const entry of known.values()) entry.missed++;
+      for (const item of items) known.set(item.workflowId, { item, missed: 0 });
+      for (const { item } of [...known.values()].filter(({ missed }) => missed >= GONE_AFTER_LOOKS)) {
+        known.delete(item.workflowId);
+        changes.push({ ...item, phase: item.phase === 'Deleting' ? 'Deleted' : 'Gone', reason: null, message: null });
+      }
+      if (changes.length > 0) await print(changes);
+    });
+  }
+}

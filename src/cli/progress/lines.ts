@@ -1,0 +1,44 @@
+// The words for one object's progress, shared by the live view, the plain one and the final report.
+import type { Progress } from '../../operations/follow.ts';
+import { kindNamed, nameOf } from '../../operations/kinds/index.ts';
+import { printable } from '../text.ts';
+
+export interface Line {
+  name: string;
+  phase: string;
+  /** Such as `pve1/100 10.0.0.5`. */
+  where: string;
+  reason: string;
+  message: string;
+}
+
+export const isGone = ({ action, state, item }: Progress): boolean =>
+  state === 'done' && (['deleted', 'forgotten', 'absent'].includes(action) || item.phase === 'Deleting');
+
+/** Namespaces are shown only where there are several. */
+export function linesOf(all: Progress[]): Line[] {
+  const mixed = all.some(({ item }) => item.namespace !== all[0]?.item.namespace);
+  return all.map((progress) => {
+    const { item } = progress;
+    const name = mixed ? `${item.namespace}/${nameOf(item)}` : nameOf(item);
+    const where = progress.action === 'absent' ? '' : kindNamed(item.kind).progressOf(item);
+    const { phase, reason, message } = statusOf(progress);
+    return { name, phase, where: printable(where), reason: printable(reason ?? ''), message: printable(message ?? '') };
+  });
+}
+
+function statusOf(progress: Progress): { phase: string; reason?: string | null; message?: string | null } {
+  const { item, action, problem, current } = progress;
+  if (problem) return { phase: 'Unknown', message: problem };
+  if (isGone(progress)) return { phase: action === 'forgotten' ? 'Forgotten' : 'Deleted' };
+  if (current) return { ...item, phase: printable(item.phase) };
+  return { phase: 'Requested', message: 'No worker has taken up the request yet.' };
+}
+
+/** Each warning once, when it first appears. */
+export function newWarnings(all: Progress[], seen: Set<string>): string[] {
+  const warnings = all.flatMap(({ item, current }) =>
+    current ? (item.warnings ?? []).map((warning) => `${nameOf(item)}: ${printable(warning)}`) : [],
+  );
+  return warnings.filter((warning) => !seen.has(warning) && seen.add(warning));
+}

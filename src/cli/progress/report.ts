@@ -1,0 +1,63 @@
+// What is printed when a wait is over: a line for each object on stdout, and what needs attention on stderr.
+import type { Progress } from '../../operations/follow.ts';
+import { argumentsFor, nameOf } from '../../operations/kinds/index.ts';
+import { formatTable } from '../table.ts';
+import { labelled, paint, widthOf } from '../text.ts';
+import { isGone, linesOf, type Line } from './lines.ts';
+
+/** Beyond this many objects with one cause, their names only repeat the table. */
+const NAMES_SHOWN = 5;
+
+export function printResults(all: Progress[]): void {
+  const rows = linesOf(all).map(({ name, phase, where }, index) => {
+    const progress = all[index] as Progress;
+    if (progress.action === 'absent') return [name, 'not found', '', ''];
+    if (isGone(progress)) return [name, phase.toLowerCase(), '', ''];
+    const action = ['deleted', 'forgotten'].includes(progress.action) ? 'not gone' : progress.action;
+    return [name, action, phase, where];
+  });
+  if (rows.length > 0) console.log(formatTable(rows));
+}
+
+/** Explains those in one state. Objects with the same cause share a paragraph. */
+export function printCauses(all: Progress[], state: 'failed' | 'waiting'): void {
+  const groups = new Map<string, { line: Line; names: string[]; members: Progress[] }>();
+  linesOf(all).forEach((line, index) => {
+    const progress = all[index] as Progress;
+    if (progress.state !== state) return;
+    const key = [progress.item.namespace, line.phase, line.reason, line.message].join('\n');
+    const group = groups.get(key) ?? { line, names: [], members: [] };
+    group.names.push(line.name);
+    group.members.push(progress);
+    groups.set(key, group);
+  });
+  for (const { line, names, members } of groups.values()) console.error(`\n${paragraph(line, names, members)}`);
+}
+
+function paragraph({ phase, reason, message }: Line, names: string[], members: Progress[]): string {
+  const { state, link, item, problem } = members[0] as Progress;
+  const width = widthOf(process.stderr);
+  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
+  const heading = `${names.slice(0, NAMES_SHOWN).join(', ')}${more}: ${[phase, reason].filter(Boolean).join(': ')}`;
+  const awaitsAddress = state === 'waiting' && phase === 'Running';
+  const sentence = awaitsAddress ? NO_ADDRESS : message;
+  return [
+    paint(process.stderr, state === 'failed' ? 'red' : 'yellow', labelled('', heading, width)),
+    sentence && labelled('  ', sentence, width),
+    link && `  History: ${link}`,
+    state === 'failed' && !problem && `  Retry:   slipway retry ${retryArguments(members)}`,
+    state === 'waiting' && `  Details: slipway describe ${argumentsFor(item)}`,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+const NO_ADDRESS =
+  'It has no address yet. A DHCP address is known only once the QEMU guest agent runs in the VM; a static one needs none.';
+
+function retryArguments(members: Progress[]): string {
+  const { item } = members[0] as Progress;
+  const many = members.length > NAMES_SHOWN && item.kind === 'machine' && item.phase === 'Failed';
+  const names = many ? '--failed' : members.map(({ item }) => nameOf(item)).join(' ');
+  return item.namespace === 'default' ? names : `${names} -n ${item.namespace}`;
+}

@@ -1,0 +1,54 @@
+import pLimit from 'p-limit';
+import { formatProblem } from '../manifests/problems.ts';
+import { digestOf } from '../model/digest.ts';
+import type { SecretRef } from '../model/secret.ts';
+import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
+import type { Goal, Status } from './kinds/kind.ts';
+import { CONCURRENCY } from './lookup.ts';
+import { loadManifests, type ManifestOptions } from './manifests.ts';
+import { Reviewer, type Reviewed } from './review.ts';
+import { storeSecrets } from './secrets.ts';
+import type { Session } from './session.ts';
+import { signal } from './signal.ts';
+import { start } from './start.ts';
+
+export interface ApplyOptions extends ManifestOptions, WaitOptions {
+  /** Default: `running`. */
+  wait?: Goal | 'none';
+  /** Take over a VM that carries a machine's tag, and that no workflow claims. */
+  adopt?: boolean;
+  /** Called for each Secret that is new or changed, once it is stored. */
+  onSecret?: (secret: SecretRef) => void;
+}
+
+/** Checks everything, then stores the secrets, then starts or updates each object, then waits. */
+export async function apply(session: Session, options: ApplyOptions): Promise<Progress[]> {
+  const { adopt = false, wait = 'running' } = options;
+  const manifests = await loadManifests(session, options, 'apply');
+  const reviewer = new Reviewer(session, manifests, options);
+  const reviews = await reviewer.reviewAll();
+
+  for (const secret of await storeSecrets(session, manifests.secrets)) options.onSecret?.(secret);
+  const targets = await pLimit(CONCURRENCY).map(reviews, async (reviewed) => {
+    let target = await carryOut(session, reviewed, adopt);
+    // Another command came between the review and now, so the review is out of date.
+    while (!target) target = await carryOut(session, await reviewer.review(reviewed.kind, reviewed.entry), adopt);
+    return target;
+  });
+  return follow(session, targets, wait, options);
+}
+
+async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): Promise<Target | undefined> {
+  const { kind, entry, existing, problems, retrying } = reviewed;
+  if (problems.length > 0) throw new Error(problems.map(formatProblem).join('\n'));
+  if (!existing) {
+    const item = await start(session, kind, entry, adopt);
+    return item && targetOf(kind, item, 'created');
+  }
+  if (reviewed.signal && !(await signal(session, existing, 'apply', reviewed.signal))) return undefined;
+  const updated = existing.specDigest !== digestOf(entry.spec);
+  // Any other digest will do, since a later apply may overtake this one.
+  const isCurrent = (status: Status): boolean =>
+    (!updated || status.specDigest !== existing.specDigest) && (retrying?.(status) ?? true);
+  return targetOf(kind, existing, updated ? 'updated' : retrying ? 'retried' : 'unchanged', isCurrent);
+}

@@ -1,0 +1,130 @@
+// Waiting for workflows to reach a goal. It reads only Temporal's own stores, so it puts no load on a worker.
+import { isGrpcServiceError } from '@temporalio/client';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
+import { ABANDONED, CONCURRENCY, list, look, type Sighting } from './lookup.ts';
+import type { Session } from './session.ts';
+
+export type Action = 'created' | 'updated' | 'unchanged' | 'retried' | 'deleted' | 'forgotten' | 'absent';
+
+/** What was done to one object, and how far it has come. */
+export interface Progress<S extends Status = Status> {
+  action: Action;
+  /** Still `waiting` at the end if the wait timed out, or none was asked for. */
+  state: State;
+  item: Item<S>;
+  /** False while `item` still shows what was there before the action. */
+  current: boolean;
+  /** Why it failed, where `item` cannot say. */
+  problem?: string;
+  /** Its page in the Temporal UI, where that is known. */
+  link?: string;
+}
+
+export interface WaitOptions {
+  /** Default: 20 minutes. When it has passed the operation returns, and the work goes on. */
+  timeoutMs?: number;
+  /** Ends the wait as a timeout does. */
+  signal?: AbortSignal;
+  /** Called once the requests are made, then after each look. */
+  onProgress?: (progress: Progress[]) => void;
+}
+
+export interface Target {
+  kind: Kind;
+  progress: Progress;
+  /** Whether a status is of the work that was asked for, and not left over from before it. */
+  isCurrent: (status: Status) => boolean;
+  /** In place of the operation's goal. */
+  goal?: 'gone';
+}
+
+export function targetOf(kind: Kind, item: Item, action: Action, isCurrent: Target['isCurrent'] = () => true): Target {
+  return { kind, progress: { action, state: 'waiting', item, current: isCurrent(item) }, isCurrent };
+}
+
+const DEFAULT_TIMEOUT_MS = 20 * 60_000;
+/** So few are asked for one by one, which costs less than listing all, and is not held to ten calls a second. */
+const FEW = 4;
+const PAUSE_MS = { few: 50, many: 150, perObject: 2, patient: 1_000, longest: 5_000 };
+const QUICK_FOR_MS = 2 * 60_000;
+const CALL_TIMEOUT_MS = 10_000;
+/** gRPC's DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
+const PASSING_CODES = [4, 8, 14];
+
+export async function follow(
+  session: Session,
+  targets: Target[],
+  goal: Goal | 'gone' | 'none',
+  { timeoutMs = DEFAULT_TIMEOUT_MS, signal, onProgress }: WaitOptions,
+): Promise<Progress[]> {
+  const report = (): Progress[] => {
+    const progress = targets.map(({ progress }) => ({ ...progress, link: session.linkTo(progress.item.workflowId) }));
+    onProgress?.(progress);
+    return progress;
+  };
+  const waiting = (): Target[] => targets.filter(({ progress }) => progress.state === 'waiting');
+  for (const target of waiting()) {
+    record(target, { life: 'running', item: target.progress.item }, goal === 'none' ? 'running' : goal);
+  }
+  let latest = report();
+  const started = Date.now();
+  const left = (): number => started + timeoutMs - Date.now();
+  let setbacks = 0;
+  while (goal !== 'none' && waiting().length > 0 && left() > 0) {
+    const pause = Math.min(pauseFor(waiting().length, Date.now() - started, setbacks), left());
+    await sleep(pause, undefined, { signal }).catch(() => undefined);
+    if (signal?.aborted) break;
+    setbacks = (await ridingOutages(session, () => refresh(session, waiting(), goal))) ? 0 : setbacks + 1;
+    latest = report();
+  }
+  return latest;
+}
+
+function pauseFor(count: number, elapsedMs: number, setbacks: number): number {
+  const quick = count <= FEW ? PAUSE_MS.few : Math.min(PAUSE_MS.many + count * PAUSE_MS.perObject, PAUSE_MS.patient);
+  const usual = elapsedMs < QUICK_FOR_MS ? quick : PAUSE_MS.patient;
+  return Math.min(usual * 4 ** setbacks, PAUSE_MS.longest);
+}
+
+/** False if Temporal is throttling or restarting, which the work itself survives. */
+export async function ridingOutages(session: Session, read: () => Promise<void>): Promise<boolean> {
+  const client = await session.temporal();
+  try {
+    await client.withDeadline(Date.now() + CALL_TIMEOUT_MS, read);
+    return true;
+  } catch (error) {
+    const cause = error instanceof Error && error.cause ? error.cause : error;
+    if (isGrpcServiceError(cause) && PASSING_CODES.includes(cause.code)) return false;
+    throw error;
+  }
+}
+
+async function refresh(session: Session, targets: Target[], goal: Goal | 'gone'): Promise<void> {
+  const kinds = targets.length > FEW ? [...new Set(targets.map(({ kind }) => kind))] : [];
+  const lists = await Promise.all(kinds.map((kind) => list(session, kind)));
+  const listed = new Map(lists.flat().map((item) => [item.workflowId, item]));
+  await pLimit(CONCURRENCY).map(targets, async (target) => {
+    const { kind, progress } = target;
+    const item = listed.get(progress.item.workflowId);
+    // A list may lag, so it is believed only about the run that is known, and never about a failure or an end.
+    const believed = item?.runId === progress.item.runId && kind.stateOf(item, goal) !== 'failed';
+    record(target, believed ? { life: 'running', item } : await look(session, kind, progress.item), goal);
+  });
+}
+
+function record(target: Target, { life, item }: Sighting, usualGoal: Goal | 'gone'): void {
+  const { kind, progress, isCurrent, goal = usualGoal } = target;
+  if (life === 'running') {
+    const current = isCurrent(item);
+    if (current || !progress.current) Object.assign(progress, { item, current });
+    if (current) progress.state = kind.stateOf(item, goal);
+  } else if (life === 'abandoned') {
+    Object.assign(progress, { state: 'failed', problem: ABANDONED });
+  } else if (goal === 'gone') {
+    progress.state = 'done';
+  } else {
+    Object.assign(progress, { state: 'failed', problem: 'It was deleted meanwhile.' });
+  }
+}

@@ -1,0 +1,43 @@
+import { FILE_SOURCE, type ObjectRef } from '../../model/ids.ts';
+import { InputError } from '../errors.ts';
+import type { Item, Kind } from './kind.ts';
+import { machines } from './machine.ts';
+
+/** Every kind that the operations know, by the name that `get` takes. */
+export const KINDS = { machines };
+
+export type KindName = keyof typeof KINDS;
+
+export type ItemOf<Name extends KindName> = Item<Parameters<(typeof KINDS)[Name]['stateOf']>[0]>;
+
+export const allKinds: Kind[] = Object.values(KINDS);
+
+/** Takes the singular or the plural. */
+export function kindNamed(name: string): Kind {
+  const kind = allKinds.find((kind) => [kind.name, kind.plural].includes(name.toLowerCase()));
+  if (kind) return kind;
+  throw new InputError(`There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}.`);
+}
+
+/** Kubernetes' rule for names. It also keeps a name from meaning anything in a query, an id or a path. */
+export function checkName(name: string, what = 'name'): string {
+  if (/^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/.test(name)) return name;
+  throw new InputError(`"${name}" is not a valid ${what}. Use lower-case letters, digits, "-" and ".".`);
+}
+
+/** Reads `web-1` as a machine, and `pool/web` and the like as the others. */
+export function parseName(text: string, namespace = 'default'): { kind: Kind; ref: ObjectRef } {
+  const slash = text.indexOf('/');
+  return {
+    kind: kindNamed(slash < 0 ? machines.name : text.slice(0, slash)),
+    ref: { source: FILE_SOURCE, namespace: checkName(namespace, 'namespace'), name: checkName(text.slice(slash + 1)) },
+  };
+}
+
+/** The inverse of `parseName`. */
+export const nameOf = ({ kind, name }: { kind: string; name: string }): string =>
+  kind === machines.name ? name : `${kind}/${name}`;
+
+/** What to type after a command to name this object. */
+export const argumentsFor = (object: { kind: string; namespace: string; name: string }): string =>
+  object.namespace === 'default' ? nameOf(object) : `${nameOf(object)} -n ${object.namespace}`;

@@ -1,0 +1,97 @@
+import type { Manifests, Problem } from '../../manifests/index.ts';
+import type { Entry } from '../../manifests/reader.ts';
+import type { EntityKind, ObjectRef } from '../../model/ids.ts';
+import type { SearchValues } from '../../model/search-attributes.ts';
+import type { SecretRef } from '../../model/secret.ts';
+
+/** What every kind keeps in its memo. */
+export interface Status {
+  phase: string;
+  reason: string | null;
+  message: string | null;
+  specDigest: string;
+  warnings?: string[];
+}
+
+/** One machine, pool or the like, as `get` lists it. */
+export type Item<S extends Status = Status> = ObjectRef &
+  S & { kind: EntityKind; workflowId: string; runId: string; createdAt: string };
+
+/** The least that a kind's `record` query answers. */
+export interface Recorded<Spec = unknown> {
+  spec: Spec;
+}
+
+/** Written as a method, so that kinds with different statuses fit in one table. */
+type StatusTest<S> = { test(status: S): boolean }['test'];
+
+export interface ReviewContext<S extends Status, R> {
+  /** The running workflow, if there is one. `record` needs a worker, so ask only when the memo is not enough. */
+  existing?: { item: Item<S>; record(): Promise<R> };
+  /** All of this kind that came from files. */
+  others(): Promise<Item<S>[]>;
+  /** Whether this apply changes a stored Secret, or one key of it. */
+  changes(secret: SecretRef & { key?: string }): boolean;
+  adopt: boolean;
+}
+
+export interface Review<S extends Status = Status> {
+  /** Any of these refuses the whole apply. */
+  problems: Problem[];
+  notes: Problem[];
+  /** The argument of the `apply` signal, if an existing workflow needs one. */
+  signal?: object;
+  /** Set when that signal makes it try again: tells the new attempt's statuses from the last one's. */
+  retrying?: StatusTest<S>;
+}
+
+export interface Start<S extends Status> {
+  input: object;
+  status: S;
+  search: SearchValues;
+  /** One line for the Temporal UI. */
+  summary: string;
+}
+
+export type Goal = 'running' | 'address';
+
+/** `failed` is for what will not change until a person acts. */
+export type State = 'waiting' | 'done' | 'failed';
+
+export interface Column<S extends Status> {
+  title: string;
+  /** Shown only by `-o wide`. */
+  wide?: boolean;
+  value(status: S): string | number | null | undefined;
+}
+
+/** A part of `describe`: a table, whose first row is its heading, or a value to show as YAML. */
+export type Section = { title: string } & ({ table: string[][] } | { value: unknown });
+
+/**
+ * All that the operations need to know about a long-lived workflow. Each keeps a `Status` in its memo, answers the
+ * query `record`, and takes the signals `apply`, `retry` and `delete`.
+ */
+export interface Kind<Spec = unknown, S extends Status = Status, R extends Recorded<Spec> = Recorded<Spec>> {
+  /** Also the first part of its workflow ids. */
+  name: EntityKind;
+  plural: string;
+  workflowType: string;
+  /** Those between NAME and AGE. */
+  columns: Column<S>[];
+  entriesIn(manifests: Manifests): Entry<Spec>[];
+  /** Says what applying would do, and changes nothing. */
+  review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
+  start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
+  /** The object that makes and removes this one, such as `pool/workers`. */
+  ownerOf(status: S): string | undefined;
+  stateOf(status: S, goal: Goal | 'gone'): State;
+  /** A few words for a line of progress. */
+  progressOf(status: S): string;
+  /** Undefined if there is nothing to retry; else tells the new attempt's statuses from the last one's. */
+  afterRetry(status: S): StatusTest<S> | undefined;
+  secretsOf(spec: Spec): SecretRef[];
+  /** Stored secrets that nothing else can use, and that go when it does. */
+  ownSecrets(ref: ObjectRef): SecretRef[];
+  sections(record: R): Section[];
+}

@@ -1,0 +1,112 @@
+// Reading long-lived workflows. Lists come from the visibility store, which may lag; `look` is always current.
+import { WorkflowNotFoundError, type WorkflowExecutionInfo } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { FILE_SOURCE, parseWorkflowId, workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import { STATUS_MEMO } from '../model/search-attributes.ts';
+import { InputError, refuseIfAny } from './errors.ts';
+import { nameOf } from './kinds/index.ts';
+import type { Item, Kind, Recorded, Status } from './kinds/kind.ts';
+import type { Session } from './session.ts';
+
+/** How many calls to Temporal one operation has under way. */
+export const CONCURRENCY = 16;
+
+const PAGE_SIZE = 1000;
+const QUERY_TIMEOUT_MS = 10_000;
+
+export const NO_STATUS: Status = { phase: 'Pending', reason: null, message: null, specDigest: '' };
+
+function itemOf(kind: Kind, info: Omit<WorkflowExecutionInfo, 'raw'>): Item | undefined {
+  const id = parseWorkflowId(info.workflowId);
+  if (id?.kind !== kind.name) return undefined;
+  const { workflowId, runId, memo, startTime } = info;
+  const status = (memo?.[STATUS_MEMO] as Status | undefined) ?? NO_STATUS;
+  const { source, namespace, name } = id;
+  return { kind: kind.name, source, namespace, name, ...status, workflowId, runId, createdAt: startTime.toISOString() };
+}
+
+const byName = new Intl.Collator('en', { numeric: true });
+
+/** The running workflows of a kind, sorted by name, at one call a page. */
+export async function list(session: Session, kind: Kind, where: Partial<ObjectRef> = {}): Promise<Item[]> {
+  const client = await session.temporal();
+  const query = `WorkflowType = '${kind.workflowType}' AND ExecutionStatus = 'Running'`;
+  const wanted = (item: Item): boolean =>
+    (['source', 'namespace', 'name'] as const).every((part) => (where[part] ?? item[part]) === item[part]);
+  const items = new Map<string, Item>();
+  for await (const info of client.workflow.list({ query, pageSize: PAGE_SIZE })) {
+    const item = itemOf(kind, info);
+    // For a moment after continue-as-new, both runs may be listed.
+    const newer = item && item.createdAt > (items.get(item.workflowId)?.createdAt ?? '');
+    if (newer && wanted(item)) items.set(item.workflowId, item);
+  }
+  const key = ({ namespace, name, source }: Item): string => `${namespace} ${name} ${source}`;
+  return [...items.values()].sort((a, b) => byName.compare(key(a), key(b)));
+}
+
+/** `completed` is how a deletion ends. `abandoned` is any other end, such as termination: no clean-up has run. */
+export type Sighting = { life: 'running' | 'completed' | 'abandoned'; item: Item } | { life: 'absent'; item?: never };
+
+export async function look(session: Session, kind: Kind, ref: ObjectRef): Promise<Sighting> {
+  const client = await session.temporal();
+  try {
+    const info = await client.workflow.getHandle(workflowIdOf(kind.name, ref)).describe();
+    const item = itemOf(kind, info);
+    if (!item) return { life: 'absent' };
+    if (['RUNNING', 'CONTINUED_AS_NEW', 'PAUSED'].includes(info.status.name)) return { life: 'running', item };
+    return { life: info.status.name === 'COMPLETED' ? 'completed' : 'abandoned', item };
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return { life: 'absent' };
+    throw error;
+  }
+}
+
+/** Finds a running workflow by name: the one from a file, else the one from a Kubernetes cluster. */
+export async function find(session: Session, kind: Kind, ref: ObjectRef): Promise<Item> {
+  const { namespace, name } = ref;
+  const sighting = await look(session, kind, { ...ref, source: FILE_SOURCE });
+  if (sighting.life === 'running') return sighting.item;
+  const named = (await list(session, kind, { name })).filter(({ source }) => source !== FILE_SOURCE);
+  const [listed, ...more] = named.filter((item) => item.namespace === namespace);
+  if (listed && more.length > 0) {
+    const sources = [listed, ...more].map(({ source }) => source).join(', ');
+    throw new InputError(`${nameOf(listed)} is in several clusters (${sources}). Use kubectl or the Temporal UI.`);
+  }
+  const current = listed && (await look(session, kind, listed));
+  if (current?.life === 'running') return current.item;
+  const advice = sighting.life === 'abandoned' ? ABANDONED : `\`slipway get ${kind.plural} -A\` lists all.`;
+  throw new InputError(`There is no ${kind.name} ${name} in namespace ${namespace}. ${advice}`);
+}
+
+/** Finds them all, or says which are missing. */
+export async function findAll(
+  session: Session,
+  named: { kind: Kind; ref: ObjectRef }[],
+): Promise<{ kind: Kind; item: Item }[]> {
+  const results = await pLimit(CONCURRENCY).map(named, async ({ kind, ref }) => {
+    try {
+      return { found: [{ kind, item: await find(session, kind, ref) }], problems: [] };
+    } catch (error) {
+      if (error instanceof InputError) return { found: [], problems: error.problems };
+      throw error;
+    }
+  });
+  refuseIfAny(results.flatMap(({ problems }) => problems));
+  return results.flatMap(({ found }) => found);
+}
+
+export const ABANDONED =
+  'Its workflow was ended without a deletion, so a VM may be left. ' +
+  'Take that over with `slipway apply --adopt -f FILE`; then it can be deleted.';
+
+/** Asks the workflow itself, which takes a worker. */
+export async function recordOf(session: Session, item: Item, timeoutMs = QUERY_TIMEOUT_MS): Promise<Recorded> {
+  const client = await session.temporal();
+  const deadline = Date.now() + timeoutMs;
+  try {
+    return await client.withDeadline(deadline, () => client.workflow.getHandle(item.workflowId).query('record'));
+  } catch (cause) {
+    const message = `No worker answered for ${nameOf(item)}. Check that \`slipway worker\` is running`;
+    throw new Error(message, { cause });
+  }
+}

@@ -1,0 +1,79 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { readManifests, type ManifestFile, type Manifests, type Problem } from '../manifests/index.ts';
+import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import { allKinds, checkName } from './kinds/index.ts';
+import type { Session } from './session.ts';
+
+export interface ManifestOptions {
+  /** Files, folders of `.yaml`, `.yml` and `.json` files, `-` for standard input, or text with a name for messages. */
+  files: (string | { name: string; text: string })[];
+  /** For objects that name none. Default: `default`. */
+  namespace?: string;
+  /** Gets what is worth knowing but is no fault, such as that a kind is skipped. */
+  onNote?: (note: Problem) => void;
+}
+
+/** Reads the files, or throws all that is wrong with them. Only `apply` of good files may write anything: the salt. */
+export async function loadManifests(
+  session: Session,
+  options: ManifestOptions,
+  purpose: 'apply' | 'plan' | 'delete',
+): Promise<Manifests> {
+  const namespace = checkName(options.namespace ?? 'default', 'namespace');
+  const { files, problems } = await readFiles(options.files);
+  const parse = (secretSalt: Uint8Array): Manifests =>
+    readManifests(files, {
+      namespace,
+      secretSalt,
+      storedSecret: (ref) => session.secrets.readSync(ref),
+      purpose: purpose === 'delete' ? 'delete' : 'apply',
+    });
+  const salted = existsSync(join(session.home, 'salt'));
+  const manifests = parse(salted ? session.secrets.salt() : randomBytes(32));
+  refuseIfAny([...problems, ...manifests.problems]);
+  if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);
+  if (purpose !== 'delete' && isEmpty(manifests)) {
+    throw new InputError(
+      'The files hold nothing to apply. A machine is a ProxmoxMachine, given with its ProxmoxCluster.',
+    );
+  }
+  return purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests;
+}
+
+const isEmpty = (manifests: Manifests): boolean =>
+  manifests.secrets.length === 0 && allKinds.every((kind) => kind.entriesIn(manifests).length === 0);
+
+const CAUSES: Record<string, string> = {
+  ENOENT: 'there is no such file or folder',
+  EACCES: 'you have no permission to read it',
+};
+
+async function readFiles(inputs: ManifestOptions['files']): Promise<{ files: ManifestFile[]; problems: Problem[] }> {
+  const files = new Map<unknown, ManifestFile>();
+  const problems: Problem[] = [];
+  for (const input of new Set(inputs)) {
+    if (typeof input !== 'string') files.set(input, { path: input.name, bytes: Buffer.from(input.text) });
+    else if (input === '-') files.set(input, { path: 'stdin', bytes: await buffer(process.stdin) });
+    else {
+      try {
+        for (const path of await expand(input)) files.set(resolve(path), { path, bytes: await readFile(path) });
+      } catch (error) {
+        const { code = '', path = input, message } = error as NodeJS.ErrnoException;
+        problems.push({ ...unplaced(`cannot be read: ${CAUSES[code] ?? message}.`), file: path });
+      }
+    }
+  }
+  return { files: [...files.values()], problems };
+}
+
+/** As with kubectl, a folder's subfolders are left out. So are hidden files, such as editors' locks. */
+async function expand(path: string): Promise<string[]> {
+  if (!(await stat(path)).isDirectory()) return [path];
+  const names = (await readdir(path)).filter((name) => /^[^.].*\.(ya?ml|json)$/i.test(name));
+  if (names.length === 0) throw new Error('it is a folder with no .yaml, .yml or .json file');
+  return names.sort().map((name) => join(path, name));
+}

@@ -1,0 +1,47 @@
+import pLimit from 'p-limit';
+import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
+import { checkName, KINDS, parseName } from './kinds/index.ts';
+import type { Goal, Item, Kind } from './kinds/kind.ts';
+import { CONCURRENCY, findAll, list, look } from './lookup.ts';
+import type { Session } from './session.ts';
+import { signal } from './signal.ts';
+
+export interface RetryOptions extends WaitOptions {
+  /** Machines, or `pool/NAME` and the like; or `failed` for every machine that is `Failed`. */
+  names: string[] | 'failed';
+  namespace?: string;
+  /** With `failed`. */
+  allNamespaces?: boolean;
+  /** Default: `running`. */
+  wait?: Goal | 'none';
+}
+
+/** Starts another attempt wherever there is something to retry, and waits for all that were named. */
+export async function retry(session: Session, options: RetryOptions): Promise<Progress[]> {
+  const { names, namespace, wait = 'running' } = options;
+  const found =
+    names === 'failed'
+      ? await failedMachines(session, options)
+      : await findAll(
+          session,
+          [...new Set(names)].map((name) => parseName(name, namespace)),
+        );
+  const targets = await pLimit(CONCURRENCY).map(found, ({ kind, item }) => retryOne(session, kind, item));
+  return follow(session, targets, wait, options);
+}
+
+async function failedMachines(session: Session, options: RetryOptions): Promise<{ kind: Kind; item: Item }[]> {
+  const kind: Kind = KINDS.machines;
+  const namespace = options.allNamespaces ? undefined : checkName(options.namespace ?? 'default', 'namespace');
+  // The list may lag, so whatever is not plainly well is looked at.
+  const suspects = (await list(session, kind, { namespace })).filter(({ phase }) => phase !== 'Running');
+  const sightings = await pLimit(CONCURRENCY).map(suspects, (item) => look(session, kind, item));
+  return sightings.flatMap(({ life, item }) => (life === 'running' && item.phase === 'Failed' ? [{ kind, item }] : []));
+}
+
+async function retryOne(session: Session, kind: Kind, item: Item): Promise<Target> {
+  const isCurrent = kind.afterRetry(item);
+  if (isCurrent) await signal(session, item, 'retry');
+  const target = targetOf(kind, item, isCurrent ? 'retried' : 'unchanged', isCurrent);
+  return item.phase === 'Deleting' ? { ...target, goal: 'gone' } : target;
+}

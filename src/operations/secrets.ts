@@ -1,0 +1,73 @@
+// The stored secrets of file-applied manifests: written before their users start, and removed after they are gone.
+import pLimit from 'p-limit';
+import type { Problem } from '../manifests/problems.ts';
+import type { Secret } from '../manifests/secrets.ts';
+import { FILE_SOURCE } from '../model/ids.ts';
+import type { SecretRef } from '../model/secret.ts';
+import { unplaced } from './errors.ts';
+import { allKinds } from './kinds/index.ts';
+import { CONCURRENCY, list, recordOf } from './lookup.ts';
+import type { Session } from './session.ts';
+
+type OnNote = ((note: Problem) => void) | undefined;
+
+export const secretId = ({ namespace, name }: SecretRef): string => `${namespace}/${name}`;
+
+/** Made from inline `cloudInit`, with a key for each content. A machine may still refer to an older key. */
+const isInline = ({ name }: SecretRef): boolean => name.endsWith('_cloud-init');
+
+/** The keys that storing these would add, change or remove, by `secretId`. */
+export function changedKeys(session: Session, secrets: Secret[]): Map<string, string[]> {
+  return new Map(
+    secrets.map((secret) => {
+      const { data } = secret;
+      const stored = session.secrets.readSync(secret) ?? {};
+      const keys = Object.keys(isInline(secret) ? data : { ...stored, ...data });
+      const same = (key: string): boolean => !!data[key] && !!stored[key] && !Buffer.compare(data[key], stored[key]);
+      return [secretId(secret), keys.filter((key) => !same(key))];
+    }),
+  );
+}
+
+/** Returns those that changed, apart from inline ones, which are no objects to the user. */
+export async function storeSecrets(session: Session, secrets: Secret[]): Promise<SecretRef[]> {
+  const changed = await pLimit(CONCURRENCY).map(secrets, async ({ data, ...ref }) => {
+    const written = await session.secrets.write(ref, data, { merge: isInline(ref) });
+    return written && !isInline(ref) ? [ref] : [];
+  });
+  return changed.flat();
+}
+
+/** Removes those that no remaining object uses. If one of those cannot be asked, all are kept. */
+export async function removeUnusedSecrets(
+  session: Session,
+  candidates: SecretRef[],
+  goneIds: Set<string>,
+  onNote: OnNote,
+): Promise<void> {
+  const stored = candidates.filter((ref) => !isInline(ref) && session.secrets.readSync(ref));
+  const unused = new Map(stored.map((ref) => [secretId(ref), ref]));
+  try {
+    for (const kind of allKinds) {
+      const remaining = (await list(session, kind, { source: FILE_SOURCE })).filter(
+        ({ workflowId }) => !goneIds.has(workflowId),
+      );
+      await pLimit(CONCURRENCY).map(remaining, async (item) => {
+        if (unused.size === 0) return;
+        const { spec } = await recordOf(session, item);
+        for (const ref of kind.secretsOf(spec).filter((ref) => unused.delete(secretId(ref)))) {
+          onNote?.(unplaced(`Secret ${secretId(ref)} is kept, because ${kind.name} ${item.name} uses it.`));
+        }
+      });
+    }
+  } catch (error) {
+    const kept = [...unused.keys()].join(', ');
+    unused.clear();
+    if (kept) onNote?.(unplaced(`Secrets that may still be in use are kept (${kept}). ${(error as Error).message}.`));
+  }
+  await removeSecrets(session, [...unused.values()]);
+}
+
+export async function removeSecrets(session: Session, refs: SecretRef[]): Promise<void> {
+  await pLimit(CONCURRENCY).map(refs, (ref) => session.secrets.remove(ref));
+}

@@ -1,0 +1,56 @@
+import type { Client } from '@temporalio/client';
+import { connect, type TemporalConnection } from '../worker/connect.ts';
+import { FileSecrets } from '../worker/file-secrets.ts';
+import { slipwayHome } from '../worker/home.ts';
+
+export interface SessionOptions {
+  /** Where `SLIPWAY_HOME` and `TEMPORAL_*` are read. Default: this process's environment. */
+  env?: NodeJS.ProcessEnv;
+  /** Gets news of the embedded service, such as that `temporal` is being installed. Default: stderr. */
+  onNotice?: (message: string) => void;
+}
+
+/** What operations work on. It connects at first need, so that bad input starts no service. */
+export class Session {
+  readonly env: NodeJS.ProcessEnv;
+  readonly home: string;
+  readonly secrets: FileSecrets;
+  readonly #options: SessionOptions;
+  #connecting: Promise<TemporalConnection> | undefined;
+  #connection: TemporalConnection | undefined;
+
+  constructor(options: SessionOptions = {}) {
+    this.#options = options;
+    this.env = options.env ?? process.env;
+    this.home = slipwayHome(this.env);
+    this.secrets = new FileSecrets(this.home);
+  }
+
+  async temporal(): Promise<Client> {
+    this.#connecting ??= connect(this.#options).catch((error: unknown) => {
+      this.#connecting = undefined;
+      throw error;
+    });
+    this.#connection = await this.#connecting;
+    return this.#connection.client;
+  }
+
+  /** Connects only to a service that is already there. */
+  async joinIfUp(): Promise<boolean> {
+    if (this.#connecting) return true;
+    const connection = await connect({ ...this.#options, start: false });
+    if (connection) this.#connecting = Promise.resolve(connection);
+    return connection !== undefined;
+  }
+
+  /** A workflow's page in the Temporal UI, or the list of all; undefined where the UI's address is not known. */
+  linkTo(workflowId?: string): string | undefined {
+    return this.#connection?.uiUrl(workflowId);
+  }
+
+  async close(): Promise<void> {
+    const connection = await this.#connecting?.catch(() => undefined);
+    this.#connecting = this.#connection = undefined;
+    await connection?.close();
+  }
+}

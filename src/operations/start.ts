@@ -1,0 +1,55 @@
+import { isGrpcServiceError, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
+import type { Entry } from '../manifests/reader.ts';
+import { taskQueueOf, workflowIdOf } from '../model/ids.ts';
+import { SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
+import type { Item, Kind } from './kinds/kind.ts';
+import type { Session } from './session.ts';
+
+const INVALID_ARGUMENT = 3;
+
+/** Starts an object's workflow. Undefined if another `apply` was first. */
+export async function start(
+  session: Session,
+  kind: Kind,
+  entry: Entry<unknown>,
+  adopt: boolean,
+): Promise<Item | undefined> {
+  const client = await session.temporal();
+  const { input, status, search, summary } = kind.start(entry, { adopt });
+  const workflowId = workflowIdOf(kind.name, entry.ref);
+  const startWith = (values: SearchValues): Promise<{ firstExecutionRunId: string }> =>
+    client.workflow.start(kind.workflowType, {
+      workflowId,
+      taskQueue: taskQueueOf(entry.ref.source),
+      args: [input],
+      memo: { [STATUS_MEMO]: status },
+      typedSearchAttributes: searchAttributesOf(values),
+      staticSummary: summary,
+    });
+  try {
+    // The first worker registers the attributes, and may not have run yet. The workflow sets them itself.
+    const handle = await startWith(search).catch((error: unknown) => {
+      if (lacksSearchAttributes(error)) return startWith({});
+      throw error;
+    });
+    const createdAt = new Date().toISOString();
+    return { kind: kind.name, ...entry.ref, ...status, workflowId, runId: handle.firstExecutionRunId, createdAt };
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+    throw error;
+  }
+}
+
+function searchAttributesOf(values: SearchValues): SearchAttributePair[] {
+  return Object.entries(values).flatMap(([name, value]) =>
+    value ? [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[name as keyof SearchValues], 'KEYWORD'), value }] : [],
+  );
+}
+
+function lacksSearchAttributes(error: unknown): boolean {
+  const cause = error instanceof Error ? error.cause : undefined;
+  return (
+    isGrpcServiceError(cause) && Number(cause.code) === INVALID_ARGUMENT && /search attribute/i.test(cause.details)
+  );
+}
