@@ -1,0 +1,82 @@
+// Proxmox does not check its replies against its schema: numbers and flags come as either type, or not at all.
+import { z } from 'zod';
+
+const amount = z.coerce.number().default(0);
+const flag = z.coerce.number().default(0).transform(Boolean);
+const list = (separator: RegExp): z.ZodType<string[]> =>
+  z.coerce
+    .string()
+    .default('')
+    .transform((text) => text.split(separator).filter(Boolean));
+
+export const nothing = z.unknown();
+export const upid = z.string().startsWith('UPID:');
+export const vmid = z.coerce.number().int();
+export const version = z.object({ version: z.string() });
+export const permissions = z.record(z.string(), z.record(z.string(), z.unknown()));
+
+export const node = z.object({
+  node: z.string(),
+  status: z.string(),
+  ssl_fingerprint: z.string().optional(),
+  maxcpu: amount,
+  maxmem: amount,
+  cpu: amount,
+  mem: amount,
+});
+
+export const clusterStatus = z.object({ type: z.string(), name: z.string(), quorate: flag });
+
+export const hostGuest = z.object({
+  vmid,
+  name: z.coerce.string().optional(),
+  status: z.string().default('unknown'),
+  template: flag,
+  tags: list(/[;,\s]/),
+  lock: z.string().optional(),
+});
+
+export const guest = hostGuest.extend({
+  node: z.string(),
+  type: z.enum(['qemu', 'lxc']),
+  maxcpu: amount,
+  maxmem: amount,
+});
+
+export const storage = z.object({
+  storage: z.string(),
+  type: z.string(),
+  active: flag,
+  shared: flag,
+  content: list(/,/),
+  total: amount,
+  avail: amount,
+});
+
+export const volume = z.object({ volid: z.string(), size: amount, ctime: amount });
+export const bridge = z.object({ iface: z.string() });
+export const pciMapping = z.object({ id: z.string(), map: z.array(z.string()).default([]) });
+export const vmConfig = z.record(z.string(), z.coerce.string());
+export const vmStatus = z.object({ status: z.string(), ha: z.object({ managed: flag }).optional() });
+
+export const guestInterfaces = z.object({
+  result: z.array(
+    z.object({
+      'hardware-address': z.string().default(''),
+      'ip-addresses': z.array(z.object({ 'ip-address': z.string(), prefix: amount })).default([]),
+    }),
+  ),
+});
+
+export const listedTask = z.object({ upid, status: z.string().optional(), endtime: z.coerce.number().optional() });
+export const taskStatus = z.object({ status: z.string(), exitstatus: z.string().optional() });
+export const logLine = z.object({ t: z.coerce.string() });
+
+export type NodeEntry = z.infer<typeof node>;
+export type GuestEntry = z.infer<typeof guest>;
+export type HostGuestEntry = z.infer<typeof hostGuest>;
+export type StorageEntry = z.infer<typeof storage>;
+export type Volume = z.infer<typeof volume>;
+export type VmStatus = z.infer<typeof vmStatus>;
+export type GuestInterface = z.infer<typeof guestInterfaces>['result'][number];
+export type VmConfig = Record<string, string | undefined>;

@@ -1,0 +1,52 @@
+import type { TLSSocket } from 'node:tls';
+import { buildConnector } from 'undici';
+import type { TlsTrust } from '../../model/connection.ts';
+import { ReasonError } from '../../model/reasons.ts';
+
+/** No connection was made, so nothing was sent. */
+export class NotConnected extends ReasonError {}
+
+export class UntrustedCertificate extends NotConnected {
+  readonly fingerprint: string;
+
+  constructor(host: string, fingerprint: string, why: string) {
+    super(
+      'UntrustedCertificate',
+      `The certificate of ${host} is not trusted (${why}). If its fingerprint is the one that the host shows under ` +
+        `System > Certificates, add this to the ProxmoxCluster's spec.serverRef: tls: {fingerprints: ["${fingerprint}"]}`,
+    );
+    this.fingerprint = fingerprint;
+  }
+}
+
+/** Hands a socket over only once its certificate is trusted, so that a wrong host never receives credentials. */
+export function trustingConnector(trust: TlsTrust): buildConnector.connector {
+  // A resumed session shows no certificate, so none is resumed.
+  const connect = buildConnector({ ca: trust.ca, rejectUnauthorized: false, maxCachedSessions: 0, timeout: 5_000 });
+  return (options, done) => {
+    const host = options.host ?? options.hostname;
+    connect(options, (error, socket) => {
+      if (error) {
+        const why = error.message || (error as NodeJS.ErrnoException).code;
+        const message = `Cannot connect to ${host} (${why}). Check serverRef.endpoint and the network.`;
+        return done(new NotConnected('ProxmoxUnreachable', message), null);
+      }
+      const refusal = distrust(socket as TLSSocket, host, trust);
+      if (!refusal) return done(null, socket);
+      socket.destroy();
+      done(refusal, null);
+    });
+  };
+}
+
+function distrust(socket: TLSSocket, host: string, trust: TlsTrust): NotConnected | undefined {
+  if (trust.insecure) return undefined;
+  if (!socket.encrypted) {
+    return new NotConnected('UntrustedCertificate', `${host} is addressed without TLS. Use an https:// endpoint.`);
+  }
+  const { fingerprint256 } = socket.getPeerCertificate();
+  const pins = trust.fingerprints ?? [];
+  if (pins.some((pin) => pin.toUpperCase() === fingerprint256)) return undefined;
+  if (pins.length > 0 && !trust.ca) return new UntrustedCertificate(host, fingerprint256, 'it matches no pin');
+  return socket.authorized ? undefined : new UntrustedCertificate(host, fingerprint256, `${socket.authorizationError}`);
+}
