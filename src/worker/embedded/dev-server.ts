@@ -1,13 +1,16 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { get } from 'node:http';
 import { createServer, type AddressInfo, type Server } from 'node:net';
 import { createInterface } from 'node:readline';
 import { ServiceError } from '../errors.ts';
 import type { EmbeddedSettings } from '../settings.ts';
+import { pause } from '../signals.ts';
 import type { ServiceFolder } from './folder.ts';
 import { endServer } from './stop.ts';
 
-type Ports = EmbeddedSettings['ports'];
+type WantedPorts = EmbeddedSettings['ports'];
+type Ports = WantedPorts & { http: number };
 
 export interface DevServerOptions {
   program: string;
@@ -23,6 +26,7 @@ export interface DevServer {
 }
 
 export const LOOPBACK = '127.0.0.1';
+const POLL_MS = 15;
 const START_LIMIT_MS = 120_000;
 
 /** NORMAL would be quicker than FULL, but a power cut could then lose the record of a VM that exists. */
@@ -31,10 +35,13 @@ const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,
   'system.enableActivityEagerExecution': true,
+  // Partitions spread a queue over servers. On one server they only add writes and forwarding.
+  'matching.numTaskqueueReadPartitions': 1,
+  'matching.numTaskqueueWritePartitions': 1,
 };
 
 /** Another program may take a port between our look and the server's bind, so a failure is tried again. */
-export async function startOnFreePorts(options: DevServerOptions, wanted: Ports, attempts = 3): Promise<DevServer> {
+export async function startOnFreePorts(options: DevServerOptions, wanted: WantedPorts, attempts = 3): Promise<DevServer> {
   try {
     return await startDevServer(options, await choosePorts(wanted));
   } catch (error) {
@@ -52,6 +59,7 @@ export async function startDevServer(options: DevServerOptions, ports: Ports): P
     env: environmentOf(env),
     // Out of reach of Ctrl-C, which would stop it before the worker.
     detached: true,
+    stdio: ['pipe', 'ignore', 'pipe'],
   });
   await once(child, 'spawn');
   folder.recordServer(child.pid ?? 0);
@@ -63,21 +71,32 @@ export async function startDevServer(options: DevServerOptions, ports: Ports): P
     onOutput(line);
   });
   const ended = once(child, 'close').then(() => undefined);
-  // An open port could be another server's. Its own word that it is up cannot.
-  const banner = new Promise<boolean>((resolve) =>
-    createInterface(child.stdout).on('line', (line) => line.includes(`:${ports.grpc}`) && resolve(true)),
-  );
   const limit = setTimeout(() => child.kill('SIGKILL'), START_LIMIT_MS);
-  const up = await Promise.race([banner, ended]);
+  const gone = new AbortController();
+  void ended.then(() => gone.abort());
+  let up = false;
+  while (!up && (await pause(POLL_MS, gone.signal))) up = await isServing(ports.http, gone.signal);
   clearTimeout(limit);
   if (!up) throw new ServiceError(`${program} could not serve ${folder.database} (${complaint}).`);
   return { ports, ended };
 }
 
+/**
+ * Asks on the HTTP port, which is ours alone: on the well-known gRPC port another server might answer. The server's
+ * own banner would do too, but comes most of a second later.
+ */
+function isServing(port: number, signal: AbortSignal): Promise<boolean> {
+  return new Promise((resolve) => {
+    get({ host: LOOPBACK, port, path: '/api/v1/namespaces/default', agent: false, signal }, (response) =>
+      resolve(response.resume().statusCode === 200),
+    ).on('error', () => resolve(false));
+  });
+}
+
 function argumentsOf(folder: ServiceFolder, ports: Ports): string[] {
   return [
     ...['server', 'start-dev', '--db-filename', folder.database, '--log-level', 'error'],
-    ...['--ip', LOOPBACK, '--port', String(ports.grpc), '--ui-port', String(ports.ui)],
+    ...['--ip', LOOPBACK, '--port', String(ports.grpc), '--ui-port', String(ports.ui), '--http-port', String(ports.http)],
     ...PRAGMAS.flatMap((pragma) => ['--sqlite-pragma', pragma]),
     ...Object.entries(DYNAMIC_CONFIG).flatMap(([key, value]) => ['--dynamic-config-value', `${key}=${value}`]),
   ];
@@ -88,11 +107,13 @@ function environmentOf(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   return { GOGC: '400', ...Object.fromEntries(inherited), TEMPORAL_VERSION_CHECK_DISABLED: 'true' };
 }
 
-async function choosePorts(wanted: Ports): Promise<Ports> {
+async function choosePorts(wanted: WantedPorts): Promise<Ports> {
   const grpc = await listen(wanted.grpc).catch(() => listen(0));
   const ui = await listen(wanted.ui).catch(() => listen(0));
-  const ports = { grpc: (grpc.address() as AddressInfo).port, ui: (ui.address() as AddressInfo).port };
-  await Promise.all([grpc, ui].map((server) => once(server.close(), 'close')));
+  const http = await listen(0);
+  const portOf = (server: Server): number => (server.address() as AddressInfo).port;
+  const ports = { grpc: portOf(grpc), ui: portOf(ui), http: portOf(http) };
+  await Promise.all([grpc, ui, http].map((server) => once(server.close(), 'close')));
   return ports;
 }
 

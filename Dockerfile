@@ -1,0 +1,27 @@
+# Debian, since Temporal's native module needs glibc.
+FROM node:24-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci
+COPY tsconfig.json ./
+COPY scripts scripts
+COPY src src
+RUN npm run build && npm prune --omit=dev
+
+FROM node:24-slim
+# Temporal's native module trusts the system's roots, and the slim image has none.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends ca-certificates \
+  && rm -rf /var/lib/apt/lists/* \
+  && install -d -o 1000 -g 1000 /var/lib/slipway \
+  && ln -s /app/dist/cli/main.js /usr/local/bin/slipway
+WORKDIR /app
+COPY --from=build /app/package.json ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist dist
+COPY LICENSE ./
+ENV NODE_ENV=production SLIPWAY_HOME=/var/lib/slipway
+# By number, so that Kubernetes can verify runAsNonRoot.
+USER 1000:1000
+ENTRYPOINT ["slipway"]
+CMD ["worker"]
