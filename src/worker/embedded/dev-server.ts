@@ -41,7 +41,11 @@ const DYNAMIC_CONFIG = {
 };
 
 /** Another program may take a port between our look and the server's bind, so a failure is tried again. */
-export async function startOnFreePorts(options: DevServerOptions, wanted: WantedPorts, attempts = 3): Promise<DevServer> {
+export async function startOnFreePorts(
+  options: DevServerOptions,
+  wanted: WantedPorts,
+  attempts = 3,
+): Promise<DevServer> {
   try {
     return await startDevServer(options, await choosePorts(wanted));
   } catch (error) {
@@ -96,7 +100,16 @@ function isServing(port: number, signal: AbortSignal): Promise<boolean> {
 function argumentsOf(folder: ServiceFolder, ports: Ports): string[] {
   return [
     ...['server', 'start-dev', '--db-filename', folder.database, '--log-level', 'error'],
-    ...['--ip', LOOPBACK, '--port', String(ports.grpc), '--ui-port', String(ports.ui), '--http-port', String(ports.http)],
+    ...[
+      '--ip',
+      LOOPBACK,
+      '--port',
+      String(ports.grpc),
+      '--ui-port',
+      String(ports.ui),
+      '--http-port',
+      String(ports.http),
+    ],
     ...PRAGMAS.flatMap((pragma) => ['--sqlite-pragma', pragma]),
     ...Object.entries(DYNAMIC_CONFIG).flatMap(([key, value]) => ['--dynamic-config-value', `${key}=${value}`]),
   ];
