@@ -69,7 +69,7 @@ const WATCH_MS = 500;
 /** Longer than continue-as-new can leave a workflow out of a list. */
 const GONE_AFTER_LOOKS = 3;
 
-/** Prints each object again when it changes, and as `Deleted` when it has gone, until nobody reads any more. */
+/** Prints each object again when it changes, and as `Gone` when it has left, until nobody reads any more. */
 async function watch(session: Session, kind: Kind, options: GetOptions, first: Item[], print: Printer): Promise<void> {
   const textOf = ({ runId: _run, createdAt: _created, ...status }: Item): string => JSON.stringify(status);
   const known = new Map(first.map((item) => [item.workflowId, { item, missed: 0 }]));
@@ -88,7 +88,7 @@ async function watch(session: Session, kind: Kind, options: GetOptions, first: I
       for (const item of items) known.set(item.workflowId, { item, missed: 0 });
       for (const { item } of [...known.values()].filter(({ missed }) => missed >= GONE_AFTER_LOOKS)) {
         known.delete(item.workflowId);
-        changes.push({ ...item, phase: item.phase === 'Deleting' ? 'Deleted' : 'Gone', reason: null, message: null });
+        changes.push({ ...item, phase: 'Gone', reason: null, message: null });
       }
       if (changes.length > 0) await print(changes);
     });
