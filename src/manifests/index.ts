@@ -2,6 +2,7 @@ import { clusterApi } from './cluster-api/reader.ts';
 import { readDocuments } from './documents.ts';
 import { ObjectSet } from './objects.ts';
 import type { Findings, Problem } from './problems.ts';
+import { rancher } from './rancher/reader.ts';
 import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts';
 
 export { formatProblem, type Location, type Problem } from './problems.ts';
@@ -19,11 +20,11 @@ export interface ReadOptions extends SecretOptions {
 }
 
 /** Act on none of it unless `problems` is empty. */
-export interface Manifests extends Findings, ReturnType<typeof clusterApi.read> {
+export interface Manifests extends Findings, ReturnType<typeof clusterApi.read>, ReturnType<typeof rancher.read> {
   secrets: Secret[];
 }
 
-const readers = [clusterApi];
+const readers = [clusterApi, rancher];
 
 /** Turns files into the model, and finds all that is wrong with them. */
 export function readManifests(files: ManifestFile[], options: ReadOptions): Manifests {
@@ -38,6 +39,7 @@ export function readManifests(files: ManifestFile[], options: ReadOptions): Mani
   const context = { objects, secrets, secretSalt: options.secretSalt, purpose: options.purpose ?? 'apply' };
   return {
     ...clusterApi.read(context),
+    ...rancher.read(context),
     secrets: secrets.needed(),
     notes: inFileOrder(findings.notes, files),
     problems: inFileOrder(findings.problems, files),

@@ -1,6 +1,8 @@
 import type { ActivityDependencies } from '../activities/dependencies.ts';
+import { createManagedOSActivities } from '../activities/managed-os.ts';
 import type { KubeClient } from '../clients/kubernetes/index.ts';
 import type { Controller } from '../controllers/controller.ts';
+import { managedOSController } from '../controllers/managed-os.ts';
 
 /** What a management cluster's activities get besides the usual. */
 export interface ClusterDependencies extends ActivityDependencies {
@@ -19,5 +21,8 @@ export interface ControllerEntry {
 
 /** What `--controllers` may name. Only a worker with that flag loads this file. */
 export const CONTROLLERS: Record<string, ControllerEntry> = {
-  // One line each, such as: name: { controller: nameController, activities: createNameActivities },
+  'managed-os': {
+    controller: managedOSController,
+    activities: ({ kube }) => createManagedOSActivities({ kube, elementalRegistry: process.env.SLIPWAY_ELEMENTAL_REGISTRY }),
+  },
 };

@@ -1,1 +1,1 @@
-export {};
+export { managedOSImage } from './managed-os-image.ts';

@@ -40,3 +40,6 @@ export const BACKOFF = { first: 2_000, longest: 30_000, deadline: 15 * 60_000 };
 
 /** A deletion that could not finish is tried again by itself. */
 export const DELETE_AGAIN = { first: 10_000, longest: 10 * 60_000 };
+
+/** When a ManagedOSImage is looked at again without a nudge. No watch reports that a missing right was granted. */
+export const OS_IMAGE_RECHECK = { unwatched: 30_000, idle: 60 * 60_000 };

@@ -1,0 +1,92 @@
+import { cancellationSignal } from '@temporalio/activity';
+import { isKubeError, type KubeClient, type KubeError, type KubeObject } from '../clients/kubernetes/index.ts';
+import { names } from '../manifests/objects.ts';
+import { createReport, type Findings, type Problem } from '../manifests/problems.ts';
+import { ownsBundle } from '../manifests/rancher/bundle.ts';
+import { readDeployed } from '../manifests/rancher/deployed.ts';
+import { bundleNameOf, isElemental } from '../manifests/rancher/names.ts';
+import type { Contender } from '../manifests/rancher/overlap.ts';
+import { parseImageSpec, registryOf } from '../manifests/rancher/schema.ts';
+import type { ObjectRef } from '../model/ids.ts';
+import { BUNDLE, OS_IMAGE_API_VERSIONS, type OSImageReport, REGISTRY_SETTING } from '../model/os-image.ts';
+
+export interface LiveImage extends Contender {
+  target: OSImageReport['target'];
+  generation: number;
+  labels: Record<string, string>;
+  deleting: boolean;
+  problems: Problem[];
+}
+
+export interface Surroundings {
+  /** Whatever has the name of the image's Bundle, or why that is not known. */
+  bundle?: KubeObject;
+  failure?: KubeError;
+  /** All of the namespace, in both groups. */
+  images: LiveImage[];
+  /** The API versions that the cluster has; of the others, nothing is known. */
+  served: string[];
+}
+
+export async function readSurroundings(kube: KubeClient, { namespace, name }: ObjectRef): Promise<Surroundings> {
+  const signal = cancellationSignal();
+  const bundleOf = (imageName: string): Promise<Pick<Surroundings, 'bundle' | 'failure'>> =>
+    kube.get({ ...BUNDLE, namespace, name: bundleNameOf(imageName) }, { signal }).then(
+      (bundle) => ({ bundle }),
+      (failure: unknown) => {
+        if (isKubeError(failure, 'NoSuchKind', 'Forbidden')) return { failure };
+        throw failure;
+      },
+    );
+
+  // The Bundle is read first. Then a pass that lags behind a newer one loses its compare-and-set, and rolls nothing back.
+  const own = await bundleOf(name);
+  const surroundings: Surroundings = { ...own, images: [], served: [] };
+  for (const apiVersion of Object.values(OS_IMAGE_API_VERSIONS)) {
+    const objects = await unlessUnserved(kube.list({ apiVersion, kind: 'ManagedOSImage' }, { namespace, signal }));
+    if (objects) surroundings.served.push(apiVersion);
+    for (const object of objects ?? []) {
+      const { bundle } = object.metadata.name === name ? own : await bundleOf(object.metadata.name);
+      surroundings.images.push(liveImage(object, namespace, bundle));
+    }
+  }
+  return surroundings;
+}
+
+function liveImage(object: KubeObject, namespace: string, bundle: KubeObject | undefined): LiveImage {
+  const { apiVersion, kind, metadata } = object;
+  const { name, uid, generation = 0, labels = {}, creationTimestamp: createdAt } = metadata;
+  const findings: Findings = { problems: [], notes: [] };
+  const target = { apiVersion, kind, namespace, name, uid };
+  return {
+    ...{ ...target, target, generation, labels, createdAt },
+    spec: parseImageSpec(object, createReport(findings)),
+    problems: findings.problems,
+    deleting: Boolean(metadata.deletionTimestamp),
+    deployedPlan: bundle && ownsBundle(target, bundle.metadata) ? readDeployed(bundle).planName : undefined,
+  };
+}
+
+/** The registry prefix and the named version, each undefined if its object is missing. */
+export async function readReferences(
+  kube: KubeClient,
+  image: LiveImage,
+  elementalRegistry: string,
+): Promise<{ registry?: string; version?: KubeObject }> {
+  const signal = cancellationSignal();
+  const { apiVersion, namespace, spec } = image;
+  const name = names.object.safeParse(spec.managedOSVersionName).data;
+  const version = name
+    ? await unlessUnserved(kube.get({ apiVersion, kind: 'ManagedOSVersion', namespace, name }, { signal }))
+    : undefined;
+  if (isElemental(image)) return { registry: elementalRegistry, version };
+  const setting = await unlessUnserved(kube.get(REGISTRY_SETTING, { signal }));
+  return { registry: setting && registryOf(setting), version };
+}
+
+function unlessUnserved<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (isKubeError(error, 'NoSuchKind')) return undefined;
+    throw error;
+  });
+}

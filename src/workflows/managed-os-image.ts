@@ -1,0 +1,59 @@
+import {
+  condition,
+  defineSignal,
+  makeContinueAsNewFunc,
+  proxyActivities,
+  setCurrentDetails,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { ManagedOSActivities } from '../activities/managed-os.ts';
+import { canonicalJson } from '../model/digest.ts';
+import type { ObjectRef } from '../model/ids.ts';
+import type { OSImageReport, OSImageSummary, PlanNames } from '../model/os-image.ts';
+import { OS_IMAGE_RECHECK, THROUGH_OUTAGES } from './retries.ts';
+import { StatusPublisher } from './status.ts';
+import { escapeMarkdown, showStatus } from './visibility.ts';
+
+const { syncBundle, publishOSImageStatus } = proxyActivities<ManagedOSActivities>(THROUGH_OUTAGES);
+
+/** Keeps a ManagedOSImage's Fleet Bundle and status up to date, for as long as the object exists. */
+export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}): Promise<void> {
+  const publisher = new StatusPublisher(publishOSImageStatus);
+  let published: OSImageReport[] = [];
+  let nudged = false;
+  for (const signal of ['nudge', 'retry']) setHandler(defineSignal(signal), () => void (nudged = true));
+
+  while (!workflowInfo().continueAsNewSuggested) {
+    nudged = false;
+    const reports = await syncBundle(ref, planNames);
+    const summary = reports[0]?.summary;
+    if (!summary && !nudged) return;
+    if (!summary) continue;
+
+    planNames = remember(planNames, reports);
+    show(ref, summary);
+    // Also when nothing changed, in case someone else has overwritten it. An intact status is not written again.
+    if (canonicalJson(reports) === canonicalJson(published)) publisher.republish();
+    else publisher.publish(reports);
+    published = reports;
+
+    await condition(() => nudged, summary.reason === 'PermissionDenied' ? OS_IMAGE_RECHECK.unwatched : OS_IMAGE_RECHECK.idle);
+  }
+  await publisher.flush();
+  await makeContinueAsNewFunc<typeof managedOSImage>({ memo: workflowInfo().memo })(ref, planNames);
+}
+
+function remember(before: PlanNames, reports: OSImageReport[]): PlanNames {
+  const names = reports.flatMap(({ target: { uid }, summary }) => {
+    const name = before[uid] ?? summary.plan;
+    return name ? [[uid, name] as const] : [];
+  });
+  return Object.fromEntries(names);
+}
+
+function show({ namespace }: ObjectRef, summary: OSImageSummary): void {
+  const { phase, reason, message } = summary;
+  showStatus(summary, { phase, reason, namespace });
+  setCurrentDetails(`**${phase}**: ${escapeMarkdown(message)}`);
+}
