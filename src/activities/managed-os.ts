@@ -14,7 +14,7 @@ import {
 import { type Bundle, controllerOf, ownsBundle } from '../manifests/rancher/bundle.ts';
 import { decide, type Decision } from '../manifests/rancher/decision.ts';
 import { isElemental, isLabelValue } from '../manifests/rancher/names.ts';
-import { describeProgress, type Outcome } from '../manifests/rancher/progress.ts';
+import { describeProgress } from '../manifests/rancher/progress.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import type { OSImageReport, OSImageVerdict, PlanNames } from '../model/os-image.ts';
 import { type LiveImage, readReferences, readSurroundings, type Surroundings } from './managed-os-reads.ts';
@@ -33,10 +33,17 @@ export interface ManagedOSActivities {
   publishOSImageStatus(reports: OSImageReport[], sequence: number): Promise<void>;
 }
 
-export function createManagedOSActivities({ kube, elementalRegistry = '' }: ManagedOSDependencies): ManagedOSActivities {
+export function createManagedOSActivities({
+  kube,
+  elementalRegistry = '',
+}: ManagedOSDependencies): ManagedOSActivities {
   const updater = new StatusUpdater(kube);
 
-  async function sync(image: LiveImage, around: Surroundings, lastPlanName?: string): Promise<Outcome> {
+  async function sync(
+    image: LiveImage,
+    around: Surroundings,
+    lastPlanName?: string,
+  ): Promise<{ bundle?: KubeObject; verdict?: OSImageVerdict }> {
     const { bundle } = around;
     const own = bundle && ownsBundle(image, bundle.metadata) ? bundle : undefined;
     if (image.deleting) return { bundle: own, verdict: { reason: 'Deleting', message: 'The image is being deleted.' } };
@@ -77,7 +84,9 @@ export function createManagedOSActivities({ kube, elementalRegistry = '' }: Mana
           .update(target, ({ conditions }) => mergeStatus({ conditions }, next), options)
           .catch((error: unknown) => {
             // Retrying a status that can never be taken would keep all later ones waiting.
-            throw isKubeError(error, 'Invalid', 'NoSuchKind') ? ApplicationFailure.nonRetryable(error.message, error.kind) : error;
+            throw isKubeError(error, 'Invalid', 'NoSuchKind')
+              ? ApplicationFailure.nonRetryable(error.message, error.kind)
+              : error;
           });
       }
     },
@@ -108,7 +117,9 @@ function withBundle(live: KubeObject, { metadata: wanted, spec }: Bundle): KubeO
     ...(wanted.annotations && { annotations: { ...annotations, ...wanted.annotations } }),
     ownerReferences: [...ours, ...others],
   };
-  return { ...live, metadata, spec };
+  // Newer Fleets fill this in, which is no edit to undo.
+  const { targetCustomizationMode } = (live.spec ?? {}) as { targetCustomizationMode?: unknown };
+  return { ...live, metadata, spec: targetCustomizationMode === 'FirstMatch' ? { ...spec, targetCustomizationMode } : spec };
 }
 
 async function deleteBundle(kube: KubeClient, bundle: KubeObject): Promise<void> {
@@ -136,12 +147,16 @@ async function labelWithVersion(kube: KubeClient, image: LiveImage): Promise<voi
 /** A failure that trying again at once would not cure. Any other is thrown on. */
 function verdictOf(error: unknown): OSImageVerdict {
   if (!isKubeError(error, 'NoSuchKind', 'Forbidden', 'Invalid')) throw error;
-  if (error.kind === 'NoSuchKind') return { reason: 'FleetMissing', message: 'The cluster has no kind Bundle. Install Fleet.' };
+  if (error.kind === 'NoSuchKind')
+    return { reason: 'FleetMissing', message: 'The cluster has no kind Bundle. Install Fleet.' };
   if (error.kind === 'Invalid') return { reason: 'BundleRejected', message: `${error.message}. Correct the spec.` };
   return { reason: 'PermissionDenied', message: `${error.message}. Grant what deploy/rbac/managed-os.yaml lists.` };
 }
 
 function withUpdateTimes(status: OSImageReport['status']): OSImageReport['status'] {
-  const conditions = (status.conditions as object[]).map((condition) => ({ ...condition, lastUpdateTime: timestamp() }));
+  const conditions = (status.conditions as object[]).map((condition) => ({
+    ...condition,
+    lastUpdateTime: timestamp(),
+  }));
   return { ...status, conditions };
 }

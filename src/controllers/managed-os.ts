@@ -50,7 +50,9 @@ export const managedOSController: Controller = {
       // Other Bundles can hold whole Helm charts.
       ...{ ...BUNDLE, metadataOnly: true },
       // By name, which also catches a stranger's Bundle that is in the way. Long names differ only after 56 characters.
-      nudges: imagesWhere((image, { metadata }) => `mos-${image.metadata.name}`.slice(0, 56) === metadata.name.slice(0, 56)),
+      nudges: imagesWhere(
+        (image, { metadata }) => `mos-${image.metadata.name}`.slice(0, 56) === metadata.name.slice(0, 56),
+      ),
     },
   ],
 };

@@ -23,6 +23,7 @@ export interface ControllerEntry {
 export const CONTROLLERS: Record<string, ControllerEntry> = {
   'managed-os': {
     controller: managedOSController,
-    activities: ({ kube }) => createManagedOSActivities({ kube, elementalRegistry: process.env.SLIPWAY_ELEMENTAL_REGISTRY }),
+    activities: ({ kube }) =>
+      createManagedOSActivities({ kube, elementalRegistry: process.env.SLIPWAY_ELEMENTAL_REGISTRY }),
   },
 };

@@ -38,7 +38,10 @@ export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}):
     else publisher.publish(reports);
     published = reports;
 
-    await condition(() => nudged, summary.reason === 'PermissionDenied' ? OS_IMAGE_RECHECK.unwatched : OS_IMAGE_RECHECK.idle);
+    await condition(
+      () => nudged,
+      summary.reason === 'PermissionDenied' ? OS_IMAGE_RECHECK.unwatched : OS_IMAGE_RECHECK.idle,
+    );
   }
   await publisher.flush();
   await makeContinueAsNewFunc<typeof managedOSImage>({ memo: workflowInfo().memo })(ref, planNames);

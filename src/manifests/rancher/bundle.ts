@@ -102,7 +102,11 @@ function metadataOf(image: OSImage): BundleMetadata {
 }
 
 /** How the RancherOS operator finds its Bundles, so that one can go back to it. */
-function objectSetMarks({ apiVersion, name, namespace }: Omit<OSImage, 'spec'>): Required<Pick<BundleMetadata, 'labels' | 'annotations'>> {
+function objectSetMarks({
+  apiVersion,
+  name,
+  namespace,
+}: Omit<OSImage, 'spec'>): Required<Pick<BundleMetadata, 'labels' | 'annotations'>> {
   const annotations = {
     [`${OBJECT_SET}/id`]: 'mos-bundle',
     [`${OBJECT_SET}/owner-gvk`]: `${apiVersion}, Kind=${KIND}`,

@@ -51,7 +51,10 @@ export function decide(situation: Situation): Decision {
   if (bundle && !ours) {
     const owner = controllerOf(bundle.metadata);
     const whose = owner ? `belongs to ${owner.kind} ${owner.name} (${owner.apiVersion})` : 'was made by someone else';
-    return leave('BundleNotOurs', `Bundle ${bundle.metadata.name} ${whose}. Delete it, or give this image another name.`);
+    return leave(
+      'BundleNotOurs',
+      `Bundle ${bundle.metadata.name} ${whose}. Delete it, or give this image another name.`,
+    );
   }
   if (bundle?.metadata.deletionTimestamp) {
     return leave('BundleDeleting', `Bundle ${bundle.metadata.name} is being deleted, and is put back once it is gone.`);
@@ -61,7 +64,8 @@ export function decide(situation: Situation): Decision {
 
 function rollOut({ image, others, bundle, lastPlanName, ...situation }: Situation, registry: string): Decision {
   const version = check((report) => (situation.version ? parseVersionSpec(situation.version, report) : undefined));
-  if (version.problems.length > 0) return invalid(version.problems, `ManagedOSVersion ${image.spec.managedOSVersionName}: `);
+  if (version.problems.length > 0)
+    return invalid(version.problems, `ManagedOSVersion ${image.spec.managedOSVersionName}: `);
 
   const older = heldBy(image, others);
   const planName = lastPlanName ?? image.deployedPlan ?? firstPlanName(image, others);

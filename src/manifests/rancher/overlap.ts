@@ -22,8 +22,11 @@ export function heldBy(image: Contender, others: Contender[]): Contender | undef
 export function firstPlanName(image: Contender, others: Contender[]): string {
   const usual = usualPlanName(image);
   const claim = (other: Contender): string | undefined =>
-    other.deployedPlan ?? (namesAnImage(other.spec) && bySeniority(other, image) < 0 ? usualPlanName(other) : undefined);
-  return others.some((other) => claim(other) === usual && mayShareCluster(image, other)) ? uniquePlanName(image) : usual;
+    other.deployedPlan ??
+    (namesAnImage(other.spec) && bySeniority(other, image) < 0 ? usualPlanName(other) : undefined);
+  return others.some((other) => claim(other) === usual && mayShareCluster(image, other))
+    ? uniquePlanName(image)
+    : usual;
 }
 
 /** Creation times are whole seconds. Of two from the same second, the one that already has a Bundle came first. */
@@ -55,7 +58,9 @@ function clusterDemands(image: OSImage): string[][] {
   const exclusion = targets.findIndex((target) => target.doNotDeploy);
   return targets
     .slice(0, exclusion < 0 ? undefined : exclusion)
-    .filter((target) => target.clusterName || target.clusterSelector || target.clusterGroup || target.clusterGroupSelector)
+    .filter(
+      (target) => target.clusterName || target.clusterSelector || target.clusterGroup || target.clusterGroupSelector,
+    )
     .map(({ clusterName, clusterSelector, clusterGroup, clusterGroupSelector }) => [
       ...(clusterName ? [`name ${clusterName}`] : []),
       ...(clusterGroup ? [`group ${clusterGroup}`] : []),

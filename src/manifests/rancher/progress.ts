@@ -28,7 +28,7 @@ interface LiveBundle {
   status?: Record<string, unknown>;
 }
 
-export interface Outcome {
+interface Outcome {
   /** The image's own Bundle, as the pass left it. */
   bundle?: LiveBundle;
   /** Why the spec is not being rolled out, if it is not. */
@@ -97,7 +97,8 @@ function judge(image: OSImage, bundle: LiveBundle | undefined, fleet: FleetStatu
   return { reason: 'Delivered', message: `${progress}. Its status in each cluster shows which nodes are done.` };
 }
 
-const fleetsReady = ({ conditions }: FleetStatus): Condition | undefined => conditions.find(({ type }) => type === 'Ready');
+const fleetsReady = ({ conditions }: FleetStatus): Condition | undefined =>
+  conditions.find(({ type }) => type === 'Ready');
 
 /** Fleet's own `Ready` is also true with no cluster, and for a Bundle that the spec has left behind. */
 function readiness({ reason, message }: OSImageSummary, fleet: FleetStatus): Condition {

@@ -76,6 +76,8 @@ function registryFor(image: FileImage, objects: ObjectSet): string {
   if (isElemental(image)) return '';
   const setting = objects.find(SETTING, '', REGISTRY_SETTING.name);
   if (setting) return registryOf(setting.value);
-  image.object.report.note(`Setting ${REGISTRY_SETTING.name} is not in the files, so the image gets no registry prefix.`);
+  image.object.report.note(
+    `Setting ${REGISTRY_SETTING.name} is not in the files, so the image gets no registry prefix.`,
+  );
   return '';
 }

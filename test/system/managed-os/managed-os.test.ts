@@ -108,7 +108,8 @@ describe.concurrent.each([
     await reaches(os, 'Delivered');
     const both = () => Promise.all([kube.client.get(refOf(os)), bundleOf(os)]);
     const [before, workflow] = [await both(), await workflowOf(os)];
-    const done = async () => (await workflow.fetchHistory()).events.filter((one) => one.activityTaskCompletedEventAttributes).length;
+    const done = async () =>
+      (await workflow.fetchHistory()).events.filter((one) => one.activityTaskCompletedEventAttributes).length;
     for (let pass = 0; pass < 2; pass++) {
       const earlier = await done();
       await workflow.signal('nudge');
@@ -168,7 +169,9 @@ describe.concurrent('beside other objects', () => {
     await kube.client.create(left);
     const os = await kube.client.create(manifest);
     await reaches(os, 'WaitingForFleet');
-    expect(await bundleOf(os)).toMatchObject({ metadata: { generation: 1, ownerReferences: [{ uid: os.metadata.uid }] } });
+    expect(await bundleOf(os)).toMatchObject({
+      metadata: { generation: 1, ownerReferences: [{ uid: os.metadata.uid }] },
+    });
 
     await edit(os, { concurrency: 2 });
     await expect.poll(() => planOf(os)).toMatchObject({ spec: { concurrency: 2 } });
@@ -176,7 +179,10 @@ describe.concurrent('beside other objects', () => {
 
     const patch = JSON.stringify({ data });
     const nonReadyResources = [{ name: 'edge', modifiedStatus: [{ kind: 'Secret', patch }] }];
-    await fleetReports(os, 0, 1, { message: `Modified(1) [Cluster edge]; secret.v1 modified ${patch}`, nonReadyResources });
+    await fleetReports(os, 0, 1, {
+      message: `Modified(1) [Cluster edge]; secret.v1 modified ${patch}`,
+      nonReadyResources,
+    });
     await reaches(os, 'ClustersNotReady');
     await workflowOf(os);
     const seen = [JSON.stringify(await statusOf(os)), await temporal.histories(), rancher.workerLog()].join();
@@ -194,20 +200,24 @@ describe.concurrent.skipIf(!hasUpstream)("with Fleet's, the Plan's and Elemental
     ...['rancheros', 'elemental'].map((name) => `examples/managed-os/${name}.yaml`),
   ];
 
-  test.for(files.map((file) => [file.split('/').at(-1), file]))('%s is valid throughout, as offline', async ([, file]) => {
-    const manifests = readManifests(file);
-    const { metadata, spec } = manifests.at(-1);
-    if (spec.managedOSVersionName && manifests.length === 1) {
-      const [listed] = JSON.parse(readUpstream('elemental/examples/versions.json'));
-      manifests.unshift(version(listed.spec, { name: spec.managedOSVersionName }));
-    }
-    const namespace = metadata.namespace === 'fleet-local' ? metadata.namespace : await kube.createNamespace();
-    for (const manifest of manifests) await kube.client.create(Object.assign(manifest, { metadata: { ...manifest.metadata, namespace } }));
-    await reaches(manifests.at(-1), 'WaitingForFleet');
-    const bundle = await bundleOf(manifests.at(-1));
-    for (const object of Object.values(inside(bundle))) await kube.client.create(object, { dryRun: true });
-    expect(bundle.spec).toEqual(render(...manifests).bundles[0].spec);
-  });
+  test.for(files.map((file) => [file.split('/').at(-1), file]))(
+    '%s is valid throughout, as offline',
+    async ([, file]) => {
+      const manifests = readManifests(file);
+      const { metadata, spec } = manifests.at(-1);
+      if (spec.managedOSVersionName && manifests.length === 1) {
+        const [listed] = JSON.parse(readUpstream('elemental/examples/versions.json'));
+        manifests.unshift(version(listed.spec, { name: spec.managedOSVersionName }));
+      }
+      const namespace = metadata.namespace === 'fleet-local' ? metadata.namespace : await kube.createNamespace();
+      for (const manifest of manifests)
+        await kube.client.create(Object.assign(manifest, { metadata: { ...manifest.metadata, namespace } }));
+      await reaches(manifests.at(-1), 'WaitingForFleet');
+      const bundle = await bundleOf(manifests.at(-1));
+      for (const object of Object.values(inside(bundle))) await kube.client.create(object, { dryRun: true });
+      expect(bundle.spec).toMatchObject(render(...manifests).bundles[0].spec);
+    },
+  );
 
   test('a target that Fleet does not know is refused by name', async () => {
     const os = await create(RANCHEROS, { clusterTargets: [{ clusterName: 'edge', helm: { atomik: true } }] });
@@ -228,12 +238,19 @@ test('a change of the registry Setting is followed, and its absence is waited ou
 
 test('a worker killed between the Bundle and the status finishes on restart', async () => {
   const [role] = readManifests(ROLE);
-  await kube.apply({ ...role, rules: role.rules.filter(({ resources }) => !resources.includes('managedosimages/status')) });
+  await kube.apply({
+    ...role,
+    rules: role.rules.filter(({ resources }) => !resources.includes('managedosimages/status')),
+  });
   const mayReport = ['auth', 'can-i', 'patch', 'managedosimages.rancheros.cattle.io', '--subresource=status'];
-  await expect.poll(() => kube.kubectl(...mayReport, '--as=system:serviceaccount:default:slipway').catch(() => 'no')).toBe('no');
+  await expect
+    .poll(() => kube.kubectl(...mayReport, '--as=system:serviceaccount:default:slipway').catch(() => 'no'))
+    .toBe('no');
   const os = await create(RANCHEROS);
   const workflow = await workflowOf(os);
-  await expect.poll(async () => (await workflow.describe()).raw.pendingActivities[0]?.lastFailure?.message).toContain('forbidden');
+  await expect
+    .poll(async () => (await workflow.describe()).raw.pendingActivities[0]?.lastFailure?.message)
+    .toContain('forbidden');
   await rancher.killWorker();
   const bundle = await bundleOf(os);
   expect([bundle.metadata.generation, await statusOf(os)]).toEqual([1, undefined]);

@@ -138,7 +138,10 @@ describe('a ManagedOSVersion', () => {
 
 describe('the cloud-config', () => {
   const encode = (apiVersion, cloudConfig, deployed?) =>
-    Buffer.from(encodeCloudConfig({ apiVersion, spec: { cloudConfig } }, deployed && btoa(deployed)), 'base64').toString();
+    Buffer.from(
+      encodeCloudConfig({ apiVersion, spec: { cloudConfig } }, deployed && btoa(deployed)),
+      'base64',
+    ).toString();
 
   test("has a header, unless it is empty or Elemental's yip", () => {
     const yip = { stages: { boot: [{ name: 'x' }] } };
@@ -155,7 +158,10 @@ describe('the cloud-config', () => {
   });
 
   test('keeps text as text, for readers of either YAML version', () => {
-    const text = fc.oneof(fc.string(), fc.constantFrom('no', 'y', '0644', '0o7', '1_000', '12:30', '2024-01-01', 'a\n b\n'));
+    const text = fc.oneof(
+      fc.string(),
+      fc.constantFrom('no', 'y', '0644', '0o7', '1_000', '12:30', '2024-01-01', 'a\n b\n'),
+    );
     const property = fc.property(text, (value) => {
       const yaml = encode(RANCHEROS, { list: [value] });
       for (const version of ['1.1', '1.2']) expect(parse(yaml, { version })).toEqual({ list: [value] });

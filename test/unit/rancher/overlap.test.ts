@@ -19,7 +19,12 @@ test.each([
   ['lets other nodes go', nodes({ a: '1' }), nodes({ a: '2' }), false],
   ['lets another cluster go', targets({ clusterName: 'x' }), {}, false],
   ['lets an overlap that is not plain go', targets(tier), {}, false],
-  ['lets an excluded cluster go', targets({ clusterName: 'edge', doNotDeploy: true }, { clusterSelector: {} }), {}, false],
+  [
+    'lets an excluded cluster go',
+    targets({ clusterName: 'edge', doNotDeploy: true }, { clusterSelector: {} }),
+    {},
+    false,
+  ],
   ['lets go once the older names no image', { osImage: '' }, {}, false],
 ])('%s', (_, olderSpec, youngerSpec, held) => {
   const [older, younger] = [contender('z', '1', olderSpec), contender('a', '2', youngerSpec)];
