@@ -119,7 +119,11 @@ function withBundle(live: KubeObject, { metadata: wanted, spec }: Bundle): KubeO
   };
   // Newer Fleets fill this in, which is no edit to undo.
   const { targetCustomizationMode } = (live.spec ?? {}) as { targetCustomizationMode?: unknown };
-  return { ...live, metadata, spec: targetCustomizationMode === 'FirstMatch' ? { ...spec, targetCustomizationMode } : spec };
+  return {
+    ...live,
+    metadata,
+    spec: targetCustomizationMode === 'FirstMatch' ? { ...spec, targetCustomizationMode } : spec,
+  };
 }
 
 async function deleteBundle(kube: KubeClient, bundle: KubeObject): Promise<void> {
