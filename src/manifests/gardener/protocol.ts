@@ -1,0 +1,61 @@
+// Gardener's extension protocol: which operation, if any, a Worker asks for.
+import { z } from 'zod';
+import type { OperationType } from '../../model/gardener.ts';
+import { FINALIZER, isOurs, OPERATION_ANNOTATION } from '../../model/gardener.ts';
+import { stringMap } from './values.ts';
+
+const lastOperation = z.object({ type: z.string().optional(), state: z.string().optional() }).nullish();
+
+const workerSchema = z.object({
+  metadata: z.object({
+    annotations: stringMap.default({}),
+    finalizers: z.array(z.string()).default([]),
+    deletionTimestamp: z.string().optional(),
+  }),
+  spec: z.unknown(),
+  status: z.object({ lastOperation }).optional(),
+});
+
+// Apart from the full schema, so that a Cluster that cannot be planned can still be migrated or force-deleted.
+const clusterSchema = z.object({
+  spec: z.object({
+    shoot: z.object({
+      metadata: z.object({ annotations: stringMap.nullish() }).optional(),
+      status: z.object({ lastOperation }).optional(),
+    }),
+  }),
+});
+
+export type Request =
+  | { type: OperationType; force: boolean }
+  | { skip: 'Done' | 'NotOurs' | 'Migrated' | 'WaitingForState' | 'ShootFailed' };
+
+export function requestedOperation(workerDocument: unknown, clusterDocument: unknown): Request {
+  const worker = workerSchema.parse(workerDocument);
+  const shoot = clusterSchema.safeParse(clusterDocument).data?.spec.shoot;
+  const { annotations, finalizers, deletionTimestamp } = worker.metadata;
+  const annotation = annotations[OPERATION_ANNOTATION];
+  const last = worker.status?.lastOperation;
+  const succeeded = last?.state === 'Succeeded';
+  if (!isOurs(worker.spec)) return { skip: 'NotOurs' };
+  if (shoot?.status?.lastOperation?.state === 'Failed') return { skip: 'ShootFailed' };
+  if (annotation === 'wait-for-state' && !deletionTimestamp) return { skip: 'WaitingForState' };
+
+  const type = operationType(worker);
+  if (succeeded && last.type === 'Migrate' && type !== 'Migrate' && type !== 'Restore') return { skip: 'Migrated' };
+  if (type === 'Delete' && !finalizers.includes(FINALIZER)) return { skip: 'Done' };
+  if (succeeded && type === 'Reconcile' && annotation !== 'reconcile') return { skip: 'Done' };
+  const confirmation = shoot?.metadata?.annotations?.['confirmation.gardener.cloud/force-deletion'] ?? '';
+  return { type, force: type === 'Delete' && ['1', 't', 'T', 'true', 'True', 'TRUE'].includes(confirmation) };
+}
+
+function operationType({ metadata, status }: z.infer<typeof workerSchema>): OperationType {
+  const annotation = metadata.annotations[OPERATION_ANNOTATION];
+  const last = status?.lastOperation;
+  if (annotation === 'migrate') return 'Migrate';
+  if (metadata.deletionTimestamp) return 'Delete';
+  if (annotation === 'restore') return 'Restore';
+  if (!last) return 'Create';
+  const unfinished = (['Create', 'Migrate', 'Restore'] as const).find((type) => type === last.type);
+  return unfinished && last.state !== 'Succeeded' ? unfinished : 'Reconcile';
+}
