@@ -12,6 +12,8 @@ export interface Document {
   value: unknown;
   /** Where a field is; for one that is not there, where the nearest field around it is. */
   locate: (path: FieldPath) => Location;
+  /** How a boolean or a null was written, such as `off`. */
+  spell: (path: FieldPath) => string | undefined;
 }
 
 /** Reads a file of YAML or JSON. Empty documents are dropped, and the items of a `List` become documents. */
@@ -31,7 +33,11 @@ export function readDocuments(bytes: Uint8Array, file: string): { documents: Doc
     throw new Unreadable(0, `is larger than ${MAX_FILE_BYTES / MiB} MiB. Split it into several files.`);
   });
   const documents = trees.map((tree): Document => {
-    return { value: tree.value, locate: (path) => ({ file, line: lineOf(tree, path) }) };
+    return {
+      value: tree.value,
+      locate: (path) => ({ file, line: lineOf(tree, path) }),
+      spell: (path) => path.reduce<Tree | undefined>((parent, key) => parent?.children?.get(key), tree)?.spelling,
+    };
   });
   return { documents, problems };
 }

@@ -5,6 +5,8 @@ import type { Findings, Problem } from './problems.ts';
 import { rancher } from './rancher/reader.ts';
 import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts';
 
+export { toCloudConfig, toClusterSpec, toMachineSpec } from './cluster-api/live.ts';
+export { parsePluginConfig } from './cluster-api/plugin-config.ts';
 export { formatProblem, type Location, type Problem } from './problems.ts';
 
 export interface ManifestFile {

@@ -46,18 +46,15 @@ export const ignored = <K extends string>(...keys: K[]): Record<K, z.ZodOptional
 
 /** The top level of an object with these fields, refusing any other. */
 export const objectOf = <T extends z.ZodRawShape>(fields: T): z.ZodObject<T, z.core.$strict> =>
-  z.strictObject({ ...ignored('apiVersion', 'kind', 'metadata', 'status'), ...fields }) as z.ZodObject<
-    T,
-    z.core.$strict
-  >;
+  z.strictObject({ ...ignored('apiVersion', 'kind', 'metadata', 'status'), ...fields });
+
+const NO_OBJECT = 'is not a Kubernetes object. Give it apiVersion, kind and metadata.';
 
 const header = z.object({ apiVersion: z.string(), kind: z.string() });
 
 const metadata = z.strictObject({
-  name: dnsName,
-  namespace: z
-    .union([z.literal(''), dnsLabel], 'must be a DNS label: lower-case letters, digits and inner "-".')
-    .optional(),
+  name: z.string(),
+  namespace: z.string().optional(),
   labels: stringMap.default({}),
   annotations: stringMap.default({}),
   ...ignored('uid', 'resourceVersion', 'generation', 'generateName', 'selfLink', 'managedFields', 'finalizers'),
@@ -66,10 +63,12 @@ const metadata = z.strictObject({
 
 /** Reads an object's metadata. `namespace` is for one that names none. */
 export function readObject(value: unknown, namespace: string, report: Report): ManifestObject | undefined {
-  if (!isMapping(value)) return void report.problem('is not an object. Give it apiVersion, kind and metadata.');
+  if (!isMapping(value)) return void report.problem(NO_OBJECT);
   const meta = parseShape(metadata, value.metadata, report.at('metadata'));
   if (!meta) return undefined;
   const { name, labels, annotations } = meta;
+  parseShape(dnsName, name, report.at('metadata', 'name'));
+  parseShape(dnsLabel, meta.namespace || namespace, report.at('metadata', 'namespace'));
   const kind = typeof value.kind === 'string' ? value.kind : '';
   return { kind, namespace: meta.namespace || namespace, name, labels, annotations, value, report };
 }
@@ -90,8 +89,8 @@ export class ObjectSet {
     return this.#byKind.get(kind)?.get(`${kind.clusterScoped ? '' : namespace}/${name}`);
   }
 
-  add({ value, locate }: Document, namespace: string, findings: Findings): void {
-    const report = createReport(findings, locate);
+  add({ value, locate, spell }: Document, namespace: string, findings: Findings): void {
+    const report = createReport(findings, locate, spell);
     const kind = this.#kindOf(value, report);
     if (!kind) return;
     reportUnfilledVariables(value, report);
@@ -105,7 +104,7 @@ export class ObjectSet {
   }
 
   #kindOf(value: unknown, report: Report): Kind | undefined {
-    if (!isMapping(value)) return void report.problem('is not an object. Give it apiVersion, kind and metadata.');
+    if (!isMapping(value)) return void report.problem(NO_OBJECT);
     const given = parseShape(header, value, report);
     if (!given) return undefined;
     const [version = '', group = ''] = given.apiVersion.trim().split('/').reverse();

@@ -23,6 +23,8 @@ export interface Findings {
 export interface Report {
   at(...path: FieldPath): Report;
   location(): Location;
+  /** How a boolean or a null was written in a file, such as `off`. */
+  spelling(): string | undefined;
   /** Only the first problem of a field is kept, since later ones follow from it. */
   problem(message: string): void;
   note(message: string): void;
@@ -32,7 +34,11 @@ export interface Report {
 
 const NOWHERE: Location = { file: '', line: 0 };
 
-export function createReport(findings: Findings, locate: (path: FieldPath) => Location = () => NOWHERE): Report {
+export function createReport(
+  findings: Findings,
+  locate: (path: FieldPath) => Location = () => NOWHERE,
+  spell?: (path: FieldPath) => string | undefined,
+): Report {
   const silenced = new Set<string>();
   const noted = new Set<string>();
   const once = (seen: Set<string>, list: Problem[], path: FieldPath, message: string): void => {
@@ -43,6 +49,7 @@ export function createReport(findings: Findings, locate: (path: FieldPath) => Lo
   const reportAt = (path: FieldPath): Report => ({
     at: (...further) => reportAt([...path, ...further]),
     location: () => locate(path),
+    spelling: () => spell?.(path),
     problem: (message) => once(silenced, findings.problems, path, message),
     note: (message) => once(noted, findings.notes, path, message),
     discard: () => path.forEach((_, index) => silenced.add(path.slice(0, index + 1).join('\n'))),
@@ -50,13 +57,22 @@ export function createReport(findings: Findings, locate: (path: FieldPath) => Lo
   return reportAt([]);
 }
 
+/** A report that makes notes of problems, for faults that do no harm where it is used. */
+export function forgiving(report: Report, why: string): Report {
+  return {
+    ...report,
+    at: (...path) => forgiving(report.at(...path), why),
+    problem: (message) => report.note(`${message} ${why}`),
+  };
+}
+
 /** The value is there only if there are no problems. */
 export type Checked<T> = Findings & { value?: T };
 
 /** Runs a reader on an object that has no file, such as one from Kubernetes. */
-export function check<T>(read: (report: Report) => T | undefined): Checked<T> {
+export function check<T>(read: (report: Report, findings: Findings) => T | undefined): Checked<T> {
   const findings: Findings = { problems: [], notes: [] };
-  const value = read(createReport(findings));
+  const value = read(createReport(findings), findings);
   return findings.problems.length === 0 ? { ...findings, value } : findings;
 }
 

@@ -12,13 +12,13 @@ export const isMapping = (value: unknown): value is Record<string, unknown> =>
  * at once. So a result does not mean that all is well; undefined means that something required is unusable.
  */
 export function parseShape<T>(schema: z.ZodType<T>, input: unknown, report: Report): T | undefined {
-  const root = { value: JSON.parse(JSON.stringify(input ?? {})) as unknown };
+  const root = { value: JSON.parse(JSON.stringify(input ?? {}, (_, item: unknown) => item ?? undefined)) as unknown };
   while (root.value !== undefined) {
     const result = schema.safeParse(root.value, { reportInput: true, error: explain });
     if (result.success) return result.data;
     const { issues } = result.error;
-    const convertible = issues.filter((issue) => converted(issue) !== undefined);
-    for (const issue of convertible) put(root, ['value', ...issue.path], converted(issue));
+    const convertible = issues.filter((issue) => converted(issue, report) !== undefined);
+    for (const issue of convertible) put(root, ['value', ...issue.path], converted(issue, report));
     if (convertible.length > 0) continue;
     const faults = issues.flatMap(faultsOf);
     for (const { path, message } of faults) report.at(...path).problem(message);
@@ -30,16 +30,22 @@ export function parseShape<T>(schema: z.ZodType<T>, input: unknown, report: Repo
   return undefined;
 }
 
+/** Drops fields that are undefined or empty text: to programs written in Go, both mean unset. */
+export function compact<T extends object>(fields: T): T {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined && value !== '')) as T;
+}
+
 /** `yes`, `no`, `on` and `off` are booleans to kubectl, which reads YAML 1.1. */
 export function parseBoolean(text: string): boolean | undefined {
   if (/^(true|yes|on)$/i.test(text)) return true;
   return /^(false|no|off)$/i.test(text) ? false : undefined;
 }
 
-function converted(issue: Issue): unknown {
+function converted(issue: Issue, report: Report): unknown {
   if (issue.code !== 'invalid_type') return undefined;
   const { expected, input } = issue;
-  if (expected === 'string' && (typeof input === 'number' || typeof input === 'boolean')) return String(input);
+  if (expected === 'string' && typeof input === 'number') return String(input);
+  if (expected === 'string' && typeof input === 'boolean') return report.at(...issue.path).spelling() ?? String(input);
   if (typeof input !== 'string') return undefined;
   if (expected === 'boolean') return parseBoolean(input);
   return expected === 'number' && /^-?(0|[1-9]\d{0,14})(\.\d+)?$/.test(input) ? Number(input) : undefined;

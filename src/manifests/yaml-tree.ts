@@ -1,6 +1,6 @@
 import { isAlias, isMap, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
 import { MiB } from '../model/sizes.ts';
-import { isMapping } from './shape.ts';
+import { isMapping, parseBoolean } from './shape.ts';
 import { Unreadable } from './text.ts';
 
 export const MAX_DEPTH = 100;
@@ -12,6 +12,7 @@ const BYTES_PER_VALUE = 16;
 export interface Tree {
   value: unknown;
   line: number;
+  spelling?: string;
   children?: Map<PropertyKey, Tree>;
   /** Roughly the bytes, and the levels, that it has with its aliases written out. */
   size: number;
@@ -39,7 +40,7 @@ export class TreeBuilder {
     let tree: Tree;
     if (isMap(node)) tree = this.#mapping(node, line);
     else if (isSeq(node)) tree = this.#list(node.items, line);
-    else tree = { value: scalarValue(node), line, size: BYTES_PER_VALUE + node.source.length, depth: 0 };
+    else tree = { ...scalar(node), line, size: BYTES_PER_VALUE + node.source.length, depth: 0 };
     if (tree.depth > MAX_DEPTH) throw new Unreadable(line, TOO_DEEP);
     if (node.anchor) this.#anchors.set(node.anchor, tree);
     return tree;
@@ -87,9 +88,10 @@ export class TreeBuilder {
 }
 
 /** `22.10` and `0640` would not survive as numbers, so they stay text until a schema says what they are. */
-function scalarValue({ value, source }: Scalar.Parsed): unknown {
-  if (value === null || typeof value === 'string') return value;
-  return JSON.stringify(value) === source ? value : source;
+function scalar({ value, source, type, tag }: Scalar.Parsed): Pick<Tree, 'value' | 'spelling'> {
+  if (typeof value === 'number') return { value: JSON.stringify(value) === source ? value : source };
+  const read = type === 'PLAIN' && !tag ? (parseBoolean(source) ?? value) : value;
+  return typeof read === 'string' ? { value: read } : { value: read, spelling: source };
 }
 
 function checkKey(key: string, earlier: Tree | undefined, line: number): void {

@@ -1,0 +1,104 @@
+import { RE2JS } from 're2js';
+import type { Zone } from '../../model/pool.ts';
+import type { SchedulingRules } from '../../model/scheduling.ts';
+import { didYouMean, type Report } from '../problems.ts';
+import { compact, parseBoolean } from '../shape.ts';
+
+export interface Annotations extends Pick<SchedulingRules, 'nodeRegex' | 'vmidRange' | 'vmidRegex'> {
+  spread?: 'soft' | 'hard' | 'none';
+  spreadGroup?: string;
+  cpuOvercommit?: number | false;
+  memoryOvercommit?: number | false;
+  buildsPerStorage?: number;
+  ejectSeed?: boolean;
+  zones?: Zone[];
+  drainTimeoutSeconds?: number;
+}
+
+const READERS: Record<string, (text: string, report: Report) => Annotations> = {
+  'node.qemu-scheduler/regex': (text, report) => ({ nodeRegex: readPattern(text, report) }),
+  'vmid.qemu-scheduler/regex': (text, report) => ({ vmidRegex: readPattern(text, report) }),
+  'vmid.qemu-scheduler/range': (text, report) => ({ vmidRange: readRange(text, report) }),
+  'slipway/spread': (text, report) => ({
+    spread:
+      (['soft', 'hard', 'none'] as const).find((mode) => mode === text) ??
+      void report.problem('must be soft, hard or none.'),
+  }),
+  'slipway/spread-group': (text) => ({ spreadGroup: text }),
+  'slipway/cpu-overcommit': (text, report) => ({ cpuOvercommit: readRatio(text, report) }),
+  'slipway/memory-overcommit': (text, report) => ({ memoryOvercommit: readRatio(text, report) }),
+  'slipway/builds-per-storage': (text, report) => ({
+    buildsPerStorage: /^[1-9]\d{0,3}$/.test(text) ? Number(text) : void report.problem('must be from 1 to 9999.'),
+  }),
+  'slipway/eject-seed': (text, report) => ({
+    ejectSeed: parseBoolean(text) ?? void report.problem('must be "true" or "false".'),
+  }),
+  'slipway/zones': (text, report) => ({ zones: readZones(text, report) }),
+  'slipway/drain-timeout': (text, report) => ({ drainTimeoutSeconds: readDuration(text, report) }),
+  // Controllers act on this one; it says nothing about the spec.
+  'slipway/retry': () => ({}),
+};
+
+/** `report` is for the metadata that holds them. Results hold only what is set, so they can be laid over each other. */
+export function readAnnotations(annotations: Record<string, string> = {}, report: Report): Annotations {
+  const known = Object.keys(READERS);
+  const result: Annotations = {};
+  for (const [key, text] of Object.entries(annotations)) {
+    const at = report.at('annotations', key);
+    if (known.includes(key)) {
+      if (text.trim()) Object.assign(result, compact(READERS[key]?.(text.trim(), at) ?? {}));
+    } else if (/^slipway[./]|qemu-scheduler\//i.test(key) || didYouMean(key, known, '')) {
+      at.problem(`is not a known annotation. ${didYouMean(key, known, `The known ones are ${known.join(', ')}.`)}`);
+    }
+  }
+  return result;
+}
+
+function readPattern(text: string, report: Report): string | undefined {
+  if (text.length > 1000) return void report.problem('is longer than 1000 characters. Shorten it.');
+  try {
+    RE2JS.compile(text);
+    return text;
+  } catch (error) {
+    const why = (error as Error).message.replace('error parsing regexp: ', '');
+    return void report.problem(`is no regular expression: ${why}. Use RE2's syntax, such as ^pve[1-3]$.`);
+  }
+}
+
+function readRange(text: string, report: Report): SchedulingRules['vmidRange'] {
+  const [from = 0, to = 0] = /^(\d{1,9}) *- *(\d{1,9})$/.exec(text)?.slice(1).map(Number) ?? [];
+  if (from >= 100 && from <= to) return { from, to };
+  return void report.problem('must be two VMIDs from 100 to 999999999, the lower first, such as 200-299.');
+}
+
+function readRatio(text: string, report: Report): number | false | undefined {
+  if (parseBoolean(text) === false) return false;
+  if (/^\d{1,6}(\.\d+)?$/.test(text) && Number(text) > 0) return Number(text);
+  return void report.problem('must be a ratio above 0, such as 1.5, or off.');
+}
+
+function readZones(text: string, report: Report): Zone[] | undefined {
+  const parts = text.split(';').filter((part) => part.trim());
+  if (parts.length === 0 || !parts.every((part) => /^\s*[\w.-]+\s*=\s*[\w.-]+(\s*,\s*[\w.-]+)*\s*$/.test(part))) {
+    return void report.problem('must name zones and their hosts, such as a=pve1,pve2;b=pve3.');
+  }
+  const zones = parts.map((part) => {
+    const [name = '', ...hosts] = part.split(/[=,]/).map((word) => word.trim());
+    return { name, hosts };
+  });
+  const repeats = (words: string[]): boolean => new Set(words).size < words.length;
+  if (!repeats(zones.map((zone) => zone.name)) && !repeats(zones.flatMap((zone) => zone.hosts))) return zones;
+  return void report.problem('names a zone or a host twice. Give each zone once, and each host to one zone.');
+}
+
+const MILLISECONDS: Record<string, number> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+
+/** A duration as Go writes it, in seconds. It is rounded up, since zero means no limit. */
+export function readDuration(text: string, report: Report): number | undefined {
+  if (!/^(0|(\d{1,9}(\.\d+)?(h|ms|m|s))+)$/.test(text)) {
+    return void report.problem('must be a duration with its unit, such as 90s, 10m or 1h30m.');
+  }
+  const terms = [...text.matchAll(/([\d.]+)(h|ms|m|s)/g)];
+  const total = terms.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
+  return Math.ceil(total / 1000);
+}

@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import type { ClusterSpec } from '../../model/machine-spec.ts';
+import type { ManifestObject } from '../objects.ts';
+import { didYouMean, type Report } from '../problems.ts';
+import { entryOf, type Entry, type ReadContext } from '../reader.ts';
+import { parseShape } from '../shape.ts';
+import { readCluster, type Cluster, type ClusterOwner } from './cluster.ts';
+import { CLUSTER, CLUSTER_NAME_LABEL, PROXMOX_CLUSTER } from './kinds.ts';
+import { readPluginConfigMap } from './plugin-config.ts';
+import { findInfrastructure } from './references.ts';
+import { clusterSpecSchema } from './schemas/core.ts';
+
+/** A place that may name the cluster of a machine or pool. */
+export interface Mention {
+  name: string | undefined;
+  report: Report;
+}
+
+export const labelMention = ({ labels, report }: ManifestObject): Mention => ({
+  name: labels[CLUSTER_NAME_LABEL],
+  report: report.at('metadata', 'labels', CLUSTER_NAME_LABEL),
+});
+
+interface Known {
+  object: ManifestObject;
+  name: string;
+  /** Undefined if the object is too faulty to read. */
+  cluster?: Cluster;
+}
+
+/** The ProxmoxClusters in the files, and which of them an object belongs to. */
+export class FileClusters {
+  readonly #known: Known[];
+
+  constructor(context: ReadContext) {
+    const settings = readPluginConfigMap(context.objects);
+    const owners = readOwners(context);
+    this.#known = context.objects.all(PROXMOX_CLUSTER).map((object) => {
+      const owner = owners.get(object) ?? { name: object.labels[CLUSTER_NAME_LABEL] || object.name };
+      const cluster = readCluster(object, owner);
+      const secretRef = object.report.at('spec', 'serverRef', 'secretRef', 'name');
+      if (cluster) context.secrets.requireProxmoxCredentials(cluster.spec.connection.credentials, secretRef);
+      return { object, name: owner.name, cluster: cluster && { ...cluster, settings } };
+    });
+  }
+
+  entries(): Entry<ClusterSpec>[] {
+    return this.#known.flatMap(({ object, cluster }) => (cluster ? [entryOf(object, cluster.spec)] : []));
+  }
+
+  of(member: ManifestObject, mentions: Mention[]): Cluster | undefined {
+    const named = mentions.flatMap(({ name, report }) => {
+      const known = name ? this.#named(member.namespace, name, report) : undefined;
+      return name ? [{ known, report }] : [];
+    });
+    const [first, ...others] = named;
+    if (!first) return this.#only(member)?.cluster;
+    for (const { known, report } of others) {
+      if (!known || !first.known || known === first.known) continue;
+      report.problem(`names another cluster than "${first.known.name}", which is also given. Make them agree.`);
+    }
+    return first.known?.cluster;
+  }
+
+  #named(namespace: string, name: string, report: Report): Known | undefined {
+    const near = this.#in(namespace);
+    const byCluster = near.filter((known) => known.name === name);
+    if (byCluster.length === 1) return byCluster[0];
+    const byObject = near.find((known) => known.object.name === name);
+    if (byObject) return byObject;
+    if (byCluster.length > 1) return void report.problem('fits several ProxmoxClusters. Add a Cluster that picks one.');
+    const names = near.map((known) => known.name);
+    const cure = didYouMean(name, names, 'Add it to the files, or name one that is there.');
+    return void report.problem(`no ProxmoxCluster for cluster "${name}" is given in namespace ${namespace}. ${cure}`);
+  }
+
+  #only({ namespace, report }: ManifestObject): Known | undefined {
+    const near = this.#in(namespace);
+    const candidates = near.length > 0 ? near : this.#known;
+    if (candidates.length === 1) return candidates[0];
+    const names = candidates.map((known) => known.name).join(', ');
+    const message = names
+      ? `does not say which cluster it is in (${names}). Add the label ${CLUSTER_NAME_LABEL}.`
+      : 'has no ProxmoxCluster to say where Proxmox is. Add one to the files.';
+    return void report.at('metadata').problem(message);
+  }
+
+  #in(namespace: string): Known[] {
+    return this.#known.filter(({ object }) => object.namespace === namespace);
+  }
+}
+
+function readOwners({ objects }: ReadContext): Map<ManifestObject, ClusterOwner> {
+  const owners = new Map<ManifestObject, ClusterOwner>();
+  for (const owner of objects.all(CLUSTER)) {
+    const spec = parseShape(z.object({ spec: clusterSpecSchema.default({}) }), owner.value, owner.report)?.spec;
+    const report = owner.report.at('spec', 'infrastructureRef');
+    if (!spec?.infrastructureRef) {
+      report.note('is not set, so this Cluster is skipped.');
+      continue;
+    }
+    const object = findInfrastructure(objects, PROXMOX_CLUSTER, { ...spec.infrastructureRef, owner, report });
+    if (!object) continue;
+    const rival = owners.get(object);
+    if (rival) report.at('name').problem(`is also used by Cluster "${rival.name}". Give each its own ProxmoxCluster.`);
+    else owners.set(object, { name: owner.name, controlPlaneHost: spec.controlPlaneEndpoint?.host });
+  }
+  return owners;
+}

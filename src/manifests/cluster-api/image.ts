@@ -1,0 +1,100 @@
+import type { z } from 'zod';
+import type { CatalogueEntry, ImageFormat, ImageSpec, UrlImage } from '../../model/image.ts';
+import type { Report } from '../problems.ts';
+import { compact } from '../shape.ts';
+import type { imageSchema, machineImagesSchema } from './schemas/image.ts';
+import { readUrl } from './url.ts';
+
+type Image = z.infer<typeof imageSchema>;
+type Download = Pick<Image, 'checksum' | 'checksumType' | 'format'>;
+
+const FIELDS_OF_SOURCE = {
+  url: ['url', 'checksum', 'checksumType', 'format', 'cache'],
+  name: ['name', 'version', 'format', 'cache'],
+  template: ['template'],
+};
+
+/** `building` takes the faults that matter only if the VM has yet to be built. */
+export function readImage(given: Image, report: Report, building = report): ImageSpec | undefined {
+  const image = compact(given);
+  const source = (['url', 'name', 'template'] as const).find((field) => image[field] !== undefined);
+  if (!source) return void report.problem('names no image. Give it a url, a name and version, or a template.');
+  for (const field of Object.keys(image).filter((key) => !FIELDS_OF_SOURCE[source].includes(key))) {
+    report.at(field).problem(`does not go with image.${source}. Remove one of the two.`);
+  }
+  const { url, name, version, template, format, cache } = image;
+  if (url) {
+    const download = readDownload(url, image, { report, building, urlField: 'url' });
+    return download && compact({ ...download, cache });
+  }
+  if (!name) return readTemplate(String(template), report.at('template'));
+  if (version) return compact({ name, version, format, cache });
+  return void report.at('version').problem("is required with image.name. Give one from the cluster's machineImages.");
+}
+
+function readTemplate(text: string, report: Report): ImageSpec {
+  if (!/^-?\d+$/.test(text)) return { template: text };
+  const vmid = Number(text);
+  if (vmid < 100 || vmid > 999_999_999) report.problem('is no VMID. Give one from 100 to 999999999, or a name.');
+  return { template: vmid };
+}
+
+export function readCatalogue(images: z.infer<typeof machineImagesSchema>, report: Report): CatalogueEntry[] {
+  const seen = new Set<string>();
+  return images.flatMap(({ name, versions }, imageIndex) =>
+    versions.flatMap((entry, index) => {
+      const { version, sourceURL } = entry;
+      const at = report.at(imageIndex, 'versions', index);
+      if (seen.has(`${name}\n${version}`)) at.at('version').problem(`is listed twice for "${name}". Remove one.`);
+      seen.add(`${name}\n${version}`);
+      const download = readDownload(sourceURL, entry, { report: at, building: at, urlField: 'sourceURL' });
+      return download ? [{ name, version, ...download }] : [];
+    }),
+  );
+}
+
+function readDownload(
+  text: string,
+  download: Download,
+  { report, building, urlField }: { report: Report; building: Report; urlField: string },
+): UrlImage | undefined {
+  const checksum = readChecksum(download, building);
+  const url = readUrl(text, report.at(urlField), 'https://example.com/ubuntu.img');
+  return url && { url: url.href, ...checksum, format: readFormat(url, download.format, building.at(urlField)) };
+}
+
+function readFormat(url: URL, stated: ImageFormat | undefined, report: Report): ImageFormat {
+  const extension = /\.(\w+)$/.exec(url.pathname)?.[1]?.toLowerCase() ?? '';
+  const implied = extension === 'img' ? 'qcow2' : (['qcow2', 'raw', 'vmdk'] as const).find((one) => one === extension);
+  if (/^(gz|xz|bz2|zst|lzo|lz4|zip|7z|tar|tgz|ova)$/.test(extension)) {
+    report.problem(`is packed (.${extension}), and Proxmox cannot import that. Unpack it, or clone an image.template.`);
+  } else if (/^(qed|vdi|vpc|vhdx?)$/.test(extension) || (extension === 'iso' && !stated)) {
+    const cure = 'Use a qcow2, raw or vmdk cloud image; `qemu-img convert -O qcow2` makes one.';
+    report.problem(`is a .${extension} file, a format that Proxmox cannot import through its API. ${cure}`);
+  } else if (!stated && !implied) {
+    report.problem('does not end in .qcow2, .img, .raw or .vmdk. If it is one of those formats, set "format".');
+  } else if (stated === 'raw' && /^(qcow2|vmdk)$/.test(extension)) {
+    report.problem(`is a .${extension} file, and would not boot if imported as raw. Remove "format".`);
+  }
+  return stated ?? implied ?? 'raw';
+}
+
+const HEX_DIGITS = { md5: 32, sha1: 40, sha224: 56, sha256: 64, sha384: 96, sha512: 128 };
+type Algorithm = keyof typeof HEX_DIGITS;
+
+function readChecksum(download: Download, report: Report): Pick<UrlImage, 'checksum' | 'checksumType'> {
+  const checksum = download.checksum?.trim().toLowerCase();
+  const stated = download.checksumType?.replace(/sum$/, '');
+  if (!checksum) {
+    if (stated) report.at('checksumType').note('has no checksum beside it, so the download is not verified.');
+    return {};
+  }
+  const checksumType = (Object.keys(HEX_DIGITS) as Algorithm[]).find((type) => HEX_DIGITS[type] === checksum.length);
+  const at = report.at('checksum');
+  if (!/^[0-9a-f]+$/.test(checksum)) at.problem('must be hex digits alone, with no prefix or file name.');
+  else if (!checksumType) at.problem(`has ${checksum.length} digits, as no known hash has. Copy it again.`);
+  else if (stated && stated !== checksumType) {
+    at.problem(`has the length of ${checksumType}, not of ${stated}. Correct it, or remove checksumType.`);
+  } else return { checksum, checksumType };
+  return {};
+}

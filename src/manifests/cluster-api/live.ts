@@ -1,0 +1,71 @@
+import { z } from 'zod';
+import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
+import type { SchedulerSettings } from '../../model/scheduling.ts';
+import type { SecretKeyRef } from '../../model/secret.ts';
+import { readObject, type Kind, type ManifestObject } from '../objects.ts';
+import { check, createReport, type Checked, type Findings } from '../problems.ts';
+import { parseShape } from '../shape.ts';
+import { readCloudConfig } from './cloud-config.ts';
+import { readCluster, type Cluster, type ClusterOwner } from './cluster.ts';
+import { CLUSTER_NAME_LABEL, MACHINE, PROXMOX_CLUSTER, PROXMOX_MACHINE } from './kinds.ts';
+import { assembleMachine, readMarks, readProxmoxMachine } from './machine.ts';
+import { cloudInitSchema } from './schemas/cloud-init.ts';
+import { liveMachineSpecSchema } from './schemas/core.ts';
+
+// The same conversions for objects as an API server returns them. A problem's `file` is the kind of its object.
+
+/** Without an owner, the cluster's name is that of the label `cluster.x-k8s.io/cluster-name`, else the object's. */
+export function toClusterSpec(proxmoxCluster: unknown, owner?: ClusterOwner): Checked<ClusterSpec> {
+  return check((_, findings) => liveCluster(proxmoxCluster, owner, findings)?.spec);
+}
+
+export interface LiveMachine {
+  proxmoxMachine: unknown;
+  machine?: unknown;
+  proxmoxCluster: unknown;
+  /** Default: the Cluster that the Machine names. */
+  owner?: ClusterOwner;
+  /** Where activities find the inline `cloudInit`. It is left out of the spec if the machine has none. */
+  cloudInit?: SecretKeyRef;
+  settings?: SchedulerSettings;
+}
+
+export function toMachineSpec(live: LiveMachine): Checked<MachineSpec> {
+  return check((_, findings) => {
+    const object = liveObject(live.proxmoxMachine, PROXMOX_MACHINE, findings);
+    const machine = live.machine ? liveObject(live.machine, MACHINE, findings) : undefined;
+    const core = machine && parseShape(liveMachineSpecSchema, machine.value.spec, machine.report.at('spec'));
+    const owner = live.owner ?? (core?.clusterName ? { name: core.clusterName } : undefined);
+    const cluster = liveCluster(live.proxmoxCluster, owner, findings);
+    const blueprint = object && readProxmoxMachine(object);
+    if (!object || !blueprint || !cluster) return undefined;
+    return assembleMachine(blueprint, {
+      ...readMarks(object, machine),
+      namespace: object.namespace,
+      cluster: { ...cluster, settings: live.settings },
+      failureDomain: core?.failureDomain,
+      bootstrapSecret: core?.bootstrap?.dataSecretName,
+      cloudInit: blueprint.cloudConfig ? live.cloudInit : undefined,
+    });
+  });
+}
+
+const inlineSchema = z.object({ spec: z.object({ cloudInit: cloudInitSchema.optional() }) });
+
+/** A ProxmoxMachine's inline `cloudInit` as cloud-config. With no problems and no value, it has none. */
+export function toCloudConfig(proxmoxMachine: unknown): Checked<string> {
+  return check((report) => {
+    const spec = parseShape(inlineSchema, proxmoxMachine, report)?.spec;
+    return readCloudConfig(spec?.cloudInit, report.at('spec', 'cloudInit'));
+  });
+}
+
+function liveCluster(value: unknown, owner: ClusterOwner | undefined, findings: Findings): Cluster | undefined {
+  const object = liveObject(value, PROXMOX_CLUSTER, findings);
+  return object && readCluster(object, owner ?? { name: object.labels[CLUSTER_NAME_LABEL] || object.name });
+}
+
+function liveObject(value: unknown, { kind }: Kind, findings: Findings): ManifestObject | undefined {
+  const report = createReport(findings, () => ({ file: kind, line: 0 }));
+  return readObject(value, 'default', report);
+}

@@ -1,0 +1,131 @@
+import { providerIdOf } from '../../model/ids.ts';
+import type { MachineSpec, VmSpec } from '../../model/machine-spec.ts';
+import type { SchedulingRules } from '../../model/scheduling.ts';
+import type { SecretKeyRef } from '../../model/secret.ts';
+import { objectOf, type ManifestObject } from '../objects.ts';
+import { forgiving, type Report } from '../problems.ts';
+import { compact, parseShape } from '../shape.ts';
+import { readAnnotations, type Annotations } from './annotations.ts';
+import { readCloudConfig } from './cloud-config.ts';
+import type { Cluster } from './cluster.ts';
+import { readHardware } from './hardware.ts';
+import { readImage } from './image.ts';
+import { CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL } from './kinds.ts';
+import { readNetwork } from './network.ts';
+import { readOptions } from './options.ts';
+import { proxmoxMachineSpecSchema, type ProxmoxMachineSpec } from './schemas/machine.ts';
+
+/** What a ProxmoxMachine or a template says by itself. */
+export interface Blueprint {
+  vm: VmSpec;
+  cloudConfig?: string;
+  pins: Pick<SchedulingRules, 'node' | 'vmID' | 'storage'>;
+  failureDomain?: string;
+  providerID?: string;
+  /** For the spec that it was read from. */
+  report: Report;
+}
+
+/** What the objects around a blueprint add to it. */
+export interface Surroundings {
+  namespace: string;
+  cluster: Cluster;
+  annotations: Annotations;
+  /** The spread group within the cluster, unless an annotation names another. */
+  group?: string;
+  failureDomain?: string;
+  bootstrapSecret?: string;
+  cloudInit?: SecretKeyRef;
+}
+
+const schema = objectOf({ spec: proxmoxMachineSpecSchema });
+
+export function readProxmoxMachine({ name, value, report }: ManifestObject): Blueprint | undefined {
+  if (name.split('.').some((label) => label.length > 63)) {
+    report.at('metadata', 'name').problem("is too long for the guest's host name. Shorten it to 63 characters.");
+  }
+  const spec = parseShape(schema, value, report)?.spec;
+  return spec && readBlueprint(spec, report.at('spec'));
+}
+
+export function readBlueprint(spec: ProxmoxMachineSpec, report: Report): Blueprint | undefined {
+  // CAPPX, which ran as root, could build VMs that Slipway cannot. They must still be taken over.
+  const building = spec.providerID ? forgiving(report, 'It is accepted here because the VM exists.') : report;
+  const image = readImage(spec.image, report.at('image'), building.at('image'));
+  const hardware = readHardware(spec.hardware, report.at('hardware'));
+  const network = readNetwork(spec.network, report.at('network'));
+  const options = readOptions(spec.options, hardware, building.at('options'));
+  const cloudConfig = readCloudConfig(spec.cloudInit, building.at('cloudInit'));
+  const providerID = spec.providerID && readProviderId(spec.providerID, report.at('providerID'));
+  if (spec.vmID && spec.vmID < 100) report.at('vmID').problem('is reserved by Proxmox. Use 100 or more, or remove it.');
+  const pins = compact({ node: spec.node, vmID: spec.vmID || undefined, storage: spec.storage });
+  const rest = compact({ cloudConfig, pins, providerID, failureDomain: spec.failureDomain, report });
+  return image && { vm: { image, hardware, network, options }, ...rest };
+}
+
+function readProviderId(text: string, report: Report): string | undefined {
+  const uuid = /^proxmox:\/\/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$/.exec(text.trim().toLowerCase())?.[1];
+  if (uuid) return providerIdOf(uuid);
+  return void report.problem('must be proxmox:// and the SMBIOS UUID of an existing VM. Remove it to build a new one.');
+}
+
+/** The labels and annotations of a ProxmoxMachine, over those of its Machine. */
+export function readMarks(own: ManifestObject, machine?: ManifestObject): Pick<Surroundings, 'annotations' | 'group'> {
+  const annotations: Annotations = {};
+  for (const { annotations: given, report } of machine ? [machine, own] : [own]) {
+    Object.assign(annotations, readAnnotations(given, report.at('metadata')));
+    for (const key of ['slipway/zones', 'slipway/drain-timeout'].filter((one) => one in given)) {
+      report.at('metadata', 'annotations', key).note('has no effect on a single machine: it is for pools.');
+    }
+  }
+  const labels = { ...machine?.labels, ...own.labels };
+  const isControlPlane = [own, machine].some((object) => object && hasLabel(object, CONTROL_PLANE_LABEL));
+  return { annotations, group: isControlPlane ? 'control-plane' : labels[DEPLOYMENT_NAME_LABEL] || undefined };
+}
+
+/** A label that is written with no value at all counts too. */
+const hasLabel = ({ labels, report }: ManifestObject, label: string): boolean =>
+  label in labels || report.at('metadata', 'labels', label).spelling() !== undefined;
+
+export function assembleMachine(blueprint: Blueprint, surroundings: Surroundings): MachineSpec {
+  const { namespace, cluster, bootstrapSecret, cloudInit } = surroundings;
+  const annotations = { ...cluster.annotations, ...surroundings.annotations };
+  const bootstrap = bootstrapSecret ? { namespace, name: bootstrapSecret, key: 'value' } : undefined;
+  return compact({
+    cluster: cluster.spec,
+    vm: compact({ ...blueprint.vm, bootstrap, cloudInit }),
+    scheduling: schedulingRules(blueprint, { ...surroundings, annotations }),
+    providerID: blueprint.providerID,
+    ejectSeed: annotations.ejectSeed,
+  });
+}
+
+function schedulingRules(blueprint: Blueprint, surroundings: Surroundings): SchedulingRules {
+  const { pins, providerID, report } = blueprint;
+  const { nodeRegex, vmidRange, vmidRegex, cpuOvercommit, memoryOvercommit, buildsPerStorage } =
+    surroundings.annotations;
+  const settings = {
+    ...surroundings.cluster.settings,
+    ...compact({ cpuOvercommit, memoryOvercommit, buildsPerStorage }),
+  };
+  const domain = surroundings.failureDomain || blueprint.failureDomain;
+  if (domain && pins.node && domain !== pins.node && !providerID) {
+    report.at('node').problem(`contradicts the failureDomain "${domain}", which also names a host. Remove one.`);
+  }
+  return compact({
+    ...pins,
+    hosts: domain ? [domain] : undefined,
+    nodeRegex,
+    vmidRange,
+    vmidRegex,
+    spread: spreadOf(surroundings),
+    settings: Object.keys(settings).length > 0 ? settings : undefined,
+  });
+}
+
+/** Machines that ask to be spread and are in no group make one of their own, for the whole cluster. */
+function spreadOf({ namespace, cluster, annotations, group }: Surroundings): SchedulingRules['spread'] {
+  const { spread, spreadGroup = group } = annotations;
+  if (spread === 'none' || !(spread ?? spreadGroup)) return undefined;
+  return { group: [namespace, cluster.spec.name, spreadGroup].filter(Boolean).join('/'), hard: spread === 'hard' };
+}

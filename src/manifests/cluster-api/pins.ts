@@ -1,0 +1,68 @@
+import type { NetworkDevice, IpConfig } from '../../model/machine-spec.ts';
+import { formatLocation, type Report } from '../problems.ts';
+import type { Cluster } from './cluster.ts';
+import type { Blueprint } from './machine.ts';
+import { staticAddress } from './network.ts';
+
+/** Something that only one VM can have. */
+interface Pin {
+  what: 'VMID' | 'providerID' | 'MAC address' | 'address';
+  value?: string | number;
+  /** Addresses may repeat on separate networks. */
+  network?: string;
+  report: Report;
+}
+
+const INSTEAD: Record<Pin['what'], string> = {
+  VMID: 'To choose their ids, annotate the MachineDeployment\'s template with vmid.qemu-scheduler/range, such as "200-299".',
+  providerID: 'To take over a VM, use a ProxmoxMachine.',
+  'MAC address': 'Each member gets a generated one.',
+  address: 'Use DHCP, or a ProxmoxMachine for each address.',
+};
+
+function pinsOf({ vm, pins, providerID, report }: Blueprint): Pin[] {
+  const all: Pin[] = [
+    { what: 'VMID', value: pins.vmID, report: report.at('vmID') },
+    { what: 'providerID', value: providerID, report: report.at('providerID') },
+    ...devicePins(
+      { ...vm.hardware.networkDevice, ...vm.network },
+      report.at('hardware', 'networkDevice'),
+      report.at('network'),
+    ),
+    ...vm.hardware.extraNetworkDevices.flatMap((device, index) =>
+      devicePins(device, report.at('hardware', 'extraNetworkDevices', index)),
+    ),
+  ];
+  return all.filter((pin) => pin.value !== undefined);
+}
+
+function devicePins(device: NetworkDevice & { ipConfig?: IpConfig }, report: Report, addresses = report): Pin[] {
+  const network = `${device.bridge}/${device.tag}`;
+  return [
+    { what: 'MAC address', value: device.macAddr, network, report: report.at('macAddr') },
+    ...(['ip', 'ip6'] as const).map((field): Pin => {
+      const value = staticAddress(device.ipConfig?.[field]);
+      return { what: 'address', value, network, report: addresses.at('ipConfig', field) };
+    }),
+  ];
+}
+
+/** Even a pool of one can be scaled, and has two members while it surges. */
+export function refusePinsInPool(blueprint: Blueprint, pool: string): void {
+  for (const { what, report } of pinsOf(blueprint)) {
+    report.problem(`would give every member of pool "${pool}" the same ${what}. Remove it. ${INSTEAD[what]}`);
+  }
+}
+
+export function refuseSharedPins(machines: { name: string; blueprint: Blueprint; cluster: Cluster }[]): void {
+  const holders = new Map<string, string>();
+  for (const { name, blueprint, cluster } of machines) {
+    for (const { what, value, network, report } of pinsOf(blueprint)) {
+      const site = what === 'providerID' ? '' : cluster.spec.connection.endpoints[0];
+      const id = [site, network, what, value].join(' ');
+      const holder = holders.get(id);
+      if (holder) report.problem(`${what} ${value} is also that of ${holder}. Give each its own.`);
+      else holders.set(id, `machine "${name}" (${formatLocation(report.location())})`);
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { names, type Kind, type ManifestObject, type ObjectSet } from '../objects.ts';
+import { didYouMean, type Report } from '../problems.ts';
+import type { ReadContext } from '../reader.ts';
+import { parseShape } from '../shape.ts';
+import type { CoreMachineSpec } from './schemas/core.ts';
+
+interface Reference {
+  kind: string;
+  name: string;
+  owner: ManifestObject;
+  report: Report;
+}
+
+/** Follows an `infrastructureRef`. An owner that is for another provider is skipped. */
+export function findInfrastructure(objects: ObjectSet, wanted: Kind, reference: Reference): ManifestObject | undefined {
+  const { kind, name, owner, report } = reference;
+  if (kind !== wanted.kind) {
+    const meant = /^proxmox/i.test(kind) || didYouMean(kind, [wanted.kind], '');
+    if (meant) report.at('kind').problem(`must be ${wanted.kind}.`);
+    else report.at('kind').note(`is not ${wanted.kind}, so this ${owner.kind} is skipped.`);
+    return undefined;
+  }
+  const found = objects.find(wanted, owner.namespace, name);
+  if (found) return found;
+  const near = objects.all(wanted).flatMap((object) => (object.namespace === owner.namespace ? [object.name] : []));
+  const cure = didYouMean(name, near, 'Add it to them, in that namespace.');
+  return void report.at('name').problem(`${kind} ${owner.namespace}/${name} is not in the files. ${cure}`);
+}
+
+/** Checks the spec of a Machine, or of a MachineDeployment's template, for what needs Cluster API's controllers. */
+export function checkCoreMachine(spec: CoreMachineSpec, namespace: string, report: Report, context: ReadContext): void {
+  const { dataSecretName: name, configRef } = spec.bootstrap ?? {};
+  const at = report.at('bootstrap', 'dataSecretName');
+  if (name) {
+    parseShape(names.object, name, at);
+    context.secrets.requireKey({ namespace, name, key: 'value' }, at);
+  } else if (configRef && context.purpose === 'apply') {
+    const cure = 'Put the bootstrap data in a Secret under "value", and name that in bootstrap.dataSecretName.';
+    report.at('bootstrap', 'configRef').problem(`needs a bootstrap provider, and none runs for files. ${cure}`);
+  }
+  if (spec.taints?.length)
+    report.at('taints').problem('cannot be applied from a file. Set them in the bootstrap data.');
+  if (spec.readinessGates?.length) report.at('readinessGates').note("are not awaited: they are Cluster API's.");
+}
