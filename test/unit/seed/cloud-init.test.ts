@@ -1,0 +1,113 @@
+import { execFile } from 'node:child_process';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { afterAll, describe, expect, test } from 'vitest';
+import { buildSeed } from '../../../src/seed/index.ts';
+import { environmentWith } from '../../support/debian-packages.ts';
+import { readIso } from '../../support/iso.ts';
+import { hasUpstream, readUpstream } from '../../support/upstream.ts';
+
+const python = '/usr/bin/python3';
+const env = await environmentWith('cloud-init', [python, '-c', 'import cloudinit.sources.DataSourceNoCloud']);
+const scratch = await mkdtemp(join(tmpdir(), 'slipway-seed-'));
+afterAll(() => rm(scratch, { recursive: true }));
+
+const uuid = '0b0e7a52-3c1d-4e5f-8a9b-0c1d2e3f4a5b';
+const machine = { uuid, name: 'cp-1', nics: [{ mac: '52:54:00:12:34:56', ipConfig: {} }] };
+const withPayload = (text: string) => ({ bootstrap: { data: Buffer.from(text) } });
+
+async function processed(input) {
+  const folder = await mkdtemp(join(scratch, 'seed-'));
+  const { files } = readIso(buildSeed({ ...machine, ...input }));
+  for (const [name, data] of Object.entries(files)) await writeFile(join(folder, name), data);
+  const script = fileURLToPath(new URL('process-seed.py', import.meta.url));
+  const { stdout, stderr } = await promisify(execFile)(python, [script, folder], { env });
+  // cloud-init drops what it cannot use, and only warns.
+  expect(stderr).not.toMatch(/^(WARNING|ERROR):/m);
+  return JSON.parse(stdout);
+}
+
+const payload = `## template: jinja
+#cloud-config
+write_files:
+  - path: /run/names
+    content: '{{ ds.meta_data.hostname }} {{ ds.meta_data.local_hostname }} {{ v1.local_hostname }} {{ ds.meta_data.provider_id }}'
+ntp: { enabled: true, servers: [ntp.test] }
+mounts: [[LABEL=etcd, /var/lib/etcd]]
+users: [{ name: capi, sudo: 'ALL=(ALL) NOPASSWD:ALL' }]
+ssh_pwauth: false
+runcmd: [kubeadm join]
+`;
+
+const cloudInit = `
+write_files: [{ path: /etc/motd, content: 'Grüße, {{ literal }}' }]
+users: [{ name: ops, lock_passwd: false }]
+ntp: { ntp_client: chrony }
+ssh_pwauth: true
+runcmd: [modprobe overlay, [sysctl, --system]]
+`;
+
+describe.skipIf(!env).concurrent('real cloud-init', () => {
+  test("keeps every setting of both sides, renders only the payload, and runs the user's commands first", async () => {
+    const { user } = await processed({ ...withPayload(payload), cloudInit });
+    expect(user.config).toEqual({
+      write_files: [
+        { path: '/etc/motd', content: 'Grüße, {{ literal }}' },
+        { path: '/run/names', content: `cp-1 cp-1 cp-1 proxmox://${uuid}` },
+      ],
+      ntp: { enabled: true, servers: ['ntp.test'], ntp_client: 'chrony' },
+      mounts: [['LABEL=etcd', '/var/lib/etcd']],
+      users: [
+        { name: 'ops', lock_passwd: false },
+        { name: 'capi', sudo: 'ALL=(ALL) NOPASSWD:ALL' },
+      ],
+      ssh_pwauth: false,
+      runcmd: ['modprobe overlay', ['sysctl', '--system'], 'kubeadm join'],
+    });
+  });
+
+  test.skipIf(!hasUpstream)("renders the kubeadm provider's payload, and runs it last", async () => {
+    const kubeadm = readUpstream('bootstrap/kubeadm-init-jinja.cloud-config.yaml');
+    const { config } = (await processed({ ...withPayload(kubeadm), cloudInit })).user;
+    const { content } = config.write_files.find(({ path }) => path === '/run/kubeadm/kubeadm.yaml');
+    expect(content).toContain(`://'${uuid}'\n  name: 'cp-1'\n`);
+    expect(config.write_files).toHaveLength(4);
+    expect(config.runcmd).toHaveLength(4);
+    expect(config.runcmd.at(-1)).toMatch(/^kubeadm init /);
+  });
+
+  test("keeps the payload's commands when the additions have an empty list", async () => {
+    const input = {
+      ...withPayload('#cloud-config\nruncmd: [kubeadm join]\n'),
+      cloudInit: 'runcmd:\npackages: [socat]',
+    };
+    expect((await processed(input)).user.config).toEqual({ runcmd: ['kubeadm join'], packages: ['socat'] });
+  });
+
+  test('takes a script as it is, with no agent installed beside it', async () => {
+    expect(await processed(withPayload('#!/bin/sh\necho join\n'))).toMatchObject({
+      user: { scripts: ['#!/bin/sh\necho join\n'] },
+      vendor: { config: { manual_cache_clean: true }, scripts: [] },
+    });
+  });
+
+  test("reads Slipway's own layer, and each NIC's addresses", async () => {
+    const ipConfig = { ip: '10.1.0.5/24', gateway: '10.1.0.1', ip6: '2001:db8::5/64' };
+    const { vendor, nics } = await processed({ nics: [...machine.nics, { mac: 'BC:24:11:00:00:01', ipConfig }] });
+    expect(vendor).toEqual({ config: { manual_cache_clean: true }, scripts: [expect.stringContaining('qemu-ga')] });
+    expect(nics).toMatchObject([
+      { name: 'eth0', mac_address: '52:54:00:12:34:56', subnets: [{ type: 'dhcp4' }] },
+      {
+        name: 'eth1',
+        mac_address: 'bc:24:11:00:00:01',
+        subnets: [
+          { address: '10.1.0.5', prefix: 24, routes: [{ network: '0.0.0.0', prefix: 0, gateway: '10.1.0.1' }] },
+          { address: '2001:db8::5', prefix: 64 },
+        ],
+      },
+    ]);
+  });
+});
