@@ -41,7 +41,7 @@ slipway
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines')
+  .argument('<kind>', 'machines or osimages')
   .argument('[name]', 'only this one')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())

@@ -1,3 +1,5 @@
+import type { ObjectRef } from './ids.ts';
+
 export const OS_IMAGE_API_VERSIONS = {
   rancheros: 'rancheros.cattle.io/v1',
   elemental: 'elemental.cattle.io/v1beta1',
@@ -49,6 +51,12 @@ export interface OSImageSummary extends OSImageVerdict {
   version: string | null;
   clusters: { ready: number; desired: number } | null;
   notReady: { cluster: string; state: string; message: string }[];
+}
+
+/** The answer to the query `record`. The spec itself stays in Kubernetes, as `cloudConfig` may be secret. */
+export interface OSImageRecord {
+  spec: ObjectRef;
+  status?: OSImageSummary;
 }
 
 /** The outcome of one pass over one object. It crosses workflow history, so it holds nothing of `cloudConfig`. */

@@ -4,7 +4,7 @@ import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { refuseIfAny, unplaced } from './errors.ts';
 import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
-import { allKinds, parseName } from './kinds/index.ts';
+import { fileKinds, parseName } from './kinds/index.ts';
 import type { Item, Kind } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, NO_STATUS, type Sighting } from './lookup.ts';
 import type { ManifestOptions } from './manifests.ts';
@@ -55,7 +55,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
 }
 
 const namedIn = (manifests: Manifests): Named[] =>
-  allKinds.flatMap((kind) => kind.entriesIn(manifests).map(({ ref }) => ({ kind, ref })));
+  fileKinds.flatMap((kind) => kind.entriesIn(manifests).map(({ ref }) => ({ kind, ref })));
 
 /** A Secret that the files only refer to came with other files, and goes with those. */
 const secretsIn = (manifests: Manifests): SecretRef[] =>

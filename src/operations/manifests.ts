@@ -5,7 +5,7 @@ import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { readManifests, type ManifestFile, type Manifests, type Problem } from '../manifests/index.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
-import { allKinds, checkName } from './kinds/index.ts';
+import { checkName, fileKinds } from './kinds/index.ts';
 import type { Session } from './session.ts';
 
 export interface ManifestOptions {
@@ -34,7 +34,7 @@ export async function loadManifests(
     });
   const salted = existsSync(join(session.home, 'salt'));
   const manifests = parse(salted ? session.secrets.salt() : randomBytes(32));
-  refuseIfAny([...problems, ...manifests.problems]);
+  refuseIfAny([...problems, ...manifests.problems, ...(purpose === 'plan' ? [] : forKubectl(manifests))]);
   if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);
   if (purpose !== 'delete' && isEmpty(manifests)) {
     throw new InputError(
@@ -44,8 +44,17 @@ export async function loadManifests(
   return purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests;
 }
 
+const forKubectl = ({ bundles }: Manifests): Problem[] =>
+  bundles.map(({ location }) => ({
+    ...location,
+    field: '',
+    message:
+      'A ManagedOSImage lives in the cluster that runs Fleet. Use kubectl; `slipway apply --dry-run` prints its Bundle.',
+  }));
+
 const isEmpty = (manifests: Manifests): boolean =>
-  manifests.secrets.length === 0 && allKinds.every((kind) => kind.entriesIn(manifests).length === 0);
+  manifests.secrets.length + manifests.bundles.length === 0 &&
+  fileKinds.every((kind) => kind.entriesIn(manifests).length === 0);
 
 const CAUSES: Record<string, string> = {
   ENOENT: 'there is no such file or folder',

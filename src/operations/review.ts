@@ -5,15 +5,15 @@ import type { Entry } from '../manifests/reader.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { refuseIfAny } from './errors.ts';
-import { allKinds, argumentsFor, nameOf } from './kinds/index.ts';
-import type { Item, Kind, Review } from './kinds/kind.ts';
+import { argumentsFor, fileKinds, nameOf } from './kinds/index.ts';
+import type { FileKind, Item, Kind, Review } from './kinds/kind.ts';
 import { CONCURRENCY, list, look, recordOf } from './lookup.ts';
 import { ownedElsewhere } from './ownership.ts';
 import { changedKeys, secretId } from './secrets.ts';
 import type { Session } from './session.ts';
 
 export interface Reviewed extends Review {
-  kind: Kind;
+  kind: FileKind;
   entry: Entry<unknown>;
   /** Its running workflow. One that has ended, however it did, is started anew. */
   existing?: Item;
@@ -36,14 +36,14 @@ export class Reviewer {
 
   /** Throws all the problems that it finds. */
   async reviewAll(): Promise<Reviewed[]> {
-    const entries = allKinds.flatMap((kind) => kind.entriesIn(this.#manifests).map((entry) => ({ kind, entry })));
+    const entries = fileKinds.flatMap((kind) => kind.entriesIn(this.#manifests).map((entry) => ({ kind, entry })));
     const reviews = await pLimit(CONCURRENCY).map(entries, ({ kind, entry }) => this.review(kind, entry));
     refuseIfAny(reviews.flatMap(({ problems }) => problems));
     for (const note of reviews.flatMap(({ notes }) => notes)) this.#options.onNote?.(note);
     return reviews;
   }
 
-  async review(kind: Kind, entry: Entry<unknown>): Promise<Reviewed> {
+  async review(kind: FileKind, entry: Entry<unknown>): Promise<Reviewed> {
     const session = this.#session;
     const sighting = this.#options.offline ? undefined : await look(session, kind, entry.ref);
     const existing = sighting?.life === 'running' ? sighting.item : undefined;

@@ -5,7 +5,7 @@ import type { Secret } from '../manifests/secrets.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { unplaced } from './errors.ts';
-import { allKinds } from './kinds/index.ts';
+import { fileKinds } from './kinds/index.ts';
 import { CONCURRENCY, list, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
 
@@ -48,7 +48,7 @@ export async function removeUnusedSecrets(
   const stored = candidates.filter((ref) => !isInline(ref) && session.secrets.readSync(ref));
   const unused = new Map(stored.map((ref) => [secretId(ref), ref]));
   try {
-    for (const kind of allKinds) {
+    for (const kind of fileKinds) {
       const remaining = (await list(session, kind, { source: FILE_SOURCE })).filter(
         ({ workflowId }) => !goneIds.has(workflowId),
       );

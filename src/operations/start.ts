@@ -3,7 +3,7 @@ import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/
 import type { Entry } from '../manifests/reader.ts';
 import { taskQueueOf, workflowIdOf } from '../model/ids.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
-import type { Item, Kind } from './kinds/kind.ts';
+import type { FileKind, Item } from './kinds/kind.ts';
 import type { Session } from './session.ts';
 
 const INVALID_ARGUMENT = 3;
@@ -11,7 +11,7 @@ const INVALID_ARGUMENT = 3;
 /** Starts an object's workflow. Undefined if another `apply` was first. */
 export async function start(
   session: Session,
-  kind: Kind,
+  kind: FileKind,
   entry: Entry<unknown>,
   adopt: boolean,
 ): Promise<Item | undefined> {

@@ -1,5 +1,6 @@
 import {
   condition,
+  defineQuery,
   defineSignal,
   makeContinueAsNewFunc,
   proxyActivities,
@@ -10,7 +11,7 @@ import {
 import type { ManagedOSActivities } from '../activities/managed-os.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import type { OSImageReport, OSImageSummary, PlanNames } from '../model/os-image.ts';
+import type { OSImageRecord, OSImageReport, OSImageSummary, PlanNames } from '../model/os-image.ts';
 import { OS_IMAGE_RECHECK, THROUGH_OUTAGES } from './retries.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showStatus } from './visibility.ts';
@@ -22,7 +23,8 @@ export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}):
   const publisher = new StatusPublisher(publishOSImageStatus);
   let published: OSImageReport[] = [];
   let nudged = false;
-  for (const signal of ['nudge', 'retry']) setHandler(defineSignal(signal), () => void (nudged = true));
+  setHandler(defineSignal('nudge'), () => void (nudged = true));
+  setHandler(defineQuery('record'), (): OSImageRecord => ({ spec: ref, status: published[0]?.summary }));
 
   while (!workflowInfo().continueAsNewSuggested) {
     nudged = false;

@@ -26,7 +26,12 @@ function summaryOf({ item, link }: Description): string {
     ...(item.warnings ?? []).map((warning): (typeof facts)[number] => ['Warning', warning]),
     ['Workflow', item.workflowId],
     ['History', link],
-    ['Retry', kind.stateOf(item, 'running') === 'failed' ? `slipway retry ${argumentsFor(item)}` : undefined],
+    [
+      'Retry',
+      kind.stateOf(item, 'running') === 'failed' && kind.afterRetry(item)
+        ? `slipway retry ${argumentsFor(item)}`
+        : undefined,
+    ],
   ];
   const known = facts.filter(([, value]) => value !== null && value !== undefined);
   const width = Math.max(...known.map(([label]) => label.length)) + 3;

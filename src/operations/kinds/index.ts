@@ -1,16 +1,19 @@
 import { FILE_SOURCE, type ObjectRef } from '../../model/ids.ts';
 import { InputError } from '../errors.ts';
-import type { Item, Kind } from './kind.ts';
+import type { FileKind, Item, Kind } from './kind.ts';
 import { machines } from './machine.ts';
+import { osimages } from './os-image.ts';
 
 /** Every kind that the operations know, by the name that `get` takes. */
-export const KINDS = { machines };
+export const KINDS = { machines, osimages };
 
 export type KindName = keyof typeof KINDS;
 
 export type ItemOf<Name extends KindName> = Item<Parameters<(typeof KINDS)[Name]['stateOf']>[0]>;
 
 export const allKinds: Kind[] = Object.values(KINDS);
+
+export const fileKinds = allKinds.filter((kind): kind is FileKind => 'review' in kind);
 
 /** Takes the singular or the plural. */
 export function kindNamed(name: string): Kind {

@@ -9,7 +9,7 @@ export interface Status {
   phase: string;
   reason: string | null;
   message: string | null;
-  specDigest: string;
+  specDigest?: string;
   warnings?: string[];
 }
 
@@ -70,7 +70,7 @@ export type Section = { title: string } & ({ table: string[][] } | { value: unkn
 
 /**
  * All that the operations need to know about a long-lived workflow. Each keeps a `Status` in its memo, answers the
- * query `record`, and takes the signals `apply`, `retry` and `delete`.
+ * query `record` and takes the signal `retry`. Those from files also take `apply` and `delete`.
  */
 export interface Kind<Spec = unknown, S extends Status = Status, R extends Recorded<Spec> = Recorded<Spec>> {
   /** Also the first part of its workflow ids. */
@@ -79,10 +79,6 @@ export interface Kind<Spec = unknown, S extends Status = Status, R extends Recor
   workflowType: string;
   /** Those between NAME and AGE. */
   columns: Column<S>[];
-  entriesIn(manifests: Manifests): Entry<Spec>[];
-  /** Says what applying would do, and changes nothing. */
-  review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
-  start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
   /** The object that makes and removes this one, such as `pool/workers`. */
   ownerOf(status: S): string | undefined;
   stateOf(status: S, goal: Goal | 'gone'): State;
@@ -94,4 +90,16 @@ export interface Kind<Spec = unknown, S extends Status = Status, R extends Recor
   /** Stored secrets that nothing else can use, and that go when it does. */
   ownSecrets(ref: ObjectRef): SecretRef[];
   sections(record: R): Section[];
+}
+
+/** A kind that files can make. The others come only from Kubernetes clusters. */
+export interface FileKind<
+  Spec = unknown,
+  S extends Status = Status,
+  R extends Recorded<Spec> = Recorded<Spec>,
+> extends Kind<Spec, S, R> {
+  entriesIn(manifests: Manifests): Entry<Spec>[];
+  /** Says what applying would do, and changes nothing. */
+  review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
+  start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
 }

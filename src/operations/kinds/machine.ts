@@ -12,7 +12,7 @@ import {
 } from '../../model/machine.ts';
 import { kindOf } from '../../model/reasons.ts';
 import { reviewSpec } from '../../model/spec-change.ts';
-import type { Goal, Kind, Review, ReviewContext, State } from './kind.ts';
+import type { FileKind, Goal, Review, ReviewContext, State } from './kind.ts';
 import { machineSections } from './machine-sections.ts';
 
 type Context = ReviewContext<MachineStatus, MachineRecord>;
@@ -20,7 +20,7 @@ type Context = ReviewContext<MachineStatus, MachineRecord>;
 const addressesOf = ({ addresses }: MachineStatus): string[] =>
   addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
 
-export const machines: Kind<MachineSpec, MachineStatus, MachineRecord> = {
+export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
   name: 'machine',
   plural: 'machines',
   workflowType: 'machine',

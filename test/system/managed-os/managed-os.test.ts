@@ -225,6 +225,19 @@ describe.concurrent.skipIf(!hasUpstream)("with Fleet's, the Plan's and Elemental
   });
 });
 
+test('the command line shows how far a rollout is, and leaves changes to kubectl', async () => {
+  const os = await create(RANCHEROS);
+  const slipway = (...args) => rancher.cli.run([...args, '-n', os.metadata.namespace]);
+  await reaches(os, 'WaitingForFleet');
+  await fleetReports(os, 1, 2, { nonReadyResources: [{ name: 'berlin', bundleState: 'WaitApplied' }] });
+  await expect.poll(async () => (await slipway('get', 'osimages')).stdout).toMatch(/\nos .* RollingOut .* 1\/2 /);
+  expect((await slipway('describe', 'osimage/os')).stdout).toMatch(/berlin +WaitApplied/);
+  const file = rancher.cli.write('os.yaml', JSON.stringify(image(RANCHEROS, {})));
+  for (const refused of await Promise.all([slipway('delete', 'osimage/os', '--yes'), slipway('apply', '-f', file)])) {
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('kubectl') });
+  }
+});
+
 test('a change of the registry Setting is followed, and its absence is waited out', async () => {
   const os = await create(RANCHEROS);
   await kube.apply(setting({ default: 'mirror:5000' }));
