@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { refOf } from '../../../src/clients/kubernetes/index.ts';
+import { eventually } from '../../support/eventually.ts';
 import { readManifests } from '../../support/kube.ts';
 import { hasUpstream, readUpstream, upstreamPath } from '../../support/upstream.ts';
 import { ELEMENTAL, image, inside, RANCHEROS, render, setting, version } from '../../unit/rancher/images.ts';
@@ -24,7 +25,7 @@ const planOf = async (os) => inside(await bundleOf(os)).Plan;
 
 async function workflowOf({ metadata: { namespace } }) {
   const query = `SlipwayNamespace = "${namespace}"`;
-  await expect.poll(async () => (await temporal.client.workflow.count(query)).count).toBeGreaterThan(0);
+  await eventually(async () => (await temporal.client.workflow.count(query)).count).toBeGreaterThan(0);
   const { value } = await temporal.client.workflow.list({ query })[Symbol.asyncIterator]().next();
   return temporal.client.workflow.getHandle(value.workflowId);
 }
@@ -65,7 +66,7 @@ describe.concurrent.each([
     const { spec } = await bundleOf(os);
     const finalizers = ['fleet.cattle.io/bundle-finalizer'];
     await kube.client.mergePatch(bundleRef(os), { metadata: { finalizers }, spec: { resources: [], paused: true } });
-    await expect.poll(async () => (await bundleOf(os)).spec).toEqual(spec);
+    await eventually(async () => (await bundleOf(os)).spec).toEqual(spec);
     await kube.client.delete(bundleRef(os));
     await reaches(os, 'BundleDeleting');
     await kube.client.mergePatch(bundleRef(os), { metadata: { finalizers: null } });
@@ -113,7 +114,7 @@ describe.concurrent.each([
     for (let pass = 0; pass < 2; pass++) {
       const earlier = await done();
       await workflow.signal('nudge');
-      await expect.poll(done).toBeGreaterThanOrEqual(earlier + 2);
+      await eventually(done).toBeGreaterThanOrEqual(earlier + 2);
     }
     expect(await both()).toEqual(before);
   });
@@ -144,7 +145,7 @@ describe.concurrent('beside other objects', () => {
     await kube.client.delete(refOf(older));
     await reaches(younger, 'WaitingForFleet');
     await kube.client.delete(bundleRef(younger));
-    await expect.poll(() => planOf(younger)).toMatchObject({ metadata, spec: { concurrency: 1 } });
+    await eventually(() => planOf(younger)).toMatchObject({ metadata, spec: { concurrency: 1 } });
   });
 
   test('a named version is waited for, followed, and let go', async () => {
@@ -153,11 +154,11 @@ describe.concurrent('beside other objects', () => {
     await reaches(os, 'VersionMissing');
     for (const tag of ['v2', 'v2.1']) {
       await kube.apply(version({ metadata: { upgradeImage: `os:${tag}` } }, { namespace: os.metadata.namespace }));
-      await expect.poll(() => planOf(os)).toMatchObject({ spec: { version: tag } });
+      await eventually(() => planOf(os)).toMatchObject({ spec: { version: tag } });
     }
     expect(await labels()).toEqual({ 'elemental.cattle.io/managed-os-version-name': 'v2' });
     await edit(os, { osImage: 'os:v3', managedOSVersionName: null });
-    await expect.poll(labels).toBeUndefined();
+    await eventually(labels).toBeUndefined();
   });
 
   test("taking over keeps the Plan and the Secret's bytes, and no status shows the secret", async () => {
@@ -174,7 +175,7 @@ describe.concurrent('beside other objects', () => {
     });
 
     await edit(os, { concurrency: 2 });
-    await expect.poll(() => planOf(os)).toMatchObject({ spec: { concurrency: 2 } });
+    await eventually(() => planOf(os)).toMatchObject({ spec: { concurrency: 2 } });
     expect(inside(await bundleOf(os)).Secret.data).toEqual(data);
 
     const patch = JSON.stringify({ data });
@@ -230,7 +231,7 @@ test('the command line shows how far a rollout is, and leaves changes to kubectl
   const slipway = (...args) => rancher.cli.run([...args, '-n', os.metadata.namespace]);
   await reaches(os, 'WaitingForFleet');
   await fleetReports(os, 1, 2, { nonReadyResources: [{ name: 'berlin', bundleState: 'WaitApplied' }] });
-  await expect.poll(async () => (await slipway('get', 'osimages')).stdout).toMatch(/\nos .* RollingOut .* 1\/2 /);
+  await eventually(async () => (await slipway('get', 'osimages')).stdout).toMatch(/\nos .* RollingOut .* 1\/2 /);
   expect((await slipway('describe', 'osimage/os')).stdout).toMatch(/berlin +WaitApplied/);
   const file = rancher.cli.write('os.yaml', JSON.stringify(image(RANCHEROS, {})));
   for (const refused of await Promise.all([slipway('delete', 'osimage/os', '--yes'), slipway('apply', '-f', file)])) {
@@ -241,7 +242,7 @@ test('the command line shows how far a rollout is, and leaves changes to kubectl
 test('a change of the registry Setting is followed, and its absence is waited out', async () => {
   const os = await create(RANCHEROS);
   await kube.apply(setting({ default: 'mirror:5000' }));
-  await expect.poll(() => planOf(os)).toMatchObject({ spec: { upgrade: { image: 'mirror:5000/rancher/os2' } } });
+  await eventually(() => planOf(os)).toMatchObject({ spec: { upgrade: { image: 'mirror:5000/rancher/os2' } } });
   await kube.client.delete(refOf(setting({})));
   expect(await reaches(os, 'SettingMissing')).toContain('"system-default-registry" not found');
   expect((await planOf(os)).spec.upgrade.image).toBe('mirror:5000/rancher/os2');
@@ -256,14 +257,14 @@ test('a worker killed between the Bundle and the status finishes on restart', as
     rules: role.rules.filter(({ resources }) => !resources.includes('managedosimages/status')),
   });
   const mayReport = ['auth', 'can-i', 'patch', 'managedosimages.rancheros.cattle.io', '--subresource=status'];
-  await expect
-    .poll(() => kube.kubectl(...mayReport, '--as=system:serviceaccount:default:slipway').catch(() => 'no'))
-    .toBe('no');
+  await eventually(() =>
+    kube.kubectl(...mayReport, '--as=system:serviceaccount:default:slipway').catch(() => 'no'),
+  ).toBe('no');
   const os = await create(RANCHEROS);
   const workflow = await workflowOf(os);
-  await expect
-    .poll(async () => (await workflow.describe()).raw.pendingActivities[0]?.lastFailure?.message)
-    .toContain('forbidden');
+  await eventually(async () => (await workflow.describe()).raw.pendingActivities[0]?.lastFailure?.message).toContain(
+    'forbidden',
+  );
   await rancher.killWorker();
   const bundle = await bundleOf(os);
   expect([bundle.metadata.generation, await statusOf(os)]).toEqual([1, undefined]);

@@ -1,6 +1,6 @@
-import { expect } from 'vitest';
 import { refOf, StatusUpdater } from '../../../src/clients/kubernetes/index.ts';
 import { createCli } from '../../support/cli.ts';
+import { eventually } from '../../support/eventually.ts';
 import { readManifests, startKube } from '../../support/kube.ts';
 import { startTemporal } from '../../support/temporal.ts';
 import { hasUpstream, upstreamPath } from '../../support/upstream.ts';
@@ -57,7 +57,7 @@ export async function startRancher() {
     edit: (image, spec) => kube.client.mergePatch(refOf(image), { spec }),
     /** Waits until `Ready` gives this reason, and returns its message. */
     async reaches(image, reason: string) {
-      await expect.poll(() => conditionOf(image, 'Ready')).toMatchObject({ reason });
+      await eventually(() => conditionOf(image, 'Ready')).toMatchObject({ reason });
       return (await conditionOf(image, 'Ready')).message;
     },
     async fleetReports(image, ready: number, desiredReady: number, { message, nonReadyResources } = {}) {

@@ -1,0 +1,10 @@
+import { expect, vi } from 'vitest';
+
+/** Like `expect.poll`, which loses track of its test when several run at once. */
+export function eventually(read: () => unknown) {
+  const until =
+    (matcher: string) =>
+    (...args: unknown[]) =>
+      vi.waitFor(async () => expect(await read())[matcher](...args), { timeout: 120_000, interval: 150 });
+  return new Proxy({}, { get: (_, matcher: string) => until(matcher) });
+}
