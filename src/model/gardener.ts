@@ -32,6 +32,16 @@ export type ErrorCode =
   | 'ERR_RETRYABLE_CONFIGURATION_PROBLEM'
   | 'ERR_RETRYABLE_INFRA_DEPENDENCIES';
 
+/** A failure that is understood. Its codes tell Gardener whether to keep trying. */
+export class WorkerError extends Error {
+  readonly codes: ErrorCode[];
+
+  constructor(message: string, ...codes: ErrorCode[]) {
+    super(message);
+    this.codes = codes;
+  }
+}
+
 /** An entry of `status.providerStatus.machineImages`. Each type has its own further fields. */
 export interface WorkerImage {
   name: string;
