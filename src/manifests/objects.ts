@@ -52,7 +52,7 @@ const NO_OBJECT = 'is not a Kubernetes object. Give it apiVersion, kind and meta
 
 const header = z.object({ apiVersion: z.string(), kind: z.string() });
 
-const metadata = z.strictObject({
+export const metadataSchema = z.strictObject({
   name: z.string(),
   namespace: z.string().optional(),
   labels: stringMap.default({}),
@@ -64,7 +64,7 @@ const metadata = z.strictObject({
 /** Reads an object's metadata. `namespace` is for one that names none. */
 export function readObject(value: unknown, namespace: string, report: Report): ManifestObject | undefined {
   if (!isMapping(value)) return void report.problem(NO_OBJECT);
-  const meta = parseShape(metadata, value.metadata, report.at('metadata'));
+  const meta = parseShape(metadataSchema, value.metadata, report.at('metadata'));
   if (!meta) return undefined;
   const { name, labels, annotations } = meta;
   parseShape(dnsName, name, report.at('metadata', 'name'));

@@ -13,7 +13,7 @@ import { refusePinsInPool } from './pins.ts';
 import { checkCoreMachine, findInfrastructure } from './references.ts';
 import { readRollout } from './rollout.ts';
 import { machineDeploymentSpecSchema, type MachineDeploymentSpec } from './schemas/core.ts';
-import { proxmoxMachineTemplateSpecSchema } from './schemas/machine.ts';
+import { proxmoxMachineTemplateSpecSchema } from './schemas/templates.ts';
 
 /** It leaves room for a member's suffix in a host name of 63 characters. */
 const MAX_POOL_NAME = 50;

@@ -1,6 +1,7 @@
 import type { Kind } from '../objects.ts';
 
 export const INFRASTRUCTURE_GROUP = 'infrastructure.cluster.x-k8s.io';
+export const INFRASTRUCTURE_VERSION = 'v1beta1';
 
 const CAPMOX =
   "is the API of CAPMOX (IONOS's provider), whose kinds have the same names and other fields. " +
@@ -9,7 +10,7 @@ const CAPMOX =
 const infrastructure = (kind: string): Kind => ({
   group: INFRASTRUCTURE_GROUP,
   kind,
-  versions: ['v1beta1'],
+  versions: [INFRASTRUCTURE_VERSION],
   explainVersion: (version) => (version.startsWith('v1alpha') ? CAPMOX : undefined),
 });
 const core = (kind: string): Kind => ({ group: 'cluster.x-k8s.io', kind, versions: ['v1beta2', 'v1beta1'] });

@@ -13,7 +13,7 @@ const plain = z.strictObject({ enable, config: z.strictObject({}).optional() }).
 const ratio = z.number().positive().optional();
 const overcommit = z.strictObject({ enable, config: z.strictObject({ ratio }).optional() }).optional();
 
-const schema = z.strictObject({
+export const pluginConfigSchema = z.strictObject({
   filters: z
     .strictObject({ NodeName: plain, NodeRegex: plain, CPUOvercommit: overcommit, MemoryOvercommit: overcommit })
     .default({}),
@@ -33,7 +33,7 @@ export function parsePluginConfig(text: string, file: string): Checked<Scheduler
 }
 
 function readSettings(value: unknown, report: Report): SchedulerSettings | undefined {
-  const config = parseShape(schema, value, report);
+  const config = parseShape(pluginConfigSchema, value, report);
   if (!config) return undefined;
   const { filters, scores, vmids } = config;
   if (scores.Random?.enable) report.at('scores', 'Random').note('has no effect, as in CAPPX.');

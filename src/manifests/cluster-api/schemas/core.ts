@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { ignored } from '../../objects.ts';
-import { templateMetadataSchema } from './machine.ts';
+import { templateMetadataSchema } from './templates.ts';
 
 // Cluster API's own kinds. Each schema takes the fields of both v1beta1 and v1beta2.
 

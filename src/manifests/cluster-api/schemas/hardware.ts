@@ -35,7 +35,7 @@ export const networkDeviceSchema = z.strictObject({
   queues: count('The number of packet queues.', 64),
   rate: z
     .string()
-    .regex(/^\d+\.?\d*$/, 'must be megabytes a second as a plain number, such as "12.5".')
+    .regex(/^(\d+(\.\d*)?|\.\d+)$/, 'must be megabytes a second as a plain number, such as "12.5".')
     .optional()
     .describe('A limit in megabytes a second.'),
   tag: count('The VLAN tag.', 4094),

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { stringMap } from '../../objects.ts';
 import { cloudInitSchema } from './cloud-init.ts';
 import { count, proxmoxName, text } from './fields.ts';
 import { hardwareSchema, networkSchema } from './hardware.ts';
@@ -22,22 +21,3 @@ export const proxmoxMachineSpecSchema = z
   .describe('A VM on Proxmox.');
 
 export type ProxmoxMachineSpec = z.infer<typeof proxmoxMachineSpecSchema>;
-
-export const templateMetadataSchema = z
-  .strictObject({
-    labels: stringMap.optional().describe('Labels for each copy.'),
-    annotations: stringMap.optional().describe('Annotations for each copy.'),
-  })
-  .describe('Metadata for each copy.');
-
-export const proxmoxMachineTemplateSpecSchema = z
-  .strictObject({
-    template: z
-      .strictObject({
-        metadata: templateMetadataSchema.optional(),
-        'metadata.omitempty': templateMetadataSchema.optional().describe("CAPPX's name for metadata."),
-        spec: proxmoxMachineSpecSchema,
-      })
-      .describe('What each machine is made from.'),
-  })
-  .describe('A pattern for ProxmoxMachines.');

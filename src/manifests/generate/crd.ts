@@ -1,0 +1,65 @@
+import { INFRASTRUCTURE_GROUP, INFRASTRUCTURE_VERSION } from '../cluster-api/kinds.ts';
+import { isMapping } from '../shape.ts';
+import { toJsonSchema, type JsonSchema } from './json-schema.ts';
+import type { Resource } from './resources.ts';
+
+const LABELS = {
+  // Each names a contract of Cluster API, and the version of ours that keeps it.
+  'cluster.x-k8s.io/v1beta1': INFRASTRUCTURE_VERSION,
+  'cluster.x-k8s.io/v1beta2': INFRASTRUCTURE_VERSION,
+  'cluster.x-k8s.io/provider': 'infrastructure-proxmox',
+  // `clusterctl move` sees no kind without this.
+  'clusterctl.cluster.x-k8s.io': '',
+};
+
+export const pluralOf = ({ kind }: Resource): string => `${kind.toLowerCase()}s`;
+
+export function crdOf(resource: Resource): object {
+  const { kind, spec, status, columns } = resource;
+  const plural = pluralOf(resource);
+  const openAPIV3Schema = {
+    description: spec.description,
+    type: 'object',
+    required: ['spec'],
+    properties: {
+      apiVersion: { type: 'string' },
+      kind: { type: 'string' },
+      metadata: { type: 'object' },
+      spec: toJsonSchema(spec, makeStructural),
+      status: status && toJsonSchema(status, makeStructural),
+    },
+  };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${INFRASTRUCTURE_GROUP}`, labels: LABELS },
+    spec: {
+      group: INFRASTRUCTURE_GROUP,
+      names: { kind, listKind: `${kind}List`, plural, singular: kind.toLowerCase(), categories: ['cluster-api'] },
+      scope: 'Namespaced',
+      versions: [
+        {
+          name: INFRASTRUCTURE_VERSION,
+          served: true,
+          storage: true,
+          subresources: status && { status: {} },
+          additionalPrinterColumns: columns,
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}
+
+/** Kubernetes prunes unknown fields rather than forbidding them, and knows one union: a whole number or text. */
+function makeStructural(node: JsonSchema): void {
+  if (node.properties) {
+    if (isMapping(node.additionalProperties)) node['x-kubernetes-preserve-unknown-fields'] = true;
+    delete node.additionalProperties;
+  }
+  if (node.anyOf) {
+    const isIntOrString = node.anyOf.map(({ type }) => type).join() === 'integer,string';
+    node[isIntOrString ? 'x-kubernetes-int-or-string' : 'x-kubernetes-preserve-unknown-fields'] = true;
+    delete node.anyOf;
+  }
+}
