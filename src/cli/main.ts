@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 // The table of commands. Each is loaded only when it runs, so `--help` and mistakes answer at once.
-import { Command, CommanderError, Option } from 'commander';
-import { readFileSync } from 'node:fs';
+import { Argument, Command, CommanderError, Option } from 'commander';
+import { complete } from './completion.ts';
 import { EXIT, reportError, tolerateClosedPipes } from './exit.ts';
 import { allNamespacesOption, filesOption, namespaceOption, timeoutOption, waitOption } from './options.ts';
+import { readPackaged } from './packaged.ts';
 
 /** A module of `commands/`. `run` gets the command's arguments, then its options, and may return an exit code. */
 interface CommandModule {
@@ -17,10 +18,7 @@ const lazily =
     process.exitCode = (await command.run(...(parameters as never[]))) ?? EXIT.done;
   };
 
-const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
-  version: string;
-  description: string;
-};
+const { version, description } = JSON.parse(readPackaged('package.json')) as { version: string; description: string };
 
 const slipway = new Command('slipway')
   .description(description)
@@ -105,6 +103,17 @@ slipway
   .command('down')
   .description('stop the embedded service')
   .action(lazily(() => import('./commands/down.ts')));
+
+slipway
+  .command('completion')
+  .description('print the script that makes a shell complete these commands')
+  .addArgument(new Argument('<shell>').choices(['bash', 'zsh', 'fish']))
+  .action((shell: string) => console.log(readPackaged(`deploy/completion/slipway.${shell}`).trimEnd()));
+
+slipway
+  .command('__complete', { hidden: true })
+  .argument('[words...]')
+  .action(async (words: string[]) => console.log((await complete(slipway, words)).join('\n')));
 
 tolerateClosedPipes();
 try {

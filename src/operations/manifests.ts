@@ -21,7 +21,7 @@ export interface ManifestOptions {
 export async function loadManifests(
   session: Session,
   options: ManifestOptions,
-  purpose: 'apply' | 'plan' | 'delete',
+  purpose: 'apply' | 'plan' | 'inspect' | 'delete',
 ): Promise<Manifests> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
   const { files, problems } = await readFiles(options.files);
@@ -34,9 +34,10 @@ export async function loadManifests(
     });
   const salted = existsSync(join(session.home, 'salt'));
   const manifests = parse(salted ? session.secrets.salt() : randomBytes(32));
-  refuseIfAny([...problems, ...manifests.problems, ...(purpose === 'plan' ? [] : forKubectl(manifests))]);
+  const acts = purpose === 'apply' || purpose === 'delete';
+  refuseIfAny([...problems, ...manifests.problems, ...(acts ? forKubectl(manifests) : [])]);
   if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);
-  if (purpose !== 'delete' && isEmpty(manifests)) {
+  if ((purpose === 'apply' || purpose === 'plan') && isEmpty(manifests)) {
     throw new InputError(
       'The files hold nothing to apply. A machine is a ProxmoxMachine, given with its ProxmoxCluster.',
     );

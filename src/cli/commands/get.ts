@@ -7,7 +7,7 @@ import type { Item, Kind } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
 import { withSession } from '../session.ts';
 import { alignRow, measure } from '../table.ts';
-import { formatDuration, printable } from '../text.ts';
+import { formatDuration, formatJson, printable } from '../text.ts';
 
 interface Flags extends GetOptions {
   output?: 'json' | 'yaml' | 'wide';
@@ -30,15 +30,11 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
 /** While watching, each batch of changes is one line of JSON, or one YAML document. */
 function dataPrinter(format: 'json' | 'yaml', watching: boolean): Printer {
   return async (items) => {
-    if (format === 'json') return console.log(escapeControls(JSON.stringify({ items }, null, watching ? 0 : 2)));
+    if (format === 'json') return console.log(formatJson({ items }, watching ? 0 : 2));
     const { stringify } = await import('yaml');
     console.log(`${watching ? '---\n' : ''}${stringify({ items }, { lineWidth: 0 }).trimEnd()}`);
   };
 }
-
-/** JSON leaves these as they are, though a terminal acts on them. */
-const escapeControls = (json: string): string =>
-  json.replace(/[\u007f-\u009f]/g, (character) => `\\u00${character.charCodeAt(0).toString(16)}`);
 
 function tablePrinter(kind: Kind, { output, allNamespaces, namespace = 'default', watch }: Flags): Printer {
   const wide = output === 'wide';

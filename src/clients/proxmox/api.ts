@@ -81,6 +81,11 @@ export class ProxmoxApi {
     return found.map(({ iface }) => iface);
   }
 
+  async vnets(node: string): Promise<string[]> {
+    const found = await this.#get('/nodes/{node}/network', { node, type: 'any_bridge' }, z.array(reply.bridge));
+    return found.filter(({ type }) => type === 'vnet').map(({ iface }) => iface);
+  }
+
   pciMappings(): Promise<{ id: string; map: string[] }[]> {
     return this.#get('/cluster/mapping/pci', {}, z.array(reply.pciMapping));
   }

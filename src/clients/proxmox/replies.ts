@@ -54,7 +54,7 @@ export const storage = z.object({
 });
 
 export const volume = z.object({ volid: z.string(), size: amount, ctime: amount });
-export const bridge = z.object({ iface: z.string() });
+export const bridge = z.object({ iface: z.string(), type: z.string().optional() });
 export const pciMapping = z.object({ id: z.string(), map: z.array(z.string()).default([]) });
 export const vmConfig = z.record(z.string(), z.coerce.string());
 export const vmStatus = z.object({ status: z.string(), ha: z.object({ managed: flag }).optional() });

@@ -54,7 +54,7 @@ function readTrust({ ca, fingerprints = [], insecure }: NonNullable<ServerRef['t
   });
 }
 
-function readFingerprint(text: string, report: Report): string {
+export function readFingerprint(text: string, report: Report): string {
   const hex = text.replace(/^\s*sha256( fingerprint=|:)|[\s:]/gi, '').toUpperCase();
   if (!/^[0-9A-F]{64}$/.test(hex)) {
     report.problem("is no SHA-256 fingerprint. Copy the 32 hex pairs from the host's System > Certificates page.");
