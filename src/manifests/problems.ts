@@ -76,7 +76,7 @@ export function check<T>(read: (report: Report, findings: Findings) => T | undef
   return findings.problems.length === 0 ? { ...findings, value } : findings;
 }
 
-function formatField(path: FieldPath): string {
+export function formatField(path: FieldPath): string {
   const steps = path.map((key) => {
     if (typeof key === 'number') return `[${key}]`;
     if (/^[\w-]{1,80}$/.test(String(key))) return `.${String(key)}`;

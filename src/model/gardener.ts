@@ -1,5 +1,5 @@
 import type { ObjectRef } from './ids.ts';
-import type { PoolSpec } from './pool.ts';
+import type { PoolPlan } from './gardener-pools.ts';
 
 const EXTENSIONS_API = 'extensions.gardener.cloud/v1alpha1';
 
@@ -36,7 +36,7 @@ export type ErrorCode =
 export class WorkerError extends Error {
   readonly codes: ErrorCode[];
 
-  constructor(message: string, ...codes: ErrorCode[]) {
+  constructor(message: string, codes: ErrorCode[] = []) {
     super(message);
     this.codes = codes;
   }
@@ -63,12 +63,68 @@ export interface DeploymentBounds {
   priority?: number;
 }
 
-/** What a Worker of type `proxmox` comes to. It refers to secrets and holds none. */
-export interface PoolPlan {
-  images: WorkerImage[];
-  pools: { name: string; priority?: number; spec: PoolSpec }[];
+/** One run of the extension protocol, for a Worker as it stood when the run began. */
+export interface Operation {
+  ref: ObjectRef;
+  uid: string;
+  generation: number;
+  workerType: WorkerType;
+  type: OperationType;
+  /** A deletion that is to leave the VMs. */
+  force: boolean;
+  /** Orders status writes, so that one from an earlier run cannot land late. */
+  sequence: number;
 }
 
-export interface WorkerInput {
-  ref: ObjectRef;
+/** Why a Worker asks for no operation. */
+export type Skip = 'Done' | 'NotOurs' | 'Migrated' | 'WaitingForState' | 'ShootFailed';
+
+/** The type of the failure that ends a run because the Worker has changed, or asks for another. */
+export const SUPERSEDED = 'Superseded';
+
+/** A MachineDeployment, or one of our own pools. */
+export interface DeploymentSummary extends DeploymentBounds {
+  pool: string;
+  zones: string[];
+  /** A new one replaces every node. */
+  revision: string;
 }
+
+/** What a Worker was last planned as. */
+export interface PlanSummary {
+  images: WorkerImage[];
+  deployments: DeploymentSummary[];
+  notes: string[];
+}
+
+/** What `slipway get workers` shows. */
+export interface WorkerStatus {
+  phase: 'Processing' | 'Succeeded' | 'Error' | 'Waiting' | 'Deleting';
+  reason: string | null;
+  message: string | null;
+  type: WorkerType | null;
+  operation: OperationType | null;
+  /** Whether it is in trouble that waiting will not end. */
+  failed: boolean;
+  /** Grows with each run, and with each retry. */
+  attempt: number;
+  /** Of the plan, for a Worker from a file; else empty. */
+  specDigest: string;
+  warnings: string[];
+}
+
+/** To start one: workflow `gardenerWorker`, id `workflowIdOf('worker', ref)`. The rest is its answer to `record`. */
+export interface WorkerRecord {
+  ref: ObjectRef;
+  /** Only from a file. In Kubernetes the workflow reads the Worker for itself. */
+  spec?: PoolPlan;
+  deletion?: { forget: boolean };
+  summary?: PlanSummary;
+  /** The pools that it has started, and not yet seen end. */
+  pools?: string[];
+}
+
+export const initialWorkerStatus = (): WorkerStatus => ({
+  ...{ phase: 'Processing', reason: 'WaitingForWorker', message: null, type: null, operation: null },
+  ...{ failed: false, attempt: 0, specDigest: '', warnings: [] },
+});

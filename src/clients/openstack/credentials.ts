@@ -13,7 +13,7 @@ export interface Credentials {
 export function readCredentials(data: SecretData, secretName: string): Credentials {
   const text = (key: string): string => new TextDecoder().decode(data[key]);
   const refuse = (fault: string): never => {
-    throw new WorkerError(`Secret ${secretName} ${fault}`, 'ERR_CONFIGURATION_PROBLEM');
+    throw new WorkerError(`Secret ${secretName} ${fault}`, ['ERR_CONFIGURATION_PROBLEM']);
   };
   const required = (key: string, why = ''): string => text(key) || refuse(`needs the key ${key}${why}`);
 

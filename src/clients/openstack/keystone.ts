@@ -31,7 +31,7 @@ export async function logIn(transport: Transport, authUrl: string, auth: object,
   if (!compute) {
     const regions = offered.map((each) => each.region_id ?? each.region).join(', ') || 'none';
     const message = `Keystone lists no public compute endpoint in region "${region}"; its regions: ${regions}`;
-    throw new WorkerError(message, 'ERR_CONFIGURATION_PROBLEM');
+    throw new WorkerError(message, ['ERR_CONFIGURATION_PROBLEM']);
   }
   return { token: String(reply.headers['x-subject-token']), computeUrl: baseOf(compute.url, "Nova's URL") };
 }
@@ -40,5 +40,5 @@ export async function logIn(transport: Transport, authUrl: string, auth: object,
 function baseOf(text: string, what: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && /^https?:$/.test(url.protocol)) return `${url.origin}${url.pathname.replace(/\/+$/, '')}`;
-  throw new WorkerError(`${what} must start with https:// or http://`, 'ERR_CONFIGURATION_PROBLEM');
+  throw new WorkerError(`${what} must start with https:// or http://`, ['ERR_CONFIGURATION_PROBLEM']);
 }

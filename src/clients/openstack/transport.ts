@@ -41,7 +41,7 @@ export class Transport {
     } catch (error) {
       const { message, code = '' } = error as NodeJS.ErrnoException;
       const cure = /CERT|SIGNATURE/.test(code) ? "; put the cloud's CA in the Secret's key caCert" : '';
-      throw new WorkerError(`${title(call)} got no answer: ${message || code}${cure}`, RETRYABLE);
+      throw new WorkerError(`${title(call)} got no answer: ${message || code}${cure}`, [RETRYABLE]);
     }
   }
 
@@ -77,7 +77,7 @@ export function refusal({ call, status, headers, body }: Reply, code?: ErrorCode
   const message = Object.values(errorSchema.safeParse(body).data ?? {})[0]?.message.slice(0, 500);
   const requestId = headers['x-openstack-request-id'];
   const text = `${title(call)} answered ${status}${message ? `: ${message}` : ''}`;
-  return new WorkerError(requestId ? `${text} (${String(requestId)})` : text, code ?? codeOf(status, message));
+  return new WorkerError(requestId ? `${text} (${String(requestId)})` : text, [code ?? codeOf(status, message)]);
 }
 
 function codeOf(status: number, message = ''): ErrorCode {

@@ -16,7 +16,7 @@ import { machineDeploymentSpecSchema, type MachineDeploymentSpec } from './schem
 import { proxmoxMachineTemplateSpecSchema } from './schemas/templates.ts';
 
 /** It leaves room for a member's suffix in a host name of 63 characters. */
-const MAX_POOL_NAME = 50;
+export const MAX_POOL_NAME = 50;
 
 interface Deployment {
   object: ManifestObject;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Field } from './problems.ts';
 import { listOf, quantity, text } from './values.ts';
-import { type Pool, versionText } from './worker.ts';
+import type { Pool } from './worker.ts';
 
 export const capabilities = z.record(z.string(), z.array(z.string()));
 
@@ -36,7 +36,7 @@ const shoot = z.object({
     .object({
       hibernation: z.object({ enabled: z.boolean().optional() }).optional(),
       kubernetes: z
-        .object({ version: versionText, kubeProxy: z.object({ mode: z.string().optional() }) })
+        .object({ version: text, kubeProxy: z.object({ mode: z.string().optional() }) })
         .partial()
         .optional(),
       networking: z.object({ pods: z.string().optional() }).optional(),

@@ -1,5 +1,5 @@
 // What the types that are run by machine-controller-manager have in common: one deployment and class for each zone.
-import type { WorkerImage } from '../../model/gardener.ts';
+import type { PlanSummary, WorkerImage } from '../../model/gardener.ts';
 import type { Field } from './problems.ts';
 import type { Pool } from './worker.ts';
 import { share, shareOfBudget, type ZoneSlot } from './zones.ts';
@@ -144,6 +144,15 @@ function autoscalerAnnotations({ clusterAutoscaler }: Pool): Record<string, stri
   if (entries.length === 0) return undefined;
   return Object.fromEntries(entries.map(([option, value]) => [AUTOSCALER_ANNOTATIONS[option], value]));
 }
+
+export const summarize = ({ images, deployments, notes }: DeploymentPlan): PlanSummary => ({
+  images,
+  notes,
+  deployments: deployments.map(({ name, pool, zone, minimum, maximum, priority, machineClass }) => ({
+    ...{ name, pool, zones: [zone], minimum, maximum, priority },
+    revision: machineClass.metadata.name.slice(name.length + 1),
+  })),
+});
 
 /** The placeholders stay in the user data: machine-controller-manager fills them for each machine. */
 export function classSecret({ machineClass }: PlannedDeployment, data: Record<string, Uint8Array>): PlannedObject {

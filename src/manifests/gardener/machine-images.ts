@@ -19,7 +19,10 @@ export function profileEntries<Version extends { version: string }>(
 export const statusEntries = <Image extends Pool['machineImage']>(images: Image[], { machineImage }: Pool): Image[] =>
   images.filter(({ name, version }) => name === machineImage.name && version === machineImage.version);
 
-export const imageNotFound = ({ machineImage: { name, version } }: Pool, ...qualifiers: string[]): string =>
+export const imageNotFound = (
+  { machineImage: { name, version } }: Pick<Pool, 'machineImage'>,
+  ...qualifiers: string[]
+): string =>
   `could not find machine image for ${[name, version, ...qualifiers].join('/')} ` +
   'neither in cloud profile nor in worker status';
 

@@ -1,4 +1,7 @@
 import type { z } from 'zod';
+import { WorkerError } from '../../model/gardener.ts';
+import { createReport, type Findings, type FieldPath, formatField, type Report } from '../problems.ts';
+import { parseShape } from '../shape.ts';
 
 export interface Problem {
   /** The document at fault. */
@@ -9,11 +12,12 @@ export interface Problem {
   permanent?: boolean;
 }
 
-export class PlanError extends Error {
+export class PlanError extends WorkerError {
   readonly problems: Problem[];
 
   constructor(problems: Problem[]) {
-    super(problems.map(({ kind, field, message }) => `${kind} ${field}: ${message}`).join('; '));
+    const lines = problems.map(({ kind, field, message }) => `${kind} ${field}: ${message.replace(/\.$/, '')}`);
+    super(lines.join('; '), problems.some(({ permanent }) => permanent) ? ['ERR_CONFIGURATION_PROBLEM'] : []);
     this.problems = problems;
   }
 }
@@ -21,48 +25,45 @@ export class PlanError extends Error {
 /** A place in a Worker or its Cluster, so that whatever goes wrong there can name it. */
 export class Field {
   readonly #kind: Problem['kind'];
-  readonly #path: string;
+  readonly #path: FieldPath;
 
-  constructor(kind: Problem['kind'], path = '') {
+  constructor(kind: Problem['kind'], ...path: FieldPath) {
     this.#kind = kind;
     this.#path = path;
   }
 
-  at(...keys: PropertyKey[]): Field {
-    const tail = keys.map((key) => (typeof key === 'number' ? `[${key}]` : `.${String(key)}`)).join('');
-    return new Field(this.#kind, `${this.#path}${tail}`.replace(/^\./, ''));
-  }
-
-  problem(message: string): Problem {
-    return { kind: this.#kind, field: this.#path, message };
+  at(...keys: FieldPath): Field {
+    return new Field(this.#kind, ...this.#path, ...keys);
   }
 
   /** For what may yet come right, such as an image that the cloud profile has still to list. */
   fail(message: string): never {
-    throw new PlanError([this.problem(message)]);
+    throw new PlanError([{ kind: this.#kind, field: formatField(this.#path), message }]);
   }
 
   refuse(message: string): never {
-    throw new PlanError([{ ...this.problem(message), permanent: true }]);
+    throw new PlanError([{ kind: this.#kind, field: formatField(this.#path), message, permanent: true }]);
   }
 
   decode<T>(schema: z.ZodType<T>, value: unknown): T {
-    const result = schema.safeParse(value, { error: ({ input }) => (input === undefined ? 'is required' : undefined) });
-    if (result.success) return result.data;
-    const problems = result.error.issues.flatMap((issue) =>
-      issue.code === 'unrecognized_keys'
-        ? issue.keys.map((key) => this.at(...issue.path, key).problem(UNKNOWN_FIELD))
-        : [this.at(...issue.path).problem(issue.message)],
-    );
-    throw new PlanError(problems.map((problem) => ({ ...problem, permanent: true })));
+    return this.read((report) => parseShape(schema, value, report));
+  }
+
+  /** Runs one of the readers that other manifests use. It refuses their problems, and adds their notes to `notes`. */
+  read<T>(reader: (report: Report) => T | undefined, notes: string[] = []): T {
+    const findings: Findings = { problems: [], notes: [] };
+    const value = reader(createReport(findings).at(...this.#path));
+    notes.push(...findings.notes.map(({ field, message }) => `${this.#kind} ${field} ${message}`));
+    if (value !== undefined && findings.problems.length === 0) return value;
+    const kind = this.#kind;
+    throw new PlanError(findings.problems.map(({ field, message }) => ({ kind, field, message, permanent: true })));
   }
 }
 
-export const UNKNOWN_FIELD = 'unknown field; check its spelling, or remove it';
 export const WORKER_SPEC = new Field('Worker', 'spec');
-export const PROVIDER_STATUS = new Field('Worker', 'status.providerStatus');
-export const PROFILE = new Field('Cluster', 'spec.cloudProfile.spec');
-export const SHOOT = new Field('Cluster', 'spec.shoot');
+export const PROVIDER_STATUS = new Field('Worker', 'status', 'providerStatus');
+export const PROFILE = new Field('Cluster', 'spec', 'cloudProfile', 'spec');
+export const SHOOT = new Field('Cluster', 'spec', 'shoot');
 
 /** Like `map`, but goes on after a failure, so that one run reports the problems of every item. */
 export function mapAll<T, R>(items: T[], plan: (item: T, index: number) => R): R[] {

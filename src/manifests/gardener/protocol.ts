@@ -1,7 +1,13 @@
 // Gardener's extension protocol: which operation, if any, a Worker asks for.
 import { z } from 'zod';
-import type { OperationType } from '../../model/gardener.ts';
-import { FINALIZER, isOurs, OPERATION_ANNOTATION } from '../../model/gardener.ts';
+import {
+  FINALIZER,
+  isOurs,
+  OPERATION_ANNOTATION,
+  type OperationType,
+  type Skip,
+  type ErrorCode,
+} from '../../model/gardener.ts';
 import { stringMap } from './values.ts';
 
 const lastOperation = z.object({ type: z.string().optional(), state: z.string().optional() }).nullish();
@@ -26,9 +32,7 @@ const clusterSchema = z.object({
   }),
 });
 
-export type Request =
-  | { type: OperationType; force: boolean }
-  | { skip: 'Done' | 'NotOurs' | 'Migrated' | 'WaitingForState' | 'ShootFailed' };
+type Request = { type: OperationType; force: boolean } | { skip: Skip };
 
 export function requestedOperation(workerDocument: unknown, clusterDocument: unknown): Request {
   const worker = workerSchema.parse(workerDocument);
@@ -58,4 +62,33 @@ function operationType({ metadata, status }: z.infer<typeof workerSchema>): Oper
   if (!last) return 'Create';
   const unfinished = (['Create', 'Migrate', 'Restore'] as const).find((type) => type === last.type);
   return unfinished && last.state !== 'Succeeded' ? unfinished : 'Reconcile';
+}
+
+const WORDS = {
+  Create: ['Reconciling the Worker', 'reconciling', 'reconciled'],
+  Reconcile: ['Reconciling the Worker', 'reconciling', 'reconciled'],
+  Delete: ['Deleting the Worker', 'deleting', 'deleted'],
+  Migrate: ['Starting migration of the Worker', 'migrating', 'migrated'],
+  Restore: ['Restoring the Worker', 'restoring', 'reconciled'],
+} as const;
+
+type StatusPatch = Record<string, unknown>;
+
+export function startedStatus(type: OperationType, lastUpdateTime: string): StatusPatch {
+  return { lastOperation: { type, state: 'Processing', progress: 1, description: WORDS[type][0], lastUpdateTime } };
+}
+
+export function endedStatus(
+  { type, generation }: { type: OperationType; generation: number },
+  failure: { message: string; codes: ErrorCode[] } | undefined,
+  lastUpdateTime: string,
+): StatusPatch {
+  const [, doing, done] = WORDS[type];
+  const description = failure ? `Error ${doing} Worker: ${failure.message}` : `Successfully ${done} Worker`;
+  const outcome = failure ? { state: 'Error', progress: 50 } : { state: 'Succeeded', progress: 100 };
+  return {
+    observedGeneration: generation,
+    lastOperation: { type, ...outcome, description, lastUpdateTime },
+    lastError: failure ? { description, codes: failure.codes.length > 0 ? failure.codes : null, lastUpdateTime } : null,
+  };
 }

@@ -17,7 +17,7 @@ const savedDeployment = z.object({
 
 export type SavedDeployment = z.infer<typeof savedDeployment>;
 
-const STATE = new Field('Worker', 'status.state');
+const STATE = new Field('Worker', 'status', 'state');
 const MAX_BYTES = 256 * 1024 ** 2;
 
 /** The machines that gardenlet saved on the old seed, by deployment. Undefined if it has handed over nothing. */

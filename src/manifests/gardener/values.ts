@@ -53,13 +53,9 @@ export function providerObject<Shape extends z.ZodRawShape>(
   type: string,
   kind: string,
   shape: Shape,
-): z.ZodObject<{ apiVersion: z.ZodOptional<z.ZodString>; kind: z.ZodOptional<z.ZodString> } & Shape, z.core.$strict> {
-  const exactly = (expected: string): z.ZodOptional<z.ZodString> =>
-    z
-      .string()
-      .refine((value) => value === expected, `must be ${expected}`)
-      .optional();
-  return z.strictObject({ apiVersion: exactly(providerApiVersion(type)), kind: exactly(kind), ...shape });
+): z.ZodObject<Record<'apiVersion' | 'kind', z.ZodOptional<z.ZodLiteral<string>>> & Shape, z.core.$strict> {
+  const apiVersion = z.literal(providerApiVersion(type)).optional();
+  return z.strictObject({ apiVersion, kind: z.literal(kind).optional(), ...shape });
 }
 
 export const providerApiVersion = (type: string): string => `${type}.provider.extensions.gardener.cloud/v1alpha1`;

@@ -1,17 +1,8 @@
 import { z } from 'zod';
 import { WORKER_TYPES } from '../../model/gardener.ts';
+import { names } from '../objects.ts';
 import { Field, mapAll, WORKER_SPEC } from './problems.ts';
 import { count, countOrPercent, duration, listOf, quantity, resourceList, stringMap, text } from './values.ts';
-
-const dnsLabel = z
-  .string()
-  .regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'must be at most 63 lower-case letters, digits and inner hyphens');
-const objectName = z
-  .string()
-  .max(253)
-  .regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'must be lower-case letters, digits, and inner hyphens or dots');
-
-export const versionText = z.string('must be a string; put a version such as "24.04" in quotes').min(1);
 
 const volume = z.object({
   name: text.optional(),
@@ -21,23 +12,23 @@ const volume = z.object({
 });
 
 const poolSchema = z.object({
-  name: dnsLabel,
+  name: names.namespace,
   machineType: text,
-  machineImage: z.object({ name: text, version: versionText }),
+  machineImage: z.object({ name: text, version: text }),
   architecture: text.default('amd64'),
   minimum: count,
   maximum: count,
   maxSurge: countOrPercent,
   maxUnavailable: countOrPercent,
   zones: listOf(text),
-  userDataSecretRef: z.object({ name: objectName, key: text, optional: z.boolean().optional() }),
+  userDataSecretRef: z.object({ name: names.object, key: text, optional: z.boolean().optional() }),
   nodeAgentSecretName: text.optional(),
   providerConfig: z.unknown().optional(),
   volume: volume.optional(),
   dataVolumes: listOf(volume.extend({ name: text })),
   kubeletDataVolumeName: text.optional(),
   kubeletConfig: z.unknown().optional(),
-  kubernetesVersion: versionText.optional(),
+  kubernetesVersion: text.optional(),
   labels: stringMap.optional(),
   annotations: stringMap.optional(),
   taints: z
@@ -74,12 +65,12 @@ const poolSchema = z.object({
 
 // Not strict, because a newer Gardener may add fields. A file is checked for unknown ones when it is read.
 const workerSchema = z.object({
-  metadata: z.object({ name: objectName, namespace: dnsLabel.default('default') }),
+  metadata: z.object({ name: names.object, namespace: names.namespace.default('default') }),
   spec: z.object({
     type: z.enum(WORKER_TYPES),
     class: z.literal('shoot').optional(),
     region: text,
-    secretRef: z.object({ name: objectName, namespace: dnsLabel.optional() }),
+    secretRef: z.object({ name: names.object, namespace: names.namespace.optional() }),
     sshPublicKey: z.base64().optional(),
     infrastructureProviderStatus: z.unknown().optional(),
     pools: z.array(poolSchema),

@@ -3,11 +3,11 @@ import { z } from 'zod';
 import type { Cluster } from '../cluster.ts';
 import { type Field, PROFILE, PROVIDER_STATUS, WORKER_SPEC } from '../problems.ts';
 import { count, listOf, providerObject, quantity, text } from '../values.ts';
-import { type Pool, versionText, type Worker } from '../worker.ts';
+import type { Pool, Worker } from '../worker.ts';
 
 const profileConfig = providerObject('kubevirt', 'CloudProfileConfig', {
   machineImages: listOf(
-    z.strictObject({ name: text, versions: listOf(z.strictObject({ version: versionText, sourceURL: text })) }),
+    z.strictObject({ name: text, versions: listOf(z.strictObject({ version: text, sourceURL: text })) }),
   ),
   machineTypes: listOf(
     z.strictObject({ name: text, limits: z.strictObject({ cpu: quantity, memory: quantity }).partial().optional() }),
@@ -67,7 +67,7 @@ const infrastructureStatus = z.object({
 });
 
 // The status spells it `sourceUrl`, the profile `sourceURL`.
-const statusImage = z.object({ name: text, version: versionText, sourceUrl: text });
+const statusImage = z.object({ name: text, version: text, sourceUrl: text });
 
 export type KubeVirtImage = z.infer<typeof statusImage>;
 export type Network = z.infer<typeof infrastructureStatus>['networks'][number];

@@ -1,17 +1,14 @@
 import { z } from 'zod';
+import { ignored } from '../../objects.ts';
 import { capabilities, type Cluster } from '../cluster.ts';
 import { type Field, PROFILE, PROVIDER_STATUS, WORKER_SPEC } from '../problems.ts';
 import { listOf, providerObject, resourceList, text } from '../values.ts';
-import { type Pool, versionText, type Worker } from '../worker.ts';
-
-/** Fields that belong to the extension's other controllers. */
-const notOurs = (...names: string[]): Record<never, z.ZodType> =>
-  Object.fromEntries(names.map((name) => [name, z.unknown().optional()]));
+import type { Pool, Worker } from '../worker.ts';
 
 const regionalId = z.strictObject({ name: text, id: z.string().default(''), architecture: text.optional() });
 
 const imageVersion = z.strictObject({
-  version: versionText,
+  version: text,
   image: z.string().optional(),
   regions: listOf(regionalId),
   capabilityFlavors: listOf(
@@ -28,9 +25,10 @@ const profileConfig = providerObject('openstack', 'CloudProfileConfig', {
   keystoneURL: z.string().optional(),
   keystoneURLs: listOf(z.strictObject({ region: text, url: text, caCert: z.string().optional() })),
   serverGroupPolicies: z.array(text).optional(),
-  ...notOurs('constraints', 'dnsServers', 'dhcpDomain', 'keystoneCACert', 'keystoneForceInsecure', 'requestTimeout'),
-  ...notOurs('rescanBlockStorageOnResize', 'ignoreVolumeAZ', 'nodeVolumeAttachLimit', 'useOctavia', 'useSNAT'),
-  ...notOurs('resolvConfOptions', 'storageClasses'),
+  // These belong to the extension's other controllers.
+  ...ignored('constraints', 'dnsServers', 'dhcpDomain', 'keystoneCACert', 'keystoneForceInsecure', 'requestTimeout'),
+  ...ignored('rescanBlockStorageOnResize', 'ignoreVolumeAZ', 'nodeVolumeAttachLimit', 'useOctavia', 'useSNAT'),
+  ...ignored('resolvConfOptions', 'storageClasses'),
 });
 
 const workerConfig = providerObject('openstack', 'WorkerConfig', {
@@ -51,7 +49,7 @@ const infrastructureStatus = z.object({
 
 const statusImage = z.object({
   name: text,
-  version: versionText,
+  version: text,
   id: z.string().optional(),
   image: z.string().optional(),
   architecture: z.string().optional(),
