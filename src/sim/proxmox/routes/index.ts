@@ -1,0 +1,51 @@
+import type { Values } from '../schema/params.ts';
+import { accessRoutes } from './access.ts';
+import { agentRoutes } from './agent.ts';
+import { cloneRoutes } from './clone.ts';
+import { clusterRoutes } from './cluster.ts';
+import { createRoute } from './create.ts';
+import { destroyRoute } from './destroy.ts';
+import { haRoutes } from './ha.ts';
+import { migrateRoutes } from './migrate.ts';
+import { nodeRoutes } from './nodes.ts';
+import { poolRoutes } from './pools.ts';
+import { powerRoutes } from './power.ts';
+import { resizeRoute } from './resize.ts';
+import type { Route } from './route.ts';
+import { storageRoutes } from './storage.ts';
+import { taskRoutes } from './tasks.ts';
+import { transferRoutes } from './transfers.ts';
+import { vmConfigRoutes } from './vm-config.ts';
+
+export const routes: Route[] = [
+  ...taskRoutes,
+  ...accessRoutes,
+  ...clusterRoutes,
+  ...nodeRoutes,
+  ...storageRoutes,
+  ...transferRoutes,
+  createRoute,
+  ...cloneRoutes,
+  ...vmConfigRoutes,
+  resizeRoute,
+  ...powerRoutes,
+  ...agentRoutes,
+  destroyRoute,
+  ...migrateRoutes,
+  ...haRoutes,
+  ...poolRoutes,
+];
+
+// A volume ID is the one path parameter that may hold slashes.
+const matchers = routes.map((route) => {
+  const source = route.path.replace(/\{(\w+)\}/g, (_match, name) => `(?<${name}>${name === 'volume' ? '.' : '[^/]'}+)`);
+  return { route, pattern: new RegExp(`^${source}$`) };
+});
+
+export function findRoute(method: string, path: string): { route: Route; pathParams: Values } | undefined {
+  for (const { route, pattern } of matchers) {
+    const match = route.method === method && pattern.exec(path);
+    if (match) return { route, pathParams: { ...match.groups } };
+  }
+  return undefined;
+}

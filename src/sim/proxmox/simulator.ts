@@ -1,0 +1,126 @@
+import { Cluster } from './cluster/cluster.ts';
+import { addGuest, addVolume, knownNode, knownStore } from './cluster/populate.ts';
+import { snapshot, type GuestRunner, type SimulatorState } from './cluster/snapshot.ts';
+import { parseSimulatorConfig, parseWith, secondsSchema, SimulatorConfigError } from './config.ts';
+import type { Seconds, SimulatorConfigInput } from './config.ts';
+import { faultRuleSchema, type FaultHandle, type FaultRule } from './faults.ts';
+import { Endpoint } from './http/listener.ts';
+import { OutsideWorld } from './outside-world.ts';
+import type { LoggedRequest } from './request-log.ts';
+
+export interface SimulatorOptions {
+  /** For the first node that is online. The other nodes get any free port. */
+  port?: number;
+  guestRunner?: GuestRunner;
+}
+
+export async function startProxmoxSimulator(
+  config: SimulatorConfigInput = {},
+  { port, guestRunner }: SimulatorOptions = {},
+): Promise<ProxmoxSimulator> {
+  const simulator = new ProxmoxSimulator(new Cluster(parseSimulatorConfig(config), guestRunner));
+  try {
+    await simulator.endpoint().up(port);
+    for (const endpoint of simulator.endpoints) await endpoint.up();
+  } catch (error) {
+    await simulator.close();
+    throw error;
+  }
+  return simulator;
+}
+
+/** A running simulator: how to reach it, what it holds, what it was asked, and how to make it misbehave. */
+export class ProxmoxSimulator extends OutsideWorld {
+  /** This token may do all that a token can. */
+  readonly tokenId = 'admin@pve!simulator';
+  readonly secret: string;
+  /** One for each node, in the config's order. */
+  readonly endpoints: Endpoint[];
+  readonly #mainNode: string | undefined;
+
+  constructor(cluster: Cluster) {
+    super(cluster);
+    const { access, config, faults, hosts } = cluster;
+    this.secret = access.addToken({ id: this.tokenId, privsep: true, acl: { '/': ['*'] } });
+    for (const user of config.users) access.addUser(user);
+    for (const token of config.tokens) access.addToken(token);
+    for (const volume of config.volumes) addVolume(cluster, volume);
+    for (const guest of config.guests) addGuest(cluster, guest);
+    for (const rule of config.faults) faults.add(rule);
+    this.endpoints = [...hosts.values()].map((host) => new Endpoint(cluster, host));
+    this.#mainNode = config.nodes.find((node) => node.online)?.name;
+    cluster.samples.take();
+  }
+
+  get url(): string {
+    return this.endpoint().url;
+  }
+
+  get fingerprint(): string {
+    return this.endpoint().fingerprint;
+  }
+
+  /** The cluster's CA certificate, as PEM. */
+  get ca(): string {
+    return this.cluster.ca;
+  }
+
+  /** In order of arrival. */
+  get requests(): readonly LoggedRequest[] {
+    return this.cluster.requests.entries;
+  }
+
+  /** By default, that of the first node that was online at the start. */
+  endpoint(node = this.#mainNode): Endpoint {
+    const name = knownNode(this.cluster, node);
+    const endpoint = this.endpoints.find((candidate) => candidate.node === name);
+    if (!endpoint) throw new SimulatorConfigError(`Node ${name} has no endpoint.`);
+    return endpoint;
+  }
+
+  /** Calls `listener` when a request has been handled, before its reply leaves. The result unsubscribes. */
+  onRequest(listener: (request: LoggedRequest) => void): () => void {
+    return this.cluster.requests.listen(listener);
+  }
+
+  /** A copy of the truth, free of the API's staleness and privileges. */
+  state(): SimulatorState {
+    return snapshot(this.cluster);
+  }
+
+  /** The bytes of an uploaded file, from `node` or else from wherever it lies. */
+  readVolume(volid: string, node?: string): Buffer {
+    const stores = node ? [knownStore(this.cluster, node, volid)] : this.cluster.stores;
+    const data = stores.map((store) => store.find(volid)?.data).find(Boolean);
+    if (!data) throw new SimulatorConfigError(`No file ${volid} has been uploaded${node ? ` to ${node}` : ''}.`);
+    return data;
+  }
+
+  inject(rule: FaultRule): FaultHandle {
+    return this.cluster.faults.add(parseWith(faultRuleSchema, rule));
+  }
+
+  /** Changes how long things take from now on. */
+  setSeconds(seconds: Partial<Seconds>): void {
+    Object.assign(this.cluster.seconds, parseWith(secondsSchema, { ...this.cluster.seconds, ...seconds }));
+    if (seconds.sample !== undefined) this.sample();
+  }
+
+  /** Brings `/cluster/resources` up to date. */
+  sample(): void {
+    this.cluster.samples.take();
+  }
+
+  /** Resolves once no task is running. */
+  async tasksDone(): Promise<void> {
+    const running = [...this.cluster.hosts.values()].flatMap((host) => [...host.tasks.running]);
+    if (running.length === 0) return;
+    await Promise.all(running.map((task) => task.done));
+    await this.tasksDone();
+  }
+
+  async close(): Promise<void> {
+    this.cluster.close();
+    await Promise.all(this.endpoints.map((endpoint) => endpoint.down()));
+  }
+}
