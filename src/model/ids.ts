@@ -7,7 +7,8 @@ export interface ObjectRef {
   name: string;
 }
 
-export type EntityKind = 'machine' | 'pool' | 'worker' | 'osimage' | 'proxmoxmachine' | 'proxmoxcluster';
+export type EntityKind =
+  'machine' | 'pool' | 'worker' | 'osimage' | 'proxmoxmachine' | 'proxmoxcluster' | 'proxmoxmachinetemplate';
 
 /** One queue per source, so that work reaches only workers that can read the source's secrets. */
 export const taskQueueOf = (source: string): string => `slipway-${source}`;

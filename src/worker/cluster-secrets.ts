@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { isKubeError, type KubeClient, type KubeObject } from '../clients/kubernetes/index.ts';
+import { toCloudConfig } from '../manifests/cluster-api/live.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { INLINE_CLOUD_INIT, type SecretData, type SecretReader, type SecretRef } from '../model/secret.ts';
 
@@ -7,7 +8,6 @@ const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 const PROXMOX_MACHINE = { apiVersion: 'infrastructure.cluster.x-k8s.io/v1beta1', kind: 'ProxmoxMachine' };
 
 const secretSchema = z.object({ data: z.record(z.string(), z.string()).default({}) });
-const machineSchema = z.object({ spec: z.object({ cloudInit: z.object({ user: z.looseObject({}) }) }) });
 
 /** The Secrets of a management cluster, and the inline `cloudInit` of its ProxmoxMachines. */
 export class ClusterSecrets implements SecretReader {
@@ -37,6 +37,6 @@ function dataOf(secret: KubeObject): SecretData {
 }
 
 function inlineCloudInitOf(machine: KubeObject): SecretData {
-  const user = machineSchema.safeParse(machine).data?.spec.cloudInit.user;
-  return user ? { [INLINE_CLOUD_INIT]: Buffer.from(`#cloud-config\n${JSON.stringify(user)}\n`) } : {};
+  const { value } = toCloudConfig(machine);
+  return value ? { [INLINE_CLOUD_INIT]: Buffer.from(value) } : {};
 }

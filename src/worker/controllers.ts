@@ -1,6 +1,9 @@
+import { createClusterApiActivities } from '../activities/cluster-api/index.ts';
 import type { ActivityDependencies } from '../activities/dependencies.ts';
 import { createManagedOSActivities } from '../activities/managed-os.ts';
 import type { KubeClient } from '../clients/kubernetes/index.ts';
+import { ProxmoxClients } from '../clients/proxmox/index.ts';
+import { clusterApiController } from '../controllers/cluster-api.ts';
 import type { Controller } from '../controllers/controller.ts';
 import { managedOSController } from '../controllers/managed-os.ts';
 
@@ -21,6 +24,14 @@ export interface ControllerEntry {
 
 /** What `--controllers` may name. Only a worker with that flag loads this file. */
 export const CONTROLLERS: Record<string, ControllerEntry> = {
+  'cluster-api': {
+    controller: clusterApiController,
+    activities: ({ kube, secrets, watchFilter }) =>
+      createClusterApiActivities({
+        ...{ kube, watchFilter, proxmox: new ProxmoxClients(secrets) },
+        sharedSecretNamespaces: process.env.SLIPWAY_SHARED_SECRET_NAMESPACES?.match(/[^\s,]+/g) ?? [],
+      }),
+  },
   'managed-os': {
     controller: managedOSController,
     activities: ({ kube }) =>

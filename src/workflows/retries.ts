@@ -35,6 +35,9 @@ export const THROUGH_OUTAGES = {
   retry: { initialInterval: '500ms', maximumInterval: '30s' },
 } satisfies ActivityOptions;
 
+/** A read that only adds detail, and that nothing should wait long for. */
+export const BEST_EFFORT = { scheduleToCloseTimeout: '10s', retry: { maximumAttempts: 1 } } satisfies ActivityOptions;
+
 /** How `persist` repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
 export const BACKOFF = { first: 2_000, longest: 30_000, deadline: 15 * 60_000 };
 
@@ -43,3 +46,6 @@ export const DELETE_AGAIN = { first: 10_000, longest: 10 * 60_000 };
 
 /** When a ManagedOSImage is looked at again without a nudge. No watch reports that a missing right was granted. */
 export const OS_IMAGE_RECHECK = { unwatched: 30_000, idle: 60 * 60_000 };
+
+/** When Cluster API's objects are looked at again without a nudge, and how long a workflow takes to end. */
+export const CLUSTER_API_RECHECK = { unwatched: 30_000, idle: 60 * 60_000, ending: 250 };

@@ -1,0 +1,88 @@
+// Addresses from IPAM: one IPAddressClaim for each network device and family.
+import { isIP } from 'node:net';
+import { z } from 'zod';
+import { type KubeClient, type KubeObject, type Manifest, refOf } from '../../clients/kubernetes/index.ts';
+import type { AddressWish, Lease } from '../../manifests/cluster-api/ip-pools.ts';
+import { CLUSTER_NAME_LABEL } from '../../manifests/cluster-api/kinds.ts';
+import { IPAM_APIS, type Obstacle, type Sighted } from '../../model/cluster-api.ts';
+import { inServedVersion } from './objects.ts';
+
+const kind = 'IPAddressClaim';
+
+const claimStatusSchema = z.object({
+  addressRef: z.object({ name: z.string().optional() }).optional(),
+  conditions: z.array(z.object({ type: z.string(), reason: z.string().optional() })).default([]),
+});
+const addressSchema = z.object({ address: z.string(), prefix: z.int(), gateway: z.string().optional() });
+
+export interface Claimant {
+  target: Sighted['target'];
+  cluster: string;
+  /** Its VM has whatever addresses it has, so no new one is claimed. */
+  built: boolean;
+}
+
+const waiting = (message: string): Obstacle => ({ reason: 'WaitingForAddress', message });
+
+const isOwnedBy = ({ metadata }: KubeObject, { uid }: Sighted['target']): boolean =>
+  metadata.ownerReferences?.some((owner) => owner.uid === uid) ?? false;
+
+/** Undefined for a built machine that never claimed this address. */
+export async function leaseAddress(
+  kube: KubeClient,
+  claimant: Claimant,
+  wish: AddressWish,
+): Promise<Lease | Obstacle | undefined> {
+  const { namespace } = claimant.target;
+  const version = wish.field === 'ip' ? 4 : 6;
+  const name = `${claimant.target.name}-net${wish.nic}-ipv${version}`;
+  const claim = await inServedVersion(IPAM_APIS, async (apiVersion) => {
+    const existing = await kube.get({ apiVersion, kind, namespace, name });
+    return existing ?? (claimant.built ? undefined : kube.create(claimOf(apiVersion, name, claimant, wish)));
+  });
+  if (!claim)
+    return claimant.built ? undefined : waiting(`The cluster has no kind ${kind}. Install Cluster API's CRDs.`);
+  if (!isOwnedBy(claim, claimant.target) || (claim.metadata.deletionTimestamp && !claimant.built)) {
+    return waiting(`${kind} ${name} is not this machine's, or is being deleted. It is made anew once it is gone.`);
+  }
+
+  const { addressRef, conditions } = claimStatusSchema.parse(claim.status ?? {});
+  const { apiVersion } = claim;
+  const given =
+    addressRef?.name && (await kube.get({ apiVersion, kind: 'IPAddress', namespace, name: addressRef.name }));
+  const pool = `${wish.poolRef.kind} ${wish.poolRef.name}`;
+  if (!given) {
+    const why = conditions.find(({ type }) => type === 'Ready')?.reason ?? 'no answer yet';
+    return waiting(`${kind} ${name} has no address from ${pool} (${why}). Check the pool and its IPAM provider.`);
+  }
+  const { address, prefix, gateway } = addressSchema.parse(given.spec);
+  if (isIP(address) === version) return { ...wish, cidr: `${address}/${prefix}`, gateway };
+  return waiting(
+    `${pool} gave ${address}, which is no IPv${version} address. Name another pool, and delete ${kind} ${name}.`,
+  );
+}
+
+function claimOf(
+  apiVersion: string,
+  name: string,
+  { target, cluster }: Claimant,
+  { poolRef }: AddressWish,
+): Manifest & { spec: object } {
+  const { namespace, ...owner } = target;
+  const ownerReferences = [{ ...owner, controller: true, blockOwnerDeletion: true }];
+  const metadata = { namespace, name, labels: { [CLUSTER_NAME_LABEL]: cluster }, ownerReferences };
+  return { apiVersion, kind, metadata, spec: { clusterName: cluster, poolRef } };
+}
+
+/** Deletes the machine's claims, and says so if their provider has yet to let one go. */
+export async function releaseAddresses(kube: KubeClient, target: Sighted['target']): Promise<Obstacle | undefined> {
+  const all = await inServedVersion(IPAM_APIS, (apiVersion) =>
+    kube.list({ apiVersion, kind }, { namespace: target.namespace, metadataOnly: true }),
+  );
+  const own = (all ?? []).filter((claim) => isOwnedBy(claim, target));
+  for (const claim of own) if (!claim.metadata.deletionTimestamp) await kube.delete(refOf(claim));
+  const held = own.filter(({ metadata }) => metadata.finalizers?.length).map(({ metadata }) => metadata.name);
+  if (held.length === 0) return undefined;
+  const message = `The VM is gone, and ${kind} ${held.join(', ')} is not yet. If that lasts, check the IPAM provider.`;
+  return { reason: 'ReleasingAddresses', message };
+}

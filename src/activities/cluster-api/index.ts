@@ -1,0 +1,36 @@
+import { StatusUpdater } from '../../clients/kubernetes/index.ts';
+import { clusterStatusOf, machineStatusOf } from '../../manifests/cluster-api/live-status.ts';
+import type { ProxmoxClusterState, ProxmoxMachineState } from '../../model/cluster-api.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import { syncProxmoxCluster } from './cluster.ts';
+import {
+  acknowledgeRetry,
+  allowMove,
+  prepareProxmoxMachine,
+  recordPlacement,
+  releaseProxmoxMachine,
+} from './machine.ts';
+import type { Management } from './objects.ts';
+import { publish, publishCapacity, readVmConfig } from './status.ts';
+
+export type ClusterApiActivities = ReturnType<typeof createClusterApiActivities>;
+
+// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- it would repeat every signature
+export function createClusterApiActivities(management: Management) {
+  const { kube } = management;
+  const updater = new StatusUpdater(kube);
+  return {
+    prepareProxmoxMachine: prepareProxmoxMachine.bind(null, management),
+    recordPlacement: recordPlacement.bind(null, management),
+    acknowledgeRetry: acknowledgeRetry.bind(null, management),
+    allowMove: allowMove.bind(null, management),
+    releaseProxmoxMachine: releaseProxmoxMachine.bind(null, management),
+    readVmConfig: readVmConfig.bind(null, management),
+    syncProxmoxCluster: syncProxmoxCluster.bind(null, management),
+    publishCapacity: (ref: ObjectRef) => publishCapacity(management, updater, ref),
+    publishProxmoxMachineStatus: (state: ProxmoxMachineState, sequence: number) =>
+      publish({ kube, updater }, state, machineStatusOf(state), sequence),
+    publishProxmoxClusterStatus: (state: ProxmoxClusterState, sequence: number) =>
+      publish({ kube, updater }, state, clusterStatusOf(state), sequence),
+  };
+}

@@ -1,0 +1,88 @@
+// From a ProxmoxMachine and the objects around it to the spec of a machine, or to what is in the way.
+import type { KubeObject } from '../../clients/kubernetes/index.ts';
+import { readAddressWishes, type Lease, withLeases } from '../../manifests/cluster-api/ip-pools.ts';
+import { toMachineSpec } from '../../manifests/cluster-api/live.ts';
+import { clusterNameOf, type Obstacle, type Sighted } from '../../model/cluster-api.ts';
+import { providerIdOf } from '../../model/ids.ts';
+import type { MachineSpec } from '../../model/machine-spec.ts';
+import { INLINE_CLOUD_INIT } from '../../model/secret.ts';
+import { leaseAddress } from './addresses.ts';
+import { asManifest, uuidOf } from './marks.ts';
+import { type CoreCluster, forbiddenSecret, invalid, listOwn, type Management } from './objects.ts';
+
+export interface Family extends Sighted {
+  object: KubeObject;
+  machine?: KubeObject;
+  cluster?: CoreCluster;
+}
+
+export const providerIdIn = ({ spec }: KubeObject): string | undefined =>
+  (spec as { providerID?: string } | undefined)?.providerID?.toLowerCase() || undefined;
+
+export async function specOf(management: Management, family: Family): Promise<MachineSpec | Obstacle> {
+  const { object, machine, cluster, target, deleting } = family;
+  const { namespace, name } = target;
+  const clusterName = cluster?.name ?? clusterNameOf(object);
+  const proxmoxCluster = (await listOwn(management.kube, 'ProxmoxCluster', namespace)).find((candidate) =>
+    cluster ? candidate.metadata.name === cluster.infrastructure : clusterNameOf(candidate) === clusterName,
+  );
+  if (!proxmoxCluster || !clusterName) {
+    const message = `Cluster ${clusterName} has no ProxmoxCluster, so there is no way to Proxmox. Apply it.`;
+    return { reason: 'WaitingForCluster', message };
+  }
+  // One that is being deleted waits only for machines that it has seen.
+  if (proxmoxCluster.metadata.deletionTimestamp && !deleting && !uuidOf(object)) {
+    const message = `ProxmoxCluster ${proxmoxCluster.metadata.name} is being deleted, and takes no new machines.`;
+    return { reason: 'WaitingForCluster', message };
+  }
+  const { value: spec, problems } = toMachineSpec({
+    proxmoxMachine: asManifest(object),
+    machine: machine && asManifest(machine),
+    proxmoxCluster: asManifest(proxmoxCluster),
+    owner: { name: clusterName, controlPlaneHost: cluster?.controlPlaneHost },
+    cloudInit: { kind: 'ProxmoxMachine', namespace, name, key: INLINE_CLOUD_INIT },
+  });
+  if (!spec) return invalid(problems);
+  const obstacle = forbiddenSecret(management, namespace, spec.cluster) ?? (await duplicateOf(management, family));
+  if (obstacle || deleting) return obstacle ?? spec;
+  return tooEarly(family, spec) ?? withAddresses(management, family, spec);
+}
+
+/** A VM that exists is taken over at once: after a move, the Cluster's status is yet to be rebuilt. */
+function tooEarly({ cluster, machine }: Family, spec: MachineSpec): Obstacle | undefined {
+  if (spec.providerID) return undefined;
+  if (!cluster?.provisioned) {
+    const message = `The infrastructure of Cluster ${cluster?.name} is not provisioned yet. Its ProxmoxCluster says why.`;
+    return { reason: 'WaitingForClusterInfrastructure', message };
+  }
+  if (spec.vm.bootstrap) return undefined;
+  const message = `Machine ${machine?.metadata.name} has no bootstrap data yet. Workers get theirs once the control plane is up.`;
+  return { reason: 'WaitingForBootstrapData', message };
+}
+
+/** Deleting either of two objects with one providerID would destroy the other's VM, so only one may hold it. */
+async function duplicateOf({ kube }: Management, { object, target }: Family): Promise<Obstacle | undefined> {
+  const providerID = providerIdIn(object);
+  const holds = (one: KubeObject): boolean => providerIdOf(uuidOf(one) ?? '') === providerID;
+  if (!providerID || holds(object)) return undefined;
+  const rank = (one: KubeObject): string =>
+    `${holds(one) ? 0 : 1} ${one.metadata.creationTimestamp} ${one.metadata.name}`;
+  const holder = (await listOwn(kube, 'ProxmoxMachine', target.namespace)).find(
+    (other) => other.metadata.uid !== target.uid && providerIdIn(other) === providerID && rank(other) < rank(object),
+  );
+  if (!holder) return undefined;
+  const message = `spec.providerID is also that of ProxmoxMachine ${holder.metadata.name}. Remove it to build a new VM.`;
+  return { reason: 'DuplicateProviderID', message };
+}
+
+async function withAddresses({ kube }: Management, family: Family, spec: MachineSpec): Promise<MachineSpec | Obstacle> {
+  const { object, machine, target } = family;
+  const wishes = readAddressWishes({ ...machine?.metadata.annotations, ...object.metadata.annotations }, spec);
+  if (!wishes.value) return invalid(wishes.problems);
+  const claimant = { target, cluster: spec.cluster.name, built: spec.providerID !== undefined };
+  const answers = await Promise.all(wishes.value.map((wish) => leaseAddress(kube, claimant, wish)));
+  const leases = answers.filter((answer): answer is Lease => answer !== undefined && 'cidr' in answer);
+  return (
+    answers.find((answer): answer is Obstacle => answer !== undefined && 'reason' in answer) ?? withLeases(spec, leases)
+  );
+}

@@ -1,0 +1,124 @@
+// Reads and edits of a ProxmoxMachine.
+import { randomUUID } from 'node:crypto';
+import { addFinalizer, editObject, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
+import { removeFinalizer } from '../../clients/kubernetes/index.ts';
+import { compact } from '../../manifests/shape.ts';
+import { clusterNameOf, ownerOf } from '../../model/cluster-api.ts';
+import type { Obstacle, ProxmoxMachineView, Sighted } from '../../model/cluster-api.ts';
+import { type ObjectRef, uuidOfProviderId } from '../../model/ids.ts';
+import type { MachineSpec } from '../../model/machine-spec.ts';
+import type { MachineStatus } from '../../model/machine.ts';
+import { releaseAddresses } from './addresses.ts';
+import { type Family, providerIdIn, specOf } from './machine-spec.ts';
+import { BLOCK_MOVE, IDENTITY, identityText, MACHINE_FINALIZER, RETRY, uuidOf } from './marks.ts';
+import { getCluster, getCore, getOwn, getSecret, type Management, sighted } from './objects.ts';
+
+type Target = Sighted['target'];
+
+/** Reads the object and gives it, in the contract's order, a finalizer, addresses and an identity. Undefined if gone. */
+export async function prepareProxmoxMachine(
+  management: Management,
+  ref: ObjectRef,
+): Promise<ProxmoxMachineView | undefined> {
+  const { kube } = management;
+  const object = await getOwn(management, 'ProxmoxMachine', ref);
+  if (!object) return undefined;
+  const machine = await getCore(kube, 'Machine', ref.namespace, ownerOf(object, 'Machine'));
+  const named = (machine?.spec as { clusterName?: string } | undefined)?.clusterName;
+  const cluster = await getCluster(kube, ref.namespace, named ?? clusterNameOf(object));
+  const family = { ...sighted(object, cluster), object, machine, cluster };
+  const view = viewOf(family);
+  const finalized = object.metadata.finalizers?.includes(MACHINE_FINALIZER);
+  if (view.deleting && !finalized) return undefined;
+  if (view.paused) return view;
+
+  const orphaned = view.deleting ? undefined : missingOwner(family);
+  if (orphaned) return { ...view, obstacle: orphaned };
+  if (!finalized && !(await addFinalizer(kube, view.target, MACHINE_FINALIZER))) return undefined;
+  const spec = await specOf(management, family);
+  if ('reason' in spec) {
+    return { ...view, obstacle: spec, begun: view.begun && spec.reason !== 'DuplicateProviderID' };
+  }
+  if (view.deleting && !view.begun) return view;
+  const uuid = await recordIdentity(kube, family, spec);
+  if (!uuid) return prepareProxmoxMachine(management, ref);
+  return { ...view, holdsMove: true, machine: { uuid, spec }, secretsVersion: await secretsVersion(kube, spec) };
+}
+
+function viewOf({ object, machine, cluster: _cluster, ...seen }: Family): ProxmoxMachineView {
+  const { annotations = {} } = object.metadata;
+  const providerID = providerIdIn(object);
+  return {
+    ...seen,
+    providerID,
+    begun: Boolean(providerID ?? uuidOf(object)),
+    hasNode: Boolean(machine?.status?.nodeRef),
+    retryAsked: RETRY in annotations,
+    holdsMove: BLOCK_MOVE in annotations,
+  };
+}
+
+function missingOwner({ machine, cluster }: Family): Obstacle | undefined {
+  if (!machine) {
+    const message = 'No Machine owns it yet. Cluster API sets that once a Machine names it in spec.infrastructureRef.';
+    return { reason: 'WaitingForOwner', message };
+  }
+  if (cluster) return undefined;
+  return {
+    reason: 'WaitingForCluster',
+    message: `The Cluster of Machine ${machine.metadata.name} is missing. Apply it.`,
+  };
+}
+
+/** By compare-and-set, before any VM is made. Undefined if the object has changed since it was read. */
+async function recordIdentity(
+  kube: KubeClient,
+  { object, target }: Family,
+  spec: MachineSpec,
+): Promise<string | undefined> {
+  const uuid = uuidOf(object) ?? (spec.providerID ? uuidOfProviderId(spec.providerID) : randomUUID());
+  const annotations = { [IDENTITY]: identityText(object, uuid), [BLOCK_MOVE]: '' };
+  const isRecorded = (one?: KubeObject): boolean =>
+    Object.entries(annotations).every(([key, value]) => one?.metadata.annotations?.[key] === value);
+  if (isRecorded(object)) return uuid;
+  const edited = await editObject(kube, target, (current) => {
+    const unchanged = current.metadata.generation === object.metadata.generation && uuidOf(current) === uuidOf(object);
+    return unchanged ? { metadata: { annotations } } : undefined;
+  });
+  return isRecorded(edited) ? uuid : undefined;
+}
+
+async function secretsVersion(kube: KubeClient, { cluster, vm }: MachineSpec): Promise<string> {
+  const refs = [cluster.connection.credentials, ...(vm.bootstrap ? [vm.bootstrap] : [])];
+  const secrets = await Promise.all(refs.map((ref) => getSecret(kube, ref)));
+  return secrets.map((secret) => secret?.metadata.resourceVersion).join();
+}
+
+/** Fills in where the VM was built. What the user pinned stays as it is written. */
+export async function recordPlacement({ kube }: Management, target: Target, status: MachineStatus): Promise<void> {
+  const { providerID, host: node, vmid: vmID, storage } = status;
+  await editObject(kube, target, (object) => {
+    const given = object.spec as Record<string, unknown>;
+    const missing = Object.entries(compact({ providerID, node, vmID, storage })).filter(([field]) => !given[field]);
+    return missing.length > 0 ? { spec: Object.fromEntries(missing) } : undefined;
+  });
+}
+
+async function removeAnnotation(kube: KubeClient, target: Target, key: string): Promise<void> {
+  await editObject(kube, target, ({ metadata: { annotations = {} } }) =>
+    key in annotations ? { metadata: { annotations: { [key]: null } } } : undefined,
+  );
+}
+
+export const acknowledgeRetry = ({ kube }: Management, target: Target): Promise<void> =>
+  removeAnnotation(kube, target, RETRY);
+
+export const allowMove = ({ kube }: Management, target: Target): Promise<void> =>
+  removeAnnotation(kube, target, BLOCK_MOVE);
+
+/** For when the VM is gone: its addresses go, and then the object. */
+export async function releaseProxmoxMachine({ kube }: Management, target: Target): Promise<Obstacle | undefined> {
+  const obstacle = await releaseAddresses(kube, target);
+  if (!obstacle) await removeFinalizer(kube, target, MACHINE_FINALIZER);
+  return obstacle;
+}

@@ -1,0 +1,129 @@
+// Reading Cluster API's objects, and the rules of its contract that hold for every kind.
+import { cancellationSignal } from '@temporalio/activity';
+import { z } from 'zod';
+import { isKubeError, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
+import type { ProxmoxClients } from '../../clients/proxmox/index.ts';
+import { formatProblem, type Problem } from '../../manifests/problems.ts';
+import { CORE_APIS, INFRASTRUCTURE_API, type Obstacle, type Sighted } from '../../model/cluster-api.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import type { ClusterSpec } from '../../model/machine-spec.ts';
+import type { SecretRef } from '../../model/secret.ts';
+
+export interface Management {
+  kube: KubeClient;
+  proxmox: ProxmoxClients;
+  watchFilter?: string;
+  /** Namespaces whose Secrets the ProxmoxClusters of any other may use. */
+  sharedSecretNamespaces: string[];
+}
+
+/** Tries each version in turn. Undefined if the cluster serves none. */
+export async function inServedVersion<T>(
+  apiVersions: string[],
+  request: (apiVersion: string) => Promise<T>,
+): Promise<T | undefined> {
+  for (const apiVersion of apiVersions) {
+    try {
+      return await request(apiVersion);
+    } catch (error) {
+      if (!isKubeError(error, 'NoSuchKind')) throw error;
+    }
+  }
+  return undefined;
+}
+
+export async function getCore(
+  kube: KubeClient,
+  kind: 'Cluster' | 'Machine',
+  namespace: string,
+  name: string | undefined,
+): Promise<KubeObject | undefined> {
+  if (!name) return undefined;
+  const signal = cancellationSignal();
+  return inServedVersion(CORE_APIS, (apiVersion) => kube.get({ apiVersion, kind, namespace, name }, { signal }));
+}
+
+/** Undefined if it is gone, or if the watch filter gives it to another worker. */
+export async function getOwn(
+  { kube, watchFilter }: Management,
+  kind: string,
+  { namespace, name }: ObjectRef,
+): Promise<KubeObject | undefined> {
+  const ref = { apiVersion: INFRASTRUCTURE_API, kind, namespace, name };
+  const object = await kube.get(ref, { signal: cancellationSignal() });
+  return !watchFilter || object?.metadata.labels?.['cluster.x-k8s.io/watch-filter'] === watchFilter
+    ? object
+    : undefined;
+}
+
+export const listOwn = (kube: KubeClient, kind: string, namespace: string): Promise<KubeObject[]> =>
+  kube.list({ apiVersion: INFRASTRUCTURE_API, kind }, { namespace, signal: cancellationSignal() });
+
+export const getSecret = (kube: KubeClient, { namespace, name }: SecretRef): Promise<KubeObject | undefined> =>
+  kube.get({ apiVersion: 'v1', kind: 'Secret', namespace, name }, { signal: cancellationSignal() });
+
+const clusterSchema = z.object({
+  spec: z
+    .object({
+      paused: z.boolean().optional(),
+      infrastructureRef: z.object({ name: z.string().optional() }).optional(),
+      controlPlaneEndpoint: z.object({ host: z.string().optional() }).optional(),
+    })
+    .optional(),
+  status: z
+    .object({
+      infrastructureReady: z.boolean().optional(),
+      initialization: z.object({ infrastructureProvisioned: z.boolean().optional() }).optional(),
+    })
+    .optional(),
+});
+
+export interface CoreCluster {
+  name: string;
+  paused: boolean;
+  provisioned: boolean;
+  infrastructure?: string;
+  controlPlaneHost?: string;
+}
+
+export async function getCluster(kube: KubeClient, namespace: string, name?: string): Promise<CoreCluster | undefined> {
+  const object = await getCore(kube, 'Cluster', namespace, name);
+  if (!object) return undefined;
+  const { spec, status } = clusterSchema.parse(object);
+  return {
+    name: object.metadata.name,
+    paused: spec?.paused ?? false,
+    provisioned: status?.initialization?.infrastructureProvisioned ?? status?.infrastructureReady ?? false,
+    infrastructure: spec?.infrastructureRef?.name,
+    controlPlaneHost: spec?.controlPlaneEndpoint?.host,
+  };
+}
+
+const PAUSING_ANNOTATIONS = ['cluster.x-k8s.io/paused', 'clusterctl.cluster.x-k8s.io/delete-for-move'];
+
+export function sighted({ apiVersion, kind, metadata }: KubeObject, cluster?: CoreCluster): Sighted {
+  const { namespace = '', name, uid, generation = 0, annotations = {}, deletionTimestamp } = metadata;
+  const annotation = PAUSING_ANNOTATIONS.find((key) => key in annotations);
+  return {
+    target: { apiVersion, kind, namespace, name, uid },
+    generation,
+    paused: cluster?.paused
+      ? `Cluster ${cluster.name} is paused.`
+      : annotation && `It has the annotation ${annotation}.`,
+    deleting: Boolean(deletionTimestamp),
+  };
+}
+
+export const invalid = (problems: Problem[]): Obstacle => ({
+  reason: 'InvalidSpec',
+  message: problems.slice(0, 10).map(formatProblem).join(' '),
+});
+
+/** Or whoever may write a ProxmoxCluster could send any Secret of the cluster to a server of their own. */
+export function forbiddenSecret(management: Management, namespace: string, spec: ClusterSpec): Obstacle | undefined {
+  const wanted = spec.connection.credentials.namespace;
+  if (wanted === namespace || management.sharedSecretNamespaces.includes(wanted)) return undefined;
+  const cure = `Copy the Secret to ${namespace}, or add ${wanted} to the worker's SLIPWAY_SHARED_SECRET_NAMESPACES.`;
+  const message = `is another namespace. ${cure}`;
+  return invalid([{ file: 'ProxmoxCluster', line: 0, field: 'spec.serverRef.secretRef.namespace', message }]);
+}

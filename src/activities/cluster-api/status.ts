@@ -1,0 +1,92 @@
+// Status patching for Cluster API's objects.
+import { ApplicationFailure, cancellationSignal, log } from '@temporalio/activity';
+import { isKubeError, type KubeClient, mergeStatus, recordEvent, refOf } from '../../clients/kubernetes/index.ts';
+import type { Status, StatusUpdater } from '../../clients/kubernetes/index.ts';
+import { parseProperties } from '../../clients/proxmox/encoding.ts';
+import { type Condition, type StatusPatch, templateStatusOf } from '../../manifests/cluster-api/live-status.ts';
+import type { Sighted } from '../../model/cluster-api.ts';
+import type { Connection } from '../../model/connection.ts';
+import { type ObjectRef, providerIdOf } from '../../model/ids.ts';
+import type { MachineStatus } from '../../model/machine.ts';
+import { kindOf, ReasonError } from '../../model/reasons.ts';
+import { getOwn, type Management } from './objects.ts';
+
+/** Writes the status, and an Event for each condition that has a new reason. */
+export async function publish(
+  { kube, updater }: { kube: KubeClient; updater: StatusUpdater },
+  { target }: Sighted,
+  patch: StatusPatch,
+  sequence: number,
+): Promise<void> {
+  let before: Condition[] = [];
+  const change = (status: Status): Status => {
+    before = (status.conditions ?? []) as Condition[];
+    return mergeStatus({ ready: false, ...status }, patch);
+  };
+  const { outcome } = await updater
+    .update(target, change, { sequence, signal: cancellationSignal() })
+    .catch(giveUpIfRefused);
+  if (outcome !== 'written') return;
+  const news = patch.conditions.filter(
+    ({ type, status, reason }) =>
+      status !== USUAL[type] && !before.some((old) => old.type === type && old.reason === reason),
+  );
+  for (const { reason, message } of new Map(news.map((one) => [one.reason, one] as const)).values()) {
+    const type = isFault(reason) ? 'Warning' : 'Normal';
+    // A namespace that is being deleted takes no Events, and none is worth holding a status back for.
+    await recordEvent(kube, target, { type, reason, message: message || `The ${target.kind} is ready.` }).catch(
+      (error: unknown) => {
+        log.debug('An Event was not recorded', { error });
+      },
+    );
+  }
+}
+
+/** The states that are no news. */
+const USUAL: Record<string, Condition['status']> = { Paused: 'False', SpecAccepted: 'True' };
+
+const isFault = (reason: string): boolean =>
+  ['InvalidSpec', 'DuplicateProviderID'].includes(reason) ||
+  !['progress', 'waiting', undefined].includes(kindOf(reason));
+
+/** Retrying a status that can never be taken would keep all later ones waiting. */
+function giveUpIfRefused(error: unknown): never {
+  throw isKubeError(error, 'Invalid', 'NoSuchKind')
+    ? ApplicationFailure.nonRetryable(error.message, error.kind)
+    : error;
+}
+
+export async function publishCapacity(management: Management, updater: StatusUpdater, ref: ObjectRef): Promise<void> {
+  const template = await getOwn(management, 'ProxmoxMachineTemplate', ref);
+  if (!template) return;
+  const target = { ...refOf(template), uid: template.metadata.uid };
+  await updater
+    .update(target, (status, { spec }) => mergeStatus(status, templateStatusOf(spec) ?? {}))
+    .catch(giveUpIfRefused);
+}
+
+/** Only what describes hardware: the rest can hold passwords, keys and free text. */
+const SHOWN = /^(name|bios|boot|cpu|machine|ostype|scsihw|smbios1|tags|(net|scsi)\d+)$/;
+const SHOWN_AS_NUMBER = /^(cores|sockets|memory)$/;
+
+/** For `status.config`. Undefined if it cannot be read at the moment. */
+export async function readVmConfig(
+  { proxmox }: Management,
+  connection: Connection,
+  { host, vmid, providerID }: MachineStatus,
+): Promise<Record<string, string | number> | undefined> {
+  if (!host || !vmid) return undefined;
+  try {
+    const config = await (await proxmox.connect(connection)).config({ host, vmid });
+    if (providerIdOf(parseProperties(config.smbios1, 'uuid').uuid?.toLowerCase() ?? '') !== providerID)
+      return undefined;
+    const shown = Object.entries(config).flatMap(([key, value = '']): [string, string | number][] => {
+      if (SHOWN_AS_NUMBER.test(key)) return [[key, Number(/\d+/.exec(value)?.[0])]];
+      return SHOWN.test(key) ? [[key, value]] : [];
+    });
+    return Object.fromEntries(shown);
+  } catch (error) {
+    if (error instanceof ReasonError) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,73 @@
+// What Cluster API's controller, its workflows and their activities share.
+import type { MachineSpec } from './machine-spec.ts';
+import type { MachineStatus } from './machine.ts';
+import type { Reason } from './reasons.ts';
+
+export const INFRASTRUCTURE_API = 'infrastructure.cluster.x-k8s.io/v1beta1';
+
+/** Newest first. A cluster serves either, or both. */
+export const CORE_APIS = ['cluster.x-k8s.io/v1beta2', 'cluster.x-k8s.io/v1beta1'];
+export const IPAM_APIS = ['ipam.cluster.x-k8s.io/v1beta2', 'ipam.cluster.x-k8s.io/v1beta1'];
+
+interface Owned {
+  metadata: { labels?: Record<string, string>; ownerReferences?: { apiVersion: string; kind: string; name: string }[] };
+}
+
+/** The name of the owner of this kind among Cluster API's own and ours, whatever its version. */
+export const ownerOf = ({ metadata }: Owned, kind: string): string | undefined =>
+  metadata.ownerReferences?.find((owner) => owner.kind === kind && /(^|\.)cluster\.x-k8s\.io\//.test(owner.apiVersion))
+    ?.name;
+
+export const clusterNameOf = (object: Owned): string | undefined =>
+  ownerOf(object, 'Cluster') ?? object.metadata.labels?.['cluster.x-k8s.io/cluster-name'];
+
+/** Why an object cannot go on, beyond the reasons of machines. docs/cluster-api.md lists the cures. */
+export type ContractReason =
+  | 'WaitingForOwner'
+  | 'WaitingForCluster'
+  | 'WaitingForClusterInfrastructure'
+  | 'WaitingForControlPlaneEndpoint'
+  | 'WaitingForAddress'
+  | 'WaitingForMachines'
+  | 'ReleasingAddresses'
+  | 'InvalidSpec'
+  | 'DuplicateProviderID';
+
+export interface Obstacle {
+  reason: ContractReason | Reason;
+  message: string;
+}
+
+/** One object as it was last read. */
+export interface Sighted {
+  target: { apiVersion: string; kind: string; namespace: string; name: string; uid: string };
+  generation: number;
+  /** What pauses it, as a sentence. */
+  paused?: string;
+  deleting: boolean;
+  obstacle?: Obstacle;
+}
+
+export interface ProxmoxMachineView extends Sighted {
+  providerID?: string;
+  /** Whether a VM may have been made for it, by anyone. */
+  begun: boolean;
+  /** What to run. Unset while there is an obstacle. */
+  machine?: { uuid: string; spec: MachineSpec };
+  /** Changes when a Secret that an unbuilt machine needs does. */
+  secretsVersion?: string;
+  hasNode: boolean;
+  retryAsked: boolean;
+  holdsMove: boolean;
+}
+
+export interface ProxmoxMachineState extends Sighted {
+  providerID?: string;
+  machine?: MachineStatus;
+  config?: Record<string, string | number>;
+}
+
+export interface ProxmoxClusterState extends Sighted {
+  /** Unset while Proxmox cannot be read. */
+  hosts?: { name: string; online: boolean }[];
+}

@@ -1,0 +1,44 @@
+import {
+  condition,
+  continueAsNew,
+  defineSignal,
+  proxyActivities,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { ClusterApiActivities } from '../../activities/cluster-api/index.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import { kindOf } from '../../model/reasons.ts';
+import { CLUSTER_API_RECHECK, THROUGH_OUTAGES } from '../retries.ts';
+import { StatusPublisher } from '../status.ts';
+
+const { syncProxmoxCluster, publishProxmoxClusterStatus, publishCapacity } =
+  proxyActivities<ClusterApiActivities>(THROUGH_OUTAGES);
+
+/** Checks the way to Proxmox, publishes its hosts, and keeps the credentials until the last machine is gone. */
+export async function proxmoxCluster(ref: ObjectRef): Promise<void> {
+  const publisher = new StatusPublisher(publishProxmoxClusterStatus);
+  let nudged = false;
+  setHandler(defineSignal('nudge'), () => void (nudged = true));
+
+  while (!workflowInfo().continueAsNewSuggested) {
+    nudged = false;
+    const state = await syncProxmoxCluster(ref);
+    if (!state && !nudged) return;
+    if (state) publisher.publish(state);
+    const isAboutProxmox = kindOf(state?.obstacle?.reason ?? '') !== undefined;
+    await condition(() => nudged, isAboutProxmox ? CLUSTER_API_RECHECK.unwatched : CLUSTER_API_RECHECK.idle);
+  }
+  await publisher.flush();
+  await continueAsNew<typeof proxmoxCluster>(ref);
+}
+
+/** Tells the autoscaler what a machine of this template would have. */
+export async function proxmoxMachineTemplate(ref: ObjectRef): Promise<void> {
+  let nudged = true;
+  setHandler(defineSignal('nudge'), () => void (nudged = true));
+  while (nudged) {
+    nudged = false;
+    await publishCapacity(ref);
+  }
+}
