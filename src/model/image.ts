@@ -29,3 +29,21 @@ export interface CatalogueEntry extends UrlImage {
   name: string;
   version: string;
 }
+
+export interface ImagePlace {
+  host: string;
+  storage: string;
+}
+
+/** The catalogue decides. `remembered` is what this image last resolved to, for a version that has been dropped. */
+export function resolve(
+  image: ImageSpec,
+  catalogue: CatalogueEntry[],
+  remembered?: ResolvedImage,
+): ResolvedImage | undefined {
+  if (!('name' in image)) return image;
+  const entry = catalogue.find(({ name, version }) => name === image.name && version === image.version);
+  if (!entry) return remembered;
+  const { url, checksum, checksumType, format } = entry;
+  return { url, checksum, checksumType, format: image.format ?? format, cache: image.cache };
+}

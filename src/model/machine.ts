@@ -1,4 +1,4 @@
-import { providerIdOf, type ObjectRef } from './ids.ts';
+import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
 import type { MachineSpec } from './machine-spec.ts';
 import type { Reason } from './reasons.ts';
@@ -21,7 +21,7 @@ export interface MachineStatus {
   host: string | null;
   vmid: number | null;
   storage: string | null;
-  /** Null until a VM with this identity may exist. */
+  /** Null until the VM has been seen to exist. Until then `host`, `vmid` and `storage` may still change. */
   providerID: string | null;
   addresses: Address[];
   /** Counts provisioning and deletion attempts, from 1; 0 before the first. */
@@ -42,19 +42,24 @@ export interface Claim {
   uuid: string;
   placement: Placement;
   /** The `placement` workflow that granted it. */
-  ledger: string;
-  /** `reserved`: no create has been sent. `sent`: one may have been. `seen`: the VM has been seen to exist. */
-  stage: 'reserved' | 'sent' | 'seen';
+  ledger?: string;
+  /**
+   * `reserved`: no create can have landed. `sent`: one may have. `seen`: the VM has been seen to exist.
+   * `void`: there is no VM and the place is given up; only the UUID and the files still count.
+   */
+  stage: 'reserved' | 'sent' | 'seen' | 'void';
   /** Seed ISOs that may have been uploaded. */
   seeds: FileRef[];
   /** Disks known to be this machine's, to remove if Proxmox leaves them behind. */
   disks: FileRef[];
-  /** The boot disk's absolute size, fixed before the first resize so that `+10G` is added once. */
-  diskBytes?: number;
+  /** The boot disk's size before the first resize, so that `+10G` is added once. */
+  imageBytes?: number;
   /** A write whose outcome is unknown may still land until this time. */
   notAfter?: number;
-  /** Taken over ready-made: it is never configured or resized. */
+  /** Taken over ready-made: it is never reconfigured. */
   adopted?: boolean;
+  /** The NICs' addresses, known once it has been started. From then on a retry only starts it again. */
+  macs?: string[];
 }
 
 export interface FileRef {
@@ -82,6 +87,8 @@ export interface MachineInput {
   spec: MachineSpec;
   /** Take over an unclaimed VM that carries this machine's tag. */
   adopt?: boolean;
+  /** What `spec.vm.image` last resolved to. It stands in if the catalogue has dropped that version. */
+  image?: ResolvedImage;
   /** The workflow that gets a `machineReport` signal at each change. */
   owner?: { workflowId: string; pool?: string };
 }
@@ -89,12 +96,22 @@ export interface MachineInput {
 /** All that a machine knows: the answer to its `record` query, and its input after continue-as-new. */
 export interface MachineRecord extends MachineInput {
   status: MachineStatus;
-  /** What `spec.vm.image` resolved to, kept in case the catalogue drops that version. */
-  image?: ResolvedImage;
   claim?: Claim;
   verdicts: HostVerdict[];
   /** The latest few. */
   attempts: Attempt[];
+  /** What was asked for and is not done yet. */
+  due: Due;
+}
+
+export interface Due {
+  provision?: boolean;
+  deletion?: { forget: boolean; at: number; failures: number };
+  paused?: boolean;
+  /** Ask the guest agent for addresses. */
+  addresses?: boolean;
+  /** When to eject the seed. */
+  ejectAt?: number;
 }
 
 /**
@@ -146,8 +163,8 @@ export function initialStatus({ spec, owner }: MachineInput, specDigest: string,
   };
 }
 
-/** The part of the status that follows from a claim. */
-export function claimStatus(claim: Claim): Pick<MachineStatus, 'host' | 'vmid' | 'storage' | 'providerID'> {
-  const { host, vmid, storage } = claim.placement;
-  return { host, vmid, storage, providerID: providerIdOf(claim.uuid) };
-}
+export const vmMayExist = (claim: Claim | undefined): claim is Claim =>
+  claim?.stage === 'sent' || claim?.stage === 'seen';
+
+/** Kept beside the status in a machine's memo: machines with equal values share one Proxmox connection. */
+export const CONNECTION_MEMO = 'connection';

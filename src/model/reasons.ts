@@ -23,7 +23,14 @@ export const REASONS = {
     'Migrated',
   ],
   /** Ends by itself when the world changes, so it has no deadline. */
-  waiting: ['NoHostFits', 'NoVmidFree', 'WaitingForBootstrapData', 'WaitingForCredentials', 'WaitingForOtherCreate'],
+  waiting: [
+    'NoHostFits',
+    'NoVmidFree',
+    'WaitingForBootstrapData',
+    'WaitingForCredentials',
+    'WaitingForOtherCreate',
+    'WaitingForGuest',
+  ],
   /** Nothing was done, and it is likely to work later: back off, with a deadline. */
   passing: [
     'ProxmoxUnreachable',

@@ -119,6 +119,8 @@ export interface Placement {
   shared: boolean;
   storageType: string;
   isoStorage: string;
+  /** Unset where it is not known. */
+  isoShared?: boolean;
   importStorage?: { name: string; shared: boolean };
   cloneSource?: CloneSource;
 }

@@ -1,7 +1,7 @@
 import { canonicalJson } from './digest.ts';
 import { providerIdOf } from './ids.ts';
 import type { MachineSpec } from './machine-spec.ts';
-import type { MachineRecord } from './machine.ts';
+import { vmMayExist, type MachineRecord } from './machine.ts';
 
 export type SpecReview =
   | { verdict: 'unchanged' }
@@ -21,12 +21,10 @@ export function reviewSpec(record: MachineRecord, next: MachineSpec): SpecReview
   return { verdict: 'refused', fields: fixed, message };
 }
 
-const vmMayExist = ({ claim }: MachineRecord): boolean => claim !== undefined && claim.stage !== 'reserved';
-
 /** A failed machine's half-made VM can be reconfigured, but not given another image or other disks. */
 function fixedVmFields(record: MachineRecord, changed: string[]): string[] {
   if (record.status.built) return changed;
-  if (!vmMayExist(record)) return [];
+  if (!vmMayExist(record.claim)) return [];
   if (record.status.phase !== 'Failed') return changed;
   return changed.filter((path) => /^spec\.(image|hardware\.(extraDisks|bios)|options\.pool)/.test(path));
 }
@@ -34,7 +32,7 @@ function fixedVmFields(record: MachineRecord, changed: string[]): string[] {
 /** Values that were written back, or that the manifest had before a migration, are no change. */
 function changedIdentity(record: MachineRecord, next: MachineSpec): string[] {
   const { claim, spec } = record;
-  if (!claim || !vmMayExist(record)) return [];
+  if (!vmMayExist(claim)) return [];
   const pins = [
     ['spec.node', next.scheduling.node, spec.scheduling.node, claim.placement.host],
     ['spec.vmID', next.scheduling.vmID, spec.scheduling.vmID, claim.placement.vmid],

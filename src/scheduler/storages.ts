@@ -25,7 +25,7 @@ export function chooseStorages(host: Host, request: PlacementRequest, usage: Usa
   const iso = fileStorage('iso');
   if (isObjection(iso)) return iso;
   const { name, shared, type } = boot.storage;
-  const choice = { storage: name, shared, storageType: type, isoStorage: iso.name };
+  const choice = { storage: name, shared, storageType: type, isoStorage: iso.name, isoShared: iso.shared };
   if (boot.source) return { ...choice, cloneSource: boot.source };
 
   const staging = fileStorage('import');

@@ -10,6 +10,7 @@ import { openClient } from './connect.ts';
 import { ServiceError } from './errors.ts';
 import type { Metrics } from './metrics.ts';
 import { createLog } from './log.ts';
+import { keepObserving } from './observing.ts';
 import { installRuntime } from './runtime.ts';
 import { registerSearchAttributes } from './search-attributes.ts';
 import { aborted, pause } from './signals.ts';
@@ -119,6 +120,7 @@ class WorkerRun {
       interceptors: { activity: metrics ? [metrics.timeSteps] : [] },
     });
     metrics?.countMachines(client, name);
+    this.#closers.push(keepObserving(client, name, this.#log));
     const watches = source.watch?.(name, client, this.#log);
     this.#closers.push(() => watches?.stop());
     this.#notReady = async () => [...(await probe(client, target)), ...(watches?.notReady() ?? [])];

@@ -1,3 +1,10 @@
+export { buildTemplate } from './build-template.ts';
+export { deleteMachine } from './delete-machine.ts';
+export { machine } from './machine.ts';
 export { managedOSImage } from './managed-os-image.ts';
+export { observe } from './observe.ts';
+export { placement } from './placement.ts';
+export { provisionMachine } from './provision-machine.ts';
 export { proxmoxCluster, proxmoxMachineTemplate } from './cluster-api/proxmox-cluster.ts';
 export { proxmoxMachine } from './cluster-api/proxmox-machine.ts';
+export { stageImage } from './stage-image.ts';

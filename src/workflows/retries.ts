@@ -16,17 +16,31 @@ export const PROXMOX_READ = {
 } satisfies ActivityOptions;
 
 /**
- * Writes to Proxmox, each followed to the end of its task. After a timeout the write may still land, so the server
- * leaves that to the workflow, which records the doubt before it tries again.
+ * Writes to Proxmox, each followed to the end of its task. One that timed out may still land, so the server never
+ * repeats one: the workflow does, once it has recorded the doubt.
  */
 export const PROXMOX_WRITE = {
   startToCloseTimeout: '2h',
   heartbeatTimeout: '15s',
   cancellationType: 'WAIT_CANCELLATION_COMPLETED',
-  retry: {
-    ...QUICK_RETRIES,
-    nonRetryableErrorTypes: [...FOR_THE_WORKFLOW, 'TemporalTimeout:Heartbeat', 'TemporalTimeout:StartToClose'],
-  },
+  retry: { maximumAttempts: 1 },
+} satisfies ActivityOptions;
+
+/** In milliseconds: a write is sent within `send` or not at all, and Proxmox gives up on a request within `land`. */
+export const WRITE_WINDOW = { send: 15_000, land: 35_000 };
+
+/** Asks a booting guest for its addresses. Retries add no history. */
+export const GUEST_AGENT = {
+  scheduleToCloseTimeout: '20m',
+  heartbeatTimeout: '15s',
+  retry: { initialInterval: '1s', maximumInterval: '15s', nonRetryableErrorTypes: ['PermissionDenied'] },
+} satisfies ActivityOptions;
+
+/** Runs without end, on whichever worker is alive. */
+export const OBSERVATION = {
+  startToCloseTimeout: '365d',
+  heartbeatTimeout: '15s',
+  retry: { initialInterval: '1s', maximumInterval: '10s' },
 } satisfies ActivityOptions;
 
 /** Calls to Kubernetes or Temporal, which ride out an outage of any length. */
@@ -39,7 +53,10 @@ export const THROUGH_OUTAGES = {
 export const BEST_EFFORT = { scheduleToCloseTimeout: '10s', retry: { maximumAttempts: 1 } } satisfies ActivityOptions;
 
 /** How `persist` repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
-export const BACKOFF = { first: 2_000, longest: 30_000, deadline: 15 * 60_000 };
+export const BACKOFF = { first: 1_000, longest: 30_000, deadline: 15 * 60_000 };
+
+/** How soon a question to a shared workflow, or a lease, is sent again, in case that workflow was terminated. */
+export const REMINDER = { first: 15_000, longest: 60_000 };
 
 /** A deletion that could not finish is tried again by itself. */
 export const DELETE_AGAIN = { first: 10_000, longest: 10 * 60_000 };

@@ -1,0 +1,48 @@
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import { kindOf, ReasonError } from '../model/reasons.ts';
+
+const HEARTBEAT_MS = 2_000;
+
+type Activity = (...args: never[]) => Promise<unknown>;
+
+/** Makes plain functions into activities that heartbeat, and that fail with a reason as the failure's type. */
+export function withReasons<T extends Record<string, Activity>>(functions: T): T {
+  const wrapped = Object.entries(functions).map(([name, work]) => [name, (...args: never[]) => run(work, args)]);
+  return Object.fromEntries(wrapped) as T;
+}
+
+async function run(work: Activity, args: never[]): Promise<unknown> {
+  const context = Context.current();
+  const heartbeats = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  try {
+    return await Promise.race([work(...args), workerShutdown(context)]);
+  } catch (error) {
+    throw toFailure(error);
+  } finally {
+    clearInterval(heartbeats);
+  }
+}
+
+/** A workflow's cancellation is not acted on: a task that is followed to its end leaves nothing in doubt. */
+function workerShutdown(context: Context): Promise<never> {
+  return new Promise((_, reject) => {
+    context.cancellationSignal.addEventListener('abort', () => {
+      if (!context.cancellationDetails?.workerShutdown) return;
+      reject(new ReasonError('OutcomeUnknown', 'The worker was stopped in the middle of this step.'));
+    });
+  });
+}
+
+function toFailure(error: unknown): ApplicationFailure {
+  if (!(error instanceof ReasonError)) {
+    const message = `This is a bug in Slipway; please report it: ${String(error)}`;
+    return ApplicationFailure.create({ type: 'InternalError', message, cause: error as Error });
+  }
+  const expected = kindOf(error.reason) === 'waiting';
+  return ApplicationFailure.create({
+    type: error.reason,
+    message: error.message,
+    details: 'details' in error ? [error.details] : undefined,
+    category: expected ? 'BENIGN' : undefined,
+  });
+}

@@ -1,0 +1,68 @@
+// The Proxmox activities: the functions of this folder, each given its client.
+import { ProxmoxClients, type ProxmoxApi } from '../../clients/proxmox/index.ts';
+import type { Blueprint, Target } from '../../model/attempt.ts';
+import type { Connection } from '../../model/connection.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import type { Want } from '../../model/ledger.ts';
+import type { MachineSpec } from '../../model/machine-spec.ts';
+import type { Claim } from '../../model/machine.ts';
+import type { Reservation } from '../../model/scheduling.ts';
+import type { ActivityDependencies } from '../dependencies.ts';
+import { withReasons } from '../edge.ts';
+import { configureVm, resizeDisk } from './configure.ts';
+import { createVm } from './create.ts';
+import { awaitTasks, destroyVm, removeFiles } from './destroy.ts';
+import { findVm } from './existing.ts';
+import { ejectSeed, readAddresses } from './guest.ts';
+import { downloadImage, importTemplate, makeTemplate } from './images.ts';
+import { templateIdentity } from './marks.ts';
+import { watchMachines } from './observe.ts';
+import { placeMachines, prepare } from './place.ts';
+import { inspectVm, startVm, stopVm } from './power.ts';
+import { findIsoStorage, readPayloads, writeSeed } from './seed.ts';
+
+export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
+
+// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- The type is derived from this table.
+export function createProxmoxActivities({ source, secrets, temporal, schedulerSettings }: ActivityDependencies) {
+  const clients = new ProxmoxClients(secrets);
+  const onCluster =
+    <Args extends unknown[], Result>(work: (api: ProxmoxApi, ...args: Args) => Promise<Result>) =>
+    async (connection: Connection, ...args: Args): Promise<Result> =>
+      work(await clients.connect(connection), ...args);
+  const onVm =
+    <Args extends unknown[], Result>(work: (api: ProxmoxApi, claim: Claim, ...args: Args) => Promise<Result>) =>
+    ({ connection, claim }: Target, ...args: Args): Promise<Result> =>
+      onCluster(work)(connection, claim, ...args);
+
+  return withReasons({
+    async prepare(ref: ObjectRef, spec: MachineSpec, uuid: string) {
+      // A machine that cannot boot yet must not hold a place.
+      await readPayloads(secrets, spec.vm);
+      return onCluster(prepare)(spec.cluster.connection, ref, spec, uuid);
+    },
+    placeMachines: (wants: Want[], reservations: Reservation[]) =>
+      placeMachines(clients, schedulerSettings, wants, reservations),
+    findVm: onCluster(findVm),
+    findIsoStorage: onCluster(findIsoStorage),
+    downloadImage: onCluster(downloadImage),
+    identifyTemplate: (...args: Parameters<typeof templateIdentity>) => Promise.resolve(templateIdentity(...args)),
+    importTemplate: onVm(importTemplate),
+    makeTemplate: onVm(makeTemplate),
+    writeSeed: onVm((api, claim, blueprint: Blueprint, notAfter: number) =>
+      writeSeed(api, secrets, claim, blueprint, notAfter),
+    ),
+    createVm: onVm(createVm),
+    configureVm: onVm(configureVm),
+    resizeDisk: onVm(resizeDisk),
+    startVm: onVm(startVm),
+    inspectVm: onVm(inspectVm),
+    readAddresses: onVm(readAddresses),
+    ejectSeed: onVm(ejectSeed),
+    awaitTasks: onVm(awaitTasks),
+    stopVm: onVm(stopVm),
+    destroyVm: onVm(destroyVm),
+    removeFiles: onCluster(removeFiles),
+    watchMachines: () => watchMachines(clients, temporal, source),
+  });
+}

@@ -1,0 +1,34 @@
+import { WorkflowNotFoundError, type Client } from '@temporalio/client';
+import { taskQueueOf } from '../model/ids.ts';
+
+/** A workflow that many machines share, and that starts when the first of them needs it. */
+export interface SharedWorkflow {
+  type: string;
+  id: string;
+  summary: string;
+}
+
+export interface SignalActivities {
+  /** Workflows cannot do this themselves. */
+  signalWithStart(workflow: SharedWorkflow, signal: string, argument: unknown): Promise<void>;
+  signalIfRunning(workflowId: string, signal: string, argument: unknown): Promise<void>;
+}
+
+export const createSignalActivities = (temporal: Client, source: string): SignalActivities => ({
+  async signalWithStart({ type, id, summary }, signal, argument) {
+    await temporal.workflow.signalWithStart(type, {
+      workflowId: id,
+      taskQueue: taskQueueOf(source),
+      staticSummary: summary,
+      signal,
+      signalArgs: [argument],
+    });
+  },
+  async signalIfRunning(workflowId, signal, argument) {
+    try {
+      await temporal.workflow.getHandle(workflowId).signal(signal, argument);
+    } catch (error) {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+    }
+  },
+});

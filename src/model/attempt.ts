@@ -1,0 +1,71 @@
+// What passes between a machine and the child workflow that provisions or deletes it.
+import type { Connection } from './connection.ts';
+import type { ObjectRef } from './ids.ts';
+import type { ResolvedImage } from './image.ts';
+import type { MachineSpec, VmSpec } from './machine-spec.ts';
+import type { Claim, FileRef, Phase } from './machine.ts';
+import type { Explained } from './reasons.ts';
+import type { HostVerdict } from './scheduling.ts';
+
+export interface AttemptInput {
+  ref: ObjectRef;
+  /** The `uuid` that the machine was started with. It tells apart two lives of one name. */
+  machineUuid: string;
+  spec: MachineSpec;
+  adopt?: boolean;
+  image?: ResolvedImage;
+  claim?: Claim;
+}
+
+/** An attempt's whole state, so that the latest signal is all that the machine needs. */
+export interface Progress extends Explained {
+  machineUuid: string;
+  phase: Phase;
+  claim?: Claim;
+  image?: ResolvedImage;
+  verdicts?: HostVerdict[];
+  warnings: string[];
+}
+
+/** What a VM is made from: the spec without the cluster's settings. */
+export interface Blueprint {
+  ref: ObjectRef;
+  cluster: string;
+  vm: VmSpec;
+  spread?: MachineSpec['scheduling']['spread'];
+}
+
+/** An image's volume to import, or else the placement's template to clone. */
+export type Origin = { volid: string } | { linked: boolean };
+
+/** One VM, or the place where it may be. */
+export interface Target {
+  connection: Connection;
+  claim: Claim;
+}
+
+/** A VM whose identity has just been read. */
+export interface Sighting {
+  uuid: string;
+  host: string;
+  vmid: number;
+  running: boolean;
+  /** It still carries the mark that stands in for its UUID or tags. */
+  unfinished: boolean;
+  /** The boot disk's. */
+  storage: string;
+  diskBytes: number;
+  disks: FileRef[];
+  /** Our seed, or CAPPX's snippet. */
+  seeds: FileRef[];
+  macs: string[];
+}
+
+/** What became of a built machine's VM. */
+export interface Observation {
+  /** The machine's attempt count when it was looked at; a later attempt makes this stale. */
+  attempt: number;
+  phase: 'Running' | 'Stopped' | 'Unknown' | 'Failed';
+  host: string;
+  why?: Explained;
+}

@@ -1,0 +1,18 @@
+import type { ObjectRef } from '../../model/ids.ts';
+import type { MachineStatus } from '../../model/machine.ts';
+import { escapeMarkdown } from '../visibility.ts';
+
+/** What the Temporal UI shows as a machine's current details. */
+export function detailsOf({ name }: ObjectRef, status: MachineStatus): string {
+  const { phase, reason, message, host, vmid, addresses, attempt, warnings } = status;
+  const ips = addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
+  const facts = [host && `VM ${vmid} on ${host}`, ...ips, `attempt ${attempt}`].filter(Boolean).join(', ');
+  const paragraphs = [
+    `**${phase}${reason ? `: ${reason}` : ''}** (${escapeMarkdown(facts)})`,
+    message && escapeMarkdown(message),
+    ...warnings.map((warning) => `Warning: ${escapeMarkdown(warning)}`),
+    (phase === 'Failed' || phase === 'Stopped') &&
+      `To try again, send the signal \`retry\` with no data (More Actions, Send a Signal), or run \`slipway retry ${name}\`.`,
+  ];
+  return paragraphs.filter(Boolean).join('\n\n');
+}

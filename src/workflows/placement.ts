@@ -1,0 +1,80 @@
+// Scheduling: one workflow per Proxmox cluster places all waiting machines together, so that no two get the same
+// room or VMID, and admits only so many builds per storage.
+import {
+  condition,
+  continueAsNew,
+  defineQuery,
+  defineSignal,
+  proxyActivities,
+  setCurrentDetails,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
+import type { Answer, Hold, Want } from '../model/ledger.ts';
+import { explain } from './failures.ts';
+import { Ledger, type LedgerState } from './ledger.ts';
+import { answer, onQuestion } from './questions.ts';
+import { PROXMOX_READ } from './retries.ts';
+
+/** How often expired leases are dropped, and how long an empty ledger stays. */
+const TICK_MS = 10_000;
+
+export const slotIdOf = (leaseId: string): string => `${leaseId}/slot`;
+
+export async function placement(state: LedgerState = { leases: [], questions: [] }): Promise<void> {
+  const ledger = new Ledger(state);
+  let undelivered = 0;
+
+  async function deliver(machine: string, to: { id: string; replyTo: string }, value: unknown): Promise<void> {
+    undelivered++;
+    if (!(await answer(to, value))) change(() => ledger.release(machine));
+    undelivered--;
+  }
+
+  function change(edit: () => void): void {
+    edit();
+    for (const { id, replyTo, reservation } of ledger.grantSlots()) {
+      void deliver(reservation.machine, { id: slotIdOf(id), replyTo }, true);
+    }
+  }
+
+  async function placeBatch(): Promise<void> {
+    const batch = ledger.takeBatch();
+    const answers = await decide(
+      batch.map(({ request }) => request),
+      ledger,
+    );
+    batch.forEach((question, index) => {
+      const decision = answers[index];
+      const wanted = ledger.decide(question, decision?.kind === 'granted' ? decision : undefined);
+      if (wanted) void deliver(question.request.machine, question, decision);
+    });
+  }
+
+  onQuestion<Want>((question) => ledger.enqueue(question));
+  setHandler(defineSignal<[Hold]>('hold'), (hold) => change(() => hold?.reservation && ledger.hold(hold)));
+  setHandler(defineSignal<[string]>('release'), (machine) => change(() => ledger.release(machine)));
+  setHandler(defineQuery<LedgerState>('ledger'), () => ledger.state);
+
+  const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
+  for (;;) {
+    const woken = await condition(() => ledger.hasBatch || isLong(), TICK_MS);
+    change(() => ledger.dropExpired());
+    if (ledger.hasBatch) await placeBatch();
+    setCurrentDetails(`${ledger.reservations.length} places are held. The query \`ledger\` lists them.`);
+    if (!woken && ledger.isEmpty && undelivered === 0) return;
+    if (isLong()) break;
+  }
+  while (undelivered > 0) await condition(() => undelivered === 0);
+  await continueAsNew<typeof placement>(ledger.state);
+}
+
+async function decide(wants: Want[], { reservations }: Ledger): Promise<Answer[]> {
+  const summary = `Place ${wants.length} beside ${reservations.length} in flight`;
+  try {
+    return await proxyActivities<ProxmoxActivities>({ ...PROXMOX_READ, summary }).placeMachines(wants, reservations);
+  } catch (error) {
+    return wants.map(() => ({ kind: 'refused', ...explain(error) }));
+  }
+}

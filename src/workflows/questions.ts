@@ -1,0 +1,104 @@
+// How a workflow asks one that many share, such as `placement`. Both ways go by signal, since a workflow takes only
+// ten updates at a time. A question is repeated until it is answered, so a terminated workflow strands nobody.
+import {
+  CancellationScope,
+  condition,
+  defineSignal,
+  getExternalWorkflowHandle,
+  proxyLocalActivities,
+  setHandler,
+  TemporalFailure,
+  uuid4,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { SharedWorkflow, SignalActivities } from '../activities/signals.ts';
+import { canonicalJson } from '../model/digest.ts';
+import type { Explained } from '../model/reasons.ts';
+import { explain, failure } from './failures.ts';
+import { REMINDER, THROUGH_OUTAGES } from './retries.ts';
+
+export const signals = proxyLocalActivities<SignalActivities>(THROUGH_OUTAGES);
+
+export interface Question<Request> {
+  id: string;
+  replyTo: string;
+  request: Request;
+}
+
+const answerSignal = defineSignal<[{ id: string; answer: unknown }]>('answer');
+
+/** One per workflow run, since it owns the `answer` signal. */
+export class Inbox {
+  readonly #answers = new Map<string, unknown>();
+
+  constructor() {
+    setHandler(answerSignal, (reply) => void this.#answers.set(reply?.id, reply?.answer));
+  }
+
+  async ask<Answer>(shared: SharedWorkflow, request: unknown, id = uuid4()): Promise<Answer> {
+    const question: Question<unknown> = { id, replyTo: workflowInfo().workflowId, request };
+    for (let pause = REMINDER.first; !this.has(id); pause = Math.min(2 * pause, REMINDER.longest)) {
+      await signals.signalWithStart(shared, 'question', question);
+      await condition(() => this.has(id), pause);
+    }
+    return this.#answers.get(id) as Answer;
+  }
+
+  /** Asks a workflow that runs `serve`, and fails as its work did. */
+  async order<Result>(shared: SharedWorkflow, request: unknown): Promise<Result> {
+    const outcome = await this.ask<Outcome<Result>>(shared, request);
+    if ('failure' in outcome) throw failure(outcome.failure);
+    return outcome.result;
+  }
+
+  has(id: string): boolean {
+    return this.#answers.has(id);
+  }
+}
+
+export function onQuestion<Request>(handle: (question: Question<Request>) => void): void {
+  setHandler(defineSignal<[Question<Request>]>('question'), (question) => {
+    if (question?.id && question.replyTo && question.request) handle(question);
+  });
+}
+
+/** False if the asker is gone. */
+export async function answer({ id, replyTo }: Omit<Question<unknown>, 'request'>, value: unknown): Promise<boolean> {
+  try {
+    const asker = getExternalWorkflowHandle(replyTo);
+    await CancellationScope.nonCancellable(() => asker.signal(answerSignal, { id, answer: value }));
+    return true;
+  } catch (error) {
+    if (error instanceof TemporalFailure) return false;
+    throw error;
+  }
+}
+
+type Outcome<Result> = { result: Result } | { failure: Explained };
+
+/** Longer than an asker's back-off, so that the next try meets the same run. */
+const LINGER_MS = 60_000;
+
+/** Does one piece of work for all who ask for it at the time, again when more ask, and ends when nobody does. */
+export async function serve<Request extends { connection: object }, Result>(
+  work: (request: Request) => Promise<Result>,
+): Promise<void> {
+  const waiting = new Map<string, Question<Request>>();
+  onQuestion<Request>((question) => waiting.set(question.replyTo, question));
+
+  for (;;) {
+    if (!workflowInfo().continueAsNewSuggested) await condition(() => waiting.size > 0, LINGER_MS);
+    const [first] = waiting.values();
+    if (!first) return;
+    const outcome: Outcome<Result> = await work(first.request).then(
+      (result) => ({ result }),
+      (error: unknown) => ({ failure: explain(error) }),
+    );
+    // What failed with one asker's credentials may work with another's.
+    const shares = ({ request }: Question<Request>): boolean =>
+      'result' in outcome || canonicalJson(request.connection) === canonicalJson(first.request.connection);
+    const served = [...waiting.values()].filter(shares);
+    served.forEach(({ replyTo }) => waiting.delete(replyTo));
+    await Promise.all(served.map((question) => answer(question, outcome)));
+  }
+}
