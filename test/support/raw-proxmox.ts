@@ -1,5 +1,5 @@
 // Speaks to the simulator with nothing but node:https, so that its tests owe nothing to our client.
-import { request } from 'node:https';
+import { Agent, request } from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import { simulatorForTest } from './simulator.ts';
 
@@ -31,8 +31,9 @@ export function multipart(parts: [disposition: string, content: string][], bound
 
 export function rawApi(sim, { tokenId, secret } = sim) {
   const authorization = `PVEAPIToken=${tokenId}=${secret}`;
+  const agent = new Agent({ keepAlive: true, timeout: 2000 });
   const raw = (method, path, options = {}) =>
-    send(sim, method, path, { ...options, headers: { authorization, ...options.headers } });
+    send(sim, method, path, { agent, ...options, headers: { authorization, ...options.headers } });
 
   /** `signature` is such as `GET /version`. */
   function call(signature: string, params = {}) {

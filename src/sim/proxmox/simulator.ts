@@ -7,6 +7,7 @@ import { faultRuleSchema, type FaultHandle, type FaultRule } from './faults.ts';
 import { Endpoint } from './http/listener.ts';
 import { OutsideWorld } from './outside-world.ts';
 import type { LoggedRequest } from './request-log.ts';
+import { routes } from './routes/index.ts';
 
 export interface SimulatorOptions {
   /** For the first node that is online. The other nodes get any free port. */
@@ -40,13 +41,13 @@ export class ProxmoxSimulator extends OutsideWorld {
 
   constructor(cluster: Cluster) {
     super(cluster);
-    const { access, config, faults, hosts } = cluster;
+    const { access, config, hosts } = cluster;
     this.secret = access.addToken({ id: this.tokenId, privsep: true, acl: { '/': ['*'] } });
     for (const user of config.users) access.addUser(user);
     for (const token of config.tokens) access.addToken(token);
     for (const volume of config.volumes) addVolume(cluster, volume);
     for (const guest of config.guests) addGuest(cluster, guest);
-    for (const rule of config.faults) faults.add(rule);
+    for (const rule of config.faults) this.inject(rule);
     this.endpoints = [...hosts.values()].map((host) => new Endpoint(cluster, host));
     this.#mainNode = config.nodes.find((node) => node.online)?.name;
     cluster.samples.take();
@@ -97,7 +98,12 @@ export class ProxmoxSimulator extends OutsideWorld {
   }
 
   inject(rule: FaultRule): FaultHandle {
-    return this.cluster.faults.add(parseWith(faultRuleSchema, rule));
+    const parsed = parseWith(faultRuleSchema, rule);
+    const { route } = parsed.match;
+    if (route && !routes.some(({ path }) => path === route)) {
+      throw new SimulatorConfigError(`There is no route ${route}. Write it like /nodes/{node}/qemu/{vmid}/config.`);
+    }
+    return this.cluster.faults.add(parsed);
   }
 
   /** Changes how long things take from now on. */

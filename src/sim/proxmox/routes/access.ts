@@ -22,8 +22,7 @@ export const accessRoutes = [
 
 function logIn(call: Call): unknown {
   const { access, config } = call.cluster;
-  const given = call.text('username');
-  const username = given.includes('@') ? given : `${given}@${call.params.realm ?? 'pam'}`;
+  const username = call.text('username') + (call.params.realm ? `@${call.params.realm}` : '');
   return { username, clustername: config.clusterName ?? undefined, ...access.logIn(username, call.text('password')) };
 }
 
