@@ -35,13 +35,14 @@ const READERS: Record<string, (text: string, report: Report) => Annotations> = {
   }),
   'slipway/zones': (text, report) => ({ zones: readZones(text, report) }),
   'slipway/drain-timeout': (text, report) => ({ drainTimeoutSeconds: readDuration(text, report) }),
-  // Controllers act on this one; it says nothing about the spec.
-  'slipway/retry': () => ({}),
 };
+
+/** Controllers read or write these. They say nothing about the spec. */
+const FOR_CONTROLLERS = ['slipway/retry', 'slipway/status-sequence'];
 
 /** `report` is for the metadata that holds them. Results hold only what is set, so they can be laid over each other. */
 export function readAnnotations(annotations: Record<string, string> = {}, report: Report): Annotations {
-  const known = Object.keys(READERS);
+  const known = [...Object.keys(READERS), ...FOR_CONTROLLERS];
   const result: Annotations = {};
   for (const [key, text] of Object.entries(annotations)) {
     const at = report.at('annotations', key);

@@ -26,7 +26,8 @@ export function readCloudConfig(cloudInit: z.infer<typeof cloudInitSchema> = {},
   checkKeys(user, report.at('user'));
   checkFiles(user, report.at('user', 'writeFiles'));
   const { runCmd, writeFiles, chpasswd, users, ...rest } = user;
-  const config = withoutEmptyLists({
+  const passedThrough = Object.entries(rest).filter(([key]) => OTHER_KEYS.includes(key));
+  const own = withoutEmptyLists({
     ...rest,
     runcmd: runCmd,
     write_files: writeFiles,
@@ -34,7 +35,8 @@ export function readCloudConfig(cloudInit: z.infer<typeof cloudInitSchema> = {},
     chpasswd: chpasswd?.expire ? { expire: readExpire(chpasswd.expire, report) } : undefined,
     users: users?.map((account) => ({ ...account, inactive: account.inactive?.toString() })),
   });
-  return isMapping(config) && Object.keys(config).length > 0 ? `#cloud-config\n${toYaml(config)}` : undefined;
+  const config = Object.assign({}, own, Object.fromEntries(passedThrough));
+  return Object.keys(config).length > 0 ? `#cloud-config\n${toYaml(config)}` : undefined;
 }
 
 function checkKeys(user: User, report: Report): void {
@@ -59,7 +61,7 @@ function readExpire(text: string, report: Report): boolean | undefined {
   return parseBoolean(text) ?? void report.at('user', 'chpasswd', 'expire').problem('must be true or false.');
 }
 
-/** An empty list adds nothing, and cloud-init's schema rejects most of them. */
+/** Under CAPPX's keys an empty list adds nothing, and cloud-init's schema rejects most of them. */
 function withoutEmptyLists(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutEmptyLists);
   if (!isMapping(value)) return value;
