@@ -31,6 +31,7 @@ export type ContractReason =
   | 'WaitingForMachines'
   | 'ReleasingAddresses'
   | 'InvalidSpec'
+  | 'ChangeRefused'
   | 'DuplicateProviderID';
 
 export interface Obstacle {

@@ -46,7 +46,7 @@ export async function publish(
 const USUAL: Record<string, Condition['status']> = { Paused: 'False', SpecAccepted: 'True' };
 
 const isFault = (reason: string): boolean =>
-  ['InvalidSpec', 'DuplicateProviderID'].includes(reason) ||
+  ['InvalidSpec', 'ChangeRefused', 'DuplicateProviderID'].includes(reason) ||
   !['progress', 'waiting', undefined].includes(kindOf(reason));
 
 /** Retrying a status that can never be taken would keep all later ones waiting. */

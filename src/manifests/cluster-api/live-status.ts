@@ -1,8 +1,9 @@
 // The statuses that Cluster API reads, as merge patches with the fields of both of its contracts.
 import type { Obstacle, ProxmoxClusterState, ProxmoxMachineState, Sighted } from '../../model/cluster-api.ts';
 import type { MachineStatus } from '../../model/machine.ts';
-import { parseShape } from '../shape.ts';
+import { SPEC_REFUSED } from '../../model/spec-change.ts';
 import { check } from '../problems.ts';
+import { parseShape } from '../shape.ts';
 import { proxmoxMachineTemplateSpecSchema } from './schemas/templates.ts';
 
 export interface Condition {
@@ -24,7 +25,10 @@ export function machineStatusOf(state: ProxmoxMachineState): StatusPatch {
   // Once there is a machine, `Ready` is about its VM alone: a typo must not make a healthy node look broken.
   const ready = machine ? readinessOf(machine) : state.paused ? undefined : holdsUnless('Ready', obstacle);
   return {
-    ...describing(state, [ready, state.paused ? undefined : holdsUnless('SpecAccepted', obstacle)]),
+    ...describing(state, [
+      ready,
+      state.paused ? undefined : holdsUnless('SpecAccepted', obstacle ?? refusalOf(machine)),
+    ]),
     ...(providerID && machine?.built && PROVISIONED),
     ...(machine && {
       ...failureOf(machine, providerID),
@@ -37,8 +41,13 @@ export function machineStatusOf(state: ProxmoxMachineState): StatusPatch {
   };
 }
 
-function readinessOf({ phase, reason, message }: MachineStatus): Condition {
-  if (phase === 'Running') return { type: 'Ready', status: 'True', reason: 'Ready', message: '' };
+function refusalOf(machine?: MachineStatus): Obstacle | undefined {
+  const message = machine?.warnings.findLast((warning) => warning.startsWith(SPEC_REFUSED));
+  return message ? { reason: 'ChangeRefused', message } : undefined;
+}
+
+function readinessOf({ phase, reason, message, warnings }: MachineStatus): Condition {
+  if (phase === 'Running') return { type: 'Ready', status: 'True', reason: 'Ready', message: warnings.join(' ') };
   const status = phase === 'Unknown' ? 'Unknown' : 'False';
   return { type: 'Ready', status, reason: reason ?? phase, message: message ?? '' };
 }

@@ -12,7 +12,7 @@ import {
   type Phase,
 } from '../../model/machine.ts';
 import { kindOf, type Explained } from '../../model/reasons.ts';
-import { reviewSpec } from '../../model/spec-change.ts';
+import { reviewSpec, SPEC_REFUSED } from '../../model/spec-change.ts';
 import { StatusPublisher } from '../status.ts';
 import { showStatus } from '../visibility.ts';
 import { detailsOf } from './details.ts';
@@ -81,19 +81,19 @@ export class MachineState {
     const { offer, record } = this;
     this.offer = undefined;
     if (!offer) return;
-    const review = reviewSpec(record, offer.spec);
-    if (review.verdict === 'refused') return this.warn(`The last manifest was refused: ${review.message}`);
     if (record.due.deletion) {
       // A stuck deletion may need new endpoints or credentials.
       record.spec.cluster.connection = offer.spec.cluster.connection;
       return;
     }
+    const review = reviewSpec(record, offer.spec);
+    if (review.verdict === 'refused') return this.warn(`${SPEC_REFUSED} ${review.message}`);
     if (canonicalJson(record.spec.vm.image) !== canonicalJson(offer.spec.vm.image)) record.image = undefined;
     const mayCure = review.verdict === 'accepted' || offer.secretsChanged || offer.adopt;
     if (mayCure && !record.status.built) record.due.provision = true;
     if (offer.spec.ejectSeed && !record.spec.ejectSeed) record.due.addresses = true;
     Object.assign(record, { spec: offer.spec, adopt: offer.adopt || record.adopt });
-    record.status.warnings = record.status.warnings.filter((warning) => !warning.startsWith('The last manifest'));
+    record.status.warnings = record.status.warnings.filter((warning) => !warning.startsWith(SPEC_REFUSED));
     Object.assign(record.status, { specDigest: digestOf(offer.spec), cluster: offer.spec.cluster.name });
   }
 

@@ -2,23 +2,12 @@ import { refOf, StatusUpdater } from '../../../src/clients/kubernetes/index.ts';
 import { createCli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
 import { readManifests, startKube } from '../../support/kube.ts';
+import { openCrd } from '../../support/open-crd.ts';
 import { startTemporal } from '../../support/temporal.ts';
 import { hasUpstream, upstreamPath } from '../../support/upstream.ts';
 import { setting } from '../../unit/rancher/images.ts';
 
 export const ROLE = 'deploy/rbac/managed-os.yaml';
-
-/** Stands in for a CRD that is not at hand, and takes any field. */
-function openCrd(apiVersion: string, kind: string, scope = 'Namespaced') {
-  const [[group, name], plural] = [apiVersion.split('/'), `${kind.toLowerCase()}s`];
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  const versions = [{ name, served: true, storage: true, schema, subresources: { status: {} } }];
-  return {
-    ...{ apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' },
-    metadata: { name: `${plural}.${group}` },
-    spec: { group, scope, names: { kind, plural }, versions },
-  };
-}
 
 function foreignCrds() {
   const elemental = ['ManagedOSImage', 'ManagedOSVersion'].map((kind) => openCrd('elemental.cattle.io/v1beta1', kind));

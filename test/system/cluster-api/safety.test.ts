@@ -1,0 +1,166 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { eventually } from '../../support/eventually.ts';
+import { startTemporal } from '../../support/temporal.ts';
+import { startManagement } from './management.ts';
+import { newSite } from './site.ts';
+
+const CAPPX_FINALIZER = 'proxmoxmachine.infrastructure.cluster.x-k8s.io';
+const WITH_SNIPPETS = {
+  storages: [
+    { name: 'local', content: ['iso', 'import'] },
+    { name: 'prod', content: ['snippets'] },
+    { name: 'local-lvm', type: 'lvmthin' },
+  ],
+};
+
+let management;
+beforeAll(async () => {
+  management = await startManagement(startTemporal(), 'v1beta2');
+});
+afterAll(() => Promise.all([management?.stop(), management?.temporal.stop()]));
+
+/** A VM and its ProxmoxMachine, as CAPPX leaves them. */
+async function builtByCappx(site, name: string, { finished = true } = {}) {
+  const [uuid, snippet] = [randomUUID(), `prod:snippets/${name}-user.yml`];
+  const config = { smbios1: `uuid=${uuid}`, cicustom: `user=${snippet}`, scsi0: 'local-lvm:vm-150-disk-0,size=50G' };
+  site.sim.addVolume({ volid: snippet, node: 'pve2', data: '#cloud-config\n' });
+  site.sim.addGuest({ vmid: 150, node: 'pve2', name, status: finished ? 'running' : 'stopped', config });
+  const providerID = `proxmox://${uuid}`;
+  const spec = { vmID: 150, node: 'pve2', storage: 'local-lvm', ...(finished && { providerID }) };
+  await site.createMachine(name, { metadata: { finalizers: [CAPPX_FINALIZER] }, spec });
+  return providerID;
+}
+
+async function builtSite(context, ...names: string[]) {
+  const site = await newSite(management, context);
+  await site.readyCluster();
+  await Promise.all(names.map((name) => site.createMachine(name)));
+  await Promise.all(names.map((name) => site.machineReaches(name, 'Ready')));
+  return site;
+}
+
+async function terminateAll(site) {
+  const machines = async () =>
+    (await management.running(site.namespace)).filter((id) => /^(proxmox)?machine\//.test(id));
+  await eventually(machines).toHaveLength(2);
+  await Promise.all((await machines()).map((id) => management.temporal.client.workflow.getHandle(id).terminate()));
+}
+
+describe.concurrent('a VM that CAPPX built', () => {
+  test('is taken over with no write, and later deleted with its snippet', async (context) => {
+    const site = await newSite(management, context, WITH_SNIPPETS);
+    await site.createCluster({ spec: { storage: { name: 'prod', path: '/var/lib/vz/prod' } } });
+    const providerID = await builtByCappx(site, 'old');
+    await site.setStatus('Machine', 'old', { nodeRef: { name: 'old' } });
+    expect((await site.machineReaches('old', 'Ready')).status).toMatchObject({ initialization: { provisioned: true } });
+
+    await site.createMachine('copy', { spec: { providerID } });
+    expect((await site.machineReaches('copy', 'DuplicateProviderID')).message).toContain('ProxmoxMachine old');
+    await site.remove('ProxmoxMachine', 'copy');
+    await site.gone('ProxmoxMachine', 'copy');
+    expect(site.writes()).toEqual([]);
+
+    await site.remove('ProxmoxMachine', 'old');
+    await site.gone('ProxmoxMachine', 'old');
+    expect(site.leftovers()).toEqual([]);
+  });
+
+  test('is finished if CAPPX was stopped before it started it', async (context) => {
+    const site = await newSite(management, context, WITH_SNIPPETS);
+    await site.readyCluster();
+    const providerID = await builtByCappx(site, 'half', { finished: false });
+    expect((await site.machineReaches('half', 'Ready')).spec.providerID).toBe(providerID);
+    expect(site.vms()).toMatchObject([{ vmid: 150, status: 'running' }]);
+  });
+
+  test('is not called failed while Slipway merely cannot see it', async (context) => {
+    const site = await newSite(management, context, WITH_SNIPPETS);
+    await site.createCluster({ spec: { serverRef: { tls: {} } } });
+    await builtByCappx(site, 'old');
+    expect((await site.machineReaches('old', 'UntrustedCertificate')).status.failureReason).toBeUndefined();
+    await site.edit('ProxmoxCluster', 'pve', { spec: { serverRef: { tls: { ca: site.sim.ca } } } });
+    await site.machineReaches('old', 'Ready');
+  });
+
+  test('is reported if it has vanished, and its VMID is left to the newcomer', async (context) => {
+    const site = await newSite(management, context, { guests: [{ vmid: 150, name: 'old', status: 'running' }] });
+    await site.createCluster();
+    await site.createMachine('old', { spec: { vmID: 150, providerID: `proxmox://${randomUUID()}` } });
+    expect((await site.machineReaches('old', 'VmMissing')).status.failureReason).toBe('UpdateError');
+    await site.remove('ProxmoxMachine', 'old');
+    await site.gone('ProxmoxMachine', 'old');
+    expect(site.writes()).toEqual([]);
+  });
+});
+
+describe.concurrent('nothing is lost', () => {
+  test('when an object vanishes, and comes back from a backup', async (context) => {
+    const site = await builtSite(context, 'a');
+    await site.annotate('ProxmoxMachine', 'a', { 'cluster.x-k8s.io/paused': '' });
+    const { spec, metadata } = await site.machineReaches('a', 'Paused', 'Paused');
+    const writes = site.writes();
+    await site.edit('ProxmoxMachine', 'a', { metadata: { finalizers: null } });
+    await site.remove('ProxmoxMachine', 'a');
+    await eventually(() => management.running(site.namespace)).toHaveLength(1);
+    await site.create('ProxmoxMachine', 'a', { spec, metadata: { ownerReferences: metadata.ownerReferences } });
+    await site.machineReaches('a', 'Ready');
+    expect(site.writes()).toEqual(writes);
+  });
+
+  test('when the workflows are terminated, before an edit and before a deletion', async (context) => {
+    const site = await builtSite(context, 'a');
+    const writes = site.writes();
+    await terminateAll(site);
+    await site.annotate('ProxmoxMachine', 'a', { touched: 'yes' });
+    await eventually(() => management.cli.get('machines', '-n', site.namespace)).toMatchObject([{ phase: 'Running' }]);
+    expect(site.writes()).toEqual(writes);
+    await terminateAll(site);
+    await site.remove('ProxmoxMachine', 'a');
+    await site.gone('ProxmoxMachine', 'a');
+    expect(site.leftovers()).toEqual([]);
+  });
+
+  test('when the whole namespace is deleted at once', async (context) => {
+    const site = await builtSite(context, 'a', 'b');
+    await site.createMachine('waiting', { spec: { hardware: { memory: 2 ** 20 } } });
+    await site.machineReaches('waiting', 'NoHostFits');
+    const kinds = ['Secret', 'Cluster', 'Machine', 'ProxmoxCluster', 'ProxmoxMachine'];
+    const objects = async () => (await Promise.all(kinds.map(site.list))).flat();
+    await management.kube.kubectl('delete', 'namespace', site.namespace, '--wait=false');
+    // As the namespace controller does, in the worst order.
+    for (const { kind, metadata } of await objects()) await site.remove(kind, metadata.name);
+    await eventually(objects).toEqual([]);
+    expect(site.leftovers()).toEqual([]);
+    await eventually(() => management.running(site.namespace)).toEqual([]);
+  });
+});
+
+test('the worker catches up on what changed while it was dead, and outlasts the API server', async (context) => {
+  const site = await builtSite(context, 'deleted', 'vanished');
+  await management.killWorker();
+  await site.remove('ProxmoxMachine', 'deleted');
+  await site.edit('ProxmoxMachine', 'vanished', { metadata: { finalizers: null } });
+  await site.remove('ProxmoxMachine', 'vanished');
+  await site.createMachine('new');
+  const start = site.sim.inject({ match: { path: /status\/start$/ }, fault: { kind: 'taskHeld' } });
+  await management.startWorker();
+  await eventually(() => start.fired).toBe(1);
+
+  await management.kube.stopApiServer();
+  await eventually(async () => (await management.health('/readyz')).text()).toContain('the watch of ProxmoxMachine');
+  expect((await management.health('/healthz')).status).toBe(200);
+  await start.release();
+  await management.kube.restartApiServer();
+  await site.machineReaches('new', 'Ready');
+  await site.gone('ProxmoxMachine', 'deleted');
+  expect(
+    site
+      .vms()
+      .map(({ config }) => config.name)
+      .sort(),
+  ).toEqual(['new', 'vanished']);
+  await eventually(async () =>
+    (await management.running(site.namespace)).filter((id) => id.endsWith('vanished')),
+  ).toEqual([]);
+});
