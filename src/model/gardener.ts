@@ -11,6 +11,7 @@ export const FINALIZER = 'extensions.gardener.cloud/worker';
 export const OPERATION_ANNOTATION = 'gardener.cloud/operation';
 /** `accepted` once the Worker's deployments are ours to change: set by us if that changes no node, else by a person. */
 export const TAKEOVER_ANNOTATION = 'slipway/takeover';
+export const GO_AHEAD = `To go ahead, annotate the Worker with ${TAKEOVER_ANNOTATION}=accepted`;
 
 export type WorkerType = (typeof WORKER_TYPES)[number];
 export type OperationType = 'Create' | 'Reconcile' | 'Delete' | 'Migrate' | 'Restore';
@@ -74,6 +75,11 @@ export interface Operation {
   force: boolean;
   /** Orders status writes, so that one from an earlier run cannot land late. */
   sequence: number;
+}
+
+export interface OperationFailure {
+  message: string;
+  codes: ErrorCode[];
 }
 
 /** Why a Worker asks for no operation. */

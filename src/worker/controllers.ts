@@ -1,10 +1,12 @@
 import { createClusterApiActivities } from '../activities/cluster-api/index.ts';
 import type { ActivityDependencies } from '../activities/dependencies.ts';
+import { createGardenerActivities } from '../activities/gardener/index.ts';
 import { createManagedOSActivities } from '../activities/managed-os.ts';
 import type { KubeClient } from '../clients/kubernetes/index.ts';
 import { ProxmoxClients } from '../clients/proxmox/index.ts';
 import { clusterApiController } from '../controllers/cluster-api.ts';
 import type { Controller } from '../controllers/controller.ts';
+import { gardenerController } from '../controllers/gardener.ts';
 import { managedOSController } from '../controllers/managed-os.ts';
 
 /** What a management cluster's activities get besides the usual. */
@@ -32,6 +34,7 @@ export const CONTROLLERS: Record<string, ControllerEntry> = {
         sharedSecretNamespaces: process.env.SLIPWAY_SHARED_SECRET_NAMESPACES?.match(/[^\s,]+/g) ?? [],
       }),
   },
+  gardener: { controller: gardenerController, activities: createGardenerActivities },
   'managed-os': {
     controller: managedOSController,
     activities: ({ kube }) =>

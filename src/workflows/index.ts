@@ -7,4 +7,8 @@ export { placement } from './placement.ts';
 export { provisionMachine } from './provision-machine.ts';
 export { proxmoxCluster, proxmoxMachineTemplate } from './cluster-api/proxmox-cluster.ts';
 export { proxmoxMachine } from './cluster-api/proxmox-machine.ts';
+<<<<<<< HEAD
 export { stageImage } from './stage-image.ts';
+=======
+export { gardenerWorker } from './gardener/index.ts';
+>>>>>>> d3e3047 (Run Gardener's extension protocol for Workers of types openstack and kubevirt)

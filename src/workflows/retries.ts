@@ -66,3 +66,13 @@ export const OS_IMAGE_RECHECK = { unwatched: 30_000, idle: 60 * 60_000 };
 
 /** When Cluster API's objects are looked at again without a nudge, and how long a workflow takes to end. */
 export const CLUSTER_API_RECHECK = { unwatched: 30_000, idle: 60 * 60_000, ending: 250 };
+
+/** A step of a Gardener Worker. What fails in the end goes to the Worker's status, and the whole run is repeated. */
+export const GARDENER_STEP = {
+  startToCloseTimeout: '10m',
+  heartbeatTimeout: '15s',
+  retry: { initialInterval: 500, maximumAttempts: 4 },
+} satisfies ActivityOptions;
+
+/** In milliseconds. As in Gardener, a `wait` for machines that runs out is reported as an error, and then goes on. */
+export const GARDENER_TIMING = { wait: 5 * 60_000, again: { first: 2_000, longest: 60_000 }, idle: 10 * 60_000 };

@@ -1,16 +1,33 @@
 // What the types that are run by machine-controller-manager have in common: one deployment and class for each zone.
-import type { PlanSummary, WorkerImage } from '../../model/gardener.ts';
+import type { DeploymentSummary, PlanSummary, WorkerImage } from '../../model/gardener.ts';
 import type { Field } from './problems.ts';
 import type { Pool } from './worker.ts';
 import { share, shareOfBudget, type ZoneSlot } from './zones.ts';
 
-export const MACHINE_API = 'machine.sapcloud.io/v1alpha1';
-export const CLASS_LABELS = { 'gardener.cloud/purpose': 'machineclass' };
+const apiVersion = 'machine.sapcloud.io/v1alpha1';
+export const MACHINE = { apiVersion, kind: 'Machine' };
+export const MACHINE_SET = { apiVersion, kind: 'MachineSet' };
+export const MACHINE_DEPLOYMENT = { apiVersion, kind: 'MachineDeployment' };
+export const MACHINE_CLASS = { apiVersion, kind: 'MachineClass' };
+
+const PURPOSE = 'gardener.cloud/purpose';
+export const CLASS_LABELS = { [PURPOSE]: 'machineclass' };
+export const CLASS_SECRET = {
+  apiVersion: 'v1',
+  kind: 'Secret',
+  labelSelector: `${PURPOSE}=machineclass`,
+  metadataOnly: true,
+};
 
 export interface PlannedObject {
   apiVersion: string;
   kind: string;
   metadata: { name: string; namespace: string; labels?: Record<string, string>; annotations?: Record<string, string> };
+  [field: string]: unknown;
+}
+
+interface DeploymentSpec {
+  template: { metadata: object; spec: object };
   [field: string]: unknown;
 }
 
@@ -27,7 +44,7 @@ export interface PlannedDeployment {
   userData: { name: string; key: string };
   machineClass: PlannedObject;
   /** Without `spec.replicas`, which depends on what is live. */
-  machineDeployment: PlannedObject & { spec: object };
+  machineDeployment: PlannedObject & { spec: DeploymentSpec };
 }
 
 export interface DeploymentPlan {
@@ -72,15 +89,13 @@ export function planDeployments(pool: Pool, at: Field, template: PoolTemplate): 
       priority: pool.priority,
       userData: { name: pool.userDataSecretRef.name, key: pool.userDataSecretRef.key },
       machineClass: {
-        apiVersion: MACHINE_API,
-        kind: 'MachineClass',
+        ...MACHINE_CLASS,
         metadata: { name: className, namespace, labels },
         secretRef: { name: className, namespace },
         ...classFields,
       },
       machineDeployment: {
-        apiVersion: MACHINE_API,
-        kind: 'MachineDeployment',
+        ...MACHINE_DEPLOYMENT,
         metadata: {
           name,
           namespace,
@@ -102,7 +117,7 @@ function deploymentSpec(
   pool: Pool,
   slot: ZoneSlot,
   { name, className, nodeLabels }: { name: string; className: string; nodeLabels: Record<string, string> },
-): object {
+): DeploymentSpec {
   const settings = pool.machineControllerManager ?? {};
   return {
     minReadySeconds: 500,
@@ -153,6 +168,8 @@ export const summarize = ({ images, deployments, notes }: DeploymentPlan): PlanS
     revision: machineClass.metadata.name.slice(name.length + 1),
   })),
 });
+
+export const classNameOf = ({ name, revision }: DeploymentSummary): string => `${name}-${revision}`;
 
 /** The placeholders stay in the user data: machine-controller-manager fills them for each machine. */
 export function classSecret({ machineClass }: PlannedDeployment, data: Record<string, Uint8Array>): PlannedObject {

@@ -1,7 +1,6 @@
 // Decisions about the objects that machine-controller-manager is running.
 import { z } from 'zod';
-import { TAKEOVER_ANNOTATION } from '../../model/gardener.ts';
-import type { PlannedDeployment } from './deployments.ts';
+import { AUTOSCALER_ANNOTATIONS, type PlannedDeployment, type PlannedObject } from './deployments.ts';
 import { listOf } from './values.ts';
 
 const replicas = z.number().default(0);
@@ -43,26 +42,53 @@ type LiveSet = z.infer<typeof liveSet>;
 
 const classOf = ({ spec }: LiveDeployment | LiveSet): string => spec.template.spec.class.name;
 
-export interface Scaling {
+interface Scaling {
   hibernating: boolean;
   /** Whether any pool leaves the autoscaler room. */
   autoscaled: boolean;
-  /** Every deployment in the namespace. */
-  live: LiveDeployment[];
-  /** The count from before a migration. */
-  restored?: number;
+  /** The live count, or the one from before a migration. */
+  current?: number;
 }
 
 export function chooseReplicas(
-  { name, minimum, maximum }: Pick<PlannedDeployment, 'name' | 'minimum' | 'maximum'>,
-  { hibernating, autoscaled, live, restored }: Scaling,
+  { minimum, maximum }: Pick<PlannedDeployment, 'minimum' | 'maximum'>,
+  { hibernating, autoscaled, current = minimum }: Scaling,
 ): number {
   if (hibernating) return 0;
-  if (!autoscaled) return minimum;
-  const current = live.find(({ metadata }) => metadata.name === name)?.spec.replicas;
-  if (current === undefined) return restored ?? minimum;
   // Within its bounds the count is the autoscaler's. After hibernation it is 0, and so rises to the minimum.
-  return Math.min(Math.max(current, minimum), maximum);
+  return autoscaled ? Math.min(Math.max(current, minimum), maximum) : minimum;
+}
+
+interface LiveObject {
+  metadata: { labels?: Record<string, string>; annotations?: Record<string, string> };
+  spec?: unknown;
+}
+
+/** The body is ours entirely. Finalizers, and others' labels and annotations, stay. */
+export function overLive(wanted: PlannedObject, live?: LiveObject): PlannedObject {
+  const ours = Object.values(AUTOSCALER_ANNOTATIONS);
+  const others = Object.entries(live?.metadata.annotations ?? {}).filter(([key]) => !ours.includes(key));
+  const labels = { ...live?.metadata.labels, ...wanted.metadata.labels };
+  const annotations = { ...Object.fromEntries(others), ...wanted.metadata.annotations };
+  return { ...wanted, metadata: { ...live?.metadata, ...wanted.metadata, labels, annotations } };
+}
+
+/** The template keeps its live annotations, because losing one would roll the nodes. */
+export function deploymentOverLive(
+  { machineDeployment }: PlannedDeployment,
+  replicas: number,
+  live?: LiveObject,
+): PlannedObject {
+  const { template, ...spec } = machineDeployment.spec;
+  const annotations = live && liveDeployment.parse(live).spec.template.metadata?.annotations;
+  const metadata = { ...template.metadata, annotations };
+  return overLive({ ...machineDeployment, spec: { ...spec, replicas, template: { ...template, metadata } } }, live);
+}
+
+/** gardenlet waits for this time to move forward, and sees only whole seconds. */
+export function nextUpdateTime(last: unknown, now: number): string {
+  const earliest = typeof last === 'string' ? Date.parse(last) + 1000 : now;
+  return new Date(Math.max(now, earliest)).toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
 /** Why taking over these deployments would replace or remove nodes, if it would. */
@@ -74,10 +100,7 @@ export function takeoverObjection(planned: PlannedDeployment[], live: LiveDeploy
     return wanted ? `${name} would move from class ${classOf(deployment)} to ${wanted}` : `${name} would be deleted`;
   });
   if (differences.length === 0) return undefined;
-  return (
-    `taking over this Worker would replace running nodes, so its machines were left as they are: ` +
-    `${differences.join('; ')}. To go ahead, annotate the Worker with ${TAKEOVER_ANNOTATION}=accepted`
-  );
+  return `taking over this Worker would replace running nodes, so they were left alone: ${differences.join('; ')}`;
 }
 
 export function describeFailedMachines(deployments: LiveDeployment[]): string | undefined {

@@ -6,7 +6,7 @@ import {
   OPERATION_ANNOTATION,
   type OperationType,
   type Skip,
-  type ErrorCode,
+  type OperationFailure,
 } from '../../model/gardener.ts';
 import { stringMap } from './values.ts';
 
@@ -80,7 +80,7 @@ export function startedStatus(type: OperationType, lastUpdateTime: string): Stat
 
 export function endedStatus(
   { type, generation }: { type: OperationType; generation: number },
-  failure: { message: string; codes: ErrorCode[] } | undefined,
+  failure: OperationFailure | undefined,
   lastUpdateTime: string,
 ): StatusPatch {
   const [, doing, done] = WORDS[type];

@@ -1,0 +1,72 @@
+import { editObject } from '../../clients/kubernetes/index.ts';
+import { isHibernating } from '../../manifests/gardener/cluster.ts';
+import {
+  classSecret,
+  type DeploymentPlan,
+  MACHINE_CLASS,
+  MACHINE_DEPLOYMENT,
+  type PlannedDeployment,
+  summarize,
+} from '../../manifests/gardener/deployments.ts';
+import { planKubeVirt } from '../../manifests/gardener/kubevirt/plan.ts';
+import { liveDeployment, overLive, takeoverObjection } from '../../manifests/gardener/live-deployments.ts';
+import { planOpenStack } from '../../manifests/gardener/openstack/plan.ts';
+import { savedDeployments } from '../../manifests/gardener/saved-state.ts';
+import { GO_AHEAD, type PlanSummary, TAKEOVER_ANNOTATION, WorkerError } from '../../model/gardener.ts';
+import { ensureImageVolumes, type VmCluster, vmClusterOf } from './image-volumes.ts';
+import { put } from './objects.ts';
+import { type Subject, targetOf } from './subject.ts';
+
+export async function planOf(subject: Subject): Promise<DeploymentPlan & { vmCluster?: VmCluster }> {
+  const { worker, cluster } = subject;
+  if (worker.spec.type === 'openstack') return planOpenStack(worker, cluster);
+  const vmCluster = await vmClusterOf(subject);
+  return { ...planKubeVirt(worker, cluster, vmCluster.namespace), vmCluster };
+}
+
+/** Plans the Worker, writes its classes with what they need, and records its images. */
+export async function applyMachineClasses(subject: Subject): Promise<PlanSummary> {
+  const plan = await planOf(subject);
+  await takeOver(subject, plan.deployments);
+  if (plan.vmCluster) await ensureImageVolumes(plan.vmCluster, plan.imageVolumes);
+  for (const deployment of plan.deployments) await putClass(subject, deployment, plan.vmCluster);
+  await subject.patchProviderStatus({ machineImages: plan.images });
+  return summarize(plan);
+}
+
+/** Before a deletion, so that it runs on today's credentials. A Worker that cannot be planned is deleted all the same. */
+export async function refreshMachineClasses(subject: Subject): Promise<void> {
+  const live = (await subject.list(MACHINE_CLASS)).map(({ metadata }) => metadata.name);
+  try {
+    const { deployments, vmCluster } = await planOf(subject);
+    for (const deployment of deployments) {
+      if (live.includes(deployment.machineClass.metadata.name)) await putClass(subject, deployment, vmCluster);
+    }
+  } catch (error) {
+    if (!(error instanceof WorkerError)) throw error;
+  }
+}
+
+async function putClass(subject: Subject, deployment: PlannedDeployment, vmCluster?: VmCluster): Promise<void> {
+  const userData = await subject.secretKey(deployment.userData);
+  const secret = classSecret(deployment, { userData, ...(vmCluster && { kubeconfig: vmCluster.kubeconfig }) });
+  for (const object of [secret, deployment.machineClass])
+    await put(subject.kube, object, (live) => overLive(object, live));
+}
+
+/** The first time that we meet a Worker, nodes that someone else made are replaced only if a person says so. */
+async function takeOver(subject: Subject, planned: PlannedDeployment[]): Promise<void> {
+  if (subject.takeoverAccepted) return;
+  const live = (await subject.list(MACHINE_DEPLOYMENT)).map((object) => liveDeployment.parse(object));
+  const objection = takeoverObjection(planned, live) ?? (live.length === 0 ? restoreObjection(subject) : undefined);
+  if (objection) throw new WorkerError(`${objection}. ${GO_AHEAD}`);
+  const annotations = { [TAKEOVER_ANNOTATION]: 'accepted' };
+  await editObject(subject.kube, targetOf(subject.operation), () => ({ metadata: { annotations } }));
+}
+
+/** machine-controller-manager deletes the VMs for which it finds no Machine. */
+function restoreObjection({ operation, object, cluster }: Subject): string | undefined {
+  if (operation.type !== 'Restore' || isHibernating(cluster) || savedDeployments(object.status?.state))
+    return undefined;
+  return 'status.state holds no saved machines, so restoring would replace every node';
+}

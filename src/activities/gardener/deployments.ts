@@ -1,0 +1,90 @@
+import { editObject, isKubeError, type KubeRef, refOf } from '../../clients/kubernetes/index.ts';
+import { isHibernating } from '../../manifests/gardener/cluster.ts';
+import {
+  CLASS_SECRET,
+  classNameOf,
+  MACHINE,
+  MACHINE_CLASS,
+  MACHINE_DEPLOYMENT,
+  MACHINE_SET,
+  summarize,
+} from '../../manifests/gardener/deployments.ts';
+import { chooseReplicas, deploymentOverLive, liveDeployment } from '../../manifests/gardener/live-deployments.ts';
+import { type SavedDeployment, savedDeployments } from '../../manifests/gardener/saved-state.ts';
+import { canonicalJson } from '../../model/digest.ts';
+import type { DeploymentSummary } from '../../model/gardener.ts';
+import { planOf } from './classes.ts';
+import { createIfAbsent, put } from './objects.ts';
+import { publishBounds } from './protocol.ts';
+import { type Subject, superseded } from './subject.ts';
+
+/** `wanted` is what the classes were written for. Returns whether the shoot is to hibernate. */
+export async function applyMachineDeployments(subject: Subject, wanted: DeploymentSummary[]): Promise<boolean> {
+  const plan = await planOf(subject);
+  if (canonicalJson(summarize(plan).deployments) !== canonicalJson(wanted))
+    throw superseded('The Cluster has changed.');
+  const hibernating = isHibernating(subject.cluster);
+  const autoscaled = subject.worker.spec.pools.some(({ minimum, maximum }) => maximum > minimum);
+  const saved = subject.operation.type === 'Restore' ? savedDeployments(subject.object.status?.state) : undefined;
+  const existing = (await subject.list(MACHINE_DEPLOYMENT)).map(({ metadata }) => metadata.name);
+  if (hibernating) await skipDraining(subject);
+  for (const deployment of plan.deployments) {
+    const state = saved?.[deployment.name];
+    const restored = state?.machineSets.length ? state : undefined;
+    // Only before the deployment exists; after that a missing Machine is one that was deleted on purpose.
+    if (restored && !existing.includes(deployment.name)) await restoreMachines(subject, restored);
+    await put(subject.kube, deployment.machineDeployment, (live) => {
+      const current = live ? liveDeployment.parse(live).spec.replicas : restored?.replicas;
+      return deploymentOverLive(deployment, chooseReplicas(deployment, { hibernating, autoscaled, current }), live);
+    });
+  }
+  await publishBounds(subject, wanted);
+  if (subject.operation.type === 'Restore' && !subject.cluster.shoot.status.isHibernated)
+    await scaleManager(subject, 1);
+  return hibernating;
+}
+
+async function restoreMachines(
+  { kube, namespace }: Subject,
+  { machineSets, machines }: SavedDeployment,
+): Promise<void> {
+  const objects = [
+    ...machineSets.map((saved) => ({ ...MACHINE_SET, ...saved })),
+    ...machines.map((saved) => ({ ...MACHINE, ...saved })),
+  ];
+  for (const object of objects) await createIfAbsent(kube, { ...object, metadata: { ...object.metadata, namespace } });
+}
+
+/** Deletes the deployments, classes and class Secrets that are not wanted. */
+export async function removeUnwanted(subject: Subject, wanted: DeploymentSummary[]): Promise<void> {
+  const classes = wanted.map(classNameOf);
+  const spared = [
+    [MACHINE_DEPLOYMENT, wanted.map(({ name }) => name)],
+    [MACHINE_CLASS, classes],
+    [CLASS_SECRET, classes],
+  ] as const;
+  for (const [type, names] of spared) {
+    await subject.delete((await subject.list(type)).filter(({ metadata }) => !names.includes(metadata.name)));
+  }
+}
+
+/** Where every node goes, no disruption budget could be kept. */
+export async function skipDraining(subject: Subject): Promise<void> {
+  const patch = { metadata: { labels: { 'force-deletion': 'True' } } };
+  for (const machine of await subject.list({ ...MACHINE, labelSelector: 'force-deletion!=True', metadataOnly: true })) {
+    await editObject(subject.kube, refOf(machine), () => patch);
+  }
+}
+
+export const managerOf = ({ namespace }: Subject): KubeRef => ({
+  ...{ apiVersion: 'apps/v1', kind: 'Deployment' },
+  ...{ namespace, name: 'machine-controller-manager' },
+});
+
+export async function scaleManager(subject: Subject, replicas: number): Promise<void> {
+  await subject.kube
+    .mergePatch(managerOf(subject), { spec: { replicas } }, { subresource: 'scale' })
+    .catch((error: unknown) => {
+      if (!isKubeError(error, 'NotFound')) throw error;
+    });
+}

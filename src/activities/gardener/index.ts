@@ -1,0 +1,53 @@
+import { classNameOf } from '../../manifests/gardener/deployments.ts';
+import type { DeploymentSummary, Operation, OperationFailure, PlanSummary } from '../../model/gardener.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import { applyMachineClasses, refreshMachineClasses } from './classes.ts';
+import { applyMachineDeployments, removeUnwanted, scaleManager, skipDraining } from './deployments.ts';
+import { withErrorCodes } from './edge.ts';
+import { removeUnusedImageVolumes } from './image-volumes.ts';
+import { beginOperation, type Beginning, endOperation } from './protocol.ts';
+import { ensureServerGroups, removeUnusedServerGroups } from './server-groups.ts';
+import { type SeedDependencies, Subject } from './subject.ts';
+import { type Wait, watchMachines } from './waits.ts';
+
+/** For Workers in Kubernetes. Between the first two, each fails as superseded if the Worker has moved on. */
+export interface GardenerActivities {
+  beginOperation(ref: ObjectRef, sequence: number): Promise<Beginning>;
+  endOperation(operation: Operation, failure?: OperationFailure): Promise<void>;
+  ensureServerGroups(operation: Operation): Promise<void>;
+  applyMachineClasses(operation: Operation): Promise<PlanSummary>;
+  applyMachineDeployments(operation: Operation, wanted: DeploymentSummary[]): Promise<boolean>;
+  watchMachines(operation: Operation, wait: Wait): Promise<string | undefined>;
+  removeUnwantedMachines(operation: Operation, wanted: DeploymentSummary[]): Promise<void>;
+  stopMachineManager(operation: Operation): Promise<void>;
+  prepareMachineDeletion(operation: Operation): Promise<void>;
+  /** Server groups or image volumes. */
+  removeUnusedResources(operation: Operation, wanted: DeploymentSummary[]): Promise<void>;
+}
+
+export function createGardenerActivities(seed: SeedDependencies): GardenerActivities {
+  const step =
+    <Args extends unknown[], Result>(work: (subject: Subject, ...args: Args) => Promise<Result>) =>
+    async (operation: Operation, ...args: Args): Promise<Result> =>
+      work(await Subject.read(seed, operation), ...args);
+
+  return withErrorCodes<GardenerActivities>({
+    beginOperation: (ref, sequence) => beginOperation(seed, ref, sequence),
+    endOperation: (operation, failure) => endOperation(seed, operation, failure),
+    ensureServerGroups: step(ensureServerGroups),
+    applyMachineClasses: step(applyMachineClasses),
+    applyMachineDeployments: step(applyMachineDeployments),
+    watchMachines: (operation, wait) => watchMachines(() => Subject.read(seed, operation), wait),
+    removeUnwantedMachines: step(removeUnwanted),
+    stopMachineManager: step((subject) => scaleManager(subject, 0)),
+    prepareMachineDeletion: step(async (subject) => {
+      await refreshMachineClasses(subject);
+      await skipDraining(subject);
+    }),
+    removeUnusedResources: step((subject, wanted: DeploymentSummary[]) =>
+      subject.operation.workerType === 'openstack'
+        ? removeUnusedServerGroups(subject)
+        : removeUnusedImageVolumes(subject, wanted.map(classNameOf)),
+    ),
+  });
+}

@@ -1,0 +1,87 @@
+// The two ends of an operation. Their writes are ordered, so they are steps and not left to a status publisher.
+import {
+  editObject,
+  type KubeObject,
+  removeFinalizer,
+  StatusUpdater,
+  timestamp,
+} from '../../clients/kubernetes/index.ts';
+import { nextUpdateTime } from '../../manifests/gardener/live-deployments.ts';
+import { endedStatus, requestedOperation, startedStatus } from '../../manifests/gardener/protocol.ts';
+import {
+  type DeploymentSummary,
+  FINALIZER,
+  GARDENER_CLUSTER,
+  GARDENER_WORKER,
+  type Operation,
+  OPERATION_ANNOTATION,
+  type OperationFailure,
+  type Skip,
+  type WorkerType,
+} from '../../model/gardener.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import { type SeedDependencies, type Subject, targetOf } from './subject.ts';
+
+/** `asked` tells a request by annotation from the repetition of a run that failed. */
+export type Beginning = { operation: Operation; asked: boolean } | { skip: Skip; workerType: WorkerType } | 'gone';
+
+const annotationOf = ({ metadata }: KubeObject): string | undefined => metadata.annotations?.[OPERATION_ANNOTATION];
+
+export async function beginOperation({ kube }: SeedDependencies, ref: ObjectRef, sequence: number): Promise<Beginning> {
+  const { namespace, name } = ref;
+  const object = await kube.get({ ...GARDENER_WORKER, namespace, name });
+  if (!object) return 'gone';
+  const request = requestedOperation(object, await kube.get({ ...GARDENER_CLUSTER, name: namespace }));
+  const { type: workerType } = object.spec as { type: WorkerType };
+  if ('skip' in request) return { ...request, workerType };
+
+  const { uid, generation = 0 } = object.metadata;
+  const operation = { ref, uid, generation, workerType, ...request, sequence };
+  // The status comes first: once the annotation is gone, only `Processing` shows that work is owed.
+  await new StatusUpdater(kube).patch(targetOf(operation), startedStatus(request.type, timestamp()), { sequence });
+  await editObject(kube, targetOf(operation), (current) => {
+    const { finalizers = [], deletionTimestamp } = current.metadata;
+    const held = finalizers.includes(FINALIZER) || deletionTimestamp || request.type === 'Migrate';
+    const metadata = {
+      ...(!held && { finalizers: [...finalizers, FINALIZER] }),
+      ...(annotationOf(current) === 'reconcile' && { annotations: { [OPERATION_ANNOTATION]: null } }),
+    };
+    return Object.keys(metadata).length > 0 ? { metadata } : undefined;
+  });
+  return { operation, asked: annotationOf(object) === 'reconcile' };
+}
+
+export async function endOperation(
+  { kube }: SeedDependencies,
+  operation: Operation,
+  failure?: OperationFailure,
+): Promise<void> {
+  const { type, sequence } = operation;
+  const target = targetOf(operation);
+  const status = endedStatus(operation, failure, timestamp());
+  const { outcome } = await new StatusUpdater(kube).patch(target, status, { sequence });
+  if (failure || outcome === 'superseded') return;
+  if (type === 'Delete' || type === 'Migrate') await removeFinalizer(kube, target, FINALIZER);
+  if (type !== 'Migrate' && type !== 'Restore') return;
+  await editObject(kube, target, (object) =>
+    annotationOf(object) === type.toLowerCase()
+      ? { metadata: { annotations: { [OPERATION_ANNOTATION]: null } } }
+      : undefined,
+  );
+}
+
+/** gardenlet sets up the autoscaler from these, without waiting for the machines. */
+export async function publishBounds(subject: Subject, deployments: DeploymentSummary[]): Promise<void> {
+  await subject.patchStatus({
+    machineDeployments: deployments.map(({ name, minimum, maximum, priority }) => ({
+      name,
+      minimum,
+      maximum,
+      priority,
+    })),
+    machineDeploymentsLastUpdateTime: nextUpdateTime(
+      subject.object.status?.machineDeploymentsLastUpdateTime,
+      Date.now(),
+    ),
+  });
+}

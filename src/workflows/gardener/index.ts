@@ -1,0 +1,14 @@
+import { defineQuery, defineSignal, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
+import type { WorkerRecord } from '../../model/gardener.ts';
+import { followProtocol } from './protocol.ts';
+import { WorkerRun } from './run.ts';
+
+/** Keeps a Gardener Worker's machines as it asks, for as long as the Worker exists. */
+export async function gardenerWorker(record: WorkerRecord): Promise<void> {
+  const run = new WorkerRun(record);
+  setHandler(defineQuery('record'), () => record);
+  for (const signal of ['nudge', 'retry']) setHandler(defineSignal(signal), () => void (run.woken = true));
+
+  const gone = await followProtocol(run);
+  if (!gone) await makeContinueAsNewFunc<typeof gardenerWorker>({ memo: workflowInfo().memo })(record);
+}

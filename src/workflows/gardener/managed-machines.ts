@@ -1,0 +1,38 @@
+// Types `openstack` and `kubevirt`, whose VMs Gardener's machine-controller-manager makes.
+import { proxyActivities } from '@temporalio/workflow';
+import type { GardenerActivities } from '../../activities/gardener/index.ts';
+import type { Goal } from '../../activities/gardener/waits.ts';
+import type { Operation } from '../../model/gardener.ts';
+import { GARDENER_STEP, GARDENER_TIMING } from '../retries.ts';
+import type { WorkerRun } from './run.ts';
+
+const steps = proxyActivities<GardenerActivities>(GARDENER_STEP);
+
+export async function reconcileManagedMachines(run: WorkerRun, operation: Operation): Promise<void> {
+  if (operation.workerType === 'openstack') await steps.ensureServerGroups(operation);
+  const plan = await steps.applyMachineClasses(operation);
+  run.planned(plan);
+  const hibernating = await steps.applyMachineDeployments(operation, plan.deployments);
+  const deployments = plan.deployments.map(({ name }) => name);
+  await waitFor(run, operation, { until: 'available', deployments, hibernating });
+  await steps.removeUnwantedMachines(operation, plan.deployments);
+  await waitFor(run, operation, { until: 'othersGone', deployments });
+  if (hibernating) await steps.stopMachineManager(operation);
+  await steps.removeUnusedResources(operation, plan.deployments);
+}
+
+export async function deleteManagedMachines(run: WorkerRun, operation: Operation): Promise<void> {
+  await steps.prepareMachineDeletion(operation);
+  await waitFor(run, operation, { until: 'credentialsHeld' });
+  await steps.removeUnwantedMachines(operation, []);
+  await waitFor(run, operation, { until: 'allGone' });
+  await steps.removeUnusedResources(operation, []);
+}
+
+async function waitFor(run: WorkerRun, operation: Operation, goal: Goal): Promise<void> {
+  const deadline = Date.now() + GARDENER_TIMING.wait;
+  let missing: string | undefined;
+  while ((missing = await steps.watchMachines(operation, { goal, known: missing, deadline }))) {
+    run.show({ reason: 'WaitingForMachines', message: `Waiting: ${missing}.` });
+  }
+}

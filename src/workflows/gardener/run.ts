@@ -1,0 +1,33 @@
+import { condition, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { initialWorkerStatus, type PlanSummary, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
+import { STATUS_MEMO } from '../../model/search-attributes.ts';
+import { escapeMarkdown, showStatus } from '../visibility.ts';
+
+/** What the parts of a Worker's workflow share: its record, what it shows, and whether a signal has come. */
+export class WorkerRun {
+  readonly record: WorkerRecord;
+  status: WorkerStatus;
+  woken = false;
+
+  constructor(record: WorkerRecord) {
+    this.record = record;
+    this.status = (workflowInfo().memo?.[STATUS_MEMO] as WorkerStatus | undefined) ?? initialWorkerStatus();
+  }
+
+  show(change: Partial<WorkerStatus>): void {
+    this.status = { ...this.status, ...change };
+    const { phase, reason, message } = this.status;
+    showStatus(this.status, { phase, reason, namespace: this.record.ref.namespace });
+    setCurrentDetails(`**${phase}** ${escapeMarkdown(message ?? '')}`);
+  }
+
+  planned(summary: PlanSummary): void {
+    this.record.summary = summary;
+    this.status = { ...this.status, warnings: summary.notes };
+  }
+
+  /** Returns early at a signal. */
+  async rest(milliseconds: number): Promise<void> {
+    await condition(() => this.woken, milliseconds);
+  }
+}
