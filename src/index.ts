@@ -4,11 +4,12 @@ import { remove, type DeleteOptions } from './operations/delete.ts';
 import type { Progress } from './operations/follow.ts';
 import { describe, get, type Description, type GetOptions } from './operations/get.ts';
 import { kindNamed, type ItemOf, type KindName } from './operations/kinds/index.ts';
+import type { Plan, PlanOptions } from './operations/plan.ts';
 import { retry, type RetryOptions } from './operations/retry.ts';
 import { Session, type SessionOptions } from './operations/session.ts';
 
 export { InputError } from './operations/errors.ts';
-export type { ApplyOptions, DeleteOptions, Description, GetOptions, Progress, RetryOptions };
+export type { ApplyOptions, DeleteOptions, Description, GetOptions, Plan, PlanOptions, Progress, RetryOptions };
 export type Machine = ItemOf<'machines'>;
 
 /**
@@ -24,6 +25,11 @@ export class Slipway {
 
   apply(options: ApplyOptions): Promise<Progress[]> {
     return apply(this.#session, options);
+  }
+
+  /** What `apply` would do. It writes nothing. */
+  async plan(options: PlanOptions): Promise<Plan> {
+    return (await import('./operations/plan.ts')).plan(this.#session, options);
   }
 
   async get<Name extends KindName>(kind: Name, options: GetOptions = {}): Promise<ItemOf<Name>[]> {

@@ -3,7 +3,7 @@
 import { Argument, Command, CommanderError, Option } from 'commander';
 import { complete } from './completion.ts';
 import { EXIT, reportError, tolerateClosedPipes } from './exit.ts';
-import { allNamespacesOption, filesOption, namespaceOption, timeoutOption, waitOption } from './options.ts';
+import { allNamespacesOption, filesOption, namespaceOption, parsePort, timeoutOption, waitOption } from './options.ts';
 import { readPackaged } from './packaged.ts';
 
 /** A module of `commands/`. `run` gets the command's arguments, then its options, and may return an exit code. */
@@ -33,6 +33,7 @@ slipway
   .addOption(namespaceOption())
   .addOption(waitOption())
   .addOption(timeoutOption())
+  .option('--dry-run', 'show what would be done, with placements and downloads, and write nothing')
   .option('--adopt', "take over a VM that carries a machine's tag and that nothing claims")
   .action(lazily(() => import('./commands/apply.ts')));
 
@@ -76,6 +77,33 @@ slipway
   .addOption(timeoutOption())
   .action(lazily(() => import('./commands/delete.ts')));
 
+slipway
+  .command('init')
+  .description('write a first manifest from what a Proxmox cluster has')
+  .option('--url <url>', 'the Proxmox API (default: PROXMOX_URL, else it asks)')
+  .option('--token-id <id>', 'such as slipway@pve!cli (default: PROXMOX_TOKENID); its secret is in PROXMOX_SECRET')
+  .option('--fingerprint <sha256>', "the certificate's, in place of confirming it")
+  .option('--ssh-key <file>', 'a public key to log in to the machine with')
+  .option('--name <name>', "the cluster's name", 'lab')
+  .option('-o, --output <file>', 'the file to write', 'slipway.yaml')
+  .action(lazily(() => import('./commands/init.ts')));
+
+slipway
+  .command('doctor')
+  .description('check a Proxmox cluster against manifests, and change nothing')
+  .addOption(filesOption().makeOptionMandatory())
+  .addOption(namespaceOption())
+  .action(lazily(() => import('./commands/doctor.ts')));
+
+slipway
+  .command('orphans')
+  .description("list Slipway's VMs and files that no machine claims")
+  .addOption(filesOption().makeOptionMandatory())
+  .addOption(namespaceOption())
+  .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json']))
+  .option('--delete <uuids...>', 'delete these; never a running VM')
+  .action(lazily(() => import('./commands/orphans.ts')));
+
 const LOG_LEVEL = [
   '--log-level <level>',
   'debug, info, warn or error (default: SLIPWAY_LOG_LEVEL, else info)',
@@ -103,6 +131,21 @@ slipway
   .command('down')
   .description('stop the embedded service')
   .action(lazily(() => import('./commands/down.ts')));
+
+slipway
+  .command('demo')
+  .description('build five machines on a simulated Proxmox cluster, and remove them')
+  .option('--stay', 'keep the machines and the Temporal UI until Ctrl-C')
+  .action(lazily(() => import('./commands/demo.ts')));
+
+slipway
+  .command('sim')
+  .description('run a stand-in server')
+  .command('proxmox')
+  .description('serve a simulated Proxmox VE API on loopback')
+  .option('--config <file>', 'its hosts, storages and guests (default: one host)')
+  .option('--port <number>', 'default: any free one', parsePort)
+  .action(lazily(() => import('./commands/sim-proxmox.ts')));
 
 slipway
   .command('completion')

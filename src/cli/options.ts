@@ -12,6 +12,11 @@ export function parseDuration(text: string): number {
   return parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
 }
 
+export function parsePort(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError('Write a port from 1 to 65535, or 0 for any free one.');
+}
+
 export const filesOption = (): Option =>
   new Option('-f, --file <path>', 'a manifest, a folder of them, or - for standard input; repeats').argParser(
     (path: string, paths: string[] = []) => [...paths, path],

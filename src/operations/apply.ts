@@ -1,12 +1,11 @@
 import pLimit from 'p-limit';
 import { formatProblem } from '../manifests/problems.ts';
-import { digestOf } from '../model/digest.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
 import type { Goal, Status } from './kinds/kind.ts';
 import { CONCURRENCY } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
-import { Reviewer, type Reviewed } from './review.ts';
+import { actionOf, Reviewer, type Reviewed } from './review.ts';
 import { storeSecrets } from './secrets.ts';
 import type { Session } from './session.ts';
 import { signal } from './signal.ts';
@@ -46,9 +45,9 @@ async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): P
     return item && targetOf(kind, item, 'created');
   }
   if (reviewed.signal && !(await signal(session, existing, 'apply', reviewed.signal))) return undefined;
-  const updated = existing.specDigest !== digestOf(entry.spec);
+  const action = actionOf(reviewed);
   // Any other digest will do, since a later apply may overtake this one.
   const isCurrent = (status: Status): boolean =>
-    (!updated || status.specDigest !== existing.specDigest) && (retrying?.(status) ?? true);
-  return targetOf(kind, existing, updated ? 'updated' : retrying ? 'retried' : 'unchanged', isCurrent);
+    (action !== 'updated' || status.specDigest !== existing.specDigest) && (retrying?.(status) ?? true);
+  return targetOf(kind, existing, action, isCurrent);
 }

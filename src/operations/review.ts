@@ -2,6 +2,7 @@
 import pLimit from 'p-limit';
 import type { Manifests, Problem } from '../manifests/index.ts';
 import type { Entry } from '../manifests/reader.ts';
+import { digestOf } from '../model/digest.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { refuseIfAny } from './errors.ts';
@@ -17,6 +18,12 @@ export interface Reviewed extends Review {
   entry: Entry<unknown>;
   /** Its running workflow. One that has ended, however it did, is started anew. */
   existing?: Item;
+}
+
+export function actionOf({ entry, existing, retrying }: Reviewed): 'created' | 'updated' | 'retried' | 'unchanged' {
+  if (!existing) return 'created';
+  if (existing.specDigest !== digestOf(entry.spec)) return 'updated';
+  return retrying ? 'retried' : 'unchanged';
 }
 
 /** Holds what the reviews of one apply share. Make it before the new secrets are stored. */

@@ -17,6 +17,7 @@ export function createCli(env: Record<string, string> = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'slipway-cli-'));
   const home = join(folder, 'home');
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)));
+  const environment = { ...inherited, SLIPWAY_HOME: home, SLIPWAY_PORT: '0', ...env };
   const children = new Set<ReturnType<typeof spawn>>();
   /** Everything that any command printed, to scan for secrets. */
   const transcript: string[] = [];
@@ -25,7 +26,7 @@ export function createCli(env: Record<string, string> = {}) {
   function start(args: string[], options: RunOptions = {}) {
     const child = spawn(process.execPath, [MAIN, ...args], {
       cwd: folder,
-      env: { ...inherited, SLIPWAY_HOME: home, SLIPWAY_PORT: '0', ...env, ...options.env },
+      env: { ...environment, ...options.env },
     });
     children.add(child);
     const output = { stdout: '', stderr: '' };
@@ -47,6 +48,7 @@ export function createCli(env: Record<string, string> = {}) {
   return {
     folder,
     home,
+    env: environment,
     transcript,
     start,
     run,

@@ -45,7 +45,7 @@ export function wantOf(ref: ObjectRef, { cluster, vm, scheduling }: MachineSpec,
 const sites = new WeakMap<ProxmoxApi, { name: Promise<string>; expires: number }>();
 
 /** Names the physical cluster, the same through every endpoint and token, so that they all share one ledger. */
-function siteOf(api: ProxmoxApi): Promise<string> {
+export function siteOf(api: ProxmoxApi): Promise<string> {
   const known = sites.get(api);
   if (known && known.expires > Date.now()) return known.name;
   const name = api.nodes().then(([first]) => {

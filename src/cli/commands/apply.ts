@@ -8,13 +8,15 @@ interface Flags {
   file: string[];
   namespace?: string;
   adopt?: boolean;
+  dryRun?: boolean;
   wait: Goal | 'none';
   timeout: number;
 }
 
-export function run(flags: Flags): Promise<number> {
+export async function run(flags: Flags): Promise<number> {
   const { file: files, namespace, adopt, wait } = flags;
   const options = { files, namespace, adopt, onNote: printNote };
+  if (flags.dryRun) return (await import('../dry-run.ts')).dryRun(options);
   return withSession(async (session) => {
     let stored = 0;
     const onSecret = (secret: { namespace: string; name: string }): void => {

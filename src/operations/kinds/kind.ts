@@ -1,6 +1,7 @@
 import type { Manifests, Problem } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
+import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
 import type { SecretRef } from '../../model/secret.ts';
 
@@ -102,4 +103,6 @@ export interface FileKind<
   /** Says what applying would do, and changes nothing. */
   review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
   start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
+  /** The machines that applying would have to find a place for. */
+  toPlace?(entry: Entry<Spec>, existing: S | undefined): { ref: ObjectRef; spec: MachineSpec }[];
 }

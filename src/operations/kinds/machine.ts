@@ -44,6 +44,7 @@ export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
     const search = { phase: status.phase, reason: status.reason, cluster: status.cluster, namespace: ref.namespace };
     return { input, status, search, summary: `Machine ${ref.name} of cluster ${spec.cluster.name}` };
   },
+  toPlace: (entry, existing) => (entry.spec.providerID || existing?.vmid ? [] : [entry]),
   ownerOf: ({ pool }) => (pool ? `pool/${pool}` : undefined),
   stateOf,
   progressOf: (status) => [status.host && `${status.host}/${status.vmid}`, addressesOf(status)[0]].join(' ').trim(),

@@ -1,0 +1,112 @@
+import { existsSync } from 'node:fs';
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import { InputError } from '../../operations/errors.ts';
+import {
+  inspect,
+  parseEndpoint,
+  parseFingerprint,
+  secretOf,
+  type Access,
+  type Offer,
+} from '../../operations/init/inspect.ts';
+import { firstManifest } from '../../operations/init/manifest.ts';
+import { checkName } from '../../operations/kinds/index.ts';
+import { changedKeys, secretId, storeSecrets } from '../../operations/secrets.ts';
+import type { Session } from '../../operations/session.ts';
+import { ask, confirm } from '../ask.ts';
+import { printNote, withSession } from '../session.ts';
+import { formatTable } from '../table.ts';
+import { widthOf } from '../text.ts';
+
+interface Flags {
+  url?: string;
+  tokenId?: string;
+  fingerprint?: string;
+  sshKey?: string;
+  name: string;
+  output: string;
+}
+
+export async function run(flags: Flags): Promise<void> {
+  const { output } = flags;
+  const name = checkName(flags.name);
+  if (existsSync(output)) throw new InputError(`${output} exists. Remove it, or name another file with --output.`);
+  const sshKeys = flags.sshKey === undefined ? [] : await readPublicKeys(flags.sshKey);
+  const given = await accessOf(flags);
+  await withSession(async (session) => {
+    refuseOtherToken(session, given);
+    const { access, offer } = await reach(session, given);
+    console.error(summaryOf(offer));
+    await writeFile(output, firstManifest(name, access, offer, sshKeys), { flag: 'wx' }).catch(
+      cannot('written', output),
+    );
+    await storeSecrets(session, [access.secret]).catch(async (error: unknown) => {
+      await rm(output);
+      throw error;
+    });
+    console.log(`Wrote ${output}, and stored the token under ${session.secrets.folder}. Next:`);
+    console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
+  });
+  if (sshKeys.length === 0) printNote(`To log in to the machine, first add your public SSH key to ${output}.`);
+}
+
+/** The secret is no flag, since other users can read a command line. */
+async function accessOf({ url, tokenId, fingerprint, name }: Flags): Promise<Access> {
+  const { env } = process;
+  const pin = fingerprint === undefined ? undefined : parseFingerprint(fingerprint);
+  const endpoint = parseEndpoint(url || env.PROXMOX_URL || (await need('--url', 'Proxmox URL (such as pve1:8006): ')));
+  const id = tokenId || env.PROXMOX_TOKENID || (await need('--token-id', 'API token ID (user@realm!name): '));
+  const secret = env.PROXMOX_SECRET || (await need('the variable PROXMOX_SECRET', 'Its secret: ', { hidden: true }));
+  return { endpoint, fingerprint: pin, secret: secretOf(`${name}-proxmox`, id, secret) };
+}
+
+async function need(source: string, question: string, options?: { hidden: boolean }): Promise<string> {
+  if (!process.stdin.isTTY) throw new InputError(`There is no terminal to ask on. Give ${source}.`);
+  const answer = await ask(question, options);
+  if (!answer) throw new InputError('There was no answer, so nothing was written.');
+  return answer;
+}
+
+/** Machines may be using the stored one. */
+function refuseOtherToken(session: Session, { secret }: Access): void {
+  const changes = changedKeys(session, [secret]).get(secretId(secret)) ?? [];
+  if (changes.length === 0 || !session.secrets.readSync(secret)) return;
+  throw new InputError(`Secret ${secretId(secret)} holds another token already. Choose another name with --name.`);
+}
+
+async function reach(session: Session, access: Access): Promise<{ access: Access; offer: Offer }> {
+  const offer = await inspect(session, access);
+  if (!('untrusted' in offer)) return { access, offer };
+  const shown = `${new URL(access.endpoint).host} shows a certificate with the SHA-256 fingerprint ${offer.untrusted}`;
+  if (access.fingerprint) throw new InputError(`${shown}, not the one given. The token was not sent.`);
+  const advice = "Compare it with the host's System > Certificates page.";
+  if (!process.stdin.isTTY) throw new InputError(`${shown}. ${advice} If they match, give it as --fingerprint.`);
+  console.error(`${shown}\n${advice}`);
+  if (!(await confirm('Do they match?'))) throw new InputError('The token was not sent, and nothing was written.');
+  return reach(session, { ...access, fingerprint: offer.untrusted });
+}
+
+function summaryOf({ version, hosts, storages, bridges }: Offer): string {
+  const listed = (names: string[]): string => names.join(', ') || 'none that the token sees; `slipway doctor` says why';
+  const rows = [
+    ['Hosts', listed(hosts.map(({ name, unavailable }) => (unavailable ? `${name} (${unavailable})` : name)))],
+    ['Storages for disks', listed(storages.images)],
+    ['Storages for images', listed(storages.import)],
+    ['Storages for seeds', listed(storages.iso)],
+    ['Bridges', listed(bridges)],
+  ];
+  return formatTable([['Proxmox VE', version], ...rows], { width: widthOf(process.stderr) });
+}
+
+async function readPublicKeys(path: string): Promise<string[]> {
+  const lines = (await readFile(path, 'utf8').catch(cannot('read', path))).split('\n').map((line) => line.trim());
+  const keys = lines.filter((line) => line && !line.startsWith('#'));
+  if (keys.length > 0 && keys.every((key) => /^(ssh|ecdsa|sk)-\S+ AAAA\S+/.test(key))) return keys;
+  throw new InputError(`${path} is no public SSH key. Give --ssh-key the file that ends in .pub.`);
+}
+
+const cannot =
+  (done: string, path: string) =>
+  ({ code }: NodeJS.ErrnoException): never => {
+    throw new InputError(`${path} cannot be ${done} (${code}).`);
+  };

@@ -1,0 +1,49 @@
+import { stringify } from 'yaml';
+import { nameOf } from '../operations/kinds/index.ts';
+import { plan, type PlannedMachine, type PlannedObject, type PlanOptions } from '../operations/plan.ts';
+import { EXIT } from './exit.ts';
+import { withSession } from './session.ts';
+import { formatTable } from './table.ts';
+import { labelled, printable, widthOf } from './text.ts';
+
+export async function dryRun(options: PlanOptions): Promise<number> {
+  const { objects, documents } = await withSession((session) => plan(session, options));
+  const machines = objects.flatMap((object) => object.machines);
+  const mixed = objects.some(({ namespace }) => namespace !== objects[0]?.namespace);
+  const rows = objects.flatMap((object) => rowsOf(object, mixed ? `${object.namespace}/` : ''));
+  if (rows.length > 0) console.log(formatTable([['NAME', 'WOULD BE', 'HOST', 'VMID', 'STORAGE'], ...rows]));
+  for (const { url, host, storage } of machines.flatMap(({ download }) => download ?? [])) {
+    console.log(printable(`Would download ${url} to ${storage} on ${host}.`));
+  }
+  for (const document of documents) console.log(`---\n${stringify(document, { lineWidth: 0 }).trimEnd()}`);
+
+  for (const { name, warnings } of machines) {
+    for (const warning of warnings)
+      console.error(labelled('warning: ', `${name}: ${warning}`, widthOf(process.stderr)));
+  }
+  printObstacles(machines);
+  console.error('This was a dry run, so nothing was changed.');
+  return machines.some(({ obstacle }) => obstacle) ? EXIT.failed : EXIT.done;
+}
+
+/** A machine is one row. Anything else has a row of its own, and then one for each of its machines. */
+function rowsOf(object: PlannedObject, prefix: string): string[][] {
+  const name = prefix + nameOf(object);
+  const rows = object.machines.map(({ place, obstacle, ...machine }) => {
+    const [label, action] = object.kind === 'machine' ? [name, object.action] : [`  ${machine.name}`, 'created'];
+    const where = place ? [place.host, String(place.vmid), place.storage] : ['-', '-', '-'];
+    return [label, obstacle ? 'held up' : place?.adopted ? 'adopted' : action, ...where];
+  });
+  return object.kind === 'machine' && rows.length > 0 ? rows : [[name, object.action, '-', '-', '-'], ...rows];
+}
+
+/** Machines with the same cause share a paragraph. */
+function printObstacles(machines: PlannedMachine[]): void {
+  const names = new Map<string, string[]>();
+  for (const { name, obstacle } of machines) {
+    const cause = obstacle && `${obstacle.reason}: ${obstacle.message}`;
+    if (cause) names.set(cause, [...(names.get(cause) ?? []), name]);
+  }
+  for (const [cause, held] of names)
+    console.error(`\n${held.join(', ')}:\n${labelled('  ', cause, widthOf(process.stderr))}`);
+}

@@ -1,0 +1,65 @@
+// Whether the cluster can be reached, and is fit to take writes.
+import { ignoring } from '../../clients/proxmox/errors.ts';
+import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
+import type { Connection, TlsTrust } from '../../model/connection.ts';
+import { ReasonError } from '../../model/reasons.ts';
+import type { Host } from '../../model/scheduling.ts';
+import type { Finding } from './finding.ts';
+
+/** Tries each endpoint by itself, since a fallback is otherwise first tried on a bad day. */
+export async function checkEndpoints(
+  clients: ProxmoxClients,
+  connection: Connection,
+): Promise<{ findings: Finding[]; version?: string }> {
+  const results = await Promise.all(
+    connection.endpoints.map(async (endpoint) => {
+      try {
+        const api = await clients.connect({ ...connection, endpoints: [endpoint] });
+        return { version: await api.version(), finding: reached(endpoint, connection.tls) };
+      } catch (error) {
+        if (!(error instanceof ReasonError)) throw error;
+        return { finding: { check: 'connection', level: 'problem', message: error.message } satisfies Finding };
+      }
+    }),
+  );
+  return { findings: results.map(({ finding }) => finding), version: results.find(({ version }) => version)?.version };
+}
+
+function reached(endpoint: string, { insecure, ca, fingerprints }: TlsTrust): Finding {
+  if (insecure) {
+    const message = `${endpoint} is not verified, so anyone on the way can take the token. Replace tls.insecure with tls.ca or tls.fingerprints.`;
+    return { check: 'connection', level: 'warning', message };
+  }
+  const trust = [ca && 'tls.ca', fingerprints?.length && 'its fingerprint'].filter(Boolean).join(' or ');
+  return { check: 'connection', level: 'ok', message: `${endpoint}, verified by ${trust || 'a public authority'}.` };
+}
+
+export function checkVersion(version: string): Finding {
+  const [major = 0, minor = 0] = version.split(/\D/).map(Number);
+  const message = `Proxmox VE ${version}.`;
+  if (major > 8 || (major === 8 && minor >= 4)) return { check: 'version', level: 'ok', message };
+  return { check: 'version', level: 'problem', message: `${message} Importing an image takes 8.4 or later: upgrade.` };
+}
+
+export async function checkQuorum(api: ProxmoxApi): Promise<Finding> {
+  const quorate = await api.quorate().catch(ignoring('PermissionDenied'));
+  if (quorate) return { check: 'quorum', level: 'ok', message: 'The cluster is quorate.' };
+  if (quorate === undefined) {
+    return { check: 'quorum', level: 'skipped', message: 'Reading it takes Sys.Audit on /, which nothing else needs.' };
+  }
+  const message = 'There is no quorum, so nothing can be created or started. Bring more than half of the hosts back.';
+  return { check: 'quorum', level: 'problem', message, cure: ['pvecm status'] };
+}
+
+export function checkHosts(hosts: Host[]): Finding[] {
+  const usable = hosts.filter(({ unavailable }) => !unavailable).map(({ name }) => name);
+  const findings = hosts
+    .filter(({ unavailable }) => unavailable)
+    .map(({ name, unavailable }): Finding => {
+      const level = usable.length > 0 ? 'warning' : 'problem';
+      return { check: 'hosts', level, message: `${name} cannot be used: ${unavailable?.replace(/\.$/, '')}.` };
+    });
+  return usable.length > 0
+    ? [{ check: 'hosts', level: 'ok', message: `${usable.join(', ')}.` }, ...findings]
+    : findings;
+}

@@ -1,0 +1,65 @@
+import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
+import { command, type Finding } from './finding.ts';
+import type { Need } from './roles.ts';
+
+type Holds = (path: string, privilege: string) => Promise<boolean>;
+
+export async function checkPrivileges(api: ProxmoxApi, needs: Need[]): Promise<Finding[]> {
+  const { principal } = api.transport;
+  const holds = lookUp(api);
+  const findings = await Promise.all(
+    needs.map(async (need): Promise<Finding[]> => {
+      const missing = await missingOf(need, holds);
+      if (missing.length === 0) return [];
+      const loss = need.otherwise ? `, so ${need.otherwise}` : '';
+      const message = `${principal} lacks ${missing.join(', ')} on ${need.path}${loss}.`;
+      const cure = grant(principal, need, needs);
+      return [{ check: 'privileges', level: need.otherwise ? 'warning' : 'problem', message, cure }];
+    }),
+  );
+  const lacking = findings.flat();
+  if (lacking.length > 0) return lacking;
+  return [{ check: 'privileges', level: 'ok', message: `${principal} has all that these manifests need.` }];
+}
+
+function lookUp(api: ProxmoxApi): Holds {
+  const known = new Map<string, Promise<string[]>>();
+  const holds: Holds = async (path, privilege) => {
+    const privileges = known.get(path) ?? api.privileges(path);
+    known.set(path, privileges);
+    if ((await privileges).includes(privilege)) return true;
+    // The older way to allow downloads, which Proxmox still honours.
+    return privilege === 'Sys.AccessNetwork' && (await holds('/', 'Sys.Audit')) && holds('/', 'Sys.Modify');
+  };
+  return holds;
+}
+
+async function missingOf(
+  { role, path, privileges = role.privileges, orAt = [] }: Need,
+  holds: Holds,
+): Promise<string[]> {
+  const missing: string[] = [];
+  for (const privilege of privileges) {
+    const ways = [[path], ...orAt].map((paths) => Promise.all(paths.map((each) => holds(each, privilege))));
+    if (!(await Promise.all(ways)).some((held) => held.every(Boolean))) missing.push(privilege);
+  }
+  return missing;
+}
+
+/**
+ * An entry on a path replaces what that path inherited, so every role that is required there is granted together. A
+ * token has only what its user has too.
+ */
+function grant(principal: string, lacking: Need, needs: Need[]): string[] {
+  const together = needs.filter((need) => need === lacking || (need.path === lacking.path && !need.otherwise));
+  const roles = [...new Set(together.map(({ role }) => role))];
+  const [user = '', token] = principal.split('!');
+  const holders = ['--users', user, ...(token ? ['--tokens', principal] : [])];
+  return [
+    ...roles.map(({ name, privileges }) => {
+      const define = (verb: string): string => command('pveum', 'role', verb, name, '--privs', privileges.join(','));
+      return `${define('add')} || ${define('modify')}`;
+    }),
+    command('pveum', 'acl', 'modify', lacking.path, '--roles', roles.map(({ name }) => name).join(','), ...holders),
+  ];
+}

@@ -1,0 +1,87 @@
+// Whether the hosts have the storages and bridges that the manifests ask for.
+import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
+import type { Host, HostStorage } from '../../model/scheduling.ts';
+import { demandOf } from '../../scheduler/index.ts';
+import { command, type Finding } from './finding.ts';
+
+const PURPOSES = { images: 'disks', iso: 'seeds', import: 'downloaded images' };
+const FILE_STORAGE_TYPES = ['dir', 'nfs', 'cifs', 'cephfs', 'btrfs'];
+/** Every Proxmox installation has it. */
+const STOCK_FILE_STORAGE = 'local';
+
+export interface StorageUse {
+  content: keyof typeof PURPOSES;
+  /** Unset: the first that fits. */
+  named?: string;
+}
+
+export function storageUsesOf(cluster: ClusterSpec, specs: MachineSpec[]): StorageUse[] {
+  const disks = specs.flatMap(({ scheduling, vm }) => [
+    scheduling.storage,
+    ...demandOf(vm).otherDisks.map(({ storage }) => storage),
+  ]);
+  const downloads = specs.length === 0 || specs.some(({ vm }) => !('template' in vm.image));
+  return [
+    ...[...new Set(specs.length > 0 ? disks : [undefined])].map((named): StorageUse => ({ content: 'images', named })),
+    { content: 'iso', named: cluster.storage.iso },
+    ...(downloads ? [{ content: 'import', named: cluster.storage.import } as const] : []),
+  ];
+}
+
+const offerOf = (host: Host, { content, named }: StorageUse): HostStorage | undefined =>
+  host.storages.find((each) => each.active && each.content.includes(content) && (named ?? each.name) === each.name);
+
+/** The storages that this use would fall on, or, if the token sees none, the one that it should be given. */
+export function storagesFor(hosts: Host[], use: StorageUse): string[] {
+  if (use.named) return [use.named];
+  const offered = hosts.flatMap((host) => offerOf(host, use)?.name ?? []);
+  if (offered.length > 0 || use.content === 'images') return [...new Set(offered)];
+  return [curable(hosts, use)?.name ?? STOCK_FILE_STORAGE];
+}
+
+/** A storage that lacks only the content type. */
+function curable(hosts: Host[], { content, named }: StorageUse): HostStorage | undefined {
+  const able = hosts
+    .flatMap(({ storages }) => storages)
+    .filter(({ type }) => content === 'images' || FILE_STORAGE_TYPES.includes(type))
+    .filter((storage) => !storage.content.includes(content));
+  if (named) return able.find(({ name }) => name === named);
+  // A storage that the token sees for its files is no place to suggest for disks.
+  return content === 'images' ? undefined : (able.find((storage) => storage.content.includes('iso')) ?? able[0]);
+}
+
+export function checkStorage(hosts: Host[], use: StorageUse): Finding {
+  const { content, named } = use;
+  const lacking = hosts.filter((host) => !offerOf(host, use));
+  if (lacking.length === 0) {
+    return {
+      check: 'storage',
+      level: 'ok',
+      message: `${storagesFor(hosts, use).join(', ')} for ${PURPOSES[content]}.`,
+    };
+  }
+  const level = lacking.length === hosts.length ? 'problem' : 'warning';
+  const fault = `On ${namesOf(lacking)} the token sees no active storage ${named ? `${named} ` : ''}with content "${content}", for ${PURPOSES[content]}.`;
+  const storage = curable(lacking, use);
+  if (storage) {
+    const cure = [command('pvesm', 'set', storage.name, '--content', [...storage.content, content].join(','))];
+    return { check: 'storage', level, message: fault, cure };
+  }
+  const message = `${fault} If there is one, it takes Datastore.Audit on /storage/${named ?? 'NAME'}.`;
+  return { check: 'storage', level, message, cure: [command('pvesm', 'status', '--content', content)] };
+}
+
+export function checkBridges(hosts: Host[], specs: MachineSpec[]): Finding[] {
+  return [...new Set(specs.flatMap(({ vm }) => demandOf(vm).bridges))].map((bridge): Finding => {
+    if (hosts.every(({ bridges }) => !bridges)) {
+      return { check: 'bridges', level: 'skipped', message: `The token may not list bridges, to look for ${bridge}.` };
+    }
+    const lacking = hosts.filter(({ bridges }) => bridges && !bridges.includes(bridge));
+    if (lacking.length === 0) return { check: 'bridges', level: 'ok', message: `${bridge} is on every host.` };
+    const seen = [...new Set(lacking.flatMap(({ bridges = [] }) => bridges))].join(', ') || 'none';
+    const message = `On ${namesOf(lacking)} the token sees no bridge ${bridge} (it sees ${seen}). Name another, create it, or grant SDN.Use on it.`;
+    return { check: 'bridges', level: lacking.length === hosts.length ? 'problem' : 'warning', message };
+  });
+}
+
+const namesOf = (hosts: Host[]): string => hosts.map(({ name }) => name).join(', ');

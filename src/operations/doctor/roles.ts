@@ -1,0 +1,100 @@
+// The least that a token needs. docs/proxmox.md sets up the same roles.
+import type { VmSpec } from '../../model/machine-spec.ts';
+
+export interface Role {
+  name: string;
+  privileges: string[];
+}
+
+const VM_CONFIG = ['CDROM', 'CPU', 'Disk', 'HWType', 'Memory', 'Network', 'Options'].map((part) => `VM.Config.${part}`);
+
+const ROLES = {
+  vms: { name: 'SlipwayVms', privileges: ['VM.Allocate', 'VM.Audit', 'VM.PowerMgmt', ...VM_CONFIG] },
+  clone: { name: 'SlipwayClone', privileges: ['VM.Clone', 'VM.Config.Cloudinit'] },
+  hosts: { name: 'SlipwayHosts', privileges: ['Sys.Audit', 'Sys.AccessNetwork'] },
+  disks: { name: 'SlipwayDisks', privileges: ['Datastore.AllocateSpace', 'Datastore.Audit'] },
+  files: { name: 'SlipwayFiles', privileges: ['Datastore.Allocate', 'Datastore.AllocateTemplate', 'Datastore.Audit'] },
+  network: { name: 'SlipwayNetwork', privileges: ['SDN.Use'] },
+  devices: { name: 'SlipwayDevices', privileges: ['Mapping.Use'] },
+} satisfies Record<string, Role>;
+
+/** Each of these two privileges is unknown to the other major version. */
+const agentRole = (major: number): Role => ({
+  name: 'SlipwayAgent',
+  privileges: [major < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Audit'],
+});
+
+export interface Need {
+  role: Role;
+  path: string;
+  /** Default: all of the role's. */
+  privileges?: string[];
+  /** Having them at each path of one of these lists does as well. */
+  orAt?: string[][];
+  /** Set where machines can be built without it: what is then lost. */
+  otherwise?: string;
+}
+
+export interface Usage {
+  major: number;
+  /** Empty where the files have only a cluster; the usual machine is then assumed. */
+  vms: VmSpec[];
+  hosts: string[];
+  storages: { disks: string[]; files: string[] };
+  /** SDN vnets that the token sees. Their rights are under a zone of their own. */
+  vnets: string[];
+  templateVmids: number[];
+}
+
+export function needsOf(usage: Usage): Need[] {
+  const { vms, hosts, storages } = usage;
+  const downloads = vms.length === 0 || vms.some(({ image }) => !('template' in image));
+  const mappings = vms.flatMap(({ hardware }) => hardware.pciDevices.map(({ mapping }) => mapping));
+  return [
+    ...vmNeeds(usage),
+    {
+      role: ROLES.hosts,
+      path: '/nodes',
+      privileges: downloads ? undefined : ['Sys.Audit'],
+      orAt: [hosts.map((host) => `/nodes/${host}`)],
+    },
+    ...storages.disks.map((name) => ({ role: ROLES.disks, path: `/storage/${name}` })),
+    ...storages.files.map((name) => ({ role: ROLES.files, path: `/storage/${name}` })),
+    ...networkNeeds(usage),
+    ...[...new Set(mappings)].map((name) => ({ role: ROLES.devices, path: `/mapping/pci/${name}` })),
+  ];
+}
+
+function vmNeeds({ vms, major, templateVmids }: Usage): Need[] {
+  const pools = [...new Set(vms.map(({ options }) => options.pool))];
+  const orAt = pools.length > 0 && pools.every(Boolean) ? [pools.map((pool) => `/pool/${pool}`)] : [];
+  const needs: Need[] = [{ role: ROLES.vms, path: '/vms', orAt }];
+  if (vms.length === 0 || vms.some(usesDhcp)) {
+    needs.push({ role: agentRole(major), path: '/vms', orAt, otherwise: 'addresses from DHCP stay unknown' });
+  }
+  if (vms.some(({ image }) => 'cache' in image && image.cache)) {
+    needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Clone'] });
+  }
+  if (vms.some(({ image }) => 'template' in image)) {
+    const templates = templateVmids.length > 0 ? [templateVmids.map((vmid) => `/vms/${vmid}`)] : [];
+    const otherwise = 'a template with a cloud-init drive cannot be used';
+    needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Clone'], orAt: templates });
+    needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Config.Cloudinit'], orAt, otherwise });
+  }
+  return needs;
+}
+
+function usesDhcp({ network, hardware }: VmSpec): boolean {
+  const configs = [network.ipConfig, ...hardware.extraNetworkDevices.map(({ ipConfig }) => ipConfig ?? {})];
+  return configs.some(({ ip, ip6 }) => (!ip && !ip6) || [ip, ip6].some((value) => value && !value.includes('/')));
+}
+
+function networkNeeds({ vms, vnets }: Usage): Need[] {
+  const nics = vms.flatMap(({ hardware }) => [hardware.networkDevice, ...hardware.extraNetworkDevices]);
+  const bridges = new Set(nics.map(({ bridge }) => bridge).filter((bridge) => !vnets.includes(bridge)));
+  return [...bridges].map((bridge) => {
+    const path = `/sdn/zones/localnetwork/${bridge}`;
+    const vlans = nics.filter((nic) => nic.bridge === bridge).map(({ tag }) => (tag ? `${path}/${tag}` : path));
+    return { role: ROLES.network, path, orAt: [vlans] };
+  });
+}

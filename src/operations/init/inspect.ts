@@ -1,0 +1,87 @@
+// Learns what a first manifest needs from a Proxmox cluster. It only reads.
+import { readInventory } from '../../activities/proxmox/inventory.ts';
+import { parseCredentials } from '../../clients/proxmox/credentials.ts';
+import { UntrustedCertificate } from '../../clients/proxmox/tls.ts';
+import { readEndpoint, readFingerprint } from '../../manifests/cluster-api/connection.ts';
+import { check, type Report } from '../../manifests/problems.ts';
+import type { Secret } from '../../manifests/secrets.ts';
+import type { Host } from '../../model/scheduling.ts';
+import { InputError } from '../errors.ts';
+import { withProxmox } from '../proxmox.ts';
+import type { Session } from '../session.ts';
+
+export interface Access {
+  endpoint: string;
+  /** Unset where a public authority vouches for the certificate. */
+  fingerprint?: string;
+  secret: Secret;
+}
+
+/** Each list has first what most hosts have. */
+export interface Offer {
+  version: string;
+  hosts: Host[];
+  storages: Record<'images' | 'iso' | 'import', string[]>;
+  bridges: string[];
+}
+
+/** These take what a manifest's fields take. */
+export const parseEndpoint = (text: string): string => parseAs('The URL', (report) => readEndpoint(text, report));
+export const parseFingerprint = (text: string): string =>
+  parseAs('--fingerprint', (report) => readFingerprint(text, report));
+
+function parseAs(what: string, read: (report: Report) => string | undefined): string {
+  const { value, problems } = check(read);
+  if (value === undefined) throw new InputError(`${what} ${problems[0]?.message}`);
+  return value;
+}
+
+export function secretOf(name: string, tokenId: string, secret: string): Secret {
+  const ref = { namespace: 'default', name };
+  const data = { PROXMOX_TOKENID: Buffer.from(tokenId.trim()), PROXMOX_SECRET: Buffer.from(secret.trim()) };
+  try {
+    parseCredentials(data, ref);
+  } catch {
+    throw new InputError('That is no API token. Its ID is like slipway@pve!cli, and its secret is one word.');
+  }
+  return { ...ref, data };
+}
+
+/** If the certificate is not trusted, nothing has been sent, and its fingerprint is returned. */
+export function inspect(
+  session: Session,
+  { endpoint, fingerprint, secret }: Access,
+): Promise<Offer | { untrusted: string }> {
+  return withProxmox(session, [secret], async (clients) => {
+    const tls = fingerprint ? { fingerprints: [fingerprint] } : {};
+    const api = await clients.connect({ endpoints: [endpoint], tls, credentials: secret });
+    try {
+      const version = await api.version();
+      return offerOf(version, (await readInventory(api, { pci: false })).hosts);
+    } catch (error) {
+      if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
+      throw error;
+    }
+  });
+}
+
+function offerOf(version: string, hosts: Host[]): Offer {
+  const active = hosts.flatMap(({ storages }) => storages).filter((storage) => storage.active);
+  const roomiestFirst = active.toSorted((a, b) => b.availableBytes - a.availableBytes);
+  const taking = (content: string): string[] =>
+    commonestFirst(roomiestFirst.filter((storage) => storage.content.includes(content)).map(({ name }) => name));
+  return {
+    version,
+    hosts,
+    storages: { images: taking('images'), iso: taking('iso'), import: taking('import') },
+    bridges: commonestFirst(hosts.flatMap(({ bridges = [] }) => bridges).sort((a, b) => rank(a) - rank(b))),
+  };
+}
+
+/** The installer's bridge is the one likeliest to have DHCP. */
+const rank = (bridge: string): number => (bridge === 'vmbr0' ? 0 : 1);
+
+function commonestFirst(names: string[]): string[] {
+  const occurrences = (name: string): number => names.filter((each) => each === name).length;
+  return [...new Set(names)].sort((a, b) => occurrences(b) - occurrences(a));
+}

@@ -1,0 +1,66 @@
+import { Document, isScalar, type Node } from 'yaml';
+import type { Access, Offer } from './inspect.ts';
+
+const API_VERSION = 'infrastructure.cluster.x-k8s.io/v1beta1';
+const UBUNTU = 'https://cloud-images.ubuntu.com/releases/noble/release/ubuntu-24.04-server-cloudimg-amd64.img';
+
+/** A cluster and one machine, with comments. It names the Secret, and holds no secret. */
+export function firstManifest(name: string, access: Access, offer: Offer, sshKeys: string[]): string {
+  return [clusterDocument(name, access, offer), machineDocument(name, offer, sshKeys)]
+    .map((document) => document.toString({ lineWidth: 0 }))
+    .join('---\n');
+}
+
+function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access, { storages }: Offer): Document {
+  const tls = fingerprint ? { fingerprints: [fingerprint] } : undefined;
+  const storage = { import: storages.import[0], iso: storages.iso[0] };
+  const document = documentOf('ProxmoxCluster', name, {
+    serverRef: { endpoint, secretRef: { name: secret.name }, tls },
+    storage: storage.import || storage.iso ? storage : undefined,
+  });
+  document.commentBefore = ' Check it with `slipway doctor -f FILE`, and build it with `slipway apply -f FILE`.';
+  comment(document, 'serverRef.secretRef.name', 'The token is under $SLIPWAY_HOME/secrets, not in this file.');
+  comment(document, 'storage.import', `For downloaded images.${others(storages.import)}`);
+  comment(document, 'storage.iso', `For cloud-init seeds.${others(storages.iso)}`);
+  return document;
+}
+
+function machineDocument(name: string, { hosts, storages, bridges }: Offer, sshKeys: string[]): Document {
+  const [bridge] = bridges;
+  const document = documentOf('ProxmoxMachine', `${name}-1`, {
+    image: { url: UBUNTU },
+    storage: storages.images[0],
+    hardware: { cpu: 2, memory: 2048, disk: '20G', networkDevice: bridge && { bridge } },
+    network: { ipConfig: { ip: 'dhcp' } },
+    cloudInit: {
+      user: {
+        ssh_authorized_keys: sshKeys,
+        packages: ['qemu-guest-agent'],
+        runCmd: ['systemctl start qemu-guest-agent'],
+      },
+    },
+  });
+  const names = hosts.map((host) => host.name).join(', ');
+  document.commentBefore = plain(`Slipway picks the host, out of ${names}. To pick one yourself, set spec.node.`);
+  comment(document, 'storage', `For its disk.${others(storages.images)}`);
+  comment(document, 'hardware.memory', 'MiB');
+  comment(document, 'hardware.networkDevice.bridge', others(bridges));
+  comment(document, 'network.ipConfig.ip', 'Or an address such as 192.0.2.10/24, with a gateway beside it.');
+  comment(document, 'cloudInit.user.ssh_authorized_keys', 'Public keys, for logging in as ubuntu.');
+  comment(document, 'cloudInit.user.packages', 'The agent reports the address that DHCP gave.');
+  return document;
+}
+
+/** In YAML 1.1, so that a name such as `no` is quoted for Kubernetes' tools too. */
+const documentOf = (kind: string, name: string, spec: object): Document =>
+  new Document({ apiVersion: API_VERSION, kind, metadata: { name }, spec }, { compat: 'yaml-1.1' });
+
+/** Does nothing for a field that was left out. */
+function comment(document: Document, field: string, text: string): void {
+  const node = document.getIn(['spec', ...field.split('.')], true) as Node | undefined;
+  if (node && text) node[isScalar(node) ? 'comment' : 'commentBefore'] = plain(text);
+}
+
+const others = ([, ...rest]: string[]): string => (rest.length > 0 ? ` There is also: ${rest.join(', ')}.` : '');
+
+const plain = (text: string): string => ` ${text.trim().replace(/[^ -~]/g, '?')}`;

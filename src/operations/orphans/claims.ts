@@ -1,0 +1,52 @@
+// What the machines of this Temporal service claim, from files and from Kubernetes clusters alike.
+import pLimit from 'p-limit';
+import { machineTag } from '../../activities/proxmox/marks.ts';
+import { uuidOfProviderId } from '../../model/ids.ts';
+import type { UrlImage } from '../../model/image.ts';
+import type { MachineRecord, MachineStatus } from '../../model/machine.ts';
+import type { Item } from '../kinds/kind.ts';
+import { machines } from '../kinds/machine.ts';
+import { CONCURRENCY, list, recordOf } from '../lookup.ts';
+import type { Session } from '../session.ts';
+
+type Machine = Item<MachineStatus>;
+
+/** Any other machine may hold a VM or a seed whose UUID its status does not show yet. */
+const isSettled = ({ phase, vmid }: Machine): boolean =>
+  phase === 'Running' || phase === 'Stopped' || (phase === 'Failed' && vmid === null);
+
+export class Claims {
+  readonly #session: Session;
+  readonly #machines: Machine[];
+  readonly #uuids: Set<string>;
+  readonly #byTag: Map<string, Machine>;
+
+  /** Read it after Proxmox: a machine is on record before it writes anything there. */
+  static async read(session: Session): Promise<Claims> {
+    return new Claims(session, (await list(session, machines)) as Machine[]);
+  }
+
+  private constructor(session: Session, all: Machine[]) {
+    this.#session = session;
+    this.#machines = all;
+    this.#uuids = new Set(all.flatMap(({ providerID }) => (providerID ? [uuidOfProviderId(providerID)] : [])));
+    this.#byTag = new Map(all.map((machine) => [machineTag(machine.cluster, machine), machine]));
+  }
+
+  covers({ uuid, tag }: { uuid: string; tag: string }): boolean {
+    const machine = this.#byTag.get(tag);
+    return this.#uuids.has(uuid) || (machine !== undefined && !isSettled(machine));
+  }
+
+  machineWith(tag: string): Machine | undefined {
+    return this.#byTag.get(tag);
+  }
+
+  /** Asks every machine, which takes a worker. */
+  async images(): Promise<(UrlImage & { cache?: 'template' })[]> {
+    const limit = pLimit(CONCURRENCY);
+    const asking = limit.map(this.#machines, (item) => recordOf(this.#session, item) as Promise<MachineRecord>);
+    const records = await asking.finally(() => limit.clearQueue());
+    return records.map(({ image, spec }) => image ?? spec.vm.image).filter((image) => 'url' in image);
+  }
+}

@@ -1,0 +1,153 @@
+// What bears Slipway's marks and is claimed by no machine.
+import { createHash } from 'node:crypto';
+import { imageFileName, machineTag, templateIdentity } from '../../activities/proxmox/marks.ts';
+import { siteOf } from '../../activities/proxmox/place.ts';
+import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
+import type { Manifests } from '../../manifests/index.ts';
+import { ReasonError } from '../../model/reasons.ts';
+import { refuseIfAny, unplaced } from '../errors.ts';
+import { loadManifests, type ManifestOptions } from '../manifests.ts';
+import { requireClusters, withProxmox } from '../proxmox.ts';
+import type { Session } from '../session.ts';
+import { Claims } from './claims.ts';
+import { removeFile, removeVm } from './remove.ts';
+import { survey, type MarkedVm, type Survey } from './survey.ts';
+
+export interface Orphan {
+  /** A VM's identity, which its seed shares. The copies of an image or a template on several hosts share one too. */
+  uuid: string;
+  kind: 'vm' | 'seed' | 'template' | 'image';
+  /** A VM's name, or a file's volume id. */
+  name: string;
+  host: string;
+  vmid: number | null;
+  running: boolean;
+  /** The machine whose tag it carries, as `namespace/name`, if the files or Temporal know of one. */
+  machine: string | null;
+  /** Set for those that were to be deleted. */
+  deleted?: boolean;
+  problem?: string;
+}
+
+export interface OrphanOptions extends ManifestOptions {
+  /** UUIDs from an earlier listing. Only those are returned. If any is no orphan, or runs, nothing is deleted. */
+  delete?: string[];
+}
+
+export interface Orphans {
+  items: Orphan[];
+  /** What could not be read, so that the list may be short. */
+  unchecked: string[];
+}
+
+interface Found {
+  orphan: Orphan;
+  remove(): Promise<void>;
+}
+
+export async function orphans(session: Session, options: OrphanOptions): Promise<Orphans> {
+  const manifests = await loadManifests(session, options, 'inspect');
+  return withProxmox(session, manifests.secrets, async (clients) => {
+    const sites = await surveySites(clients, manifests);
+    const claims = await Claims.read(session);
+    const unchecked = sites.flatMap((site) => site.unchecked);
+    const found = sites.flatMap((site) => unclaimedOfMachines(site, claims, manifests));
+    try {
+      found.push(...(await unclaimedCaches(sites, claims)));
+    } catch (error) {
+      unchecked.push(`Images and templates are left out. ${(error as Error).message}.`);
+    }
+    const items = options.delete ? await removeAll(found, options.delete) : found.map(({ orphan }) => orphan);
+    return { items, unchecked };
+  });
+}
+
+type Site = Survey & { api: ProxmoxApi };
+
+/** Several ProxmoxClusters may name one physical cluster. */
+async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promise<Site[]> {
+  const sites = new Map<string, Site>();
+  for (const { spec } of requireClusters(manifests)) {
+    const api = await clients.connect(spec.connection);
+    const key = await siteOf(api);
+    const pool = manifests.machines.find((machine) => machine.spec.cluster.name === spec.name)?.spec.vm.options.pool;
+    if (!sites.has(key)) sites.set(key, { api, ...(await survey(api, pool)) });
+  }
+  return [...sites.values()];
+}
+
+function unclaimedOfMachines({ api, vms, seeds }: Site, claims: Claims, { machines }: Manifests): Found[] {
+  const inFiles = new Map(machines.map(({ ref, spec }) => [machineTag(spec.cluster.name, ref), ref]));
+  const machineWith = (tag: string): string | null => {
+    const ref = claims.machineWith(tag) ?? inFiles.get(tag);
+    return ref ? `${ref.namespace}/${ref.name}` : null;
+  };
+  return [
+    ...vms.filter((vm) => !claims.covers(vm)).map((vm) => foundVm(api, 'vm', vm, machineWith(vm.tag))),
+    ...seeds.filter((seed) => !claims.covers(seed)).map((seed) => foundFile(api, 'seed', seed, machineWith(seed.tag))),
+  ];
+}
+
+async function unclaimedCaches(sites: Site[], claims: Claims): Promise<Found[]> {
+  if (sites.every(({ templates, images }) => templates.length + images.length === 0)) return [];
+  const used = await claims.images();
+  const fileNames = new Set(used.map(imageFileName));
+  const isUsed = ({ uuid, storage }: MarkedVm): boolean =>
+    used.some((image) => image.cache && templateIdentity(image, storage).uuid === uuid);
+  return sites.flatMap(({ api, templates, images }) => [
+    ...templates.filter((template) => !isUsed(template)).map((template) => foundVm(api, 'template', template, null)),
+    ...images
+      .filter(({ volid }) => !fileNames.has(volid.slice(volid.lastIndexOf('/') + 1)))
+      .map((image) => foundFile(api, 'image', { ...image, uuid: uuidOf(image.volid) }, null)),
+  ]);
+}
+
+const uuidOf = (text: string): string =>
+  createHash('sha256')
+    .update(text)
+    .digest('hex')
+    .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+
+function foundVm(api: ProxmoxApi, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
+  const { uuid, name, host, vmid, running } = vm;
+  return { orphan: { uuid, kind, name, host, vmid, running, machine }, remove: () => removeVm(api, vm) };
+}
+
+function foundFile(
+  api: ProxmoxApi,
+  kind: Orphan['kind'],
+  file: { uuid: string; host: string; volid: string },
+  machine: string | null,
+): Found {
+  const { uuid, volid: name, host } = file;
+  return {
+    orphan: { uuid, kind, name, host, vmid: null, running: false, machine },
+    remove: () => removeFile(api, file),
+  };
+}
+
+async function removeAll(found: Found[], given: string[]): Promise<Orphan[]> {
+  const uuids = new Set(given.map((uuid) => uuid.toLowerCase()));
+  const doomed = found.filter(({ orphan }) => uuids.has(orphan.uuid));
+  const unknown = [...uuids].filter((uuid) => !doomed.some(({ orphan }) => orphan.uuid === uuid));
+  const running = doomed.map(({ orphan }) => orphan).filter(({ running }) => running);
+  refuseIfAny([
+    ...unknown.map((uuid) => unplaced(`"${uuid}" is not the UUID of an orphan. Leave out --delete to list them.`)),
+    ...running.map(({ vmid, name, host }) =>
+      unplaced(
+        `VM ${vmid} (${name}) is running, so it is not deleted. If it may go, run \`qm stop ${vmid}\` on ${host}.`,
+      ),
+    ),
+  ]);
+  const results: Orphan[] = [];
+  for (const one of doomed) {
+    try {
+      await one.remove();
+      results.push({ ...one.orphan, deleted: true });
+    } catch (error) {
+      if (!(error instanceof ReasonError)) throw error;
+      results.push({ ...one.orphan, deleted: false, problem: error.message });
+    }
+  }
+  return results;
+}

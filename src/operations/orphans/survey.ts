@@ -1,0 +1,114 @@
+// Finds all that bears Slipway's marks on one Proxmox cluster, whoever claims it.
+import { requireSight } from '../../activities/proxmox/existing.ts';
+import {
+  isImageVolume,
+  isMachineTag,
+  readSeedVolume,
+  readUnfinishedMark,
+  TEMPLATE_TAG_PREFIX,
+} from '../../activities/proxmox/marks.ts';
+import { sight } from '../../activities/proxmox/power.ts';
+import { drivesOf } from '../../activities/proxmox/sighting.ts';
+import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
+import type { GuestEntry } from '../../clients/proxmox/replies.ts';
+import type { Sighting } from '../../model/attempt.ts';
+import type { FileRef } from '../../model/machine.ts';
+import { ReasonError } from '../../model/reasons.ts';
+
+export interface MarkedVm extends Sighting {
+  name: string;
+  /** A machine's tag, or a cached template's. */
+  tag: string;
+}
+
+export interface Survey {
+  vms: MarkedVm[];
+  templates: MarkedVm[];
+  /** Those that no VM has in its drive. */
+  seeds: (FileRef & { tag: string; uuid: string })[];
+  images: FileRef[];
+  /** What could not be read, as sentences. */
+  unchecked: string[];
+}
+
+export async function survey(api: ProxmoxApi, pool: string | undefined): Promise<Survey> {
+  await requireSight(api, pool);
+  const unchecked = new Set<string>();
+  const orNote: OrNote = (what, reading) =>
+    reading.catch((error: unknown) => {
+      if (!(error instanceof ReasonError)) throw error;
+      unchecked.add(`${what} could not be read. ${error.message}`);
+      return undefined;
+    });
+  const nodes = await api.nodes();
+  const hosts = nodes.filter(({ status }) => status === 'online').map(({ node }) => node);
+  for (const { node, status } of nodes.filter(({ node }) => !hosts.includes(node))) {
+    unchecked.add(`Host ${node} is ${status}, so its VMs and files could not be read.`);
+  }
+
+  // Files first: a seed is uploaded before its VM is made, so that VM is then seen too.
+  const files = await readFiles(api, hosts, orNote);
+  const { marked, attached, unreadTags } = await readVms(api, hosts, orNote);
+  const seeds = files.flatMap((file) => {
+    const seed = readSeedVolume(file.volid);
+    return seed && !attached.has(file.volid) && !unreadTags.has(seed.tag) ? [{ ...file, ...seed }] : [];
+  });
+  return {
+    vms: marked.filter(({ tag }) => isMachineTag(tag)),
+    templates: marked.filter(({ tag }) => !isMachineTag(tag)),
+    seeds,
+    images: files.filter(({ volid }) => isImageVolume(volid)),
+    unchecked: [...unchecked],
+  };
+}
+
+type OrNote = <T>(what: string, reading: Promise<T>) => Promise<T | undefined>;
+
+/** A shared storage is read through one host only. */
+async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Promise<FileRef[]> {
+  const files: FileRef[] = [];
+  const sharedRead = new Set<string>();
+  for (const host of hosts) {
+    for (const { storage, shared, content } of (await orNote(`Host ${host}`, api.storages(host))) ?? []) {
+      if (sharedRead.has(storage)) continue;
+      const kinds = content.filter((kind) => kind === 'iso' || kind === 'import');
+      const reading = Promise.all(kinds.map((kind) => api.volumes(host, storage, { content: kind })));
+      const volumes = await orNote(`Storage ${storage} on ${host}`, reading);
+      if (volumes && shared) sharedRead.add(storage);
+      files.push(...(volumes ?? []).flat().map(({ volid }) => ({ host, volid })));
+    }
+  }
+  return files;
+}
+
+const isOurTag = (tag: string): boolean => isMachineTag(tag) || tag.startsWith(TEMPLATE_TAG_PREFIX);
+
+/** An unfinished VM may have no tag yet, but it has never run. */
+const mayBeOurs = ({ type, tags, status }: GuestEntry): boolean =>
+  type === 'qemu' && (tags.some(isOurTag) || status !== 'running');
+
+async function readVms(
+  api: ProxmoxApi,
+  hosts: string[],
+  orNote: OrNote,
+): Promise<{ marked: MarkedVm[]; attached: Set<string>; unreadTags: Set<string> }> {
+  const found = { marked: [] as MarkedVm[], attached: new Set<string>(), unreadTags: new Set<string>() };
+  const read = async ({ node: host, vmid, tags }: GuestEntry): Promise<true> => {
+    const vm = { host, vmid };
+    const config = await api.config(vm);
+    for (const { volid } of drivesOf(config)) found.attached.add(volid);
+    // A clone bears its template's tags until it is finished, so there the mark decides.
+    const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(isOurTag);
+    const sighting = tag && (await sight(api, { vm, config }));
+    if (sighting && sighting.uuid) found.marked.push({ ...sighting, tag, name: config.name ?? '' });
+    return true;
+  };
+  await Promise.all(
+    (await api.guests()).filter(mayBeOurs).map(async (guest) => {
+      if (hosts.includes(guest.node) && (await orNote(`VM ${guest.vmid}`, read(guest)))) return;
+      for (const tag of guest.tags) found.unreadTags.add(tag);
+    }),
+  );
+  found.marked.sort((a, b) => a.vmid - b.vmid);
+  return found;
+}

@@ -1,0 +1,32 @@
+import { ProxmoxClients } from '../clients/proxmox/index.ts';
+import type { Manifests } from '../manifests/index.ts';
+import type { Secret } from '../manifests/secrets.ts';
+import type { SecretReader } from '../model/secret.ts';
+import { InputError } from './errors.ts';
+import { secretId } from './secrets.ts';
+import type { Session } from './session.ts';
+
+/** The given Secrets win over stored ones, and are not stored. */
+export function secretsWith(session: Session, secrets: Secret[]): SecretReader {
+  const given = new Map(secrets.map((secret) => [secretId(secret), secret.data]));
+  return { read: async (ref) => given.get(secretId(ref)) ?? session.secrets.read(ref) };
+}
+
+/** For commands that talk to Proxmox themselves. */
+export async function withProxmox<T>(
+  session: Session,
+  secrets: Secret[],
+  work: (clients: ProxmoxClients) => Promise<T>,
+): Promise<T> {
+  const clients = new ProxmoxClients(secretsWith(session, secrets));
+  try {
+    return await work(clients);
+  } finally {
+    await clients.close();
+  }
+}
+
+export function requireClusters({ clusters }: Manifests): Manifests['clusters'] {
+  if (clusters.length > 0) return clusters;
+  throw new InputError('The files have no ProxmoxCluster, so there is no Proxmox to look at. Add one.');
+}
