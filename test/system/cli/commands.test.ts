@@ -6,7 +6,7 @@ import { parseAllDocuments } from 'yaml';
 import { InputError, Slipway } from '../../../src/index.ts';
 import { createCli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
-import { fillVariables, labManifest, leftovers, toYaml, vmNamed, writesTo } from '../../support/lab.ts';
+import { fillVariables, labManifest, leftovers, toYaml, vmNamed, writesTo } from '../../support/manifests.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 import { hasUpstream, readUpstream } from '../../support/upstream.ts';
 

@@ -3,7 +3,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { doctor } from '../../../src/operations/doctor/index.ts';
 import { Session } from '../../../src/operations/session.ts';
 import { createCli } from '../../support/cli.ts';
-import { accessOf, IMAGE_URL, labManifest, leftovers, writesTo } from '../../support/lab.ts';
+import { accessOf, IMAGE_URL, labManifest, leftovers, writesTo } from '../../support/manifests.ts';
 import { aclsAfter, shellLinesOf } from '../../support/pveum.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 

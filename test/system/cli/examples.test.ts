@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
-import { fillVariables } from '../../support/lab.ts';
+import { fillVariables } from '../../support/manifests.ts';
 
 const SIMULATOR_CONFIG = 'simulator.yaml';
 const manifests = readdirSync('examples', { recursive: true, encoding: 'utf8' }).filter(

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
-import { vmNamed } from '../../support/lab.ts';
+import { vmNamed } from '../../support/manifests.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 
 const KEY = 'ssh-ed25519 AAAAC3Nza me: #laptop';

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { afterAll, afterEach, expect, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
-import { IMAGE_URL, labManifest, writesTo } from '../../support/lab.ts';
+import { IMAGE_URL, labManifest, writesTo } from '../../support/manifests.ts';
 import { startSimulator } from '../../support/simulator.ts';
 
 const cli = createCli();

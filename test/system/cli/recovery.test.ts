@@ -2,7 +2,7 @@ import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
-import { IMAGE_URL, labManifest, leftovers, vmNamed, writesTo } from '../../support/lab.ts';
+import { IMAGE_URL, labManifest, leftovers, vmNamed, writesTo } from '../../support/manifests.ts';
 import { shellLinesOf } from '../../support/pveum.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 
