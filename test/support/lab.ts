@@ -1,0 +1,63 @@
+// A Temporal server and a worker for a whole test file, and a simulated Proxmox cluster for each test.
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pino } from 'pino';
+import { afterAll, beforeAll, expect } from 'vitest';
+import { Slipway } from '../../src/index.ts';
+import type { SimulatorConfigInput } from '../../src/sim/proxmox/index.ts';
+import { startWorker } from '../../src/worker/run.ts';
+import { SECRET_MARK, Site } from './site.ts';
+import { startSimulator } from './simulator.ts';
+import { startTemporal } from './temporal.ts';
+
+export type Lab = Awaited<ReturnType<typeof startLab>>;
+
+/** With `worker: false`, the test runs workers of its own on `env`. */
+export async function startLab({ worker: withWorker = true, ...options } = {}) {
+  const temporal = await startTemporal(options);
+  const home = mkdtempSync(join(tmpdir(), 'slipway-lab-'));
+  const env = { TEMPORAL_ADDRESS: temporal.address, SLIPWAY_HOME: home };
+  /** The worker's log, and all that the operations returned. */
+  const output: string[] = [];
+  const log = pino({ level: 'debug' }, { write: (line) => output.push(line) });
+  const worker = withWorker ? startWorker({ env, log }) : undefined;
+  await worker?.ready;
+  const slipway = new Slipway({ env });
+  const sites: Site[] = [];
+
+  const lab = {
+    temporal,
+    env,
+    slipway,
+    output,
+    /** A cluster, and a namespace, that no other test uses. */
+    async site(config: SimulatorConfigInput = {}) {
+      const site = new Site(lab, await startSimulator(config), `t${randomBytes(4).toString('hex')}`);
+      sites.push(site);
+      return site;
+    },
+    /** The secrets that show in any history, memo, search attribute, log line or result. */
+    async leakedSecrets() {
+      const text = [await temporal.histories(), ...output].join('\n');
+      expect(text).toContain(sites[0].namespace);
+      const secrets = [SECRET_MARK, ...sites.map(({ credentials }) => credentials.secret)];
+      return secrets.filter((secret) => text.includes(secret));
+    },
+    async stop() {
+      await Promise.all([slipway.close(), worker?.stop()]);
+      await Promise.all([temporal.stop(), ...sites.map(({ sim }) => sim.close())]);
+      rmSync(home, { recursive: true, force: true });
+    },
+  };
+  return lab;
+}
+
+/** A lab that lasts for the file. Its fields are there once the tests run. */
+export function labForFile(options = {}) {
+  const lab = {} as Lab;
+  beforeAll(async () => void Object.assign(lab, await startLab(options)));
+  afterAll(() => lab.stop());
+  return lab;
+}

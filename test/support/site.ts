@@ -1,0 +1,120 @@
+import { stringify } from 'yaml';
+import type { ProxmoxSimulator } from '../../src/sim/proxmox/index.ts';
+import { eventually } from './eventually.ts';
+import type { Lab } from './lab.ts';
+
+export const IMAGE_URL = 'https://images.example/noble.img';
+export const CHECKSUM = 'ab'.repeat(32);
+/** In every bootstrap payload and inline cloudInit, so that a scan can find them. */
+export const SECRET_MARK = 'join-token-7f3a9c';
+export const PAYLOAD = `#cloud-config\nruncmd:\n  - kubeadm join --token ${SECRET_MARK}\n`;
+
+export const ROUTES = {
+  create: { method: 'POST', route: '/nodes/{node}/qemu' },
+  clone: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/clone' },
+  start: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/status/start' },
+  stop: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/status/stop' },
+  destroy: { method: 'DELETE', route: '/nodes/{node}/qemu/{vmid}' },
+  upload: { method: 'POST', route: '/nodes/{node}/storage/{storage}/upload' },
+  download: { method: 'POST', route: '/nodes/{node}/storage/{storage}/download-url' },
+} as const;
+
+const PROVIDER = 'infrastructure.cluster.x-k8s.io/v1beta1';
+
+/** Manifests for one simulated cluster, and the operations on them. */
+export class Site {
+  readonly sim: ProxmoxSimulator;
+  readonly namespace: string;
+  credentials: { tokenId: string; secret: string };
+  /** Merged into the ProxmoxCluster's spec. */
+  cluster = {};
+  payload = PAYLOAD;
+  readonly #lab: Lab;
+  readonly #before;
+
+  constructor(lab: Lab, sim: ProxmoxSimulator, namespace: string) {
+    this.#lab = lab;
+    this.sim = sim;
+    this.namespace = namespace;
+    this.credentials = { tokenId: sim.tokenId, secret: sim.secret };
+    this.#before = sim.state();
+  }
+
+  /** `machines` maps names to specs; a spec may also hold `labels` and `annotations`. */
+  manifest(machines: Record<string, object>) {
+    const { tokenId, secret } = this.credentials;
+    const tls = { fingerprints: [this.sim.fingerprint] };
+    const serverRef = { endpoint: this.sim.url, secretRef: { name: 'pve' }, tls, ...this.cluster.serverRef };
+    const documents = [
+      secretOf('pve', { PROXMOX_TOKENID: tokenId, PROXMOX_SECRET: secret }),
+      secretOf('bootstrap', { value: this.payload }),
+      { apiVersion: PROVIDER, kind: 'ProxmoxCluster', metadata: { name: 'lab' }, spec: { ...this.cluster, serverRef } },
+      ...Object.entries(machines).flatMap(([name, spec]) => machineOf(name, spec)),
+    ];
+    return documents.map((document) => stringify(document)).join('---\n');
+  }
+
+  async apply(machines: Record<string, object>, options = {}) {
+    const files = [{ name: 'machines.yaml', text: this.manifest(machines) }];
+    return this.#items(await this.#lab.slipway.apply({ files, namespace: this.namespace, ...options }));
+  }
+
+  async retry(...names: string[]) {
+    return this.#items(await this.#lab.slipway.retry({ names, namespace: this.namespace }));
+  }
+
+  /** Returns each machine's end: `done`, `failed` or `waiting`. */
+  async delete(names: string[], options = {}) {
+    const progress = await this.#lab.slipway.delete({ names, namespace: this.namespace, ...options });
+    this.#items(progress);
+    return progress.map(({ state }) => state);
+  }
+
+  workflowId = (name: string, kind = 'machine') => `${kind}/file/${this.namespace}/${name}`;
+  handle = (name: string, kind = 'machine') => this.#lab.temporal.client.workflow.getHandle(this.workflowId(name, kind));
+  status = async (name: string) => (await this.handle(name).describe()).memo.status;
+  record = (name: string) => this.handle(name).query('record');
+  reaches = (name: string, status: object) => eventually(() => this.status(name)).toMatchObject(status);
+
+  /** The guests that were not there at the start. */
+  vms() {
+    const identities = this.#before.guests.map(({ vmid, config }) => `${vmid} ${config.smbios1}`);
+    return this.sim.state().guests.filter(({ vmid, config }) => !identities.includes(`${vmid} ${config.smbios1}`));
+  }
+
+  /** The disks and seeds that were not there at the start. Downloaded images are a cache, and stay. */
+  files() {
+    const key = ({ node, volid }) => `${node} ${volid}`;
+    const before = this.#before.volumes.map(key);
+    return this.sim.state().volumes.filter((file) => file.content !== 'import' && !before.includes(key(file)));
+  }
+
+  leftovers = () => [...this.vms().map(({ vmid }) => `VM ${vmid}`), ...this.files().map(({ volid }) => volid)];
+  writes = () => this.sim.requests.filter(({ method }) => method !== 'GET');
+  requests = ({ method, route }) => this.sim.requests.filter((one) => one.method === method && one.route === route);
+
+  #items(progress) {
+    this.#lab.output.push(JSON.stringify(progress));
+    return progress.map(({ item }) => item);
+  }
+}
+
+const secretOf = (name: string, stringData: object) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
+
+function machineOf(name: string, { labels, annotations, ...spec }) {
+  const image = { url: IMAGE_URL, checksum: CHECKSUM, checksumType: 'sha256' };
+  const infrastructureRef = { apiVersion: PROVIDER, kind: 'ProxmoxMachine', name };
+  return [
+    {
+      apiVersion: 'cluster.x-k8s.io/v1beta1',
+      kind: 'Machine',
+      metadata: { name, labels },
+      spec: { clusterName: 'lab', bootstrap: { dataSecretName: 'bootstrap' }, infrastructureRef },
+    },
+    { apiVersion: PROVIDER, kind: 'ProxmoxMachine', metadata: { name, labels, annotations }, spec: { image, ...spec } },
+  ];
+}
+
+/** `count` machines of one spec. */
+export const several = (count: number, spec = {}, prefix = 'm') =>
+  Object.fromEntries(Array.from({ length: count }, (_, index) => [`${prefix}${index + 1}`, spec]));
