@@ -2,7 +2,7 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-const pure = ['model', 'manifests', 'scheduler', 'seed'];
+const pure = ['model', 'manifests', 'scheduler', 'seed', 'pools'];
 
 /** Which of our folders each folder may import. docs/architecture.md says why. */
 const mayImport = {
@@ -10,7 +10,8 @@ const mayImport = {
   manifests: ['model'],
   scheduler: ['model'],
   seed: ['model'],
-  workflows: ['model', 'scheduler'],
+  pools: ['model'],
+  workflows: ['model', 'scheduler', 'pools'],
   clients: ['model'],
   activities: [...pure, 'clients'],
   controllers: ['model', 'clients'],
@@ -27,7 +28,7 @@ const importRules = Object.entries(mayImport).map(([folder, allowed]) => {
     allowTypeImports: folder === 'workflows' && other === 'activities',
     message: `src/${folder} may not import src/${other}.`,
   }));
-  if (folder === 'workflows' || folder === 'model') {
+  if (['workflows', 'model', 'pools'].includes(folder)) {
     patterns.push({ regex: '^node:', message: 'This code runs in the workflow sandbox, which has no Node modules.' });
   } else if (pure.includes(folder)) {
     patterns.push({ regex: '^node:(fs|https?|child_process)', message: `src/${folder} does no I/O.` });

@@ -6,11 +6,13 @@ import { describe, get, type Description, type GetOptions } from './operations/g
 import { kindNamed, type ItemOf, type KindName } from './operations/kinds/index.ts';
 import type { Plan, PlanOptions } from './operations/plan.ts';
 import { retry, type RetryOptions } from './operations/retry.ts';
+import { scale, type ScaleOptions } from './operations/scale.ts';
 import { Session, type SessionOptions } from './operations/session.ts';
 
 export { InputError } from './operations/errors.ts';
-export type { ApplyOptions, DeleteOptions, Description, GetOptions, Plan, PlanOptions, Progress, RetryOptions };
+export type { ApplyOptions, DeleteOptions, Description, GetOptions, Plan, PlanOptions, Progress, RetryOptions, ScaleOptions };
 export type Machine = ItemOf<'machines'>;
+export type Pool = ItemOf<'pools'>;
 
 /**
  * It connects at the first call, to the same service as the command line would. Bad input is an `InputError`, and
@@ -42,6 +44,10 @@ export class Slipway {
 
   retry(options: RetryOptions): Promise<Progress[]> {
     return retry(this.#session, options);
+  }
+
+  scale(options: ScaleOptions): Promise<Progress[]> {
+    return scale(this.#session, options);
   }
 
   delete(options: DeleteOptions): Promise<Progress[]> {

@@ -1,4 +1,5 @@
 import type { ActivityDependencies } from './dependencies.ts';
+import { createPoolActivities } from './pool/index.ts';
 import { createProxmoxActivities } from './proxmox/index.ts';
 import { createSignalActivities } from './signals.ts';
 
@@ -6,6 +7,7 @@ import { createSignalActivities } from './signals.ts';
 export function createActivities(dependencies: ActivityDependencies): object {
   return {
     ...createProxmoxActivities(dependencies),
+    ...createPoolActivities(dependencies),
     ...createSignalActivities(dependencies.temporal, dependencies.source),
   };
 }

@@ -40,7 +40,7 @@ slipway
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines or osimages')
+  .argument('<kind>', 'machines, pools or osimages')
   .argument('[name]', 'only this one')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())
@@ -76,6 +76,16 @@ slipway
   .option('--forget', 'stop managing the VMs, and leave them as they are')
   .addOption(timeoutOption())
   .action(lazily(() => import('./commands/delete.ts')));
+
+slipway
+  .command('scale')
+  .description("set a pool's replicas, until an applied manifest changes them")
+  .argument('<pool>', "the pool's name")
+  .requiredOption('--replicas <count>', 'how many members it is to have')
+  .addOption(namespaceOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(() => import('./commands/scale.ts')));
 
 slipway
   .command('init')

@@ -1,3 +1,4 @@
+import { digestOf } from './digest.ts';
 import type { ObjectRef } from './ids.ts';
 import type { MachineSpec } from './machine-spec.ts';
 import type { SecretKeyRef } from './secret.ts';
@@ -9,7 +10,7 @@ export interface Zone {
 
 export interface PoolSpec {
   replicas: number;
-  /** Each member's spec. It pins no VMID, MAC or address. A change of `template.vm` or of `revision` rolls the pool. */
+  /** Each member's spec. It pins no VMID, MAC or address. `revisionOf` says which changes roll the pool. */
   template: MachineSpec;
   /** Anything else whose change must roll the pool, such as a Kubernetes version or Gardener's pool hash. */
   revision?: string;
@@ -25,10 +26,17 @@ export interface PoolSpec {
   kubeconfig?: SecretKeyRef;
 }
 
+export const MAX_REPLICAS = 5000;
+
+export const isReplicaCount = (value: unknown): value is number =>
+  typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= MAX_REPLICAS;
+
 /** To start a pool: workflow `pool`, id `workflowIdOf('pool', ref)`, queue `taskQueueOf(ref.source)`. */
 export interface PoolInput {
   ref: ObjectRef;
   spec: PoolSpec;
+  /** Take over VMs that were this pool's members, and that no workflow claims. */
+  adopt?: boolean;
   /** The workflow that gets a `poolReport` signal at each change. */
   owner?: { workflowId: string };
 }
@@ -44,8 +52,34 @@ export interface PoolStatus {
   current: number;
   updated: number;
   available: number;
+  /** Members with a known IP address. */
+  addressed: number;
   /** `digestOf` the spec that this status describes. */
   specDigest: string;
+  /** Counts the `apply` and `retry` signals that have been acted on. */
+  attempt: number;
+  /** The owner's workflow id. */
+  owner: string | null;
+  warnings: string[];
+}
+
+/** What a starter puts in the memo, so that the pool is listed before any worker has seen it. */
+export function initialPoolStatus({ spec, owner }: PoolInput): PoolStatus {
+  return {
+    phase: 'Pending',
+    reason: 'WaitingForWorker',
+    message: 'No worker has picked this pool up yet. If that lasts, start one with `slipway worker`.',
+    cluster: spec.template.cluster.name,
+    replicas: spec.replicas,
+    current: 0,
+    updated: 0,
+    available: 0,
+    addressed: 0,
+    specDigest: digestOf(spec),
+    attempt: 0,
+    owner: owner?.workflowId ?? null,
+    warnings: [],
+  };
 }
 
 /**
@@ -54,7 +88,7 @@ export interface PoolStatus {
  * members, and `report` asks for the latest `poolReport` again.
  */
 export interface PoolSignals {
-  apply: [{ spec: PoolSpec }];
+  apply: [{ spec: PoolSpec; adopt?: boolean; secretsChanged?: boolean }];
   scale: [number];
   retry: [];
   delete: [{ forget?: boolean }?];

@@ -24,7 +24,12 @@ export interface SchedulingRules {
   vmidRange?: { from: number; to: number };
   vmidRegex?: string;
   /** Machines of one group go to different hosts: by preference, or, if `hard`, only so. */
-  spread?: { group: string; hard: boolean };
+  spread?: {
+    group: string;
+    hard: boolean;
+    /** VMIDs that a rollout will remove. The preference ignores them, so that the spread is even once they are gone. */
+    retiring?: number[];
+  };
   settings?: SchedulerSettings;
 }
 

@@ -1,3 +1,5 @@
+import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
+
 /** Search attributes, all of type Keyword. Workers register them; SQL visibility allows ten in a namespace. */
 export const SEARCH_ATTRIBUTES = {
   phase: 'SlipwayPhase',
@@ -12,3 +14,9 @@ export type SearchValues = Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string
 
 /** Long-lived workflows keep a summary in their memo under this key, so that listing them needs no worker. */
 export const STATUS_MEMO = 'status';
+
+export function searchAttributesOf(values: SearchValues): SearchAttributePair[] {
+  return Object.entries(values).flatMap(([name, value]) =>
+    value ? [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[name as keyof SearchValues], 'KEYWORD'), value }] : [],
+  );
+}

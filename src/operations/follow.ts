@@ -6,7 +6,7 @@ import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, type Sighting } from './lookup.ts';
 import type { Session } from './session.ts';
 
-export type Action = 'created' | 'updated' | 'unchanged' | 'retried' | 'deleted' | 'forgotten' | 'absent';
+export type Action = 'created' | 'updated' | 'unchanged' | 'retried' | 'scaled' | 'deleted' | 'forgotten' | 'absent';
 
 /** What was done to one object, and how far it has come. */
 export interface Progress<S extends Status = Status> {

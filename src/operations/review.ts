@@ -7,7 +7,7 @@ import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { refuseIfAny } from './errors.ts';
 import { argumentsFor, fileKinds, nameOf } from './kinds/index.ts';
-import type { FileKind, Item, Kind, Review } from './kinds/kind.ts';
+import type { FileKind, Item, Kind, Review, Status } from './kinds/kind.ts';
 import { CONCURRENCY, list, look, recordOf } from './lookup.ts';
 import { ownedElsewhere } from './ownership.ts';
 import { changedKeys, secretId } from './secrets.ts';
@@ -60,7 +60,8 @@ export class Reviewer {
     }
     const review = await kind.review(entry, {
       existing: existing && { item: existing, record: () => recordOf(session, existing) },
-      others: async () => (await this.#list(kind)).filter(({ source }) => source === FILE_SOURCE),
+      others: async <S extends Status>(wanted: Kind = kind) =>
+        (await this.#list(wanted)).filter(({ source }) => source === FILE_SOURCE) as Item<S>[],
       changes: (secret) => this.#changes(secret),
       adopt: this.#options.adopt ?? false,
     });

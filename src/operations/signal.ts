@@ -6,8 +6,8 @@ import type { Session } from './session.ts';
 export async function signal(
   session: Session,
   { workflowId }: Item,
-  name: 'apply' | 'retry' | 'delete',
-  ...args: object[]
+  name: 'apply' | 'retry' | 'delete' | 'scale',
+  ...args: unknown[]
 ): Promise<boolean> {
   const client = await session.temporal();
   try {

@@ -1,8 +1,7 @@
 import { isGrpcServiceError, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import type { Entry } from '../manifests/reader.ts';
 import { taskQueueOf, workflowIdOf } from '../model/ids.ts';
-import { SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
+import { searchAttributesOf, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
 import type { FileKind, Item } from './kinds/kind.ts';
 import type { Session } from './session.ts';
 
@@ -39,12 +38,6 @@ export async function start(
     if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
     throw error;
   }
-}
-
-function searchAttributesOf(values: SearchValues): SearchAttributePair[] {
-  return Object.entries(values).flatMap(([name, value]) =>
-    value ? [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[name as keyof SearchValues], 'KEYWORD'), value }] : [],
-  );
 }
 
 function lacksSearchAttributes(error: unknown): boolean {

@@ -20,7 +20,8 @@ export interface Candidate {
 export function rate(host: Host, need: Need, storages: StorageChoice, usage: Usage): Candidate {
   const used = usage.on(host.name);
   const { spread } = need.rules;
-  const members = spread ? used.tags.of(need.groupTag) : 0;
+  const retiring = spread?.retiring?.filter((vmid) => used.tagsByVmid.get(vmid)?.includes(need.groupTag ?? ''));
+  const members = spread ? used.tags.of(need.groupTag) - (retiring?.length ?? 0) : 0;
   const queued = usage.buildsOnto(host.name, { name: storages.storage, shared: storages.shared });
   const rounds = Math.floor(queued / need.settings.buildsPerStorage);
   const score = need.settings.nodeResource ? resourceScore(host, need, used) : 0;

@@ -22,6 +22,7 @@ export class HostUsage {
   builds = 0;
   readonly tags = new Tally();
   readonly pciDevices = new Tally();
+  readonly tagsByVmid = new Map<number, string[]>();
 }
 
 /** The cluster as it will be once every reservation is built. Summed once, so a request never walks the guests. */
@@ -81,6 +82,7 @@ export class Usage {
   #addGuest(guest: Guest): void {
     const used = this.on(guest.host);
     for (const tag of guest.tags) used.tags.add(tag);
+    used.tagsByVmid.set(guest.vmid, guest.tags);
     // A paused guest keeps its memory.
     if (!guest.managed && guest.status !== 'running' && guest.status !== 'paused') return;
     used.cpus += guest.cpus;

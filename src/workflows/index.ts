@@ -4,6 +4,7 @@ export { machine } from './machine.ts';
 export { managedOSImage } from './managed-os-image.ts';
 export { observe } from './observe.ts';
 export { placement } from './placement.ts';
+export { pool } from './pool.ts';
 export { provisionMachine } from './provision-machine.ts';
 export { proxmoxCluster, proxmoxMachineTemplate } from './cluster-api/proxmox-cluster.ts';
 export { proxmoxMachine } from './cluster-api/proxmox-machine.ts';

@@ -52,6 +52,16 @@ export const THROUGH_OUTAGES = {
 /** A read that only adds detail, and that nothing should wait long for. */
 export const BEST_EFFORT = { scheduleToCloseTimeout: '10s', retry: { maximumAttempts: 1 } } satisfies ActivityOptions;
 
+/** A pool's calls to all its members or Nodes at once, which take as long as the pool is large. */
+export const POOL_ROUNDS = {
+  ...THROUGH_OUTAGES,
+  startToCloseTimeout: '10m',
+  heartbeatTimeout: '15s',
+} satisfies ActivityOptions;
+
+/** When a pool looks again unasked: after this share of the time since it last changed, within these bounds. */
+export const POOL_RECHECK = { share: 0.1, soonest: 1_000, latest: 60_000 };
+
 /** How `persist` repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
 export const BACKOFF = { first: 1_000, longest: 30_000, deadline: 15 * 60_000 };
 

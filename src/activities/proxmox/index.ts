@@ -18,6 +18,7 @@ import { downloadImage, importTemplate, makeTemplate } from './images.ts';
 import { templateIdentity } from './marks.ts';
 import { watchMachines } from './observe.ts';
 import { placeMachines, prepare } from './place.ts';
+import { findPoolVms } from './pool-vms.ts';
 import { inspectVm, startVm, stopVm } from './power.ts';
 import { findIsoStorage, readPayloads, writeSeed } from './seed.ts';
 
@@ -44,6 +45,7 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
     placeMachines: (wants: Want[], reservations: Reservation[]) =>
       placeMachines(clients, schedulerSettings, wants, reservations),
     findVm: onCluster(findVm),
+    findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),
     downloadImage: onCluster(downloadImage),
     identifyTemplate: (...args: Parameters<typeof templateIdentity>) => Promise.resolve(templateIdentity(...args)),

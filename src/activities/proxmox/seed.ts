@@ -4,11 +4,15 @@ import type { VmSpec } from '../../model/machine-spec.ts';
 import type { Claim } from '../../model/machine.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import type { SecretData, SecretKeyRef, SecretReader } from '../../model/secret.ts';
-import { buildSeed, fillGardenerPlaceholders, type SeedInput } from '../../seed/index.ts';
+import { buildSeed, fillGardenerPlaceholders, needsBootstrapToken, type SeedInput } from '../../seed/index.ts';
+import { ensureBootstrapToken } from '../bootstrap-token.ts';
 import { seedFileName } from './marks.ts';
 import { nicsOf, tagOf } from './vm-config.ts';
 
 type Payloads = Pick<SeedInput, 'bootstrap' | 'cloudInit'>;
+
+const NO_TOKEN =
+  "<<BOOTSTRAP_TOKEN>> is left in the user data, because the cluster's kubeconfig Secret does not exist. The Node cannot join with it.";
 
 /** Throws until the Secrets are there. */
 export async function readPayloads(secrets: SecretReader, { bootstrap, cloudInit }: VmSpec): Promise<Payloads> {
@@ -41,12 +45,17 @@ export async function writeSeed(
 ): Promise<string[]> {
   const { vm, ref } = blueprint;
   const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
+  const warnings: string[] = [];
   if (bootstrap && vm.bootstrap?.placeholders) {
-    bootstrap.data = fillGardenerPlaceholders(bootstrap.data, { machineName: ref.name });
+    const { kubeconfig } = vm.bootstrap.placeholders;
+    const wanted = needsBootstrapToken(bootstrap.data);
+    const bootstrapToken = wanted && kubeconfig ? await ensureBootstrapToken(secrets, kubeconfig, uuid) : undefined;
+    if (wanted && !bootstrapToken) warnings.push(NO_TOKEN);
+    bootstrap.data = fillGardenerPlaceholders(bootstrap.data, { machineName: ref.name, bootstrapToken });
   }
   const bytes = buildSeed({ uuid, name: ref.name, nics: nicsOf(vm, uuid), ...vm.network, bootstrap, cloudInit });
   const file = { name: seedFileName(tagOf(blueprint), uuid), bytes };
-  return api.until(notAfter).uploadIso(placement.host, placement.isoStorage, file);
+  return [...warnings, ...(await api.until(notAfter).uploadIso(placement.host, placement.isoStorage, file))];
 }
 
 /** For a VM that was found rather than placed. */

@@ -3,9 +3,10 @@ import { InputError } from '../errors.ts';
 import type { FileKind, Item, Kind } from './kind.ts';
 import { machines } from './machine.ts';
 import { osimages } from './os-image.ts';
+import { pools } from './pool.ts';
 
 /** Every kind that the operations know, by the name that `get` takes. */
-export const KINDS = { machines, osimages };
+export const KINDS = { machines, pools, osimages };
 
 export type KindName = keyof typeof KINDS;
 

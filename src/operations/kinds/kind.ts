@@ -29,8 +29,8 @@ type StatusTest<S> = { test(status: S): boolean }['test'];
 export interface ReviewContext<S extends Status, R> {
   /** The running workflow, if there is one. `record` needs a worker, so ask only when the memo is not enough. */
   existing?: { item: Item<S>; record(): Promise<R> };
-  /** All of this kind that came from files. */
-  others(): Promise<Item<S>[]>;
+  /** All of this kind, or of another, that came from files. */
+  others<Other extends Status = S>(kind?: Kind<unknown, Other>): Promise<Item<Other>[]>;
   /** Whether this apply changes a stored Secret, or one key of it. */
   changes(secret: SecretRef & { key?: string }): boolean;
   adopt: boolean;

@@ -102,15 +102,20 @@ async function checkChange(entry: Entry<MachineSpec>, record: MachineRecord, con
 
 /** A version that left the catalogue goes on working where it was resolved before, which only workflows know. */
 async function checkCatalogue({ ref, spec, location }: Entry<MachineSpec>, context: Context): Promise<Problem[]> {
-  const { image } = spec.vm;
-  const { machineImages, name: cluster } = spec.cluster;
-  if (!('name' in image)) return [];
-  if (machineImages.some(({ name, version }) => name === image.name && version === image.version)) return [];
+  const message = missingFromCatalogue(spec);
+  if (!message) return [];
   const others = await context.others();
-  if (others.some((other) => other.built && other.cluster === cluster && other.namespace === ref.namespace)) return [];
+  const isKin = ({ built, cluster, namespace }: (typeof others)[number]): boolean =>
+    built && cluster === spec.cluster.name && namespace === ref.namespace;
+  return others.some(isKin) ? [] : [{ ...location, field: 'spec.image', message }];
+}
+
+export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): string | undefined {
+  if (!('name' in image)) return undefined;
+  const { machineImages } = cluster;
+  if (machineImages.some(({ name, version }) => name === image.name && version === image.version)) return undefined;
   const offered = machineImages.map(({ name, version }) => `${name} ${version}`).join(', ') || 'nothing';
-  const message = `${image.name} ${image.version} is not in spec.machineImages of cluster ${cluster}, which has ${offered}. Add it there, or name another.`;
-  return [{ ...location, field: 'spec.image', message }];
+  return `${image.name} ${image.version} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there, or name another.`;
 }
 
 function noteNewBootstrapData({ ref, spec, location }: Entry<MachineSpec>, context: Context): Problem[] {

@@ -70,6 +70,13 @@ describe('spreading', () => {
     ]);
   });
 
+  test('does not count members that a rollout will remove', () => {
+    const guests = [100, 101, 102].map((vmid) => guest(vmid, { host: vmid === 102 ? 'pve2' : 'pve3', tags: ['ours'] }));
+    const ask = (retiring) => ({ groupTag: 'ours', rules: { spread: { group: 'workers', hard: false, retiring } } });
+    expect(placeIn({ hosts: two, guests }, [ask([])]).map(hostOf)).toEqual(['pve2']);
+    expect(placeIn({ hosts: two, guests }, [ask([100, 101])]).map(hostOf)).toEqual(['pve3']);
+  });
+
   test('deals a pool evenly and without warnings, counting the members that exist', () => {
     const guests = [guest(100, { host: 'pve3', tags: ['ours'] }), guest(101, { host: 'pve2', tags: ['others'] })];
     const decisions = placeIn({ hosts: two, guests }, times(5, inGroup('prod/workers')));

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MAX_REPLICAS } from '../../../model/pool.ts';
 import { ignored } from '../../objects.ts';
 import { templateMetadataSchema } from './templates.ts';
 
@@ -52,7 +53,7 @@ const strategy = z
 
 export const machineDeploymentSpecSchema = z.strictObject({
   clusterName: z.string().optional(),
-  replicas: z.int().min(0).max(5000).default(1),
+  replicas: z.int().min(0).max(MAX_REPLICAS).default(1),
   template: z.strictObject({ metadata: templateMetadataSchema.optional(), spec: machineSpecSchema }),
   strategy,
   rollout: z.strictObject({ strategy, ...ignored('after') }).optional(),

@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import { isKubeError, refOf, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
+import { uuidOfProviderId } from '../../model/ids.ts';
+import type { NodeErrand, NodeFindings, NodeState } from '../../model/pool-record.ts';
+import { ReasonError } from '../../model/reasons.ts';
+import type { SecretKeyRef, SecretReader } from '../../model/secret.ts';
+import { revokeBootstrapToken } from '../bootstrap-token.ts';
+import { inWorkloadCluster } from '../workload-cluster.ts';
+import { drain, LEAVING_ANNOTATION } from './drain.ts';
+
+const NODE = { apiVersion: 'v1', kind: 'Node' };
+
+const nodeSchema = z.object({
+  spec: z.object({ providerID: z.string().optional(), unschedulable: z.boolean().optional() }),
+  status: z.object({
+    conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
+    nodeInfo: z.object({ systemUUID: z.string() }).optional(),
+  }),
+});
+
+interface Node {
+  object: KubeObject;
+  /** The VM's UUID, as far as the kubelet or a cloud controller has said. */
+  uuids: string[];
+  ready: boolean;
+  cordoned: boolean;
+}
+
+/** Reads, drains or removes each member's Node. A cluster that does not answer is a finding, not a failure. */
+export async function tendNodes(
+  secrets: SecretReader,
+  kubeconfig: SecretKeyRef,
+  errands: NodeErrand[],
+): Promise<NodeFindings> {
+  try {
+    const nodes = await inWorkloadCluster(secrets, kubeconfig, async (kube) => {
+      const all = (await kube.list(NODE)).map(readNode);
+      const states = errands.map(
+        async (errand) => [errand.name, await tend(kube, nodeOf(errand, all), errand)] as const,
+      );
+      return Object.fromEntries(await Promise.all(states));
+    });
+    return nodes ? { access: 'read', nodes } : { access: 'none' };
+  } catch (error) {
+    if (isKubeError(error) || error instanceof ReasonError) return { access: 'failed', problem: error.message };
+    throw error;
+  }
+}
+
+function readNode(object: KubeObject): Node {
+  const { spec, status } = nodeSchema.parse(object);
+  const fromProvider = spec.providerID?.startsWith('proxmox://') ? uuidOfProviderId(spec.providerID) : '';
+  return {
+    object,
+    uuids: [fromProvider, status.nodeInfo?.systemUUID.toLowerCase() ?? ''].filter(
+      (id) => z.guid().safeParse(id).success,
+    ),
+    ready: status.conditions.some((condition) => condition.type === 'Ready' && condition.status === 'True'),
+    cordoned: spec.unschedulable === true && object.metadata.annotations?.[LEAVING_ANNOTATION] !== undefined,
+  };
+}
+
+/** A name counts only for a Node that states no identity, so that another VM's Node is never drained. */
+function nodeOf({ name, providerID }: NodeErrand, nodes: Node[]): Node | undefined {
+  const own = nodes.filter(({ uuids }) => providerID !== null && uuids.includes(uuidOfProviderId(providerID)));
+  const namesake = ({ object, uuids }: Node): boolean => uuids.length === 0 && object.metadata.name === name;
+  return own.find(({ ready }) => ready) ?? own[0] ?? nodes.find(namesake);
+}
+
+async function tend(kube: KubeClient, node: Node | undefined, errand: NodeErrand): Promise<NodeState> {
+  const { task, providerID, hasToken } = errand;
+  const tokenIsSpent = hasToken && (node?.ready || task === 'remove');
+  if (tokenIsSpent && providerID) await revokeBootstrapToken(kube, uuidOfProviderId(providerID));
+  if (node && task === 'remove') await kube.delete(refOf(node.object));
+  if (!node || task === 'remove') return { state: 'Absent', blockers: task === 'drain' ? [] : undefined };
+  const { object, ready, cordoned } = node;
+  const blockers = task === 'drain' ? await drain(kube, object, ready) : undefined;
+  return { state: ready ? 'Ready' : 'NotReady', cordoned, blockers };
+}

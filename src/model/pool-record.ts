@@ -1,0 +1,83 @@
+// What a pool knows, and what passes between it and its activities.
+import type { ImageSpec, ResolvedImage } from './image.ts';
+import type { MachineStatus } from './machine.ts';
+import type { PoolInput } from './pool.ts';
+import type { Explained } from './reasons.ts';
+
+export type MemberStatus = Pick<
+  MachineStatus,
+  'phase' | 'reason' | 'message' | 'host' | 'vmid' | 'providerID' | 'built' | 'attempt' | 'since'
+> & { addressed?: boolean };
+
+export interface Member {
+  /** `<pool>-<revision>-<number>`, so that a name alone tells a pool that lost its record all it needs. */
+  name: string;
+  /** The one that its workflow was started with. Another workflow needs it to find a half-made VM. */
+  uuid?: string;
+  /** `built` stays true once it has been, even if the member's workflow is started again. */
+  status: MemberStatus;
+  /** That of its last report. */
+  sequence: number;
+  zone?: string;
+  /** A change of zones left it outside them, or in one that has too many. */
+  misplaced?: boolean;
+  /** Its workflow has yet to be started: for a new VM, or to take over one that may exist. */
+  launch?: 'create' | 'adopt';
+  /** The attempt whose failure a retry has answered. */
+  retried?: number;
+  node?: NodeState;
+  /** There is no way back from here. */
+  leaving?: { since: number; step: 'drain' | 'deleteVm' | 'removeNode' };
+}
+
+export interface NodeState {
+  state: 'Absent' | 'NotReady' | 'Ready';
+  /** It carries our mark of a drain that has begun. */
+  cordoned?: boolean;
+  /** Set by a round of draining: the first few pods that are still there, and why. Empty once it is drained. */
+  blockers?: string[];
+}
+
+/** What is known of the workload cluster. With `none` there is no kubeconfig. */
+export type Workload = { access: 'none' | 'read' } | { access: 'failed'; since: number; problem: string };
+
+/** All that a pool knows: the answer to its `record` query, and its input after continue-as-new. */
+export interface PoolRecord extends PoolInput {
+  members: Member[];
+  /** The highest number that a member has had. */
+  lastNumber: number;
+  /** From `scale`; it stands in for `spec.replicas`. */
+  scaledTo?: number;
+  /** What catalogue images resolved to, by the `digestOf` their spec. */
+  images: Record<string, ResolvedImage>;
+  /** Whether Temporal and Proxmox have been searched for earlier members. Until then none is created or replaced. */
+  searched: boolean;
+  /** What that search is held up by. */
+  obstacle?: Explained;
+  workload: Workload;
+  /** What signals have asked for, and members have yet to be told. */
+  untold?: { spec?: boolean; secretsChanged?: boolean; retry?: boolean };
+  deleting?: { forget: boolean };
+  attempt: number;
+  warnings: string[];
+}
+
+/** How the members' workflows differ from what a pool has on record. */
+export interface Roll {
+  found: { name: string; uuid: string; status: MachineStatus; imageSpec: ImageSpec; image?: ResolvedImage }[];
+  /** Deleted, or the name turned out to be another's. */
+  gone: string[];
+  /** Ended without a deletion, so the VM may be there. */
+  abandoned: string[];
+}
+
+export interface NodeErrand {
+  name: string;
+  providerID: string | null;
+  task: 'read' | 'drain' | 'remove';
+  /** Its bootstrap token may still be there, and is revoked once its Node is Ready or removed. */
+  hasToken: boolean;
+}
+
+export type NodeFindings =
+  { access: 'none' } | { access: 'failed'; problem: string } | { access: 'read'; nodes: Record<string, NodeState> };

@@ -1,0 +1,39 @@
+import type { Member, PoolRecord } from '../../model/pool-record.ts';
+import { budgetOf } from '../../pools/plan.ts';
+import { replicasOf, seatsOf, updatedIn } from '../../pools/seats.ts';
+import { leavingConcern, seatConcern } from '../../pools/status.ts';
+import type { Section } from './kind.ts';
+
+/** What `describe` shows of a pool below its status. */
+export function poolSections(pool: PoolRecord): Section[] {
+  const { template, zones, kubeconfig, replicas: _replicas, ...rollout } = pool.spec;
+  const { maxTotal, minAvailable } = budgetOf(pool.spec, replicasOf(pool));
+  return [
+    { title: 'Members', table: [['NAME', 'UPDATED', 'ZONE', 'HOST', 'PHASE', 'NODE', 'DETAIL'], ...memberRows(pool)] },
+    {
+      title: 'Rollout',
+      value: {
+        ...rollout,
+        budget: `at least ${minAvailable} available, at most ${maxTotal} in all`,
+        zones: Object.fromEntries(zones.map(({ name, hosts }) => [name, hosts.join(', ')])),
+        kubeconfig: kubeconfig && `Secret ${kubeconfig.name}${pool.workload.access === 'none' ? ' (absent)' : ''}`,
+      },
+    },
+    { title: 'Template', value: { ...template.vm, scheduling: template.scheduling } },
+  ];
+}
+
+function memberRows(pool: PoolRecord): string[][] {
+  const now = Date.now();
+  const isUpdated = updatedIn(pool);
+  const concerns = new Map(seatsOf(pool, now).map((seat) => [seat.member, seatConcern(seat, pool, now)]));
+  const detailOf = (member: Member): string => {
+    const concern = member.leaving ? leavingConcern(member) : concerns.get(member);
+    return concern ? `${concern.reason}: ${concern.message}` : '';
+  };
+  return pool.members.map((member) => {
+    const { name, zone = '-', status, node } = member;
+    const updated = isUpdated(member) ? 'yes' : 'no';
+    return [name, updated, zone, status.host ?? '-', status.phase, node?.state ?? '-', detailOf(member)];
+  });
+}

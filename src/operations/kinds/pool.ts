@@ -1,0 +1,118 @@
+import type { Problem } from '../../manifests/index.ts';
+import type { Entry } from '../../manifests/reader.ts';
+import { digestOf } from '../../model/digest.ts';
+import { parseWorkflowId } from '../../model/ids.ts';
+import type { PoolRecord } from '../../model/pool-record.ts';
+import {
+  initialPoolStatus,
+  type PoolInput,
+  type PoolSignals,
+  type PoolSpec,
+  type PoolStatus,
+} from '../../model/pool.ts';
+import { kindOf } from '../../model/reasons.ts';
+import type { FileKind, Goal, Review, ReviewContext, State } from './kind.ts';
+import { machines, missingFromCatalogue } from './machine.ts';
+import { poolSections } from './pool-sections.ts';
+
+type Context = ReviewContext<PoolStatus, PoolRecord>;
+
+export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
+  name: 'pool',
+  plural: 'pools',
+  workflowType: 'pool',
+  columns: [
+    { title: 'PHASE', value: ({ phase }) => phase },
+    { title: 'REASON', value: ({ reason }) => reason },
+    { title: 'REPLICAS', value: ({ replicas }) => replicas },
+    { title: 'CURRENT', value: ({ current }) => current },
+    { title: 'UPDATED', value: ({ updated }) => updated },
+    { title: 'AVAILABLE', value: ({ available }) => available },
+    { title: 'CLUSTER', wide: true, value: ({ cluster }) => cluster },
+    { title: 'OWNER', wide: true, value: ownerOf },
+  ],
+  entriesIn: (manifests) => manifests.pools,
+  review,
+  start({ ref, spec }, { adopt }) {
+    const input: PoolInput = { ref, spec, ...(adopt && { adopt }) };
+    const status = initialPoolStatus(input);
+    const search = { phase: status.phase, reason: status.reason, cluster: status.cluster, namespace: ref.namespace };
+    return { input, status, search, summary: `Pool ${ref.name} of cluster ${status.cluster}` };
+  },
+  ownerOf,
+  stateOf,
+  progressOf: ({ phase, available, updated, replicas, current }) =>
+    phase === 'Deleting' ? `${current} left` : `${available}/${replicas} available, ${updated} updated`,
+  afterRetry: (status) => (status.phase === 'Ready' ? undefined : laterThan(status)),
+  secretsOf: ({ template, kubeconfig }) => [...machines.secretsOf(template), ...(kubeconfig ? [kubeconfig] : [])],
+  ownSecrets: (ref) => machines.ownSecrets(ref),
+  sections: poolSections,
+};
+
+function ownerOf({ owner }: PoolStatus): string | undefined {
+  const id = parseWorkflowId(owner ?? '');
+  return id && `${id.kind}/${id.name}`;
+}
+
+const laterThan =
+  ({ attempt }: PoolStatus) =>
+  (next: PoolStatus): boolean =>
+    next.attempt > attempt;
+
+function stateOf({ phase, reason, addressed, replicas }: PoolStatus, goal: Goal | 'gone'): State {
+  if (phase === 'Deleting') return kindOf(reason ?? '') === 'needsPerson' ? 'failed' : 'waiting';
+  if (goal === 'gone') return 'waiting';
+  if (phase === 'Ready') return goal === 'running' || addressed === replicas ? 'done' : 'waiting';
+  return phase === 'Halted' ? 'failed' : 'waiting';
+}
+
+async function review(entry: Entry<PoolSpec>, context: Context): Promise<Review<PoolStatus>> {
+  const { ref, spec } = entry;
+  const { existing, adopt } = context;
+  if (!existing) {
+    // The members of a pool whose workflow was ended still know what their image resolved to.
+    const isMember = (machine: { namespace: string; pool?: unknown }): boolean =>
+      machine.namespace === ref.namespace && machine.pool === ref.name;
+    const problems = checkCatalogue(entry);
+    return {
+      problems: problems.length > 0 && (await context.others(machines)).some(isMember) ? [] : problems,
+      notes: [],
+    };
+  }
+  const status = existing.item;
+  const specChanged = status.specDigest !== digestOf(spec);
+  const record = specChanged ? await existing.record() : undefined;
+  const problems = record ? checkChange(entry, record) : [];
+  const notes = notesOn(entry, context, status, record?.spec ?? spec);
+  const secretsChanged = pools.secretsOf(spec).some((secret) => context.changes(secret));
+  if (!specChanged && !secretsChanged && !(adopt && status.phase !== 'Ready')) return { problems, notes };
+
+  const signal: PoolSignals['apply'][0] = { spec, adopt, secretsChanged };
+  return { problems, notes, signal, retrying: status.phase === 'Halted' ? laterThan(status) : undefined };
+}
+
+function checkChange(entry: Entry<PoolSpec>, record: PoolRecord): Problem[] {
+  const { cluster, vm } = entry.spec.template;
+  const { name } = record.spec.template.cluster;
+  if (cluster.name === name) return record.images[digestOf(vm.image)] ? [] : checkCatalogue(entry);
+  const message = `cannot change from ${name}, since the members' VMs carry it. Make a pool of another name.`;
+  return [{ ...entry.location, field: 'spec.clusterName', message }];
+}
+
+function checkCatalogue({ spec, location }: Entry<PoolSpec>): Problem[] {
+  const message = missingFromCatalogue(spec.template);
+  return message ? [{ ...location, field: 'spec.template.spec.infrastructureRef', message }] : [];
+}
+
+function notesOn(entry: Entry<PoolSpec>, context: Context, status: PoolStatus, before: PoolSpec): Problem[] {
+  const { ref, spec, location } = entry;
+  const { bootstrap } = spec.template.vm;
+  const staysScaled = spec.replicas === before.replicas && status.replicas !== spec.replicas;
+  const newData = bootstrap && bootstrap.name === before.template.vm.bootstrap?.name && context.changes(bootstrap);
+  const messages = [
+    staysScaled && `pool/${ref.name} was scaled to ${status.replicas}, and stays so until spec.replicas changes.`,
+    newData &&
+      `The new content of Secret ${bootstrap.name} reaches only new members. To roll the pool, rename the Secret.`,
+  ];
+  return messages.flatMap((message) => (message ? [{ ...location, field: '', message }] : []));
+}

@@ -1,0 +1,36 @@
+import { isReplicaCount, MAX_REPLICAS, type PoolStatus } from '../model/pool.ts';
+import { InputError } from './errors.ts';
+import { follow, targetOf, type Progress, type WaitOptions } from './follow.ts';
+import { KINDS, parseName } from './kinds/index.ts';
+import type { Goal, Item, Status } from './kinds/kind.ts';
+import { find } from './lookup.ts';
+import { ownedElsewhere } from './ownership.ts';
+import type { Session } from './session.ts';
+import { signal } from './signal.ts';
+
+export interface ScaleOptions extends WaitOptions {
+  /** `NAME` or `pool/NAME`. */
+  pool: string;
+  replicas: number;
+  namespace?: string;
+  /** Default: `running`. */
+  wait?: Goal | 'none';
+}
+
+/** The count holds until an applied manifest changes `replicas`. */
+export async function scale(session: Session, options: ScaleOptions): Promise<Progress[]> {
+  const { pool, replicas, namespace, wait = 'running' } = options;
+  const { kind, ref } = parseName(pool.includes('/') ? pool : `pool/${pool}`, namespace);
+  if (kind !== KINDS.pools) throw new InputError(`${pool} is not a pool. \`slipway get pools\` lists them.`);
+  if (!isReplicaCount(replicas)) throw new InputError(`--replicas must be a whole number from 0 to ${MAX_REPLICAS}.`);
+  const item = (await find(session, kind, ref)) as Item<PoolStatus>;
+  const deleting = `pool/${ref.name} is being deleted, so it cannot be scaled.`;
+  const objection = item.phase === 'Deleting' ? deleting : ownedElsewhere(kind, item);
+  if (objection) throw new InputError(objection);
+
+  if (!(await signal(session, item, 'scale', replicas))) throw new InputError(deleting);
+  const unchanged = item.replicas === replicas;
+  // Any other count will do, since a later command may overtake this one.
+  const isCurrent = (status: Status): boolean => unchanged || (status as PoolStatus).replicas !== item.replicas;
+  return follow(session, [targetOf(kind, item, unchanged ? 'unchanged' : 'scaled', isCurrent)], wait, options);
+}

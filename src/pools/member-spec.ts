@@ -1,0 +1,42 @@
+import { digestOf } from '../model/digest.ts';
+import { workflowIdOf } from '../model/ids.ts';
+import { resolve } from '../model/image.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import type { MachineInput } from '../model/machine.ts';
+import type { Member, PoolRecord } from '../model/pool-record.ts';
+import { updatedIn } from './seats.ts';
+
+export function memberInput(pool: PoolRecord, member: Member, uuid: string): MachineInput {
+  const { ref, spec, images } = pool;
+  const adopt = member.launch === 'adopt';
+  // With a provider ID the VM is taken over or reported missing, and never created a second time.
+  const providerID = (adopt && member.status.built && member.status.providerID) || undefined;
+  return {
+    ref: { ...ref, name: member.name },
+    uuid,
+    spec: { ...memberSpec(pool, member), providerID },
+    adopt,
+    image: images[digestOf(spec.template.vm.image)],
+    owner: { workflowId: workflowIdOf('pool', ref), pool: ref.name },
+  };
+}
+
+export function memberSpec(pool: PoolRecord, { zone }: Member): MachineSpec {
+  const { template, zones } = pool.spec;
+  const { hosts, spread } = template.scheduling;
+  const isUpdated = updatedIn(pool);
+  const retiring = pool.members.filter((member) => member.leaving || !isUpdated(member));
+  const scheduling = {
+    ...template.scheduling,
+    hosts: zones.find(({ name }) => name === zone)?.hosts ?? hosts,
+    spread: spread && { ...spread, retiring: retiring.flatMap(({ status }) => status.vmid ?? []) },
+  };
+  return { ...template, scheduling };
+}
+
+/** So that members can still be made once the catalogue has dropped this version. */
+export function rememberImage({ spec: { template }, images }: PoolRecord): void {
+  const { image } = template.vm;
+  const resolved = 'name' in image && resolve(image, template.cluster.machineImages);
+  if (resolved) images[digestOf(image)] = resolved;
+}

@@ -1,0 +1,165 @@
+// Each way in which a pool's record changes. The workflow, the dry run and the property test all go through these.
+import { canonicalJson, digestOf } from '../model/digest.ts';
+import type { MachineReport, MachineStatus } from '../model/machine.ts';
+import type { Member, MemberStatus, PoolRecord, Roll } from '../model/pool-record.ts';
+import type { PoolInput, PoolSignals } from '../model/pool.ts';
+import { rememberImage } from './member-spec.ts';
+import { memberName, parseMemberName, revisionOf } from './names.ts';
+import { budgetOf, type Plan } from './plan.ts';
+import { countOf, replicasOf } from './seats.ts';
+import { rezone, zoneOfHost } from './zones.ts';
+
+const WARNINGS_KEPT = 5;
+
+export function newRecord(input: PoolInput): PoolRecord {
+  const blank = { members: [], lastNumber: 0, images: {}, searched: false, attempt: 0, warnings: [] };
+  const pool: PoolRecord = { ...input, ...blank, workload: { access: 'none' } };
+  rememberImage(pool);
+  return pool;
+}
+
+export function acceptSpec(pool: PoolRecord, offer: PoolSignals['apply'][0], now: number): void {
+  const { spec, adopt, secretsChanged } = offer;
+  const before = pool.spec;
+  if (spec.replicas !== before.replicas) pool.scaledTo = undefined;
+  Object.assign(pool, { spec, adopt, warnings: [] });
+  const changed = (field: 'template' | 'zones'): boolean => canonicalJson(spec[field]) !== canonicalJson(before[field]);
+  pool.untold ??= {};
+  pool.untold.spec ||= changed('template') || changed('zones') || secretsChanged;
+  pool.untold.secretsChanged ||= secretsChanged;
+  rememberImage(pool);
+  if (changed('zones')) rezone(pool, now);
+}
+
+export function acceptDelete(pool: PoolRecord, forget: boolean): void {
+  pool.deleting = { forget: forget || (pool.deleting?.forget ?? false) };
+  if (!forget) return;
+  // Also those whose deletion is stuck must now be told to give up.
+  for (const { leaving } of pool.members) if (leaving?.step === 'deleteVm') leaving.step = 'drain';
+}
+
+export function acceptScale(pool: PoolRecord, replicas: number): void {
+  Object.assign(pool, { scaledTo: replicas, warnings: [] });
+}
+
+/** A report from a member that is not on record means that the record is behind, as after a reset. */
+export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: MachineReport, now: number): void {
+  const member = memberNamed(pool, ref.name) ?? (gone ? undefined : enrol(pool, ref.name, now));
+  if (!member || sequence < member.sequence) return;
+  member.sequence = sequence;
+  if (gone) markGone(pool, member, now);
+  else takeStatus(pool, member, status, now);
+}
+
+export function acceptRoll(pool: PoolRecord, { found, gone, abandoned }: Roll, now: number): void {
+  for (const { name, uuid, status, imageSpec, image } of found) {
+    if (image && 'name' in imageSpec) pool.images[digestOf(imageSpec)] ??= image;
+    const member = memberNamed(pool, name) ?? enrol(pool, name, now);
+    if (member) member.uuid = uuid;
+    if (member?.sequence === 0) takeStatus(pool, member, status, now);
+  }
+  for (const member of pool.members.filter(({ name }) => gone.includes(name))) markGone(pool, member, now);
+  for (const member of pool.members.filter(({ name }) => abandoned.includes(name))) {
+    if (pool.deleting?.forget) drop(pool, member);
+    else if (member.leaving?.step !== 'removeNode') relaunch(member, now);
+  }
+}
+
+/** Ends the search for earlier members, given the VMs of ours that Proxmox has and that no member claims. */
+export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string }[], now: number): void {
+  const unclaimed = vms.filter(({ name }) => !memberNamed(pool, name));
+  if (unclaimed.length > 0 && !pool.adopt) {
+    const message =
+      `Proxmox has VMs of this pool that no workflow claims, such as ${unclaimed[0]?.name} (${unclaimed.length} in ` +
+      'all). Take them over with `slipway apply --adopt`, or remove them and retry.';
+    pool.obstacle = { reason: 'AlreadyExists', message };
+    return;
+  }
+  for (const { name, host } of unclaimed) {
+    const member = enrol(pool, name, now);
+    if (!member) continue;
+    member.zone = zoneOfHost(pool.spec.zones, host);
+    member.status = { ...member.status, host, built: true };
+    member.launch = 'adopt';
+  }
+  Object.assign(pool, { searched: true, obstacle: undefined });
+  // The spec may have changed while no pool was there to pass it on.
+  if (pool.members.length > 0) pool.untold = { ...pool.untold, spec: true };
+  pool.members.sort((a, b) => numberOf(pool, a) - numberOf(pool, b));
+  keepSize(pool);
+  if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
+}
+
+export function acceptPlan(pool: PoolRecord, { remove, create }: Plan, now: number): void {
+  for (const member of remove) {
+    if (member.launch === 'create') drop(pool, member);
+    else member.leaving = { since: now, step: 'drain' };
+  }
+  for (const zone of create) {
+    const name = memberName(pool.ref.name, revisionOf(pool.spec), ++pool.lastNumber);
+    pool.members.push({ name, zone, status: pending(now), sequence: 0, launch: 'create' });
+  }
+}
+
+export function drop(pool: PoolRecord, member: Member): void {
+  pool.members = pool.members.filter((other) => other !== member);
+}
+
+export function warn(pool: PoolRecord, warning: string): void {
+  pool.warnings = [...pool.warnings, warning].slice(-WARNINGS_KEPT);
+}
+
+const memberNamed = (pool: PoolRecord, name: string): Member | undefined =>
+  pool.members.find((member) => member.name === name);
+
+const numberOf = (pool: PoolRecord, { name }: { name: string }): number =>
+  parseMemberName(pool.ref.name, name)?.number ?? 0;
+
+function pending(since: number): MemberStatus {
+  const unplaced = { host: null, vmid: null, providerID: null };
+  return { phase: 'Pending', reason: 'Starting', message: null, ...unplaced, built: false, attempt: 0, since };
+}
+
+function enrol(pool: PoolRecord, name: string, now: number): Member | undefined {
+  const number = numberOf(pool, { name });
+  if (number === 0) return undefined;
+  const member: Member = { name, status: pending(now), sequence: 0 };
+  pool.lastNumber = Math.max(pool.lastNumber, number);
+  pool.members.push(member);
+  return member;
+}
+
+function takeStatus(pool: PoolRecord, member: Member, status: MachineStatus, now: number): void {
+  const { phase, reason, message, host, vmid, attempt, since } = status;
+  const built = status.built || member.status.built;
+  const providerID = status.providerID ?? member.status.providerID;
+  const addressed = status.addresses.some(({ type }) => type === 'InternalIP');
+  member.status = { phase, reason, message, host, vmid, providerID, built, attempt, since, addressed };
+  member.zone ??= zoneOfHost(pool.spec.zones, host);
+  if (phase === 'Deleting') member.leaving ??= { since: now, step: 'drain' };
+}
+
+function markGone(pool: PoolRecord, member: Member, now: number): void {
+  const mayHaveNode = member.status.built && !pool.deleting?.forget && pool.spec.kubeconfig;
+  if (!mayHaveNode) drop(pool, member);
+  else if (member.leaving?.step !== 'removeNode') member.leaving = { since: now, step: 'removeNode' };
+}
+
+/** The member's VM is still the pool's, so a new workflow takes it over. */
+function relaunch(member: Member, now: number): void {
+  const { host, providerID, built } = member.status;
+  Object.assign(member, { launch: 'adopt', retried: undefined, status: { ...pending(now), host, providerID, built } });
+  if (member.leaving) member.leaving.step = 'drain';
+}
+
+/** A pool that starts anew has forgotten any `scale`, and forgetting must not cost a VM. */
+function keepSize(pool: PoolRecord): void {
+  const revisions = new Set(pool.members.map(({ name }) => parseMemberName(pool.ref.name, name)?.revision));
+  const { replicas, maxTotal } = budgetOf(pool.spec, replicasOf(pool));
+  const staying = countOf(pool.members, ({ leaving }) => !leaving);
+  const size = revisions.size > 1 ? pool.members.length - (maxTotal - replicas) : staying;
+  if (size <= replicas || pool.scaledTo !== undefined) return;
+  pool.scaledTo = size;
+  const cure = `To shrink it, run \`slipway scale ${pool.ref.name} --replicas ${replicas}\`.`;
+  warn(pool, `It was found with ${size} members, not ${replicas}, and keeps them. ${cure}`);
+}

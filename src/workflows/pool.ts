@@ -1,0 +1,62 @@
+import {
+  getExternalWorkflowHandle,
+  makeContinueAsNewFunc,
+  setCurrentDetails,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { PoolRecord } from '../model/pool-record.ts';
+import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
+import { finishDrains } from '../pools/nodes.ts';
+import { planPool } from '../pools/plan.ts';
+import { acceptPlan, newRecord } from '../pools/record.ts';
+import { statusOf } from '../pools/status.ts';
+import { StatusPublisher } from './status.ts';
+import { escapeMarkdown, showStatus } from './visibility.ts';
+import { Alarm } from './pool/alarm.ts';
+import { deleteMembers, findMembers, launchMembers, lookAtNodes, tellMembers } from './pool/steps.ts';
+import { listen } from './pool/signals.ts';
+
+type Report = Pick<PoolReport, 'status' | 'gone'>;
+
+/** Keeps a number of machines on one template, for as long as the pool exists. Its members outlive any run of it. */
+export async function pool(input: PoolInput | PoolRecord): Promise<void> {
+  const record = 'members' in input ? input : newRecord(input);
+  const alarm = new Alarm();
+  const owner = new StatusPublisher<Report>((report, sequence) => reportTo(record, report, sequence));
+  listen(record, alarm, owner);
+
+  while (!workflowInfo().continueAsNewSuggested) {
+    alarm.reset();
+    await findMembers(record, alarm);
+    await tellMembers(record);
+    await lookAtNodes(record, alarm);
+    // A status that showed a new spec before the members have it would show their old failures as new.
+    if (record.untold) continue;
+
+    const plan = planPool(record, Date.now());
+    acceptPlan(record, plan, Date.now());
+    if (plan.remove.length > 0) alarm.ring();
+    const drained = finishDrains(record, Date.now());
+    const status = statusOf(record, Date.now());
+    const gone = record.deleting !== undefined && record.members.length === 0 && !alarm.rollDue;
+    show(record, status);
+    if (record.owner) owner.publish({ status, gone });
+    if (gone) return owner.flush();
+
+    await Promise.all([launchMembers(record, alarm), deleteMembers(record, drained, alarm)]);
+    await alarm.wait(record, status);
+  }
+  await owner.flush();
+  await makeContinueAsNewFunc<typeof pool>({ memo: workflowInfo().memo })(record);
+}
+
+async function reportTo({ ref, owner }: PoolRecord, report: Report, sequence: number): Promise<void> {
+  const argument: PoolReport = { ref, sequence, ...report };
+  if (owner) await getExternalWorkflowHandle(owner.workflowId).signal('poolReport', argument);
+}
+
+function show({ ref }: PoolRecord, status: PoolStatus): void {
+  const { phase, reason, message, cluster, available, replicas } = status;
+  showStatus(status, { phase, reason, cluster, namespace: ref.namespace });
+  setCurrentDetails(`**${phase}**, ${available} of ${replicas} available. ${escapeMarkdown(message ?? '')}`);
+}

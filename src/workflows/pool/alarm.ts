@@ -1,0 +1,45 @@
+import { condition } from '@temporalio/workflow';
+import type { PoolRecord } from '../../model/pool-record.ts';
+import type { PoolStatus } from '../../model/pool.ts';
+import { availableAt } from '../../pools/seats.ts';
+import { POOL_RECHECK } from '../retries.ts';
+
+/** When a pool looks again: at each signal, and unasked ever more rarely while nothing changes. */
+export class Alarm {
+  #rung = false;
+  #rollAt = 0;
+  #last = { status: '', since: 0 };
+  /** The last errands to the workload cluster, so that a burst of reports does not repeat them. */
+  lastLook = { errands: '', at: 0 };
+
+  ring(): void {
+    this.#rung = true;
+  }
+
+  reset(): void {
+    this.#rung = false;
+  }
+
+  /** For when a member's workflow may not be what the record says. */
+  ringForRoll(): void {
+    this.#rollAt = 0;
+    this.ring();
+  }
+
+  get rollDue(): boolean {
+    return Date.now() >= this.#rollAt;
+  }
+
+  postponeRoll(): void {
+    this.#rollAt = Date.now() + POOL_RECHECK.latest;
+  }
+
+  async wait(pool: PoolRecord, status: PoolStatus): Promise<void> {
+    const { share, soonest, latest } = POOL_RECHECK;
+    const now = Date.now();
+    if (JSON.stringify(status) !== this.#last.status) this.#last = { status: JSON.stringify(status), since: now };
+    const backoff = status.phase === 'Ready' ? latest : Math.max(soonest, (now - this.#last.since) * share);
+    const ripening = pool.members.map((member) => availableAt(member, pool) - now).filter((left) => left > 0);
+    if (!this.#rung) await condition(() => this.#rung, Math.ceil(Math.min(backoff, latest, ...ripening)));
+  }
+}

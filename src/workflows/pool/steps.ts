@@ -1,0 +1,135 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { getExternalWorkflowHandle, proxyActivities, startChild, uuid4 } from '@temporalio/workflow';
+import type { PoolActivities } from '../../activities/pool/index.ts';
+import { digestOf } from '../../model/digest.ts';
+import { workflowIdOf } from '../../model/ids.ts';
+import { initialStatus, type MachineSignals } from '../../model/machine.ts';
+import type { Member, PoolRecord } from '../../model/pool-record.ts';
+import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
+import { memberInput, memberSpec } from '../../pools/member-spec.ts';
+import { acceptNodes, nodeErrands } from '../../pools/nodes.ts';
+import { acceptRoll, acceptSearch } from '../../pools/record.ts';
+import { updatedIn } from '../../pools/seats.ts';
+import { needsRetry } from '../../pools/status.ts';
+import { explain } from '../failures.ts';
+import { readProxmox } from '../machine/steps.ts';
+import { POOL_RECHECK, POOL_ROUNDS } from '../retries.ts';
+import type { Alarm } from './alarm.ts';
+
+const { callRoll, updateMembers, tendNodes } = proxyActivities<PoolActivities>(POOL_ROUNDS);
+
+/** So that one workflow task stays well below Temporal's limit on its size. */
+const LAUNCHES_AT_ONCE = 100;
+
+/** A new pool may be an old one whose workflow was lost, so it asks Temporal and Proxmox before it creates. */
+export async function findMembers(pool: PoolRecord, alarm: Alarm): Promise<void> {
+  if (alarm.rollDue) {
+    alarm.postponeRoll();
+    const known = pool.members.filter(({ launch }) => !launch).map(({ name }) => name);
+    acceptRoll(pool, await callRoll(pool.ref, known), Date.now());
+  }
+  if (pool.searched || pool.deleting) return;
+  try {
+    const { connection, name } = pool.spec.template.cluster;
+    const vms = await readProxmox('Look for VMs of this pool', (proxmox) =>
+      proxmox.findPoolVms(connection, pool.ref, name),
+    );
+    acceptSearch(pool, vms, Date.now());
+  } catch (error) {
+    pool.obstacle = explain(error);
+  }
+}
+
+/** Passes on `apply` and `retry`. A changed spec also retries the members that it may cure. */
+export async function tellMembers(pool: PoolRecord): Promise<void> {
+  const { untold } = pool;
+  if (!untold) return;
+  pool.untold = undefined;
+  const isUpdated = updatedIn(pool);
+  const isUnbuilt = (member: Member): boolean => isUpdated(member) && !member.status.built && !member.leaving;
+  const started = pool.members.filter(({ launch }) => !launch);
+  const retried = started.filter(
+    (member) => needsRetry(member) && (untold.retry || (untold.spec && isUnbuilt(member))),
+  );
+  for (const member of retried) member.retried = member.status.attempt;
+  if (untold.spec && started.length > 0) {
+    const { cluster, ejectSeed } = pool.spec.template;
+    const members = started.map((member) => ({
+      name: member.name,
+      scheduling: isUnbuilt(member) ? memberSpec(pool, member).scheduling : undefined,
+    }));
+    await updateMembers(pool.ref, { cluster, ejectSeed, secretsChanged: untold.secretsChanged, members });
+  }
+  await Promise.all(retried.map((member) => signalMember(pool, member, 'retry')));
+  pool.attempt++;
+}
+
+export async function lookAtNodes(pool: PoolRecord, alarm: Alarm): Promise<void> {
+  const { kubeconfig } = pool.spec;
+  const errands = nodeErrands(pool);
+  const look = { errands: JSON.stringify([kubeconfig, errands]), at: Date.now() };
+  if (look.errands === alarm.lastLook.errands && look.at < alarm.lastLook.at + POOL_RECHECK.soonest) return;
+  alarm.lastLook = look;
+  if (errands.length === 0) return void (pool.workload = { access: kubeconfig ? 'read' : 'none' });
+  acceptNodes(pool, errands, kubeconfig ? await tendNodes(kubeconfig, errands) : { access: 'none' }, Date.now());
+}
+
+export async function launchMembers(pool: PoolRecord, alarm: Alarm): Promise<void> {
+  const waiting = pool.members.filter(({ launch }) => launch);
+  if (waiting.length > LAUNCHES_AT_ONCE) alarm.ring();
+  await Promise.all(waiting.slice(0, LAUNCHES_AT_ONCE).map((member) => launch(pool, member, alarm)));
+}
+
+async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<void> {
+  const input = memberInput(pool, member, (member.uuid ??= uuid4()));
+  const status = initialStatus(input, digestOf(input.spec), Date.now());
+  const { phase, reason, cluster } = status;
+  member.launch = undefined;
+  try {
+    await startChild('machine', {
+      workflowId: workflowIdOf('machine', input.ref),
+      args: [input],
+      memo: { [STATUS_MEMO]: status },
+      typedSearchAttributes: searchAttributesOf({
+        phase,
+        reason,
+        cluster,
+        namespace: pool.ref.namespace,
+        pool: pool.ref.name,
+      }),
+      staticSummary: `Machine ${member.name} of pool ${pool.ref.name}`,
+      parentClosePolicy: 'ABANDON',
+      cancellationType: 'ABANDON',
+    });
+  } catch (error) {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+    // Either an earlier run's member, which answers, or another's machine, which the roll call strikes off.
+    await signalMember(pool, member, 'report');
+    alarm.ringForRoll();
+  }
+}
+
+export async function deleteMembers(pool: PoolRecord, members: Member[], alarm: Alarm): Promise<void> {
+  const forget = pool.deleting?.forget ?? false;
+  const received = await Promise.all(members.map((member) => signalMember(pool, member, 'delete', { forget })));
+  if (received.includes(false)) alarm.ringForRoll();
+}
+
+/** False if its workflow has ended. */
+async function signalMember<Name extends keyof MachineSignals>(
+  { ref }: PoolRecord,
+  { name }: Member,
+  signal: Name,
+  ...args: MachineSignals[Name]
+): Promise<boolean> {
+  try {
+    await getExternalWorkflowHandle(workflowIdOf('machine', { ...ref, name })).signal<unknown[]>(
+      signal,
+      ...args,
+    );
+    return true;
+  } catch (error) {
+    explain(error);
+    return false;
+  }
+}
