@@ -10,7 +10,17 @@ import { scale, type ScaleOptions } from './operations/scale.ts';
 import { Session, type SessionOptions } from './operations/session.ts';
 
 export { InputError } from './operations/errors.ts';
-export type { ApplyOptions, DeleteOptions, Description, GetOptions, Plan, PlanOptions, Progress, RetryOptions, ScaleOptions };
+export type {
+  ApplyOptions,
+  DeleteOptions,
+  Description,
+  GetOptions,
+  Plan,
+  PlanOptions,
+  Progress,
+  RetryOptions,
+  ScaleOptions,
+};
 export type Machine = ItemOf<'machines'>;
 export type Pool = ItemOf<'pools'>;
 

@@ -96,7 +96,8 @@ export function formatProblem(problem: Problem): string {
 
 /** `Did you mean "x"?` if one of the known words is close, else the fallback. */
 export function didYouMean(word: string, known: readonly string[], fallback: string): string {
-  const plain = (text: string): string => text.slice(0, 100).normalize('NFKC').trim().toLowerCase().replace(/[-_]/g, '');
+  const plain = (text: string): string =>
+    text.slice(0, 100).normalize('NFKC').trim().toLowerCase().replace(/[-_]/g, '');
   const [best] = known
     .map((candidate) => ({ candidate, distance: editDistance(plain(word), plain(candidate)) }))
     .sort((a, b) => a.distance - b.distance);

@@ -5,6 +5,9 @@ export function eventually(read: () => unknown) {
   const until =
     (matcher: string) =>
     (...args: unknown[]) =>
-      vi.waitFor(async () => expect(await read())[matcher](...args), { timeout: Number(process.env.EV ?? 120_000), interval: 150 });
+      vi.waitFor(async () => expect(await read())[matcher](...args), {
+        timeout: Number(process.env.EV ?? 120_000),
+        interval: 150,
+      });
   return new Proxy({}, { get: (_, matcher: string) => until(matcher) });
 }

@@ -71,7 +71,8 @@ export class Site {
   }
 
   workflowId = (name: string, kind = 'machine') => `${kind}/file/${this.namespace}/${name}`;
-  handle = (name: string, kind = 'machine') => this.#lab.temporal.client.workflow.getHandle(this.workflowId(name, kind));
+  handle = (name: string, kind = 'machine') =>
+    this.#lab.temporal.client.workflow.getHandle(this.workflowId(name, kind));
   status = async (name: string) => (await this.handle(name).describe()).memo.status;
   record = (name: string) => this.handle(name).query('record');
   reaches = (name: string, status: object) => eventually(() => this.status(name)).toMatchObject(status);
@@ -99,7 +100,12 @@ export class Site {
   }
 }
 
-const secretOf = (name: string, stringData: object) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
+const secretOf = (name: string, stringData: object) => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: { name },
+  stringData,
+});
 
 function machineOf(name: string, { labels, annotations, ...spec }) {
   const image = { url: IMAGE_URL, checksum: CHECKSUM, checksumType: 'sha256' };

@@ -59,7 +59,9 @@ function readOwners(context: ReadContext): Map<ManifestObject, Owner> {
     if (!owned) continue;
     checkCoreMachine(spec, object.namespace, object.report.at('spec'), context);
     if (spec.nodeDrainTimeout || spec.deletion) {
-      object.report.at('spec', spec.deletion ? 'deletion' : 'nodeDrainTimeout').note('has no effect: only pools drain.');
+      object.report
+        .at('spec', spec.deletion ? 'deletion' : 'nodeDrainTimeout')
+        .note('has no effect: only pools drain.');
     }
     const rival = owners.get(owned)?.object.name;
     if (rival) report.at('name').problem(`is also used by Machine "${rival}". Give each its own ProxmoxMachine.`);

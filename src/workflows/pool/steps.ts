@@ -123,10 +123,7 @@ async function signalMember<Name extends keyof MachineSignals>(
   ...args: MachineSignals[Name]
 ): Promise<boolean> {
   try {
-    await getExternalWorkflowHandle(workflowIdOf('machine', { ...ref, name })).signal<unknown[]>(
-      signal,
-      ...args,
-    );
+    await getExternalWorkflowHandle(workflowIdOf('machine', { ...ref, name })).signal<unknown[]>(signal, ...args);
     return true;
   } catch (error) {
     explain(error);

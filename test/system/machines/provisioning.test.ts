@@ -1,12 +1,12 @@
 import { describe, test } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
-import { readIso } from '../../support/iso.ts';
+import { partsOf, readIso } from '../../support/iso.ts';
 import { labForFile } from '../../support/lab.ts';
 import { CHECKSUM, IMAGE_URL, PAYLOAD, ROUTES, SECRET_MARK, several } from '../../support/site.ts';
 
 const lab = labForFile();
 const template = { vmid: 9000, node: 'pve1', name: 'golden', template: true };
-const seedOf = (site, vm) => readIso(site.sim.readVolume(vm.config.scsi30.split(',')[0], vm.node));
+const seedOf = (site, vm) => readIso(site.sim.readVolume(vm.config.scsi30.split(',')[0], vm.node)).files;
 const ipsOf = ({ addresses }) => addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
 
 describe.concurrent('a machine', () => {
@@ -22,9 +22,13 @@ describe.concurrent('a machine', () => {
     expect(String(seedOf(site, vm)['user-data'])).toBe(PAYLOAD);
 
     const writes = site.writes().length;
-    expect(await site.apply({ a: { hardware: { cpu: 3, memory: 3072, disk: '30G' } } })).toMatchObject([{ attempt: 1 }]);
+    expect(await site.apply({ a: { hardware: { cpu: 3, memory: 3072, disk: '30G' } } })).toMatchObject([
+      { attempt: 1 },
+    ]);
     expect(site.writes()).toHaveLength(writes);
-    await expect(site.apply({ a: { hardware: { cpu: 4, memory: 3072, disk: '30G' } } })).rejects.toThrow('hardware.cpu');
+    await expect(site.apply({ a: { hardware: { cpu: 4, memory: 3072, disk: '30G' } } })).rejects.toThrow(
+      'hardware.cpu',
+    );
 
     expect(await site.delete(['a'])).toEqual(['done']);
     expect(site.leftovers()).toEqual([]);
@@ -83,7 +87,10 @@ describe.concurrent('a machine', () => {
 
   test('that failed takes a corrected spec, and keeps its VM', async ({ expect }) => {
     const site = await lab.site();
-    site.sim.inject({ match: ROUTES.start, fault: { kind: 'taskFails', message: 'start failed: QEMU exited with code 1' } });
+    site.sim.inject({
+      match: ROUTES.start,
+      fault: { kind: 'taskFails', message: 'start failed: QEMU exited with code 1' },
+    });
     const [failed] = await site.apply({ a: { hardware: { cpuType: 'EPYC', disk: '+5G' } } });
     expect(failed).toMatchObject({ phase: 'Failed', reason: 'StartFailed' });
     const [{ config }] = site.vms();
@@ -132,7 +139,11 @@ describe.concurrent('an image', () => {
     site.sim.setUrl(IMAGE_URL, { checksum: 'cd'.repeat(32) });
     const [kept, fresh] = await site.apply({ b: { node: 'pve1' }, c: { node: 'pve2' } });
     expect(kept.phase).toBe('Running');
-    expect(fresh).toMatchObject({ phase: 'Failed', reason: 'ChecksumMismatch', message: expect.stringContaining(CHECKSUM) });
+    expect(fresh).toMatchObject({
+      phase: 'Failed',
+      reason: 'ChecksumMismatch',
+      message: expect.stringContaining(CHECKSUM),
+    });
     expect(site.sim.state().volumes.filter(({ content }) => content === 'import')).toMatchObject([{ node: 'pve1' }]);
     expect(site.requests(ROUTES.download)).toHaveLength(2);
   });
@@ -145,7 +156,12 @@ describe.concurrent('an image', () => {
     expect(site.vms().filter(({ config }) => !config.template && config.scsi0.includes('base-'))).toHaveLength(6);
     await site.delete(Object.keys(several(6)));
     expect(site.vms().map(({ config }) => config.template)).toEqual(['1', '1']);
-    expect(site.files().map(({ volid }) => volid).join()).toMatch(/^[^,]+base-[^,]+,[^,]+base-[^,]+$/);
+    expect(
+      site
+        .files()
+        .map(({ volid }) => volid)
+        .join(),
+    ).toMatch(/^[^,]+base-[^,]+,[^,]+base-[^,]+$/);
   });
 
   test('with cache: template is imported where the storage cannot link', async ({ expect }) => {
@@ -163,7 +179,10 @@ describe.concurrent('an image', () => {
 describe.concurrent('the seed', () => {
   test('reaches a host other than the one that takes the upload, before the VM starts', async ({ expect }) => {
     const site = await lab.site();
-    const fault = site.sim.inject({ match: ROUTES.upload, fault: { kind: 'taskFails', message: 'import failed: scp' } });
+    const fault = site.sim.inject({
+      match: ROUTES.upload,
+      fault: { kind: 'taskFails', message: 'import failed: scp' },
+    });
     expect(await site.apply({ a: { node: 'pve2' } })).toMatchObject([{ phase: 'Running', attempt: 1 }]);
     expect(fault.fired).toBe(1);
     expect(site.requests(ROUTES.upload).map(({ upid }) => upid.split(':')[1])).toEqual(['pve1', 'pve1']);
@@ -179,8 +198,7 @@ describe.concurrent('the seed', () => {
     const user = { ssh_pwauth: false, runCmd: [`echo ${SECRET_MARK}`], user: 'ops' };
     await site.apply({ a: { cloudInit: { user } } });
     const userData = String(seedOf(site, site.vms()[0])['user-data']);
-    const parts = userData.split(/^--.+$/m).slice(1, -1).map((part) => part.split(/\r?\n\r?\n/)[1]);
-    const [payload, additions] = parts.map((part) => Buffer.from(part, 'base64').toString());
+    const [payload, additions] = partsOf(Buffer.from(userData)).map(String);
     expect(payload).toBe(site.payload);
     expect(additions).toMatch(/ssh_pwauth: false/);
     expect(userData).toContain('list(prepend)');

@@ -2,7 +2,18 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { formatProblem, readManifests } from '../../../src/manifests/index.ts';
-import { accepted, cluster, everyField, INFRASTRUCTURE, machine, object, read, refusal, toYaml, withCluster } from './files.ts';
+import {
+  accepted,
+  cluster,
+  everyField,
+  INFRASTRUCTURE,
+  machine,
+  object,
+  read,
+  refusal,
+  toYaml,
+  withCluster,
+} from './files.ts';
 
 const MACHINES = `apiVersion: ${INFRASTRUCTURE}
 kind: ProxmoxMachine

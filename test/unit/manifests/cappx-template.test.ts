@@ -15,10 +15,13 @@ const VARIABLES = {
 
 describe.skipIf(!hasUpstream)("CAPPX's cluster template", () => {
   const template = () => readUpstream('cappx/cluster-template.yaml');
-  const filled = () => template().replace(/\$\{(\w+)(?::?=([^}]*))?\}/g, (_, name, fallback) => VARIABLES[name] ?? fallback);
+  const filled = () =>
+    template().replace(/\$\{(\w+)(?::?=([^}]*))?\}/g, (_, name, fallback) => VARIABLES[name] ?? fallback);
 
   test('names each variable that is left to fill in', () => {
-    const named = read(template()).problems.join('\n').match(/(?<=holds the variable \$\{)\w+/g);
+    const named = read(template())
+      .problems.join('\n')
+      .match(/(?<=holds the variable \$\{)\w+/g);
     expect(named).toEqual(expect.arrayContaining(Object.keys(VARIABLES)));
   });
 
@@ -36,8 +39,14 @@ describe.skipIf(!hasUpstream)("CAPPX's cluster template", () => {
 
     expect(result.pools).toMatchObject([{ ref: { name: 'lab-md-0' }, spec: { replicas: 2, revision: 'v1.27.3' } }]);
     const { cluster, vm } = result.pools[0].spec.template;
-    expect(cluster).toMatchObject({ controlPlaneHost: '192.0.2.5', connection: { endpoints: [VARIABLES.PROXMOX_URL] } });
-    expect(vm).toMatchObject({ image: { format: 'qcow2', checksumType: 'sha256' }, hardware: { cpu: 2, memory: 4096 } });
+    expect(cluster).toMatchObject({
+      controlPlaneHost: '192.0.2.5',
+      connection: { endpoints: [VARIABLES.PROXMOX_URL] },
+    });
+    expect(vm).toMatchObject({
+      image: { format: 'qcow2', checksumType: 'sha256' },
+      hardware: { cpu: 2, memory: 4096 },
+    });
     expect(secretText(result, vm.bootstrap)).toBe(value);
     expect(parse(secretText(result, vm.cloudInit))).toEqual({
       packages: user.packages,

@@ -123,7 +123,9 @@ describe("a machine's cluster", () => {
   const labelled = (name) => machine({}, { name: 'web', labels: { [CLUSTER_NAME]: name } });
   const other = cluster({ serverRef: { endpoint: 'pve9' } }, 'other');
   const owner = (spec = {}) =>
-    object(CORE, 'Cluster', 'prod', { spec: { infrastructureRef: { kind: 'ProxmoxCluster', name: 'other' }, ...spec } });
+    object(CORE, 'Cluster', 'prod', {
+      spec: { infrastructureRef: { kind: 'ProxmoxCluster', name: 'other' }, ...spec },
+    });
 
   test('is the one that its label names', () => {
     expect(accepted(withCluster(other, labelled('other'))).machines[0].spec.cluster.name).toBe('other');
@@ -140,7 +142,10 @@ describe("a machine's cluster", () => {
 
   test.each([
     ['does not say which cluster it is in (lab, other)', withCluster(other, machine())],
-    ['no ProxmoxCluster for cluster "labs" is given in namespace default. Did you mean "lab"?', withCluster(labelled('labs'))],
+    [
+      'no ProxmoxCluster for cluster "labs" is given in namespace default. Did you mean "lab"?',
+      withCluster(labelled('labs')),
+    ],
     ['has no ProxmoxCluster', [machine()]],
     ['ProxmoxCluster default/other is not in the files', withCluster(owner())],
     ['spec.paused: asks for a pause', withCluster(other, owner({ paused: true }))],
@@ -180,7 +185,10 @@ describe('a Machine', () => {
     ['configRef: needs a bootstrap provider', [owner({ bootstrap: { configRef: { kind: 'KubeadmConfig' } } })]],
     ['taints: cannot be applied', [owner({ taints: [{ key: 'a' }] })]],
     ['is also used by Machine "owner"', [owner({}), owner({}, 'rival')]],
-    ['infrastructureRef.kind: must be ProxmoxMachine', [owner({ infrastructureRef: { kind: 'ProxmoxMachineTemplate', name: 'web' } })]],
+    [
+      'infrastructureRef.kind: must be ProxmoxMachine',
+      [owner({ infrastructureRef: { kind: 'ProxmoxMachineTemplate', name: 'web' } })],
+    ],
   ])('is refused: %s', (want, objects) => {
     expect(refusal(withCluster(machine(), ...objects))).toContain(want);
   });

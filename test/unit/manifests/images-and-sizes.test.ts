@@ -13,8 +13,14 @@ describe('images', () => {
   const md5 = 'a'.repeat(32);
 
   test.each([
-    [{ ...at('a.iso'), format: 'raw' }, { ...at('a.iso'), format: 'raw' }],
-    [{ name: 'ubuntu', version: 24.04, cache: 'template' }, { name: 'ubuntu', version: '24.04', cache: 'template' }],
+    [
+      { ...at('a.iso'), format: 'raw' },
+      { ...at('a.iso'), format: 'raw' },
+    ],
+    [
+      { name: 'ubuntu', version: 24.04, cache: 'template' },
+      { name: 'ubuntu', version: '24.04', cache: 'template' },
+    ],
     [{ template: '9000' }, { template: 9000 }],
     [{ template: 'noble', url: '' }, { template: 'noble' }],
   ])('reads %j', (given, want) => {
@@ -71,7 +77,10 @@ describe('images', () => {
   });
 
   test('any text is refused by name, or gives a plain URL with no credentials that reads back as itself', () => {
-    const piece = fc.oneof(fc.constantFrom(...'@/\\:?# \n\t%', 'me:hush', 'host'), fc.string({ unit: 'binary', maxLength: 2 }));
+    const piece = fc.oneof(
+      fc.constantFrom(...'@/\\:?# \n\t%', 'me:hush', 'host'),
+      fc.string({ unit: 'binary', maxLength: 2 }),
+    );
     holds(
       fc.property(fc.array(piece, { maxLength: 6 }), (pieces) => {
         const spec = { image: { url: `https://${pieces.join('')}/a.img` } };
@@ -117,7 +126,9 @@ describe('sizes', () => {
 
   test('a size with any other unit, or with anything around it, is refused', () => {
     const unit = fc.constantFrom('Gb', 'GB', 'Gi', 'GiB', 'g', ' G', 'P', 'e3', ',5G', 'G\n', 'G,ssd=1');
-    const before = fc.tuple(fc.constantFrom('-', ' ', 'x', '++', '0x'), amount).map(([text, count]) => `${text}${count}G`);
+    const before = fc
+      .tuple(fc.constantFrom('-', ' ', 'x', '++', '0x'), amount)
+      .map(([text, count]) => `${text}${count}G`);
     const after = fc.tuple(amount, unit).map((parts) => parts.join(''));
     holds(
       fc.property(fc.oneof(before, after), (disk) => {

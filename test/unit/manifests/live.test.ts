@@ -7,7 +7,11 @@ const served = { uid: '1', resourceVersion: '7', generation: 2, finalizers: ['a'
 test('an object from an API server gives the same spec as its file', () => {
   const spec = { hardware: { cpu: 8 }, vmID: 200 };
   const proxmoxMachine = { ...machine(spec, { name: 'web', ...served }), status: { ready: true } };
-  expect(toMachineSpec({ proxmoxMachine, proxmoxCluster: cluster() })).toEqual({ value: specOf(spec), problems: [], notes: [] });
+  expect(toMachineSpec({ proxmoxMachine, proxmoxCluster: cluster() })).toEqual({
+    value: specOf(spec),
+    problems: [],
+    notes: [],
+  });
   expect(toClusterSpec(cluster()).value).toEqual(specOf(spec).cluster);
 });
 

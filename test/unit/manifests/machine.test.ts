@@ -10,7 +10,13 @@ test('every field of a machine reaches the model, false and zero included', () =
   expect(location).toEqual({ file: 'a.yaml', line: 33 });
   expect(spec.scheduling).toEqual({ node: 'pve1', vmID: 200, storage: 'fast', hosts: ['pve1'] });
   expect(spec.vm).toEqual({
-    image: { ...image, checksum: '0123456789abcdef'.repeat(4), checksumType: 'sha256', format: 'qcow2', cache: 'template' },
+    image: {
+      ...image,
+      checksum: '0123456789abcdef'.repeat(4),
+      checksumType: 'sha256',
+      format: 'qcow2',
+      cache: 'template',
+    },
     hardware: {
       ...{ memory: 8192, cpu: 4, sockets: 2, cpuType: 'host', cpuLimit: 3, bios: 'ovmf', disk: '+10G' },
       networkDevice: {
@@ -118,7 +124,11 @@ describe('a machine with a providerID', () => {
   });
 
   test('is taken over even if only root could have built it', () => {
-    const built = { providerID: `proxmox://${UUID}`, options: { hugePages: 2 }, image: { url: 'https://a.example/a.vdi' } };
+    const built = {
+      providerID: `proxmox://${UUID}`,
+      options: { hugePages: 2 },
+      image: { url: 'https://a.example/a.vdi' },
+    };
     expect(accepted(withCluster(machine(built))).notes).toEqual([
       expect.stringMatching(/spec\.image\.url: .* because the VM exists/),
       expect.stringMatching(/spec\.options\.hugePages: .* because the VM exists/),

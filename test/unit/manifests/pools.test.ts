@@ -4,7 +4,15 @@ import { accepted, CORE, image, INFRASTRUCTURE, object, read, refusal, secret, s
 const infrastructureRef = { kind: 'ProxmoxMachineTemplate', name: 'small' };
 
 /** `member` is the MachineDeployment's `spec.template.spec`, and `vm` the spec in the ProxmoxMachineTemplate. */
-function files({ spec = {}, member = {}, annotations = {}, vm = {}, template = {}, name = 'workers', version = CORE } = {}) {
+function files({
+  spec = {},
+  member = {},
+  annotations = {},
+  vm = {},
+  template = {},
+  name = 'workers',
+  version = CORE,
+} = {}) {
   const members = { metadata: { annotations }, spec: { clusterName: 'lab', infrastructureRef, ...member } };
   return withCluster(
     object(version, 'MachineDeployment', name, { spec: { clusterName: 'lab', template: members, ...spec } }),
@@ -63,9 +71,19 @@ test.each(['metadata', 'metadata.omitempty'])("a template's %s counts, below the
 });
 
 test("a pool's bootstrap data, inline cloudInit and kubeconfig are stored", () => {
-  const pool = files({ member: { bootstrap: { dataSecretName: 'join' } }, vm: { cloudInit: { user: { user: 'ops' } } } });
-  const { pools, secrets } = accepted([...pool, secret('join', { value: 'a' }), secret('lab-kubeconfig', { value: 'b' })]);
-  expect(pools[0].spec.template.vm).toMatchObject({ bootstrap: { name: 'join' }, cloudInit: { name: 'workers_cloud-init' } });
+  const pool = files({
+    member: { bootstrap: { dataSecretName: 'join' } },
+    vm: { cloudInit: { user: { user: 'ops' } } },
+  });
+  const { pools, secrets } = accepted([
+    ...pool,
+    secret('join', { value: 'a' }),
+    secret('lab-kubeconfig', { value: 'b' }),
+  ]);
+  expect(pools[0].spec.template.vm).toMatchObject({
+    bootstrap: { name: 'join' },
+    cloudInit: { name: 'workers_cloud-init' },
+  });
   expect(secrets.map(({ name }) => name).sort()).toEqual(['join', 'lab-kubeconfig', 'proxmox', 'workers_cloud-init']);
 });
 
@@ -89,13 +107,18 @@ test.each([
   ['machineNaming: is not supported', { spec: { machineNaming: { template: 'a' } } }],
   ["metadata.name: is too long for its members' host names", { name: 'a'.repeat(51) }],
   ['is tied to host "pve9"', { annotations: { 'slipway/zones': 'a=pve1' }, vm: { node: 'pve9' } }],
-  ['default/smal is not in the files. Did you mean "small"?', { member: { infrastructureRef: { ...infrastructureRef, name: 'smal' } } }],
+  [
+    'default/smal is not in the files. Did you mean "small"?',
+    { member: { infrastructureRef: { ...infrastructureRef, name: 'smal' } } },
+  ],
 ])('refuses %s', (want, parts) => {
   expect(refusal(files(parts))).toContain(want);
 });
 
 test('a template that nothing uses is still checked, and gets a note', () => {
-  const { problems, notes } = read(files({ vm: { hardware: { disk: '1Gb' } } }).filter(({ kind }) => kind !== 'MachineDeployment'));
+  const { problems, notes } = read(
+    files({ vm: { hardware: { disk: '1Gb' } } }).filter(({ kind }) => kind !== 'MachineDeployment'),
+  );
   expect(problems).toEqual([expect.stringContaining('spec.template.spec.hardware.disk: is no size')]);
   expect(notes).toEqual([expect.stringContaining('"small" makes no machines')]);
 });

@@ -99,7 +99,10 @@ describe('names the cause', () => {
 describe('limits', () => {
   const nested = (depth) => `${'['.repeat(depth)}${']'.repeat(depth)}`;
   const aliases = (levels, item) =>
-    Array.from({ length: levels }, (_, level) => `a${level}: &a${level} [${level ? item(`*a${level - 1}`) : 'x'}]`).join('\n');
+    Array.from(
+      { length: levels },
+      (_, level) => `a${level}: &a${level} [${level ? item(`*a${level - 1}`) : 'x'}]`,
+    ).join('\n');
 
   test.each([
     ['is larger than 16 MiB', () => Buffer.alloc(16 * 1024 ** 2 + 1, '#')],

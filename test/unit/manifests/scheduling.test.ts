@@ -69,7 +69,10 @@ describe('the plugin config', () => {
   test.each([
     ['', {}],
     [shipped, { cpuOvercommit: false, memoryOvercommit: false }],
-    ['filters: {CPUOvercommit: {enable: true}, MemoryOvercommit: {enable: true}}', { cpuOvercommit: 4, memoryOvercommit: 1 }],
+    [
+      'filters: {CPUOvercommit: {enable: true}, MemoryOvercommit: {enable: true}}',
+      { cpuOvercommit: 4, memoryOvercommit: 1 },
+    ],
     ['filters: {CPUOvercommit: {enable: true, config: {ratio: 2.0}}}', { cpuOvercommit: 2 }],
     ['filters: {NodeName: {enable: no}, NodeRegex: {enable: yes}}', { nodeName: false, nodeRegex: true }],
     ['scores: {NodeResource: {enable: false}}', { nodeResource: false }],
