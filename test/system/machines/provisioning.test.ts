@@ -153,7 +153,7 @@ describe.concurrent('an image', () => {
     const machines = await site.apply(several(6, { image: { url: IMAGE_URL, cache: 'template' } }));
     expect(machines.map(({ phase }) => phase)).toEqual(Array(6).fill('Running'));
     expect([site.requests(ROUTES.create).length, site.requests(ROUTES.clone).length]).toEqual([2, 6]);
-    expect(site.vms().filter(({ config }) => !config.template && config.scsi0.includes('base-'))).toHaveLength(6);
+    expect(site.requests(ROUTES.clone).map(({ params }) => params.full)).toEqual(Array(6).fill('0'));
     await site.delete(Object.keys(several(6)));
     expect(site.vms().map(({ config }) => config.template)).toEqual(['1', '1']);
     expect(
