@@ -151,3 +151,7 @@ export type Decision = { machine: string; verdicts: HostVerdict[] } & (
   | { placement: Placement; warnings: string[] }
   | { refusal: { reason: 'NoHostFits' | 'NoVmidFree' | 'VmidTaken'; message: string } }
 );
+
+/** A storage that is not shared is a different one on each host. */
+export const storageIdOf = ({ host, storage, shared }: Pick<Placement, 'host' | 'storage' | 'shared'>): string =>
+  shared ? storage : `${host}/${storage}`;

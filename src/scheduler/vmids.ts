@@ -40,7 +40,7 @@ export class Vmids {
     if (rules.vmID === undefined) return this.#firstFree(searchFor(rules, this.#nextId));
     const holder = this.#holders.get(rules.vmID);
     if (!holder && !avoidVmids.includes(rules.vmID)) return rules.vmID;
-    const message = `VMID ${rules.vmID} belongs to ${nameOf(holder)}. Change or remove spec.vmID, or free that VMID.`;
+    const message = `VMID ${rules.vmID} belongs to ${nameOf(holder)}. Free it, or change or remove spec.vmID; for several machines, use the annotation vmid.qemu-scheduler/range.`;
     return { reason: 'VmidTaken', message };
   }
 

@@ -29,4 +29,4 @@ export function buildSeed(input: SeedInput): Uint8Array {
 
 /** cloud-init reads YAML 1.1, in which an unquoted MAC address can be a number and the name `no` is false. */
 const toYaml = (value: object): Uint8Array =>
-  Buffer.from(stringify(value, { version: '1.1', aliasDuplicateObjects: false }));
+  Buffer.from(stringify(value, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }));

@@ -5,7 +5,7 @@ import type { UrlImage } from '../model/image.ts';
 import type { Want } from '../model/ledger.ts';
 import { vmMayExist } from '../model/machine.ts';
 import { REASONS } from '../model/reasons.ts';
-import type { CloneSource, Placement } from '../model/scheduling.ts';
+import { storageIdOf, type CloneSource, type Placement } from '../model/scheduling.ts';
 import { failedFor } from './failures.ts';
 import { Booking } from './machine/booking.ts';
 import { claimVm, findClaimedVm } from './machine/claims.ts';
@@ -78,7 +78,9 @@ async function wantOf(
   return {
     machine: workflowInfo().workflowId,
     connection,
-    identity: await steps.read('Name the template', (proxmox) => proxmox.identifyTemplate(image, storageOf(placement))),
+    identity: await steps.read('Name the template', (proxmox) =>
+      proxmox.identifyTemplate(image, storageIdOf(placement)),
+    ),
     demand: { cpus: 0, memoryBytes: 0, diskBytes: 0, otherDisks: [], bridges: [], pciMappings: [] },
     rules: {
       node: placement.host,
@@ -90,12 +92,10 @@ async function wantOf(
   };
 }
 
-const storageOf = ({ host, storage, shared }: Placement): string => (shared ? storage : `${host}/${storage}`);
-
 /** Returns the template of this image on the claimed storage. */
 export function orderTemplate(steps: Steps, site: Site, image: UrlImage): Promise<CloneSource> {
   const { placement } = steps.claim;
-  const id = sharedIdOf('template', site, storageOf(placement), image);
+  const id = sharedIdOf('template', site, storageIdOf(placement), image);
   const summary = escapeMarkdown(`Keeps a template of ${fileOf(image)} on ${placement.storage}`);
   const request: TemplateRequest = { ...site, connection: steps.connection, image, placement };
   return steps.persist(() => steps.inbox.order<CloneSource>({ type: 'buildTemplate', id, summary }, request));

@@ -1,5 +1,5 @@
 import type { Granted, Hold, Lease, Want } from '../model/ledger.ts';
-import type { Reservation } from '../model/scheduling.ts';
+import { storageIdOf, type Reservation } from '../model/scheduling.ts';
 import type { Question } from './questions.ts';
 
 /** Three of a holder's reminders. */
@@ -16,8 +16,7 @@ export interface LedgerState {
   questions: Question<Want>[];
 }
 
-const storageOf = ({ reservation: { placement } }: Lease): string =>
-  placement.shared ? placement.storage : `${placement.host}/${placement.storage}`;
+const storageOf = ({ reservation }: Lease): string => storageIdOf(reservation.placement);
 
 /** Who waits for a place and who holds one, by machine. */
 export class Ledger {

@@ -2,6 +2,7 @@ import { setCurrentDetails } from '@temporalio/workflow';
 import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
 import type { ImagePlace, UrlImage } from '../model/image.ts';
+import { storageIdOf } from '../model/scheduling.ts';
 import { writeProxmox, type Steps } from './machine/steps.ts';
 import { serve } from './questions.ts';
 import { escapeMarkdown } from './visibility.ts';
@@ -34,7 +35,7 @@ export function orderImage(steps: Steps, site: Site, image: UrlImage): Promise<s
   const { host, importStorage } = steps.claim.placement;
   if (!importStorage) throw new Error('An import was placed without a storage for its image');
   const { name: storage, shared } = importStorage;
-  const id = sharedIdOf('image', site, shared ? storage : `${host}/${storage}`, image);
+  const id = sharedIdOf('image', site, storageIdOf({ host, storage, shared }), image);
   const workflow = { type: 'stageImage', id, summary: escapeMarkdown(`Downloads ${fileOf(image)} to ${storage}`) };
   const request: ImageRequest = { connection: steps.connection, image, place: { host, storage } };
   return steps.persist(() => steps.inbox.order<string>(workflow, request));

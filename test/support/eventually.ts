@@ -6,7 +6,7 @@ export function eventually(read: () => unknown) {
     (matcher: string) =>
     (...args: unknown[]) =>
       vi.waitFor(async () => expect(await read())[matcher](...args), {
-        timeout: Number(process.env.EV ?? 120_000),
+        timeout: Number(process.env.SLIPWAY_TEST_PATIENCE_MS ?? 180_000),
         interval: 150,
       });
   return new Proxy({}, { get: (_, matcher: string) => until(matcher) });

@@ -7,7 +7,7 @@ type Access = Pick<ProxmoxSimulator, 'url' | 'tokenId' | 'secret' | 'fingerprint
 const apiVersion = 'infrastructure.cluster.x-k8s.io/v1beta1';
 export const IMAGE_URL = 'https://images.example/ubuntu.img';
 
-export const toYaml = (objects: object[]) => objects.map((object) => stringify(object)).join('---\n');
+export const toYaml = (objects: object[]) => objects.map((object) => stringify(object, { lineWidth: 0 })).join('---\n');
 
 /** A Secret, a ProxmoxCluster and a machine for each entry, whose value goes over the default spec. */
 export function labManifest(access: Access, machines: Record<string, object>, serverRef = {}) {

@@ -51,7 +51,7 @@ export class Site {
       { apiVersion: PROVIDER, kind: 'ProxmoxCluster', metadata: { name: 'lab' }, spec: { ...this.cluster, serverRef } },
       ...Object.entries(machines).flatMap(([name, spec]) => machineOf(name, spec)),
     ];
-    return documents.map((document) => stringify(document)).join('---\n');
+    return documents.map((document) => stringify(document, { lineWidth: 0 })).join('---\n');
   }
 
   async apply(machines: Record<string, object>, options = {}) {

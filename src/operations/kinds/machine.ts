@@ -76,11 +76,11 @@ function stateOf(status: MachineStatus, goal: Goal | 'gone'): State {
 async function review(entry: Entry<MachineSpec>, context: Context): Promise<Review<MachineStatus>> {
   const { spec } = entry;
   const { existing, adopt } = context;
-  if (!existing) return { problems: await checkCatalogue(entry, context), notes: [] };
+  if (!existing) return { problems: checkCatalogue(entry), notes: [] };
 
   const status = existing.item;
   const specChanged = status.specDigest !== digestOf(spec);
-  const problems = specChanged ? await checkChange(entry, await existing.record(), context) : [];
+  const problems = specChanged ? checkChange(entry, await existing.record()) : [];
   const secretsChanged = secretsOf(spec).some((ref) => context.changes(ref));
   const notes = status.built ? noteNewBootstrapData(entry, context) : [];
   if (!specChanged && !secretsChanged && !(adopt && !status.built)) return { problems, notes };
@@ -90,24 +90,19 @@ async function review(entry: Entry<MachineSpec>, context: Context): Promise<Revi
   return { problems, notes, signal, retrying };
 }
 
-async function checkChange(entry: Entry<MachineSpec>, record: MachineRecord, context: Context): Promise<Problem[]> {
+function checkChange(entry: Entry<MachineSpec>, record: MachineRecord): Problem[] {
   const change = reviewSpec(record, entry.spec);
   if (change.verdict === 'refused') {
     const message = `cannot change, because the VM of ${entry.ref.name} exists. Restore the old value, or delete the machine and apply it again.`;
     return change.fields.map((field) => ({ ...entry.location, field, message }));
   }
   const remembered = record.image && canonicalJson(record.spec.vm.image) === canonicalJson(entry.spec.vm.image);
-  return remembered ? [] : checkCatalogue(entry, context);
+  return remembered ? [] : checkCatalogue(entry);
 }
 
-/** A version that left the catalogue goes on working where it was resolved before, which only workflows know. */
-async function checkCatalogue({ ref, spec, location }: Entry<MachineSpec>, context: Context): Promise<Problem[]> {
+function checkCatalogue({ spec, location }: Entry<MachineSpec>): Problem[] {
   const message = missingFromCatalogue(spec);
-  if (!message) return [];
-  const others = await context.others();
-  const isKin = ({ built, cluster, namespace }: (typeof others)[number]): boolean =>
-    built && cluster === spec.cluster.name && namespace === ref.namespace;
-  return others.some(isKin) ? [] : [{ ...location, field: 'spec.image', message }];
+  return message ? [{ ...location, field: 'spec.image', message }] : [];
 }
 
 export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): string | undefined {

@@ -5,6 +5,7 @@ import { siteOf } from '../../activities/proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../manifests/index.ts';
 import { ReasonError } from '../../model/reasons.ts';
+import { storageIdOf } from '../../model/scheduling.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
 import { loadManifests, type ManifestOptions } from '../manifests.ts';
 import { requireClusters, withProxmox } from '../proxmox.ts';
@@ -92,8 +93,10 @@ async function unclaimedCaches(sites: Site[], claims: Claims): Promise<Found[]> 
   if (sites.every(({ templates, images }) => templates.length + images.length === 0)) return [];
   const used = await claims.images();
   const fileNames = new Set(used.map(imageFileName));
-  const isUsed = ({ uuid, storage }: MarkedVm): boolean =>
-    used.some((image) => image.cache && templateIdentity(image, storage).uuid === uuid);
+  const isUsed = ({ uuid, host, storage }: MarkedVm): boolean =>
+    [true, false]
+      .map((shared) => storageIdOf({ host, storage, shared }))
+      .some((id) => used.some((image) => image.cache && templateIdentity(image, id).uuid === uuid));
   return sites.flatMap(({ api, templates, images }) => [
     ...templates.filter((template) => !isUsed(template)).map((template) => foundVm(api, 'template', template, null)),
     ...images

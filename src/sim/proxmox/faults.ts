@@ -12,7 +12,7 @@ const faultSchema = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('leaveDisk'), message: z.string().default('volume is in use') }),
 ]);
 
-const pattern = z.string().transform((source, context) => {
+const pattern = z.union([z.instanceof(RegExp), z.string()]).transform((source, context) => {
   try {
     return new RegExp(source);
   } catch {
@@ -26,7 +26,7 @@ export const faultRuleSchema = z.strictObject({
     .strictObject({
       method: z.enum(['GET', 'POST', 'PUT', 'DELETE']).optional(),
       route: z.string().optional(),
-      path: z.union([z.instanceof(RegExp), pattern]).optional(),
+      path: pattern.optional(),
       params: z.record(z.string(), z.union([z.string(), z.number()]).transform(String)).optional(),
       when: z.custom<(request: LoggedRequest) => boolean>((value) => typeof value === 'function').optional(),
       nth: z.int().min(1).default(1),

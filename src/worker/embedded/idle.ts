@@ -3,7 +3,7 @@ import { SEARCH_ATTRIBUTES } from '../../model/search-attributes.ts';
 import type { ServiceFolder } from './folder.ts';
 
 /** Phases in which a machine, pool, worker or OS image has work ahead of it that needs no person. */
-const BUSY_PHASES = ['Pending', 'Scheduling', 'Provisioning', 'Scaling', 'Rolling', 'Reconciling', 'Deleting'];
+const BUSY_PHASES = ['Pending', 'Scheduling', 'Provisioning', 'Scaling', 'Rolling', 'Processing', 'Deleting'];
 
 const BUSY_QUERY =
   "ExecutionStatus = 'Running' AND (WorkflowId STARTS_WITH 'attempt/' OR " +

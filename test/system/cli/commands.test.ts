@@ -6,6 +6,7 @@ import { parseAllDocuments } from 'yaml';
 import { InputError, Slipway } from '../../../src/index.ts';
 import { createCli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
+import { partsOf, readIso } from '../../support/iso.ts';
 import { fillVariables, labManifest, leftovers, toYaml, vmNamed, writesTo } from '../../support/manifests.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 import { hasUpstream, readUpstream } from '../../support/upstream.ts';
@@ -74,7 +75,8 @@ describe.concurrent('with the embedded service', () => {
       expect(vmNamed(simulator, name)).toMatchObject({ node: host, vmid, config: { smbios1 } });
     }
     const seeds = volumes.filter(({ content }) => content === 'iso');
-    expect(seeds.map(({ volid }) => simulator.readVolume(volid).includes(bootstrap))).toEqual(Array(5).fill(true));
+    const payloadOf = ({ volid }) => String(partsOf(readIso(simulator.readVolume(volid)).files['user-data'])[0]);
+    expect(seeds.map(payloadOf)).toEqual(Array(5).fill(bootstrap));
 
     const before = simulator.requests.length;
     expect((await run(`apply -f ${file}`)).stderr).toContain('Nothing changed.');

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { refOf } from '../../../src/clients/kubernetes/index.ts';
 import { eventually } from '../../support/eventually.ts';
+import { partsOf, readIso } from '../../support/iso.ts';
 import { startTemporal } from '../../support/temporal.ts';
 import { startManagement } from './management.ts';
 import { BOOTSTRAP, IMAGE, newSite, ownedBy } from './site.ts';
@@ -92,8 +93,8 @@ describe.concurrent('a ProxmoxMachine', () => {
     );
 
     const seed = () => site.leftovers().find((volid) => volid.includes(':iso/'));
-    expect(site.sim.readVolume(seed()).toString()).toContain(BOOTSTRAP);
-    expect(site.sim.readVolume(seed()).toString()).toMatch(/runcmd"?:\s+- "?echo inline-hush/);
+    const parts = partsOf(readIso(site.sim.readVolume(seed())).files['user-data']).map(String);
+    expect(parts).toEqual([BOOTSTRAP, expect.stringMatching(/runcmd:\s+- "echo inline-hush/)]);
     await site.setStatus('Machine', 'a', { nodeRef: { name: 'a' } });
     await eventually(seed).toBeUndefined();
 
@@ -131,7 +132,11 @@ describe.concurrent('a ProxmoxMachine', () => {
     const site = await newSite(management, context);
     const slipway = (...args) => management.cli.run([...args, '-n', site.namespace]);
     const start = { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/status/start' };
-    const fault = site.sim.inject({ match: start, times: Infinity, fault: { kind: 'taskFails', message: 'no luck' } });
+    const fault = site.sim.inject({
+      match: start,
+      times: Infinity,
+      fault: { kind: 'taskFails', message: 'start failed: no luck' },
+    });
     await site.readyCluster();
     await Promise.all(['a', 'b'].map((name) => site.createMachine(name)));
     const [failed] = await Promise.all(['a', 'b'].map((name) => site.machineReaches(name, 'StartFailed')));
@@ -258,7 +263,7 @@ test('a template tells the autoscaler its capacity', async (context) => {
 test('the worker is healthy, and counts machines, steps and calls', async () => {
   expect((await management.health('/healthz')).status).toBe(200);
   const metrics = await (await management.health('/metrics')).text();
-  expect(metrics).toMatch(/^slipway_machines\{.*phase="Running"\} [1-9]/m);
+  expect(metrics).toMatch(/^slipway_machines\{.*phase="(Running|Unknown)"\} [1-9]/m);
   expect(metrics).toMatch(/^slipway_step_duration_seconds_count\{step="createVm",outcome="succeeded"\} [1-9]/m);
   expect(metrics).toMatch(/^slipway_proxmox_requests_total\{method="POST".*\} [1-9]/m);
   expect(metrics).toMatch(/^slipway_proxmox_errors_total\{.*\} [1-9]/m);

@@ -116,13 +116,13 @@ describe.concurrent('the embedded service', () => {
 
     const { service, server } = await home.visit(async ({ client }) => {
       await begin(client, 'attempt/file/default/a');
-      await expect.poll(() => client.workflow.count()).toMatchObject({ count: 1 });
+      await expect.poll(() => client.workflow.count('TaskQueue = "unserved"')).toMatchObject({ count: 1 });
     }, brief);
     await expectToStay();
     await home.visit(async ({ client }) => {
       await begin(client, 'machine/file/default/a', phase('Running'));
       await begin(client, 'pool/file/default/a', phase('Rolling'));
-      await expect.poll(() => client.workflow.count()).toMatchObject({ count: 3 });
+      await expect.poll(() => client.workflow.count('TaskQueue = "unserved"')).toMatchObject({ count: 3 });
       await client.workflow.getHandle('attempt/file/default/a').terminate();
     });
     await expectToStay();

@@ -28,7 +28,7 @@ spec:
     memroy: 8192
     disk: 100Gb
 ---
-kind: "ProxmoxMachine
+kind: ProxmoxMachine: web
 ---
 apiVersion: ${INFRASTRUCTURE}
 kind: ProxmoxMachine
@@ -48,7 +48,7 @@ test('all problems come at once, in order, with file, line and field', () => {
       'machines.yaml:9: spec.image.url: is a .vdi file',
       'machines.yaml:11: spec.hardware.memroy: is not a known field. Did you mean "memory"?',
       'machines.yaml:12: spec.hardware.disk: is no size',
-      'machines.yaml:14: is not valid YAML. A closing quote',
+      'machines.yaml:14: is not valid YAML.',
       'machines.yaml:19: metadata.name: ProxmoxMachine "web" is also at machines.yaml:4',
       'cluster.yaml:9: spec.serverRef.secretRef.name: Secret default/proxmox is not in the files',
     ].map((text) => expect.stringContaining(text)),

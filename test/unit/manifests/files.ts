@@ -28,7 +28,7 @@ export function cluster({ serverRef = {}, ...spec } = {}, metadata = 'lab') {
 export const machine = (spec = {}, metadata = 'web') =>
   object(INFRASTRUCTURE, 'ProxmoxMachine', metadata, { spec: { image, ...spec } });
 
-export const toYaml = (objects) => objects.map((one) => stringify(one)).join('---\n');
+export const toYaml = (objects) => objects.map((one) => stringify(one, { lineWidth: 0 })).join('---\n');
 
 /** Reads one file, given as objects, text or bytes. Problems and notes come back as the lines that a user sees. */
 export function read(content, options = {}) {

@@ -7,7 +7,7 @@ const device = (fields) => ({ hardware: { networkDevice: fields } });
 test('every field of a machine reaches the model, false and zero included', () => {
   const [{ ref, spec, location }] = accepted(everyField).machines;
   expect(ref).toEqual({ source: 'file', namespace: 'default', name: 'web' });
-  expect(location).toEqual({ file: 'a.yaml', line: 33 });
+  expect(location).toEqual({ file: 'a.yaml', line: 32 });
   expect(spec.scheduling).toEqual({ node: 'pve1', vmID: 200, storage: 'fast', hosts: ['pve1'] });
   expect(spec.vm).toEqual({
     image: {
