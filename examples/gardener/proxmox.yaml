@@ -1,12 +1,12 @@
 # A Gardener Worker of type proxmox: three VMs over three zones. It needs no Kubernetes.
-# Put in your endpoint, token and hosts, then: slipway apply -f examples/gardener/proxmox.yaml
+# Put in your hosts, fill in the variables and apply it: envsubst < proxmox.yaml | slipway apply -f -
 apiVersion: v1
 kind: Secret
 metadata:
   name: cloudprovider
 stringData:
-  PROXMOX_TOKENID: slipway@pve!slipway
-  PROXMOX_SECRET: replace-me
+  PROXMOX_TOKENID: ${PROXMOX_TOKENID}
+  PROXMOX_SECRET: ${PROXMOX_SECRET}
 ---
 apiVersion: v1
 kind: Secret
@@ -37,7 +37,8 @@ spec:
         kind: CloudProfileConfig
         regions:
           - name: lab
-            endpoint: https://pve1.example.com:8006
+            endpoint: ${PROXMOX_URL}
+            tls: { fingerprints: ['${PROXMOX_FINGERPRINT}'] }
             zones:
               - { name: rack-a, hosts: [pve1] }
               - { name: rack-b, hosts: [pve2] }

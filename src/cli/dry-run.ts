@@ -1,7 +1,9 @@
 import { stringify } from 'yaml';
 import { nameOf } from '../operations/kinds/index.ts';
+import { planSections } from '../operations/kinds/worker.ts';
 import { plan, type PlannedMachine, type PlannedObject, type PlanOptions } from '../operations/plan.ts';
 import { EXIT } from './exit.ts';
+import { formatSection } from './sections.ts';
 import { withSession } from './session.ts';
 import { formatTable } from './table.ts';
 import { labelled, printable, widthOf } from './text.ts';
@@ -10,12 +12,22 @@ export async function dryRun(options: PlanOptions): Promise<number> {
   const { objects, documents } = await withSession((session) => plan(session, options));
   const machines = objects.flatMap((object) => object.machines);
   const mixed = objects.some(({ namespace }) => namespace !== objects[0]?.namespace);
+  const explained = machines.some(({ why }) => why);
   const rows = objects.flatMap((object) => rowsOf(object, mixed ? `${object.namespace}/` : ''));
-  if (rows.length > 0) console.log(formatTable([['NAME', 'WOULD BE', 'HOST', 'VMID', 'STORAGE'], ...rows]));
+  const heading = ['NAME', 'WOULD BE', 'HOST', 'VMID', 'STORAGE', ...(explained ? ['WHY'] : [])];
+  if (rows.length > 0) console.log(formatTable([heading, ...rows.map((row) => heading.map((_, at) => row[at] ?? ''))]));
   for (const { url, host, storage } of machines.flatMap(({ download }) => download ?? [])) {
     console.log(printable(`Would download ${url} to ${storage} on ${host}.`));
   }
-  for (const document of documents) console.log(`---\n${stringify(document, { lineWidth: 0 }).trimEnd()}`);
+  for (const { name, summary } of objects) {
+    const sections = (summary ? planSections(summary) : []).map((one) => ({
+      ...one,
+      title: `${one.title} of worker/${name}`,
+    }));
+    for (const text of sections.flatMap(formatSection)) console.log(`\n${text}`);
+  }
+  for (const document of documents)
+    console.log(`---\n${stringify(document, { lineWidth: 0, aliasDuplicateObjects: false }).trimEnd()}`);
 
   for (const { name, warnings } of machines) {
     for (const warning of warnings)
@@ -30,9 +42,15 @@ export async function dryRun(options: PlanOptions): Promise<number> {
 function rowsOf(object: PlannedObject, prefix: string): string[][] {
   const name = prefix + nameOf(object);
   const rows = object.machines.map(({ place, obstacle, ...machine }) => {
-    const [label, action] = object.kind === 'machine' ? [name, object.action] : [`  ${machine.name}`, 'created'];
+    const [label, action] =
+      object.kind === 'machine' ? [name, object.action] : [`  ${machine.name}`, `${machine.action}d`];
     const where = place ? [place.host, String(place.vmid), place.storage] : ['-', '-', '-'];
-    return [label, obstacle ? 'held up' : place?.adopted ? 'adopted' : action, ...where];
+    return [
+      label,
+      obstacle ? 'held up' : place?.adopted ? 'adopted' : action,
+      ...where,
+      ...(machine.why ? [machine.why] : []),
+    ];
   });
   return object.kind === 'machine' && rows.length > 0 ? rows : [[name, object.action, '-', '-', '-'], ...rows];
 }

@@ -40,7 +40,7 @@ slipway
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines, pools or osimages')
+  .argument('<kind>', 'machines, pools, workers or osimages')
   .argument('[name]', 'only this one')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())

@@ -1,5 +1,6 @@
 import { clusterApi } from './cluster-api/reader.ts';
 import { readDocuments } from './documents.ts';
+import { gardener } from './gardener/reader.ts';
 import { ObjectSet } from './objects.ts';
 import type { Findings, Problem } from './problems.ts';
 import { rancher } from './rancher/reader.ts';
@@ -22,11 +23,16 @@ export interface ReadOptions extends SecretOptions {
 }
 
 /** Act on none of it unless `problems` is empty. */
-export interface Manifests extends Findings, ReturnType<typeof clusterApi.read>, ReturnType<typeof rancher.read> {
+export interface Manifests
+  extends
+    Findings,
+    ReturnType<typeof clusterApi.read>,
+    ReturnType<typeof gardener.read>,
+    ReturnType<typeof rancher.read> {
   secrets: Secret[];
 }
 
-const readers = [clusterApi, rancher];
+const readers = [clusterApi, gardener, rancher];
 
 /** Turns files into the model, and finds all that is wrong with them. */
 export function readManifests(files: ManifestFile[], options: ReadOptions): Manifests {
@@ -41,6 +47,7 @@ export function readManifests(files: ManifestFile[], options: ReadOptions): Mani
   const context = { objects, secrets, secretSalt: options.secretSalt, purpose: options.purpose ?? 'apply' };
   return {
     ...clusterApi.read(context),
+    ...gardener.read(context),
     ...rancher.read(context),
     secrets: secrets.needed(),
     notes: inFileOrder(findings.notes, files),

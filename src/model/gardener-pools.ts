@@ -33,13 +33,16 @@ export function resolveImages(plan: PoolPlan, catalogue: CatalogueEntry[]): Pool
   return { ...plan, pools };
 }
 
-export function imagesOf({ pools }: PoolPlan): CatalogueEntry[] {
-  const entries = pools.flatMap((pool) => imageOf(pool) ?? []);
+export function imagesIn(specs: PoolSpec[]): CatalogueEntry[] {
+  const entries = specs.flatMap(({ template }) => template.cluster.machineImages);
   return [...new Map(entries.map((entry) => [`${entry.name}\n${entry.version}`, entry])).values()];
 }
 
 export const summarizePools = (plan: PoolPlan): PlanSummary => ({
-  images: imagesOf(plan).map(({ url, ...entry }): WorkerImage => ({ ...entry, sourceURL: url })),
+  images: imagesIn(plan.pools.map(({ spec }) => spec)).map(({ url, ...entry }): WorkerImage => ({
+    ...entry,
+    sourceURL: url,
+  })),
   deployments: plan.pools.map(({ name, pool, bounds, spec }) => ({
     ...{ name, pool, ...bounds },
     zones: spec.zones.map((zone) => zone.name),

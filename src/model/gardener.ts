@@ -1,5 +1,6 @@
 import type { ObjectRef } from './ids.ts';
 import type { PoolPlan } from './gardener-pools.ts';
+import type { PoolSpec } from './pool.ts';
 
 const EXTENSIONS_API = 'extensions.gardener.cloud/v1alpha1';
 
@@ -71,6 +72,8 @@ export interface Operation {
   generation: number;
   workerType: WorkerType;
   type: OperationType;
+  /** Asked for by annotation, rather than the repetition of a run that failed. */
+  asked: boolean;
   /** A deletion that is to leave the VMs. */
   force: boolean;
   /** Orders status writes, so that one from an earlier run cannot land late. */
@@ -124,10 +127,20 @@ export interface WorkerRecord {
   ref: ObjectRef;
   /** Only from a file. In Kubernetes the workflow reads the Worker for itself. */
   spec?: PoolPlan;
+  adopt?: boolean;
   deletion?: { forget: boolean };
   summary?: PlanSummary;
-  /** The pools that it has started, and not yet seen end. */
-  pools?: string[];
+  /** The pools that it has started and not yet seen end, by name. */
+  pools?: Record<string, PoolSpec>;
+  /** What signals have asked for, and the pools have yet to be told. */
+  untold?: { secretsChanged?: boolean; retry?: boolean };
+}
+
+/** The argument of the `apply` signal, for a Worker from a file. */
+export interface WorkerOffer {
+  spec: PoolPlan;
+  adopt?: boolean;
+  secretsChanged?: boolean;
 }
 
 export const initialWorkerStatus = (): WorkerStatus => ({

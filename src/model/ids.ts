@@ -29,3 +29,9 @@ const PROVIDER_PREFIX = 'proxmox://';
 export const providerIdOf = (uuid: string): string => `${PROVIDER_PREFIX}${uuid}`;
 
 export const uuidOfProviderId = (providerID: string): string => providerID.slice(PROVIDER_PREFIX.length).toLowerCase();
+
+/** From a workflow's execution status. A deletion ends as `completed`; after any other end, no clean-up has run. */
+export function lifeOf(status: string): 'running' | 'completed' | 'abandoned' {
+  if (['RUNNING', 'CONTINUED_AS_NEW', 'PAUSED'].includes(status)) return 'running';
+  return status === 'COMPLETED' ? 'completed' : 'abandoned';
+}

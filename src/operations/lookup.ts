@@ -1,7 +1,7 @@
 // Reading long-lived workflows. Lists come from the visibility store, which may lag; `look` is always current.
 import { WorkflowNotFoundError, type WorkflowExecutionInfo } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { FILE_SOURCE, parseWorkflowId, workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import { FILE_SOURCE, lifeOf, parseWorkflowId, workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import { STATUS_MEMO } from '../model/search-attributes.ts';
 import { InputError, refuseIfAny } from './errors.ts';
 import { nameOf } from './kinds/index.ts';
@@ -44,7 +44,6 @@ export async function list(session: Session, kind: Kind, where: Partial<ObjectRe
   return [...items.values()].sort((a, b) => byName.compare(key(a), key(b)));
 }
 
-/** `completed` is how a deletion ends. `abandoned` is any other end, such as termination: no clean-up has run. */
 export type Sighting = { life: 'running' | 'completed' | 'abandoned'; item: Item } | { life: 'absent'; item?: never };
 
 export async function look(session: Session, kind: Kind, ref: ObjectRef): Promise<Sighting> {
@@ -53,8 +52,7 @@ export async function look(session: Session, kind: Kind, ref: ObjectRef): Promis
     const info = await client.workflow.getHandle(workflowIdOf(kind.name, ref)).describe();
     const item = itemOf(kind, info);
     if (!item) return { life: 'absent' };
-    if (['RUNNING', 'CONTINUED_AS_NEW', 'PAUSED'].includes(info.status.name)) return { life: 'running', item };
-    return { life: info.status.name === 'COMPLETED' ? 'completed' : 'abandoned', item };
+    return { life: lifeOf(info.status.name), item };
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return { life: 'absent' };
     throw error;

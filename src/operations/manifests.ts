@@ -45,16 +45,22 @@ export async function loadManifests(
   return purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests;
 }
 
-const forKubectl = ({ bundles }: Manifests): Problem[] =>
-  bundles.map(({ location }) => ({
+const forKubectl = ({ bundles, managedWorkers }: Manifests): Problem[] => [
+  ...bundles.map(({ location }) => ({
     ...location,
     field: '',
     message:
       'A ManagedOSImage lives in the cluster that runs Fleet. Use kubectl; `slipway apply --dry-run` prints its Bundle.',
-  }));
+  })),
+  ...managedWorkers.map(({ location, spec }) => ({
+    ...location,
+    field: 'spec.type',
+    message: `A Worker of type ${spec.type} needs the machine-controller-manager of its seed. Use kubectl; \`slipway apply --dry-run\` prints its plan.`,
+  })),
+];
 
 const isEmpty = (manifests: Manifests): boolean =>
-  manifests.secrets.length + manifests.bundles.length === 0 &&
+  manifests.secrets.length + manifests.bundles.length + manifests.managedWorkers.length === 0 &&
   fileKinds.every((kind) => kind.entriesIn(manifests).length === 0);
 
 const CAUSES: Record<string, string> = {

@@ -1,8 +1,13 @@
 // `apply --dry-run`. It writes nothing, and starts no service.
 import { planMachines, type MachinePlan } from '../activities/dry-run.ts';
+import { summarize, type DeploymentPlan } from '../manifests/gardener/deployments.ts';
+import type { Entry } from '../manifests/reader.ts';
+import type { PlanSummary } from '../model/gardener.ts';
 import type { EntityKind } from '../model/ids.ts';
 import type { Sighting } from '../model/attempt.ts';
 import type { Explained } from '../model/reasons.ts';
+import type { RecordReader } from './kinds/kind.ts';
+import { look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
 import { actionOf, Reviewer } from './review.ts';
 import { secretsWith } from './proxmox.ts';
@@ -22,14 +27,19 @@ export interface PlannedObject {
   kind: EntityKind;
   namespace: string;
   name: string;
-  /** What `apply` would report. */
-  action: ReturnType<typeof actionOf>;
-  /** Those of its machines that have no place yet. */
+  /** What `apply` would report; `planned` for what only a controller can act on. */
+  action: ReturnType<typeof actionOf> | 'planned';
+  /** The machines that would be built or removed, in order. */
   machines: PlannedMachine[];
+  /** A Worker's resolved images and its deployments. */
+  summary?: PlanSummary;
 }
 
 export interface PlannedMachine {
   name: string;
+  action: 'create' | 'remove';
+  /** For a pool's member. */
+  why?: string;
   /** Where its VM would be built, or, if `adopted`, where it is. */
   place?: { host: string; vmid: number; storage: string; adopted: boolean };
   /** Why it would wait or fail. */
@@ -44,32 +54,64 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   const manifests = await loadManifests(session, options, 'plan');
   const offline = !(await session.joinIfUp());
   const reviews = await new Reviewer(session, manifests, { ...options, offline }).reviewAll();
-  const groups = reviews.map(({ kind, entry, existing }) => kind.toPlace?.(entry, existing) ?? []);
-  const secrets = secretsWith(session, manifests.secrets);
-  const plans = await planMachines(groups.flat(), { secrets, schedulerSettings: {} });
-  const byRef = new Map(plans.map((one) => [one.ref, one]));
+  const previews = await Promise.all(
+    reviews.map(({ kind, entry, existing }) => kind.preview(entry, existing, recordReader(session, offline))),
+  );
+  const toPlace = previews.flatMap(({ changes }) => changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])));
+  const plans = await planMachines(toPlace, {
+    secrets: secretsWith(session, manifests.secrets),
+    schedulerSettings: {},
+  });
+  const byRef = new Map(plans.map((one) => [one.ref, outcomeOf(one, adopt)]));
+  const objects = reviews.map((reviewed, index): PlannedObject => {
+    const { changes = [], summary } = previews[index] ?? {};
+    const { namespace, name } = reviewed.entry.ref;
+    const machines = changes.map(({ ref, action, why }) => ({
+      name: ref.name,
+      action,
+      why,
+      warnings: [],
+      ...byRef.get(ref),
+    }));
+    return { kind: reviewed.kind.name, namespace, name, action: actionOf(reviewed), machines, summary };
+  });
+  const { managedWorkers, bundles } = manifests;
   return {
-    objects: reviews.map((reviewed, index) => ({
-      kind: reviewed.kind.name,
-      namespace: reviewed.entry.ref.namespace,
-      name: reviewed.entry.ref.name,
-      action: actionOf(reviewed),
-      machines: (groups[index] ?? []).map(({ ref }) => outcomeOf(byRef.get(ref) as MachinePlan, adopt)),
-    })),
-    documents: manifests.bundles.map(({ spec }) => spec),
+    objects: [...objects, ...managedWorkers.map(plannedOnly)],
+    documents: [...managedWorkers.flatMap(({ spec }) => documentsOf(spec)), ...bundles.map(({ spec }) => spec)],
   };
 }
 
-function outcomeOf({ ref: { name }, answer, download }: MachinePlan, adopt: boolean): PlannedMachine {
+function recordReader(session: Session, offline: boolean): RecordReader {
+  return async (kind, ref) => {
+    const sighting = offline ? undefined : await look(session, kind, ref);
+    return sighting?.life === 'running' ? (recordOf(session, sighting.item) as never) : undefined;
+  };
+}
+
+const plannedOnly = ({ ref: { namespace, name }, spec }: Entry<DeploymentPlan>): PlannedObject => ({
+  ...{ kind: 'worker', namespace, name },
+  ...{ action: 'planned', machines: [], summary: summarize(spec) },
+});
+
+const documentsOf = ({ imageVolumes, deployments }: DeploymentPlan): object[] => [
+  ...imageVolumes,
+  ...deployments.flatMap(({ machineClass, machineDeployment, minimum }) => [
+    machineClass,
+    { ...machineDeployment, spec: { replicas: minimum, ...machineDeployment.spec } },
+  ]),
+];
+
+function outcomeOf({ answer, download }: MachinePlan, adopt: boolean): Partial<PlannedMachine> {
   switch (answer.kind) {
     case 'granted': {
       const { host, vmid, storage } = answer.reservation.placement;
-      return { name, place: { host, vmid, storage, adopted: false }, download, warnings: answer.warnings };
+      return { place: { host, vmid, storage, adopted: false }, download, warnings: answer.warnings };
     }
     case 'refused':
-      return { name, obstacle: { reason: answer.reason, message: answer.message }, warnings: [] };
+      return { obstacle: { reason: answer.reason, message: answer.message } };
     case 'found':
-      return { name, ...takeOver(answer.vms, adopt), warnings: [] };
+      return takeOver(answer.vms, adopt);
   }
 }
 

@@ -26,7 +26,10 @@ export async function withProxmox<T>(
   }
 }
 
-export function requireClusters({ clusters }: Manifests): Manifests['clusters'] {
-  if (clusters.length > 0) return clusters;
+export function requireClusters({ clusters, workers }: Manifests): Manifests['clusters'] {
+  const ofWorkers = workers.flatMap(({ spec, ...entry }) =>
+    spec.pools.slice(0, 1).map((pool) => ({ ...entry, spec: pool.spec.template.cluster })),
+  );
+  if (clusters.length + ofWorkers.length > 0) return [...clusters, ...ofWorkers];
   throw new InputError('The files have no ProxmoxCluster, so there is no Proxmox to look at. Add one.');
 }

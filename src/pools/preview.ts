@@ -1,33 +1,42 @@
-import type { PoolRecord } from '../model/pool-record.ts';
+import type { ObjectRef } from '../model/ids.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolInput } from '../model/pool.ts';
+import { memberSpec } from './member-spec.ts';
 import { planPool } from './plan.ts';
 import { acceptPlan, acceptSpec, newRecord } from './record.ts';
 import { updatedIn } from './seats.ts';
 
 export interface Change {
   action: 'create' | 'remove';
-  name: string;
-  zone?: string;
-  why: 'new member' | 'template changed' | 'zones changed' | 'scaled down';
+  ref: ObjectRef;
+  why: string;
+  /** Only for a member that would be built at once. Where later ones go depends on what has left by then. */
+  spec?: MachineSpec;
 }
 
 /** What applying would create and remove, in order: the planner itself, run in a world where all goes well. */
-export function previewPool(input: PoolInput, existing: PoolRecord | undefined, now: number): Change[] {
-  const pool = { ...(existing ? structuredClone(existing) : newRecord(input)), searched: true };
-  acceptSpec(pool, input, now);
+export function previewPool({ ref, spec }: PoolInput, existing: PoolRecord | undefined, now: number): Change[] {
+  const pool = { ...(existing ? structuredClone(existing) : newRecord({ ref, spec })), searched: true };
+  acceptSpec(pool, { spec }, now);
   const isUpdated = updatedIn(pool);
   const changes: Change[] = [];
+  const change = (action: Change['action'], { name, zone }: Member, why: string): Change => ({
+    action,
+    ref: { ...ref, name },
+    why: zone ? `${why}, zone ${zone}` : why,
+  });
   for (let round = 0; ; round++) {
     const plan = planPool(pool, now);
     if (round > 0 && plan.remove.length + plan.create.length === 0) return changes;
-    const known = pool.members.length;
     acceptPlan(pool, plan, now);
     for (const member of plan.remove) {
       const why = isUpdated(member) ? 'scaled down' : member.misplaced ? 'zones changed' : 'template changed';
-      changes.push({ action: 'remove', name: member.name, zone: member.zone, why });
+      changes.push(change('remove', member, why));
     }
-    for (const { name, zone } of pool.members.slice(known)) {
-      changes.push({ action: 'create', name, zone, why: 'new member' });
+    for (const member of pool.members.slice(pool.members.length - plan.create.length)) {
+      const atOnce = round === 0 ? memberSpec(pool, member) : undefined;
+      changes.push({ ...change('create', member, 'new member'), spec: atOnce });
     }
     succeed(pool);
   }

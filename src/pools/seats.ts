@@ -56,3 +56,7 @@ function runningHealth(member: Member, pool: PoolRecord, now: number): Health {
 }
 
 export const countOf = <T>(items: T[], test: (item: T) => boolean): number => items.filter(test).length;
+
+/** A deletion skips the search for earlier members, unless the pool was told that there may be some. */
+export const mustSearch = ({ searched, deleting, adopt }: PoolRecord): boolean =>
+  !searched && (!deleting || (adopt === true && !deleting.forget));

@@ -3,7 +3,7 @@ import { digestOf } from '../model/digest.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf } from '../model/reasons.ts';
-import { countOf, isRetrying, replicasOf, seatsOf, updatedIn, type Seat } from './seats.ts';
+import { countOf, isRetrying, mustSearch, replicasOf, seatsOf, updatedIn, type Seat } from './seats.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
 const JOIN_DEADLINE_MS = 15 * 60_000;
@@ -55,8 +55,9 @@ function phaseOf(pool: PoolRecord, seats: Seat[], concerns: Concern[]): PoolStat
 const named = ({ name }: Member, concern: Concern | undefined): Concern[] =>
   concern ? [{ ...concern, message: `${name}: ${concern.message}` }] : [];
 
-function poolConcerns({ obstacle, deleting, workload, spec }: PoolRecord): Concern[] {
-  if (obstacle && !deleting) return [{ ...obstacle, urgency: urgencyOf(obstacle.reason) }];
+function poolConcerns(pool: PoolRecord): Concern[] {
+  const { obstacle, workload, spec } = pool;
+  if (obstacle && mustSearch(pool)) return [{ ...obstacle, urgency: urgencyOf(obstacle.reason) }];
   if (workload.access !== 'failed') return [];
   const message =
     `Nodes cannot be read (${workload.problem}), so no running member counts as available or is replaced. ` +

@@ -9,6 +9,7 @@ import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
 import { finishDrains } from '../pools/nodes.ts';
 import { planPool } from '../pools/plan.ts';
 import { acceptPlan, newRecord } from '../pools/record.ts';
+import { mustSearch } from '../pools/seats.ts';
 import { statusOf } from '../pools/status.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showStatus } from './visibility.ts';
@@ -38,7 +39,7 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     if (plan.remove.length > 0) alarm.ring();
     const drained = finishDrains(record, Date.now());
     const status = statusOf(record, Date.now());
-    const gone = record.deleting !== undefined && record.members.length === 0 && !alarm.rollDue;
+    const gone = record.deleting !== undefined && record.members.length === 0 && !alarm.rollDue && !mustSearch(record);
     show(record, status);
     if (record.owner) owner.publish({ status, gone });
     if (gone) return owner.flush();

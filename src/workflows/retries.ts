@@ -85,4 +85,9 @@ export const GARDENER_STEP = {
 } satisfies ActivityOptions;
 
 /** In milliseconds. As in Gardener, a `wait` for machines that runs out is reported as an error, and then goes on. */
-export const GARDENER_TIMING = { wait: 5 * 60_000, again: { first: 2_000, longest: 60_000 }, idle: 10 * 60_000 };
+export const GARDENER_TIMING = {
+  wait: 5 * 60_000,
+  pools: 60_000,
+  again: { first: 2_000, longest: 60_000 },
+  idle: 10 * 60_000,
+};

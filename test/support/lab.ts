@@ -4,13 +4,15 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { afterAll, beforeAll, expect } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Slipway } from '../../src/index.ts';
 import type { SimulatorConfigInput } from '../../src/sim/proxmox/index.ts';
 import { startWorker } from '../../src/worker/run.ts';
+import { schemaFaults } from './pve-schema.ts';
 import { SECRET_MARK, Site } from './site.ts';
 import { startSimulator } from './simulator.ts';
 import { startTemporal } from './temporal.ts';
+import { hasUpstream } from './upstream.ts';
 
 export type Lab = Awaited<ReturnType<typeof startLab>>;
 
@@ -32,6 +34,7 @@ export async function startLab({ worker: withWorker = true, ...options } = {}) {
     env,
     slipway,
     output,
+    sites,
     /** A cluster, and a namespace, that no other test uses. */
     async site(config: SimulatorConfigInput = {}) {
       const site = new Site(lab, await startSimulator(config), `t${randomBytes(4).toString('hex')}`);
@@ -60,4 +63,17 @@ export function labForFile(options = {}) {
   beforeAll(async () => void Object.assign(lab, await startLab(options)));
   afterAll(() => lab.stop());
   return lab;
+}
+
+/** Call it last in a file: it checks all that the file's tests have caused. */
+export function auditLab(lab: Lab) {
+  test('no history, log line or result holds a secret', async () => {
+    expect(await lab.leakedSecrets()).toEqual([]);
+  });
+
+  test.skipIf(!hasUpstream)("every request fits Proxmox's API schema", () => {
+    const requests = lab.sites.flatMap(({ sim }) => sim.requests).filter(({ status }) => status !== 401);
+    expect(requests).not.toEqual([]);
+    expect([...new Set(requests.flatMap(schemaFaults))]).toEqual([]);
+  });
 }

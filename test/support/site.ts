@@ -29,6 +29,8 @@ export class Site {
   /** Merged into the ProxmoxCluster's spec. */
   cluster = {};
   payload = PAYLOAD;
+  /** Further objects for every manifest. */
+  extras: object[] = [];
   readonly #lab: Lab;
   readonly #before;
 
@@ -50,6 +52,7 @@ export class Site {
       secretOf('bootstrap', { value: this.payload }),
       { apiVersion: PROVIDER, kind: 'ProxmoxCluster', metadata: { name: 'lab' }, spec: { ...this.cluster, serverRef } },
       ...Object.entries(machines).flatMap(([name, spec]) => machineOf(name, spec)),
+      ...this.extras,
     ];
     return documents.map((document) => stringify(document, { lineWidth: 0 })).join('---\n');
   }
@@ -100,15 +103,33 @@ export class Site {
   }
 }
 
-const secretOf = (name: string, stringData: object) => ({
+export const secretOf = (name: string, stringData: object) => ({
   apiVersion: 'v1',
   kind: 'Secret',
   metadata: { name },
   stringData,
 });
 
+const image = { url: IMAGE_URL, checksum: CHECKSUM, checksumType: 'sha256' };
+
+/** A MachineDeployment and its template. `spec` goes into the template, and the rest into the deployment. */
+export function poolOf(name: string, { spec = {}, annotations = {}, rollingUpdate = {}, template = {}, ...rest }) {
+  const infrastructureRef = { apiVersion: PROVIDER, kind: 'ProxmoxMachineTemplate', name };
+  const machine = { clusterName: 'lab', bootstrap: { dataSecretName: 'bootstrap' }, infrastructureRef, ...template };
+  return [
+    {
+      ...{ apiVersion: PROVIDER, kind: 'ProxmoxMachineTemplate' },
+      metadata: { name },
+      spec: { template: { spec: { image, ...spec } } },
+    },
+    {
+      ...{ apiVersion: 'cluster.x-k8s.io/v1beta1', kind: 'MachineDeployment', metadata: { name, annotations } },
+      spec: { clusterName: 'lab', strategy: { rollingUpdate }, template: { spec: machine }, ...rest },
+    },
+  ];
+}
+
 function machineOf(name: string, { labels, annotations, ...spec }) {
-  const image = { url: IMAGE_URL, checksum: CHECKSUM, checksumType: 'sha256' };
   const infrastructureRef = { apiVersion: PROVIDER, kind: 'ProxmoxMachine', name };
   return [
     {

@@ -1,10 +1,12 @@
 import { classNameOf } from '../../manifests/gardener/deployments.ts';
 import type { DeploymentSummary, Operation, OperationFailure, PlanSummary } from '../../model/gardener.ts';
+import type { PoolPlan } from '../../model/gardener-pools.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import { applyMachineClasses, refreshMachineClasses } from './classes.ts';
 import { applyMachineDeployments, removeUnwanted, scaleManager, skipDraining } from './deployments.ts';
 import { withErrorCodes } from './edge.ts';
 import { removeUnusedImageVolumes } from './image-volumes.ts';
+import { planPools, planPoolsToDelete } from './pools.ts';
 import { beginOperation, type Beginning, endOperation } from './protocol.ts';
 import { ensureServerGroups, removeUnusedServerGroups } from './server-groups.ts';
 import { type SeedDependencies, Subject } from './subject.ts';
@@ -21,6 +23,9 @@ export interface GardenerActivities {
   removeUnwantedMachines(operation: Operation, wanted: DeploymentSummary[]): Promise<void>;
   stopMachineManager(operation: Operation): Promise<void>;
   prepareMachineDeletion(operation: Operation): Promise<void>;
+  planPools(operation: Operation): Promise<PoolPlan>;
+  planPoolsToDelete(operation: Operation): Promise<PoolPlan>;
+  checkOperation(operation: Operation): Promise<void>;
   /** Server groups or image volumes. */
   removeUnusedResources(operation: Operation, wanted: DeploymentSummary[]): Promise<void>;
 }
@@ -44,6 +49,9 @@ export function createGardenerActivities(seed: SeedDependencies): GardenerActivi
       await refreshMachineClasses(subject);
       await skipDraining(subject);
     }),
+    planPools: step(planPools),
+    planPoolsToDelete: step((subject) => Promise.resolve(planPoolsToDelete(subject))),
+    checkOperation: step(() => Promise.resolve()),
     removeUnusedResources: step((subject, wanted: DeploymentSummary[]) =>
       subject.operation.workerType === 'openstack'
         ? removeUnusedServerGroups(subject)

@@ -22,8 +22,7 @@ import {
 import type { ObjectRef } from '../../model/ids.ts';
 import { type SeedDependencies, type Subject, targetOf } from './subject.ts';
 
-/** `asked` tells a request by annotation from the repetition of a run that failed. */
-export type Beginning = { operation: Operation; asked: boolean } | { skip: Skip; workerType: WorkerType } | 'gone';
+export type Beginning = { operation: Operation } | { skip: Skip; workerType: WorkerType } | 'gone';
 
 const annotationOf = ({ metadata }: KubeObject): string | undefined => metadata.annotations?.[OPERATION_ANNOTATION];
 
@@ -36,7 +35,8 @@ export async function beginOperation({ kube }: SeedDependencies, ref: ObjectRef,
   if ('skip' in request) return { ...request, workerType };
 
   const { uid, generation = 0 } = object.metadata;
-  const operation = { ref, uid, generation, workerType, ...request, sequence };
+  const asked = annotationOf(object) === 'reconcile';
+  const operation = { ref, uid, generation, workerType, ...request, asked, sequence };
   // The status comes first: once the annotation is gone, only `Processing` shows that work is owed.
   await new StatusUpdater(kube).patch(targetOf(operation), startedStatus(request.type, timestamp()), { sequence });
   await editObject(kube, targetOf(operation), (current) => {
@@ -48,7 +48,7 @@ export async function beginOperation({ kube }: SeedDependencies, ref: ObjectRef,
     };
     return Object.keys(metadata).length > 0 ? { metadata } : undefined;
   });
-  return { operation, asked: annotationOf(object) === 'reconcile' };
+  return { operation };
 }
 
 export async function endOperation(

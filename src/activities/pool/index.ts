@@ -5,11 +5,13 @@ import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 import { callRoll, updateMembers, type MemberUpdates } from './members.ts';
 import { tendNodes } from './nodes.ts';
+import { lookAtPools, type PoolFate } from './owned.ts';
 
 export interface PoolActivities {
   callRoll: (pool: ObjectRef, known: string[]) => Promise<Roll>;
   updateMembers: (pool: ObjectRef, updates: MemberUpdates) => Promise<void>;
   tendNodes: (kubeconfig: SecretKeyRef, errands: NodeErrand[]) => Promise<NodeFindings>;
+  lookAtPools: (worker: ObjectRef, names: string[]) => Promise<Record<string, PoolFate>>;
 }
 
 export const createPoolActivities = ({ temporal, secrets }: ActivityDependencies): PoolActivities =>
@@ -17,4 +19,5 @@ export const createPoolActivities = ({ temporal, secrets }: ActivityDependencies
     callRoll: (pool, known) => callRoll(temporal, pool, known),
     updateMembers: (pool, updates) => updateMembers(temporal, pool, updates),
     tendNodes: (kubeconfig, errands) => tendNodes(secrets, kubeconfig, errands),
+    lookAtPools: (worker, names) => lookAtPools(temporal, worker, names),
   } satisfies PoolActivities);

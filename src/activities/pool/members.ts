@@ -1,7 +1,7 @@
 // A pool's dealings with its members' workflows, beyond the signals that it can send by itself.
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { workflowIdOf, type ObjectRef } from '../../model/ids.ts';
+import { lifeOf, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { MachineRecord, MachineSignals, MachineStatus } from '../../model/machine.ts';
 import type { Roll } from '../../model/pool-record.ts';
@@ -39,8 +39,8 @@ async function fateOf(temporal: Client, pool: ObjectRef, name: string): Promise<
   try {
     const { status, memo } = await temporal.workflow.getHandle(workflowIdOf('machine', { ...pool, name })).describe();
     const isOurs = (memo?.[STATUS_MEMO] as MachineStatus | undefined)?.pool === pool.name;
-    if (!isOurs || status.name === 'COMPLETED') return 'gone';
-    return ['RUNNING', 'CONTINUED_AS_NEW', 'PAUSED'].includes(status.name) ? 'running' : 'abandoned';
+    const life = lifeOf(status.name);
+    return !isOurs || life === 'completed' ? 'gone' : life;
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return 'abandoned';
     throw error;

@@ -1,10 +1,8 @@
-import { stringify } from 'yaml';
 import { describe, type Description } from '../../operations/get.ts';
 import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
-import type { Section } from '../../operations/kinds/kind.ts';
+import { formatSection } from '../sections.ts';
 import { printNote, withSession } from '../session.ts';
-import { formatTable } from '../table.ts';
-import { labelled, paint, printable, widthOf } from '../text.ts';
+import { labelled, widthOf } from '../text.ts';
 
 export async function run(name: string, { namespace }: { namespace?: string }): Promise<void> {
   const description = await withSession((session) => describe(session, name, namespace));
@@ -39,18 +37,3 @@ function summaryOf({ item, link }: Description): string {
     labelled(`${label}:`.padEnd(width), String(value), widthOf(process.stdout));
   return known.map(line).join('\n');
 }
-
-function formatSection(section: Section): string[] {
-  const title = paint(process.stdout, 'bold', `${section.title}:`);
-  if ('value' in section) {
-    const lines = stringify(section.value, withoutEmpty, { lineWidth: 0 }).trimEnd().split('\n');
-    return [[title, ...lines.map((line) => `  ${printable(line)}`)].join('\n')];
-  }
-  if (section.table.length < 2) return [];
-  return [`${title}\n${formatTable(section.table, { width: widthOf(process.stdout), indent: '  ' })}`];
-}
-
-const isEmpty = (value: unknown): boolean =>
-  value === undefined || (typeof value === 'object' && Object.values(value ?? {}).every(isEmpty));
-
-const withoutEmpty = (_key: unknown, value: unknown): unknown => (isEmpty(value) ? undefined : value);

@@ -7,6 +7,7 @@ export interface Problem {
   /** The document at fault. */
   kind: 'Worker' | 'Cluster';
   field: string;
+  path: FieldPath;
   message: string;
   /** No retry can help, so Gardener should stop and tell the shoot's owner. */
   permanent?: boolean;
@@ -38,11 +39,13 @@ export class Field {
 
   /** For what may yet come right, such as an image that the cloud profile has still to list. */
   fail(message: string): never {
-    throw new PlanError([{ kind: this.#kind, field: formatField(this.#path), message }]);
+    throw new PlanError([{ kind: this.#kind, field: formatField(this.#path), path: this.#path, message }]);
   }
 
   refuse(message: string): never {
-    throw new PlanError([{ kind: this.#kind, field: formatField(this.#path), message, permanent: true }]);
+    throw new PlanError([
+      { kind: this.#kind, field: formatField(this.#path), path: this.#path, message, permanent: true },
+    ]);
   }
 
   decode<T>(schema: z.ZodType<T>, value: unknown): T {
@@ -52,11 +55,17 @@ export class Field {
   /** Runs one of the readers that other manifests use. It refuses their problems, and adds their notes to `notes`. */
   read<T>(reader: (report: Report) => T | undefined, notes: string[] = []): T {
     const findings: Findings = { problems: [], notes: [] };
-    const value = reader(createReport(findings).at(...this.#path));
+    // The paths stand in for lines, which only a file has.
+    const paths: FieldPath[] = [];
+    const value = reader(
+      createReport(findings, (path) => ({ file: '', line: paths.push(path) - 1 })).at(...this.#path),
+    );
     notes.push(...findings.notes.map(({ field, message }) => `${this.#kind} ${field} ${message}`));
     if (value !== undefined && findings.problems.length === 0) return value;
-    const kind = this.#kind;
-    throw new PlanError(findings.problems.map(({ field, message }) => ({ kind, field, message, permanent: true })));
+    const common = { kind: this.#kind, permanent: true };
+    throw new PlanError(
+      findings.problems.map(({ field, line, message }) => ({ ...common, field, path: paths[line] ?? [], message })),
+    );
   }
 }
 

@@ -63,7 +63,7 @@ const poolSchema = z.object({
   updateStrategy: z.enum(['AutoRollingUpdate', 'AutoInPlaceUpdate', 'ManualInPlaceUpdate']).optional(),
 });
 
-// Not strict, because a newer Gardener may add fields. A file is checked for unknown ones when it is read.
+// Not strict, because a newer Gardener may add fields. reader.ts checks a file for unknown ones.
 const workerSchema = z.object({
   metadata: z.object({ name: names.object, namespace: names.namespace.default('default') }),
   spec: z.object({

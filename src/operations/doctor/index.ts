@@ -38,8 +38,11 @@ export async function doctor(session: Session, options: ManifestOptions): Promis
 }
 
 /** A pool is stood for by one more member. */
-function machinesOf(cluster: Entry<ClusterSpec>, { machines, pools }: Manifests): Entry<MachineSpec>[] {
-  const members = pools.map(({ ref, spec, location }) => ({
+function machinesOf(cluster: Entry<ClusterSpec>, { machines, pools, workers }: Manifests): Entry<MachineSpec>[] {
+  const ofWorkers = workers.flatMap(({ ref, spec, location }) =>
+    spec.pools.map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location })),
+  );
+  const members = [...pools, ...ofWorkers].map(({ ref, spec, location }) => ({
     ref: { ...ref, name: `pool/${ref.name}` },
     spec: spec.template,
     location,

@@ -4,9 +4,10 @@ import type { FileKind, Item, Kind } from './kind.ts';
 import { machines } from './machine.ts';
 import { osimages } from './os-image.ts';
 import { pools } from './pool.ts';
+import { workers } from './worker.ts';
 
 /** Every kind that the operations know, by the name that `get` takes. */
-export const KINDS = { machines, pools, osimages };
+export const KINDS = { machines, pools, workers, osimages };
 
 export type KindName = keyof typeof KINDS;
 

@@ -1,5 +1,6 @@
 import type { Manifests, Problem } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
+import type { PlanSummary } from '../../model/gardener.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
@@ -103,6 +104,23 @@ export interface FileKind<
   /** Says what applying would do, and changes nothing. */
   review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
   start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
-  /** The machines that applying would have to find a place for. */
-  toPlace?(entry: Entry<Spec>, existing: S | undefined): { ref: ObjectRef; spec: MachineSpec }[];
+  /** What applying would build and remove. `recordOf` is undefined for what does not exist. */
+  preview(entry: Entry<Spec>, existing: S | undefined, recordOf: RecordReader): Promise<Preview>;
 }
+
+export type RecordReader = <R extends Recorded>(
+  kind: Kind<unknown, Status, R>,
+  ref: ObjectRef,
+) => Promise<R | undefined>;
+
+export interface Preview {
+  /** In order. Only a machine that would be built at once has a `spec`, and so is given a place. */
+  changes: { ref: ObjectRef; action: 'create' | 'remove'; why?: string; spec?: MachineSpec }[];
+  summary?: PlanSummary;
+}
+
+/** Tells the statuses of a new attempt from those up to this one. */
+export const laterThan =
+  (last: { attempt: number }) =>
+  (next: { attempt: number }): boolean =>
+    next.attempt > last.attempt;

@@ -12,7 +12,7 @@ import {
 } from '../../model/machine.ts';
 import { kindOf } from '../../model/reasons.ts';
 import { reviewSpec } from '../../model/spec-change.ts';
-import type { FileKind, Goal, Review, ReviewContext, State } from './kind.ts';
+import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
 import { machineSections } from './machine-sections.ts';
 
 type Context = ReviewContext<MachineStatus, MachineRecord>;
@@ -44,7 +44,8 @@ export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
     const search = { phase: status.phase, reason: status.reason, cluster: status.cluster, namespace: ref.namespace };
     return { input, status, search, summary: `Machine ${ref.name} of cluster ${spec.cluster.name}` };
   },
-  toPlace: (entry, existing) => (entry.spec.providerID || existing?.vmid ? [] : [entry]),
+  preview: ({ ref, spec }, existing) =>
+    Promise.resolve({ changes: spec.providerID || existing?.vmid ? [] : [{ ref, spec, action: 'create' }] }),
   ownerOf: ({ pool }) => (pool ? `pool/${pool}` : undefined),
   stateOf,
   progressOf: (status) => [status.host && `${status.host}/${status.vmid}`, addressesOf(status)[0]].join(' ').trim(),
@@ -53,11 +54,6 @@ export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
   ownSecrets: ({ namespace, name }) => [{ namespace, name: `${name}_cloud-init` }],
   sections: machineSections,
 };
-
-const laterThan =
-  ({ attempt }: MachineStatus) =>
-  (next: MachineStatus): boolean =>
-    next.attempt > attempt;
 
 function secretsOf({ cluster, vm }: MachineSpec): ReturnType<typeof machines.secretsOf> {
   const used = [cluster.connection.credentials, vm.bootstrap, vm.bootstrap?.placeholders?.kubeconfig, vm.cloudInit];

@@ -11,7 +11,8 @@ import {
   type PoolStatus,
 } from '../../model/pool.ts';
 import { kindOf } from '../../model/reasons.ts';
-import type { FileKind, Goal, Review, ReviewContext, State } from './kind.ts';
+import { previewPool } from '../../pools/preview.ts';
+import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
 import { machines, missingFromCatalogue } from './machine.ts';
 import { poolSections } from './pool-sections.ts';
 
@@ -39,6 +40,9 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
     const search = { phase: status.phase, reason: status.reason, cluster: status.cluster, namespace: ref.namespace };
     return { input, status, search, summary: `Pool ${ref.name} of cluster ${status.cluster}` };
   },
+  preview: async (entry, _existing, recordOf) => ({
+    changes: previewPool(entry, await recordOf(pools, entry.ref), Date.now()),
+  }),
   ownerOf,
   stateOf,
   progressOf: ({ phase, available, updated, replicas, current }) =>
@@ -53,11 +57,6 @@ function ownerOf({ owner }: PoolStatus): string | undefined {
   const id = parseWorkflowId(owner ?? '');
   return id && `${id.kind}/${id.name}`;
 }
-
-const laterThan =
-  ({ attempt }: PoolStatus) =>
-  (next: PoolStatus): boolean =>
-    next.attempt > attempt;
 
 function stateOf({ phase, reason, addressed, replicas }: PoolStatus, goal: Goal | 'gone'): State {
   if (phase === 'Deleting') return kindOf(reason ?? '') === 'needsPerson' ? 'failed' : 'waiting';

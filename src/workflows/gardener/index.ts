@@ -1,5 +1,6 @@
 import { defineQuery, defineSignal, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { WorkerRecord } from '../../model/gardener.ts';
+import { followFile } from './file.ts';
 import { followProtocol } from './protocol.ts';
 import { WorkerRun } from './run.ts';
 
@@ -7,8 +8,12 @@ import { WorkerRun } from './run.ts';
 export async function gardenerWorker(record: WorkerRecord): Promise<void> {
   const run = new WorkerRun(record);
   setHandler(defineQuery('record'), () => record);
-  for (const signal of ['nudge', 'retry']) setHandler(defineSignal(signal), () => void (run.woken = true));
+  for (const signal of ['nudge', 'poolReport']) setHandler(defineSignal(signal), () => void (run.woken = true));
+  setHandler(defineSignal('retry'), () => {
+    record.untold = { ...record.untold, retry: true };
+    run.woken = true;
+  });
 
-  const gone = await followProtocol(run);
+  const gone = await (record.spec ? followFile(run) : followProtocol(run));
   if (!gone) await makeContinueAsNewFunc<typeof gardenerWorker>({ memo: workflowInfo().memo })(record);
 }

@@ -17,6 +17,7 @@ import {
 } from '../../model/gardener.ts';
 import { GARDENER_TIMING, THROUGH_OUTAGES } from '../retries.ts';
 import { deleteManagedMachines, reconcileManagedMachines } from './managed-machines.ts';
+import { operateOwnMachines } from './own-machines.ts';
 import type { WorkerRun } from './run.ts';
 
 const { beginOperation, endOperation } = proxyActivities<GardenerActivities>(THROUGH_OUTAGES);
@@ -58,6 +59,7 @@ async function serveRequest(run: WorkerRun): Promise<Outcome> {
 }
 
 async function carryOut(run: WorkerRun, operation: Operation): Promise<void> {
+  if (operation.workerType === 'proxmox') return operateOwnMachines(run, operation);
   // Both leave the VMs as they are.
   if (operation.type === 'Migrate' || operation.force) return;
   await (operation.type === 'Delete' ? deleteManagedMachines : reconcileManagedMachines)(run, operation);

@@ -8,6 +8,8 @@ export class WorkerRun {
   readonly record: WorkerRecord;
   status: WorkerStatus;
   woken = false;
+  /** Each pool's `attempt` when it was last signalled. Until that grows, its status is out of date. */
+  readonly toldAt = new Map<string, number>();
 
   constructor(record: WorkerRecord) {
     this.record = record;

@@ -9,7 +9,7 @@ import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.t
 import { memberInput, memberSpec } from '../../pools/member-spec.ts';
 import { acceptNodes, nodeErrands } from '../../pools/nodes.ts';
 import { acceptRoll, acceptSearch } from '../../pools/record.ts';
-import { updatedIn } from '../../pools/seats.ts';
+import { mustSearch, updatedIn } from '../../pools/seats.ts';
 import { needsRetry } from '../../pools/status.ts';
 import { explain } from '../failures.ts';
 import { readProxmox } from '../machine/steps.ts';
@@ -28,7 +28,7 @@ export async function findMembers(pool: PoolRecord, alarm: Alarm): Promise<void>
     const known = pool.members.filter(({ launch }) => !launch).map(({ name }) => name);
     acceptRoll(pool, await callRoll(pool.ref, known), Date.now());
   }
-  if (pool.searched || pool.deleting) return;
+  if (!mustSearch(pool)) return;
   try {
     const { connection, name } = pool.spec.template.cluster;
     const vms = await readProxmox('Look for VMs of this pool', (proxmox) =>

@@ -1,7 +1,7 @@
 import { describe, test } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
 import { partsOf, readIso } from '../../support/iso.ts';
-import { labForFile } from '../../support/lab.ts';
+import { auditLab, labForFile } from '../../support/lab.ts';
 import { CHECKSUM, IMAGE_URL, PAYLOAD, ROUTES, SECRET_MARK, several } from '../../support/site.ts';
 
 const lab = labForFile();
@@ -228,6 +228,4 @@ describe.concurrent('addresses', () => {
   });
 });
 
-test('no history, log line or result holds a secret', async ({ expect }) => {
-  expect(await lab.leakedSecrets()).toEqual([]);
-});
+auditLab(lab);

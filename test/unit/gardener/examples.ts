@@ -5,10 +5,20 @@ import { planKubeVirt } from '../../../src/manifests/gardener/kubevirt/plan.ts';
 import { planOpenStack } from '../../../src/manifests/gardener/openstack/plan.ts';
 import { checkImages, planProxmox } from '../../../src/manifests/gardener/proxmox/plan.ts';
 import { parseWorker } from '../../../src/manifests/gardener/worker.ts';
+import { fillVariables } from '../../support/manifests.ts';
+
+const ACCESS = {
+  url: 'https://pve1.example.com:8006',
+  tokenId: 'slipway@pve!ci',
+  secret: 'hush',
+  fingerprint: Array(32).fill('AB').join(':'),
+};
 
 /** A fresh copy of a file's objects, with short ways to the parts that tests change. */
 export function example(type: string, path = `examples/gardener/${type}.yaml`) {
-  const objects = parseAllDocuments(readFileSync(path, 'utf8')).map((document) => document.toJS());
+  const objects = parseAllDocuments(fillVariables(readFileSync(path, 'utf8'), ACCESS)).map((document) =>
+    document.toJS(),
+  );
   const [secret, cluster, worker] = ['Secret', 'Cluster', 'Worker'].map((kind) =>
     objects.find((one) => one.kind === kind),
   );

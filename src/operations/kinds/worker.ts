@@ -1,0 +1,108 @@
+import type { Problem } from '../../manifests/index.ts';
+import type { Entry } from '../../manifests/reader.ts';
+import { digestOf } from '../../model/digest.ts';
+import { imageOf, imagesIn, resolveImages, summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
+import {
+  initialWorkerStatus,
+  type PlanSummary,
+  type WorkerOffer,
+  type WorkerRecord,
+  type WorkerStatus,
+} from '../../model/gardener.ts';
+import { previewPool } from '../../pools/preview.ts';
+import {
+  laterThan,
+  type FileKind,
+  type Preview,
+  type RecordReader,
+  type Review,
+  type ReviewContext,
+  type Section,
+} from './kind.ts';
+import { pools } from './pool.ts';
+
+/** One from Kubernetes has no `spec`, but is only ever listed and described. */
+type FileRecord = WorkerRecord & { spec: PoolPlan };
+
+export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
+  name: 'worker',
+  plural: 'workers',
+  workflowType: 'gardenerWorker',
+  columns: [
+    { title: 'TYPE', value: ({ type }) => type },
+    { title: 'PHASE', value: ({ phase }) => phase },
+    { title: 'REASON', value: ({ reason }) => reason },
+    { title: 'OPERATION', wide: true, value: ({ operation }) => operation },
+  ],
+  entriesIn: (manifests) => manifests.workers,
+  review,
+  start({ ref, spec }, { adopt }) {
+    const input: WorkerRecord = { ref, spec, ...(adopt && { adopt }) };
+    const status: WorkerStatus = { ...initialWorkerStatus(), type: 'proxmox', specDigest: digestOf(spec) };
+    const search = { phase: status.phase, reason: status.reason, namespace: ref.namespace };
+    return { input, status, search, summary: `Gardener Worker ${ref.name}` };
+  },
+  preview,
+  ownerOf: () => undefined,
+  stateOf({ phase, failed }, goal) {
+    if (goal === 'gone' && phase !== 'Deleting') return 'waiting';
+    return failed ? 'failed' : phase === 'Succeeded' ? 'done' : 'waiting';
+  },
+  progressOf: () => '',
+  afterRetry: (status) => (status.failed ? laterThan(status) : undefined),
+  secretsOf: (plan) => plan.pools.flatMap(({ spec }) => pools.secretsOf(spec)),
+  ownSecrets: () => [],
+  sections: ({ summary }) => (summary ? planSections(summary) : []),
+};
+
+export const planSections = ({ images, deployments }: PlanSummary): Section[] => [
+  { title: 'Images', value: images },
+  {
+    title: 'Deployments',
+    table: [
+      ['NAME', 'POOL', 'ZONES', 'MIN', 'MAX', 'REVISION'],
+      ...deployments.map(({ name, pool, zones, minimum, maximum, revision }) =>
+        [name, pool, zones.join(','), minimum, maximum, revision].map(String),
+      ),
+    ],
+  },
+];
+
+/** An image that the cloud profile has dropped goes on resolving for a Worker that uses it. */
+const resolved = (plan: PoolPlan, record: FileRecord | undefined): PoolPlan =>
+  resolveImages(plan, imagesIn(Object.values(record?.pools ?? {})));
+
+async function review(
+  entry: Entry<PoolPlan>,
+  context: ReviewContext<WorkerStatus, FileRecord>,
+): Promise<Review<WorkerStatus>> {
+  const { spec } = entry;
+  const { existing, adopt } = context;
+  const record = spec.pools.every(imageOf) ? undefined : await existing?.record();
+  const problems = missingImages({ ...entry, spec: resolved(spec, record) });
+  if (!existing) return { problems, notes: [] };
+  const status = existing.item;
+  const secretsChanged = workers.secretsOf(spec).some((secret) => context.changes(secret));
+  if (status.specDigest === digestOf(spec) && !secretsChanged && !(adopt && status.failed))
+    return { problems, notes: [] };
+  const signal: WorkerOffer = { spec, adopt, secretsChanged };
+  return { problems, notes: [], signal, retrying: status.failed ? laterThan(status) : undefined };
+}
+
+const missingImages = ({ spec, location }: Entry<PoolPlan>): Problem[] =>
+  spec.pools.flatMap((pool, index) => {
+    const message = `${pool.image.name} ${pool.image.version} is not in the cloud profile's providerConfig.machineImages. Add it there, or name another.`;
+    return imageOf(pool) ? [] : [{ ...location, field: `spec.pools[${index}].machineImage`, message }];
+  });
+
+async function preview({ ref, spec }: Entry<PoolPlan>, _existing: unknown, recordOf: RecordReader): Promise<Preview> {
+  const record = await recordOf(workers, ref);
+  const plan = resolved(spec, record);
+  const emptied = Object.entries(record?.pools ?? {}).map(([name, old]) => [name, { ...old, replicas: 0 }] as const);
+  const wanted = new Map([...emptied, ...plan.pools.map((pool) => [pool.name, pool.spec] as const)]);
+  const changes = [...wanted].map(async ([name, poolSpec]) => {
+    const input = { ref: { ...ref, name }, spec: poolSpec };
+    return previewPool(input, await recordOf(pools, input.ref), Date.now());
+  });
+  return { changes: (await Promise.all(changes)).flat(), summary: summarizePools(plan) };
+}

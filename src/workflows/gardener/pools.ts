@@ -1,0 +1,143 @@
+// Type `proxmox`, whose VMs are members of our own pools.
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { getExternalWorkflowHandle, proxyActivities, startChild } from '@temporalio/workflow';
+import type { PoolActivities } from '../../activities/pool/index.ts';
+import type { PoolFate } from '../../activities/pool/owned.ts';
+import { digestOf } from '../../model/digest.ts';
+import type { PlannedPool } from '../../model/gardener-pools.ts';
+import type { WorkerRecord } from '../../model/gardener.ts';
+import { workflowIdOf } from '../../model/ids.ts';
+import {
+  initialPoolStatus,
+  type PoolInput,
+  type PoolSignals,
+  type PoolSpec,
+  type PoolStatus,
+} from '../../model/pool.ts';
+import { kindOf } from '../../model/reasons.ts';
+import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
+import { explain } from '../failures.ts';
+import { THROUGH_OUTAGES } from '../retries.ts';
+import type { WorkerRun } from './run.ts';
+
+const { lookAtPools } = proxyActivities<PoolActivities>(THROUGH_OUTAGES);
+
+/** What the pools still lack. It is `stuck` if waiting will not end that. */
+export interface Shortfall {
+  reason: string;
+  message: string;
+  stuck: boolean;
+}
+
+/** One round towards exactly these pools. Others go only once the wanted ones are ready to take their pods. */
+export async function tendPools(run: WorkerRun, wanted: PlannedPool[]): Promise<Shortfall | undefined> {
+  const { record } = run;
+  const { untold } = record;
+  record.untold = undefined;
+  const names = wanted.map(({ name }) => name);
+  const fates = await lookAtPools(record.ref, [...names, ...Object.keys((record.pools ??= {}))]);
+  const unwanted = Object.keys(fates).filter((name) => !names.includes(name));
+  return (
+    worstOf(await Promise.all(wanted.map((pool) => keepPool(run, pool, fates[pool.name], untold)))) ??
+    worstOf(await Promise.all(unwanted.map((name) => removePool(run, name, fates[name], untold))))
+  );
+}
+
+/** A stuck pool shows only once the others have done all that they can. */
+const worstOf = (shortfalls: (Shortfall | undefined)[]): Shortfall | undefined =>
+  shortfalls.find((one) => one?.stuck === false) ?? shortfalls.find(Boolean);
+
+async function keepPool(
+  run: WorkerRun,
+  { name, spec }: PlannedPool,
+  fate: PoolFate | undefined,
+  untold: WorkerRecord['untold'],
+): Promise<Shortfall | undefined> {
+  if (typeof fate !== 'object') return startPool(run, name, spec);
+  if (!isOwn(run, fate)) {
+    const message = `pool/${name} exists and is not this Worker's. Delete it, or rename the Worker's pool.`;
+    return { reason: 'AlreadyExists', message, stuck: true };
+  }
+  if (fate.phase === 'Deleting') return shortfallOf(name, fate);
+  const { record } = run;
+  record.pools = { ...record.pools, [name]: spec };
+  if (untold || fate.specDigest !== digestOf(spec)) {
+    run.toldAt.set(name, fate.attempt);
+    await signalPool(run, name, 'apply', { spec, adopt: record.adopt, secretsChanged: untold?.secretsChanged });
+    if (untold?.retry) await signalPool(run, name, 'retry');
+  }
+  if (run.toldAt.get(name) === fate.attempt) return working('UpdatingPool', `Updating pool/${name}.`);
+  return fate.phase === 'Ready' ? undefined : shortfallOf(name, fate);
+}
+
+async function removePool(
+  run: WorkerRun,
+  name: string,
+  fate: PoolFate | undefined,
+  untold: WorkerRecord['untold'],
+): Promise<Shortfall | undefined> {
+  const { pools = {}, adopt, deletion } = run.record;
+  const forget = deletion?.forget ?? false;
+  const spec = pools[name];
+  const mayHaveMembers = fate === 'abandoned' || (fate === 'unknown' && adopt);
+  // Only a pool's workflow can find its members. With no replicas it creates none.
+  if (spec && mayHaveMembers) await startPool(run, name, { ...spec, replicas: 0 });
+  else if (typeof fate !== 'object' || !isOwn(run, fate)) return void delete pools[name];
+  if (typeof fate === 'object' && fate.phase === 'Deleting' && !forget && !untold?.retry)
+    return shortfallOf(name, fate);
+  await signalPool(run, name, 'delete', { forget });
+  if (untold?.retry) await signalPool(run, name, 'retry');
+  return working('DeletingPool', `Deleting pool/${name}.`);
+}
+
+const isOwn = ({ record }: WorkerRun, { owner }: PoolStatus): boolean => owner === workflowIdOf('worker', record.ref);
+
+const working = (reason: string, message: string): Shortfall => ({ reason, message, stuck: false });
+
+function shortfallOf(name: string, { phase, reason, message }: PoolStatus): Shortfall {
+  const stuck = phase === 'Halted' || (phase === 'Deleting' && kindOf(reason ?? '') === 'needsPerson');
+  return { reason: reason ?? phase, message: `pool/${name}: ${message ?? `It is ${phase}.`}`, stuck };
+}
+
+async function startPool(run: WorkerRun, name: string, spec: PoolSpec): Promise<Shortfall> {
+  const { record } = run;
+  const owner = { workflowId: workflowIdOf('worker', record.ref) };
+  const input: PoolInput = { ref: { ...record.ref, name }, spec, adopt: record.adopt, owner };
+  const status = initialPoolStatus(input);
+  const { phase, reason, cluster } = status;
+  record.pools = { ...record.pools, [name]: spec };
+  run.toldAt.delete(name);
+  try {
+    await startChild('pool', {
+      workflowId: workflowIdOf('pool', input.ref),
+      args: [input],
+      memo: { [STATUS_MEMO]: status },
+      typedSearchAttributes: searchAttributesOf({ phase, reason, cluster, namespace: record.ref.namespace }),
+      staticSummary: `Pool ${name} of Worker ${record.ref.name}`,
+      parentClosePolicy: 'ABANDON',
+      cancellationType: 'ABANDON',
+    });
+  } catch (error) {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+    run.woken = true;
+  }
+  return working('StartingPool', `Starting pool/${name}.`);
+}
+
+async function signalPool<Name extends keyof PoolSignals>(
+  run: WorkerRun,
+  name: string,
+  signal: Name,
+  ...args: PoolSignals[Name]
+): Promise<void> {
+  try {
+    await getExternalWorkflowHandle(workflowIdOf('pool', { ...run.record.ref, name })).signal<unknown[]>(
+      signal,
+      ...args,
+    );
+  } catch (error) {
+    // It has ended since the look, so look again.
+    explain(error);
+    run.woken = true;
+  }
+}
