@@ -15,8 +15,8 @@ const ACCESS = {
 };
 
 /** A fresh copy of a file's objects, with short ways to the parts that tests change. */
-export function example(type: string, path = `examples/gardener/${type}.yaml`) {
-  const objects = parseAllDocuments(fillVariables(readFileSync(path, 'utf8'), ACCESS)).map((document) =>
+export function example(type: string, path = `examples/gardener/${type}.yaml`, access = ACCESS) {
+  const objects = parseAllDocuments(fillVariables(readFileSync(path, 'utf8'), access)).map((document) =>
     document.toJS(),
   );
   const [secret, cluster, worker] = ['Secret', 'Cluster', 'Worker'].map((kind) =>
