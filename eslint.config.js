@@ -2,6 +2,10 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
+const NODE_GLOBALS = Object.fromEntries(
+  ['process', 'console', 'performance', 'URL', 'URLSearchParams'].map((name) => [name, 'readonly']),
+);
+
 const pure = ['model', 'manifests', 'scheduler', 'seed', 'pools'];
 
 /** Which of our folders each folder may import. docs/architecture.md says why. */
@@ -43,7 +47,7 @@ export default defineConfig(
   { ignores: ['dist'] },
   js.configs.recommended,
   tseslint.configs.recommended,
-  { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } } },
+  { files: ['**/*.js'], languageOptions: { globals: NODE_GLOBALS } },
   {
     files: ['src/**/*.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],

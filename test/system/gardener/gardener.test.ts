@@ -107,7 +107,7 @@ describe.concurrent('a Worker of type kubevirt', () => {
     await shoot.reaches('Succeeded');
     const old = namesOf(await shoot.list('MachineClass'));
     expect(namesOf(await shoot.list('DataVolume'))).toEqual(old);
-    pool.kubernetesVersion = '1.34.0';
+    pool.volume = { type: 'fast', size: '30Gi' };
     await shoot.ask();
     await shoot.reaches('Succeeded', 'Reconcile');
     const classes = namesOf(await shoot.list('MachineClass'));

@@ -1,0 +1,131 @@
+// Prints the table of docs/benchmark.md. Usage: npm run bench -- [--quick] [PART...]
+import { cpus, totalmem } from 'node:os';
+import { parseArgs } from 'node:util';
+import { atSize, baseline, batch, limitOf, oneMachine, scheduler, startUp } from './runs.js';
+
+const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
+
+const LIFELIKE = { download: 20, import: 20, clone: 1, start: 2, resize: 0.1 };
+const FULL = {
+  seconds: LIFELIKE,
+  hosts: 10,
+  count: 200,
+  guests: 300,
+  sizes: [100, 1000],
+  idleSeconds: 60,
+  repeats: 11,
+};
+/** Shows only that the benchmark works: with tasks this short, fixed costs outweigh all else. */
+const QUICK = {
+  seconds: { download: 0.3, import: 0.3, clone: 0.1, start: 0.1, resize: 0.1 },
+  ...{ hosts: 2, count: 4, guests: 30, sizes: [1, 4], idleSeconds: 1, repeats: 1 },
+};
+const { seconds, hosts, count, guests, sizes, idleSeconds, repeats } = values.quick ? QUICK : FULL;
+const cluster = { hosts, guests, seconds };
+const DEFAULT_WIDTH = 10;
+const OTHER_WIDTHS = values.quick ? [] : [40, 50, 80, 200];
+
+const s = (value) => `${value.toFixed(value < 1 ? 3 : 1)} s`;
+
+function row(work, ours, against, figure, target, unit = ' ×') {
+  const shown = `${Number.isInteger(figure) ? figure : figure.toFixed(2)}${unit}`;
+  const verdict = values.quick ? '-' : figure <= target ? 'met' : '**missed**';
+  console.log(`| ${work} | ${ours} | ${against} | ${shown} | ${target}${unit} | ${verdict} |`);
+}
+
+const versus = (work, ours, name, theirs, target) => row(work, s(ours), `${name} ${s(theirs)}`, ours / theirs, target);
+
+const PARTS = {
+  async one() {
+    const single = { ...cluster, hosts: 1, guests: 0 };
+    const [ours, { create }] = await Promise.all([oneMachine(single), baseline(single, 1, 1, { warm: true })]);
+    const limit = limitOf(single, 1, { download: false });
+    row('1 machine', s(ours.seconds), `limit ${s(limit)} (baseline ${s(create.seconds)})`, ours.seconds / limit, 1.05);
+  },
+
+  async batch() {
+    // This one takes many minutes and is nearly idle, so it runs beside the others.
+    const narrowRun = baseline(cluster, count, DEFAULT_WIDTH);
+    const wider = await Promise.all(OTHER_WIDTHS.map((width) => baseline(cluster, count, width).catch(() => [])));
+    const ours = await batch(cluster, count, { andDelete: true });
+    const linked = await batch(cluster, count, { image: { cache: 'template' } });
+    const crowded = await batch({ ...cluster, guests: 10 * guests }, count);
+    const narrow = await narrowRun;
+    const [best] = [narrow, ...wider.flat()].sort((a, b) => a.create.seconds - b.create.seconds);
+
+    const [work, atBest] = [`${count} machines`, `baseline, ${best.width} wide,`];
+    const limit = limitOf(cluster, count);
+    versus(work, ours.seconds, 'limit', limit, 1.1);
+    const both = `${atBest} ${s(best.create.seconds)} (${DEFAULT_WIDTH} wide ${s(narrow.create.seconds)})`;
+    row(work, s(ours.seconds), both, ours.seconds / best.create.seconds, 1.05);
+    const linkedLimit = `limit ${s(limitOf(cluster, count, { template: true }))}`;
+    row(
+      `${work}, \`cache: template\``,
+      s(linked.seconds),
+      `${atBest} ${s(best.create.seconds)} (${linkedLimit})`,
+      linked.seconds / best.create.seconds,
+      0.6,
+    );
+    versus(`deleting ${count}`, ours.removeSeconds, `baseline, ${DEFAULT_WIDTH} wide,`, narrow.remove.seconds, 0.5);
+    const each = (total) => (total / count).toFixed(1);
+    row(
+      'calls per machine, besides polls',
+      each(ours.calls),
+      `baseline ${each(best.create.calls)}`,
+      ours.calls / count,
+      12,
+      '',
+    );
+    row(
+      'polls per machine',
+      each(ours.polls),
+      `baseline ${each(narrow.create.polls)}`,
+      ours.polls / narrow.create.polls,
+      1,
+    );
+    row(
+      `calls per machine, among ${10 * guests} guests`,
+      each(crowded.calls),
+      `${each(ours.calls)} among ${guests}`,
+      Number(each(crowded.calls)) / Number(each(ours.calls)),
+      1,
+    );
+  },
+
+  async size() {
+    const [few, many] = sizes;
+    const small = await atSize(hosts, few, { repeats });
+    const large = await atSize(hosts, many, { repeats, idleSeconds });
+    const [placeFew, placeMany] = await scheduler(hosts, sizes);
+    const each = (total, size) => `${((1000 * total) / size).toPrecision(3)} ms`;
+    for (const [name, a, b] of [
+      ['`apply`', small.apply, large.apply],
+      ['`get`', small.get, large.get],
+      ['the scheduler', placeFew, placeMany],
+    ]) {
+      row(`${name}, per machine of ${many}`, each(b, many), `${each(a, few)} of ${few}`, b / many / (a / few), 1.3);
+    }
+    versus(`\`get\` of ${few}`, small.get, 'bare script', small.bareList, 1.3);
+    versus(`\`get\` of ${many}`, large.get, 'bare script', large.bareList, 1.3);
+    const { callsPerSecond, newEvents, megabytes } = large.idle;
+    row(`${many} idle: Proxmox calls a second`, '', '', callsPerSecond, 1, '');
+    row(`${many} idle: new history events`, '', '', newEvents, 0, '');
+    row(`${many} idle: the worker's memory`, '', '', Math.round(megabytes), 600, ' MB');
+  },
+
+  async help() {
+    const [help, empty] = await startUp(repeats);
+    versus('`slipway --help`', help, 'empty Node', empty, 3);
+  },
+};
+
+const unknown = positionals.filter((name) => !(name in PARTS));
+if (unknown.length > 0) {
+  console.error(`There is no part ${unknown.join(', ')}. Use any of: ${Object.keys(PARTS).join(', ')}.`);
+  process.exit(2);
+}
+console.log(
+  `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
+);
+console.log('| Work | Slipway | Against | Result | At most | |\n| --- | --- | --- | --- | --- | --- |');
+for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) await PARTS[name]();
