@@ -21,7 +21,11 @@ export function startCluster({ hosts, guests = 0, seconds }) {
       { name: 'local', type: 'dir', content: ['iso', 'import'], sizeGiB: 100 },
       { name: 'local-lvm', type: 'lvmthin', content: ['images'], sizeGiB: 50_000, parallel: PARALLEL },
     ],
-    guests: Array.from({ length: guests }, (_, index) => ({ vmid: 100 + index, node: nodes[index % hosts].name })),
+    guests: Array.from({ length: guests }, (_, index) => ({
+      vmid: 100 + index,
+      name: `other-${index}`,
+      node: nodes[index % hosts].name,
+    })),
     seconds,
   });
 }

@@ -11,7 +11,8 @@ export interface SharedWorkflow {
 export interface SignalActivities {
   /** Workflows cannot do this themselves. */
   signalWithStart(workflow: SharedWorkflow, signal: string, argument: unknown): Promise<void>;
-  signalIfRunning(workflowId: string, signal: string, argument: unknown): Promise<void>;
+  /** False if it is not. As a local activity it costs the server half of what a workflow's own signal does. */
+  signalIfRunning(workflowId: string, signal: string, argument: unknown): Promise<boolean>;
 }
 
 export const createSignalActivities = (temporal: Client, source: string): SignalActivities => ({
@@ -27,8 +28,10 @@ export const createSignalActivities = (temporal: Client, source: string): Signal
   async signalIfRunning(workflowId, signal, argument) {
     try {
       await temporal.workflow.getHandle(workflowId).signal(signal, argument);
+      return true;
     } catch (error) {
-      if (!(error instanceof WorkflowNotFoundError)) throw error;
+      if (error instanceof WorkflowNotFoundError) return false;
+      throw error;
     }
   },
 });

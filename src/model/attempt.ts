@@ -20,6 +20,8 @@ export interface AttemptInput {
 /** An attempt's whole state, so that the latest signal is all that the machine needs. */
 export interface Progress extends Explained {
   machineUuid: string;
+  /** Set in signals, which may arrive twice and late. */
+  sequence?: number;
   phase: Phase;
   claim?: Claim;
   image?: ResolvedImage;

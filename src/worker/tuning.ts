@@ -5,6 +5,8 @@ export const WORKER_TUNING = {
   maxCachedWorkflows: 1500,
   // Workflow code shares one thread, so more tasks at once would only wait there with their timeouts running.
   maxConcurrentWorkflowTaskExecutions: 40,
+  // A task that finds no poller waiting is written to the database and read back.
+  maxConcurrentWorkflowTaskPolls: 30,
   // An activity that follows a Proxmox task holds its slot throughout, and costs next to nothing meanwhile.
   maxConcurrentActivityTaskExecutions: 1000,
   maxConcurrentLocalActivityExecutions: 200,

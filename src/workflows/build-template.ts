@@ -78,7 +78,7 @@ async function wantOf(
   return {
     machine: workflowInfo().workflowId,
     connection,
-    identity: await steps.read('Name the template', (proxmox) =>
+    identity: await steps.glance('Name the template', (proxmox) =>
       proxmox.identifyTemplate(image, storageIdOf(placement)),
     ),
     demand: { cpus: 0, memoryBytes: 0, diskBytes: 0, otherDisks: [], bridges: [], pciMappings: [] },

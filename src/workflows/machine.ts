@@ -13,7 +13,7 @@ export async function machine(input: MachineInput | MachineRecord): Promise<void
   while (!state.gone) {
     state.considerOffer();
     const work = state.nextWork;
-    state.show();
+    if (work !== 'delete' && work !== 'provision') state.show();
     if (work === 'forget') state.gone = true;
     else if (work === 'delete' || work === 'provision') await runChild(state, work);
     else if (work === 'ejectSeed') await ejectSeed(state);

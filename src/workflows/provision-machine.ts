@@ -40,7 +40,7 @@ async function takeOver(steps: Steps, { ref, spec }: AttemptInput, uuid: string)
 
 async function startVm(steps: Steps): Promise<Sighting> {
   const { host, vmid } = steps.claim.placement;
-  steps.announce('StartingVm', `Starting VM ${vmid} on ${host}.`);
+  steps.announceIfHeldUp('StartingVm', `Starting VM ${vmid} on ${host}.`);
   const { vm, warnings } = await steps.write(`Start VM ${vmid}`, (proxmox, notAfter) =>
     proxmox.startVm(steps.target, notAfter),
   );

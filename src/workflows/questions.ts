@@ -4,10 +4,8 @@ import {
   CancellationScope,
   condition,
   defineSignal,
-  getExternalWorkflowHandle,
   proxyLocalActivities,
   setHandler,
-  TemporalFailure,
   uuid4,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -63,16 +61,8 @@ export function onQuestion<Request>(handle: (question: Question<Request>) => voi
 }
 
 /** False if the asker is gone. */
-export async function answer({ id, replyTo }: Omit<Question<unknown>, 'request'>, value: unknown): Promise<boolean> {
-  try {
-    const asker = getExternalWorkflowHandle(replyTo);
-    await CancellationScope.nonCancellable(() => asker.signal(answerSignal, { id, answer: value }));
-    return true;
-  } catch (error) {
-    if (error instanceof TemporalFailure) return false;
-    throw error;
-  }
-}
+export const answer = ({ id, replyTo }: Omit<Question<unknown>, 'request'>, value: unknown): Promise<boolean> =>
+  CancellationScope.nonCancellable(() => signals.signalIfRunning(replyTo, answerSignal.name, { id, answer: value }));
 
 type Outcome<Result> = { result: Result } | { failure: Explained };
 

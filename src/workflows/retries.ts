@@ -15,6 +15,9 @@ export const PROXMOX_READ = {
   retry: QUICK_RETRIES,
 } satisfies ActivityOptions;
 
+/** The same as a local activity, which has no heartbeat. */
+export const PROXMOX_GLANCE = { startToCloseTimeout: '2m', retry: QUICK_RETRIES } satisfies ActivityOptions;
+
 /**
  * Writes to Proxmox, each followed to the end of its task. One that timed out may still land, so the server never
  * repeats one: the workflow does, once it has recorded the doubt.

@@ -44,8 +44,9 @@ export class ExistingVms {
       }
       const asker = askers.get(guest.vmid);
       if (asker) this.#reservedBefore.set(asker, guest);
-      const nameless = guest.lock !== undefined || guest.name === undefined || guest.name === `VM ${guest.vmid}`;
-      if (nameless && !explained.has(guest.vmid)) this.#nameless.push(guest);
+      // One of ours that runs has its tag.
+      const nameless = (guest.name ?? `VM ${guest.vmid}`) === `VM ${guest.vmid}` && guest.status !== 'running';
+      if ((nameless || guest.lock !== undefined) && !explained.has(guest.vmid)) this.#nameless.push(guest);
     }
   }
 

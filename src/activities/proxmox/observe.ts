@@ -26,7 +26,7 @@ export async function watchMachines(clients: ProxmoxClients, temporal: Client, s
   const machines = new BuiltMachines(temporal, source);
   const signals = createSignalActivities(temporal, source);
   const observers = new Map<Connection, Observer>();
-  const tell = ({ workflowId, status }: BuiltMachine, finding: Finding): Promise<void> =>
+  const tell = ({ workflowId, status }: BuiltMachine, finding: Finding): Promise<unknown> =>
     signals.signalIfRunning(workflowId, 'observed', { ...finding, attempt: status.attempt } satisfies Observation);
 
   for (;;) {
@@ -42,13 +42,13 @@ export async function watchMachines(clients: ProxmoxClients, temporal: Client, s
 /** One per connection, so that a slow cluster holds up no other. */
 class Observer {
   readonly #connect: () => Promise<ProxmoxApi>;
-  readonly #tell: (machine: BuiltMachine, finding: Finding) => Promise<void>;
+  readonly #tell: (machine: BuiltMachine, finding: Finding) => Promise<unknown>;
   /** For VMs that were taken over and bear no tag of ours: how the inventory showed each when its UUID was read. */
   readonly #vouchedFor = new Map<string, string>();
   #busy = false;
   #failingSince: number | undefined;
 
-  constructor(connect: () => Promise<ProxmoxApi>, tell: (machine: BuiltMachine, finding: Finding) => Promise<void>) {
+  constructor(connect: () => Promise<ProxmoxApi>, tell: (machine: BuiltMachine, finding: Finding) => Promise<unknown>) {
     this.#connect = connect;
     this.#tell = tell;
   }

@@ -35,6 +35,8 @@ const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,
   'system.enableActivityEagerExecution': true,
+  // The dev server's default reads the search attributes from the database several times in each call.
+  'system.forceSearchAttributesCacheRefreshOnRead': false,
   // Partitions spread a queue over servers. On one server they only add writes and forwarding.
   'matching.numTaskqueueReadPartitions': 1,
   'matching.numTaskqueueWritePartitions': 1,

@@ -1,9 +1,10 @@
-import { CancellationScope, continueAsNew, getExternalWorkflowHandle } from '@temporalio/workflow';
+import { CancellationScope, continueAsNew } from '@temporalio/workflow';
 import type { AttemptInput, Progress } from '../../model/attempt.ts';
 import { workflowIdOf } from '../../model/ids.ts';
 import type { Phase } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { explain, failure } from '../failures.ts';
+import { signals } from '../questions.ts';
 import { StatusPublisher } from '../status.ts';
 import { StartOver, Steps } from './steps.ts';
 
@@ -26,8 +27,9 @@ export async function runAttempt(
   work: (steps: Steps) => Promise<void>,
 ): Promise<Progress> {
   const { ref, machineUuid, claim, image, spec } = input;
-  const machine = getExternalWorkflowHandle(workflowIdOf('machine', ref));
-  const publisher = new StatusPublisher<Progress>((progress) => machine.signal('progress', progress));
+  const publisher = new StatusPublisher<Progress>((progress, sequence) =>
+    signals.signalIfRunning(workflowIdOf('machine', ref), 'progress', { ...progress, sequence }),
+  );
   const progress: Progress = { machineUuid, claim, image, warnings: [], ...openingOf(kind, input) };
   const steps = new Steps(spec.cluster.connection, progress, publisher);
   try {

@@ -17,7 +17,7 @@ export async function placeAndCreate(steps: Steps, input: AttemptInput): Promise
   const { ref, spec } = input;
   const image = (steps.progress.image = resolveImage(input));
   const uuid = steps.progress.claim?.uuid ?? input.machineUuid;
-  const { site, want, seedFile } = await steps.read('Check the Secrets and the connection', (proxmox) =>
+  const { site, want, seedFile } = await steps.glance('Check the Secrets and the connection', (proxmox) =>
     proxmox.prepare(ref, spec, uuid),
   );
 

@@ -61,6 +61,7 @@ function begin(state: MachineState, kind: Kind): Attempt {
   state.enter(phase, why);
   state.attemptRunning = true;
   state.restart = false;
+  state.heard = 0;
   state.show();
   return attempt;
 }

@@ -34,7 +34,9 @@ export async function rewriteSeed(steps: Steps, input: AttemptInput): Promise<vo
       proxmox.findIsoStorage(steps.connection, placement.host),
     ));
   steps.amend({ placement: { ...placement, isoStorage } });
-  const { seedFile } = await steps.read('Check the Secrets', (proxmox) => proxmox.prepare(input.ref, input.spec, uuid));
+  const { seedFile } = await steps.glance('Check the Secrets', (proxmox) =>
+    proxmox.prepare(input.ref, input.spec, uuid),
+  );
   claimSeed(steps, seedFile);
   await steps.record();
   await writeSeed(steps, input);

@@ -60,7 +60,8 @@ function receiveOffer(state: MachineState, offer: Offer | undefined): void {
 /** After a reset, an attempt of the earlier run may still report. Its claim is as good as any. */
 export function takeProgress(state: MachineState, progress: Progress | undefined): void {
   const { record } = state;
-  if (progress?.machineUuid !== record.uuid) return;
+  if (progress?.machineUuid !== record.uuid || (progress.sequence ?? Infinity) < state.heard) return;
+  state.heard = progress.sequence ?? state.heard;
   const { claim, image, verdicts = record.verdicts, warnings, phase, reason, message } = progress;
   Object.assign(record, { claim: claim ?? record.claim, image: image ?? record.image, verdicts });
   if (!state.attemptRunning) return;

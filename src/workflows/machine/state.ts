@@ -1,4 +1,4 @@
-import { getExternalWorkflowHandle, setCurrentDetails, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { setCurrentDetails, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { canonicalJson, digestOf } from '../../model/digest.ts';
 import { providerIdOf } from '../../model/ids.ts';
 import {
@@ -13,6 +13,7 @@ import {
 } from '../../model/machine.ts';
 import { kindOf, type Explained } from '../../model/reasons.ts';
 import { reviewSpec, SPEC_REFUSED } from '../../model/spec-change.ts';
+import { signals } from '../questions.ts';
 import { StatusPublisher } from '../status.ts';
 import { showStatus } from '../visibility.ts';
 import { detailsOf } from './details.ts';
@@ -32,6 +33,8 @@ export class MachineState {
   restart = false;
   attemptRunning = false;
   gone = false;
+  /** The `sequence` of the latest progress. */
+  heard = 0;
   /** Counts signals, so that an idle machine wakes for each. */
   revision = 0;
 
@@ -40,7 +43,7 @@ export class MachineState {
     this.record = { status, verdicts: [], attempts: [], due: { provision: true }, ...input };
     this.reports = new StatusPublisher(async (report, sequence) => {
       if (!input.owner) return;
-      await getExternalWorkflowHandle(input.owner.workflowId).signal('machineReport', { ...report, sequence });
+      await signals.signalIfRunning(input.owner.workflowId, 'machineReport', { ...report, sequence });
     });
   }
 

@@ -1,4 +1,4 @@
-import { proxyActivities, setCurrentDetails, sleep, workflowInfo } from '@temporalio/workflow';
+import { proxyActivities, proxyLocalActivities, setCurrentDetails, sleep, workflowInfo } from '@temporalio/workflow';
 import type { ProxmoxActivities } from '../../activities/proxmox/index.ts';
 import type { Progress, Target } from '../../model/attempt.ts';
 import type { Connection } from '../../model/connection.ts';
@@ -6,7 +6,7 @@ import type { Claim, FileRef } from '../../model/machine.ts';
 import { kindOf, type Explained, type Reason } from '../../model/reasons.ts';
 import { detailsOf, explain } from '../failures.ts';
 import { Inbox } from '../questions.ts';
-import { BACKOFF, PROXMOX_READ, PROXMOX_WRITE, WRITE_WINDOW } from '../retries.ts';
+import { BACKOFF, PROXMOX_GLANCE, PROXMOX_READ, PROXMOX_WRITE, WRITE_WINDOW } from '../retries.ts';
 import type { StatusPublisher } from '../status.ts';
 import { escapeMarkdown } from '../visibility.ts';
 
@@ -77,6 +77,11 @@ export class Steps {
     this.#show(this.#step);
   }
 
+  /** For a step that is over so soon that telling the machine would cost more than the step. */
+  announceIfHeldUp(reason: Reason, message: string): void {
+    this.#step = { reason, message };
+  }
+
   /** Returns once the machine has the claim on record, where it survives even a termination of this attempt. */
   async record(): Promise<void> {
     this.#publisher?.publish(this.progress);
@@ -85,6 +90,11 @@ export class Steps {
 
   read<T>(summary: string, read: Read<T>): Promise<T> {
     return this.persist(() => readProxmox(summary, read));
+  }
+
+  /** A read that mostly needs no call to Proxmox, and so is not worth a round through the task queue. */
+  glance<T>(summary: string, read: Read<T>): Promise<T> {
+    return this.persist(() => read(proxyLocalActivities<ProxmoxActivities>({ ...PROXMOX_GLANCE, summary })));
   }
 
   write<T>(summary: string, write: Write<T>): Promise<T> {
@@ -117,7 +127,7 @@ export class Steps {
     for (let pause = BACKOFF.first; ; pause = Math.min(2 * pause, BACKOFF.longest)) {
       try {
         const result = await work();
-        if (this.progress.reason !== this.#step.reason) this.#show(this.#step);
+        if (pause > BACKOFF.first) this.#show(this.#step);
         return result;
       } catch (error) {
         const why = explain(error);
