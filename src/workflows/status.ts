@@ -9,6 +9,7 @@ export class StatusPublisher<Status> {
   #latest: { status: Status; json: string } | undefined;
   #sentJson: string | undefined;
   #sending: CancellationScope | undefined;
+  #sequence = 0;
 
   /** `sequence` grows with each send, across runs too, so that a receiver can drop one that arrives late. */
   constructor(send: (status: Status, sequence: number) => Promise<unknown>) {
@@ -38,13 +39,12 @@ export class StatusPublisher<Status> {
   async #drain(): Promise<void> {
     // Its own scope, because the step that happened to set a status may be cancelled.
     this.#sending = new CancellationScope({ cancellable: false });
-    let sequence = 0;
     await this.#sending.run(async () => {
       while (this.#latest && this.#latest.json !== this.#sentJson) {
         this.#sentJson = this.#latest.json;
-        sequence = Math.max(sequence + 1, Date.now());
+        this.#sequence = Math.max(this.#sequence + 1, Date.now());
         try {
-          await this.#send(this.#latest.status, sequence);
+          await this.#send(this.#latest.status, this.#sequence);
         } catch (error) {
           if (!(error instanceof TemporalFailure)) throw error;
           log.warn('A status could not be published', { error });

@@ -5,7 +5,9 @@ import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { SEARCH_ATTRIBUTES } from '../../src/model/search-attributes.ts';
+import { DYNAMIC_CONFIG } from '../../src/worker/embedded/dev-server.ts';
 import { findProgram } from '../../src/worker/programs.ts';
+import { saveHistories } from './histories.ts';
 import { freePort, startServer } from './servers.ts';
 
 export type TestTemporal = Awaited<ReturnType<typeof startTemporal>>;
@@ -18,11 +20,7 @@ export async function startTemporal({ persistent = false, searchAttributes = tru
   const [program, port] = await Promise.all([findProgram('temporal'), freePort()]);
   const address = `127.0.0.1:${port}`;
   const dir = mkdtempSync(join(tmpdir(), 'slipway-temporal-'));
-  const config = {
-    'history.transferProcessorMaxPollRPS': 1000,
-    'system.enableActivityEagerExecution': true,
-    ...dynamicConfig,
-  };
+  const config = { ...DYNAMIC_CONFIG, ...dynamicConfig };
   const onFile = ['--db-filename', join(dir, 'temporal.db')];
   const pragmas = ['--sqlite-pragma', 'journal_mode=WAL', '--sqlite-pragma', 'synchronous=NORMAL'];
   const args = [
@@ -44,6 +42,7 @@ export async function startTemporal({ persistent = false, searchAttributes = tru
       server = await start();
     },
     async stop() {
+      if (process.env.SLIPWAY_SAVE_HISTORIES) await saveHistories(client, process.env.SLIPWAY_SAVE_HISTORIES);
       await client.connection.close();
       await server.kill();
       rmSync(dir, { recursive: true, force: true });

@@ -31,7 +31,7 @@ const START_LIMIT_MS = 120_000;
 
 /** NORMAL would be quicker than FULL, but a power cut could then lose the record of a VM that exists. */
 const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL'];
-const DYNAMIC_CONFIG = {
+export const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,
   'system.enableActivityEagerExecution': true,

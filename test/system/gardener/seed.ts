@@ -75,8 +75,9 @@ export async function newShoot({ kube }, { objects, worker, cluster }) {
       await eventually(async () => {
         await playManager();
         const { metadata, status } = await live();
-        return { asked: metadata.annotations?.['gardener.cloud/operation'], ...status?.lastOperation };
-      }).toMatchObject({ asked: undefined, state, ...(type && { type }) });
+        const { state: now, type: last, description } = status?.lastOperation ?? {};
+        return `${metadata.annotations?.['gardener.cloud/operation'] ?? 'nothing'} asked, ${now} ${last}: ${description}`;
+      }).toContain(`nothing asked, ${state} ${type ?? ''}`);
       return live();
     },
     async remove() {

@@ -99,6 +99,8 @@ describe.concurrent('placement', () => {
       guests: [{ vmid: 9000, template: true }],
       seconds: { clone: 2, fullClone: 2, lockWait: 0.1 },
     });
+    const held = site.sim.inject({ match: ROUTES.clone, times: 2, fault: { kind: 'taskHeld' } });
+    site.sim.onRequest(() => site.requests(ROUTES.clone).length > 4 && void held.release());
     const machines = await site.apply(several(10, { image: { template: 9000 } }));
     expect(phasesOf(machines)).toEqual(Array(10).fill('Running'));
     expect(site.requests(ROUTES.clone).length).toBeGreaterThan(10);

@@ -17,10 +17,10 @@ function foreignCrds() {
 }
 
 /** A management cluster, Temporal, and `slipway worker` with only the role that we ship. The test plays Fleet. */
-export async function startRancher() {
+export async function startRancher(temporalOptions = {}) {
   const own = 'deploy/crds/rancheros.cattle.io_managedosimages.yaml';
   const crds = [own, openCrd('management.cattle.io/v3', 'Setting', 'Cluster'), ...foreignCrds()];
-  const [kube, temporal] = await Promise.all([startKube({ crds }), startTemporal()]);
+  const [kube, temporal] = await Promise.all([startKube({ crds }), startTemporal(temporalOptions)]);
   const { kubeconfig } = await kube.serviceAccount('slipway', ROLE);
   await kube.apply(setting({ value: '' }));
   const cli = createCli({ TEMPORAL_ADDRESS: temporal.address });

@@ -44,7 +44,7 @@ test.each([
 ])('a pin on %i is refused as belonging to %s', (vmID, holder) => {
   expect(placeOne(world, { rules: { vmID }, avoidVmids: [777] }).refusal).toEqual({
     reason: 'VmidTaken',
-    message: `VMID ${vmID} belongs to ${holder}. Change or remove spec.vmID, or free that VMID.`,
+    message: `VMID ${vmID} belongs to ${holder}. Free it, or change or remove spec.vmID; for several machines, use the annotation vmid.qemu-scheduler/range.`,
   });
 });
 

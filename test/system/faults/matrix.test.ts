@@ -1,0 +1,179 @@
+// Each job is first run with no fault. Every request and activity of that run then gets a row of faults.
+import { afterAll, describe, expect, test, vi } from 'vitest';
+import { eventually } from '../../support/eventually.ts';
+import { startLab } from '../../support/lab.ts';
+import { IMAGE_URL } from '../../support/site.ts';
+import { Bystanders, TEMPLATE } from './bystanders.ts';
+import { tamperingFor, tamperWith } from './tampering.ts';
+
+vi.mock('../../../src/activities/index.ts', async (original) => {
+  const { createActivities } = await original();
+  return { createActivities: (dependencies) => tamperWith(createActivities(dependencies)) };
+});
+vi.setConfig({ maxConcurrency: 40 });
+
+const lab = await startLab();
+afterAll(() => lab.stop());
+
+const JOBS = [
+  { name: 'create by import', spec: {} },
+  { name: 'create by clone', spec: { image: { template: TEMPLATE.vmid } } },
+  { name: 'create with cache: template', spec: { image: { url: IMAGE_URL, cache: 'template' } }, templates: 1 },
+  { name: 'delete', spec: {}, deletes: true },
+];
+
+/** One job on a cluster of its own, up to the moment when a fault can be set. */
+async function begin({ spec, deletes = false, templates = 0 }) {
+  const site = await lab.site({ nodes: [{ name: 'pve1' }], guests: [{ vmid: 100, name: 'a' }, TEMPLATE] });
+  const bystanders = new Bystanders(site);
+  bystanders.takeFreedVmids('a');
+  const tampering = tamperingFor(site);
+  // With a static address nothing asks the guest agent afterwards.
+  const machines = { a: { ...spec, network: { ipConfig: { ip: '192.0.2.10/24' } } } };
+  if (deletes) await site.apply(machines);
+  tampering.activities.length = 0;
+
+  /** Does the job as an operator would, who tries once more after a failure. */
+  async function finish(deleting = deletes) {
+    if (deleting) {
+      if ((await site.delete(['a']))[0] === 'failed') await site.handle('a').signal('retry');
+      return site.handle('a').result();
+    }
+    const [first] = await site.apply(machines);
+    expect(first.phase === 'Failed' ? (await site.retry('a'))[0] : first).toMatchObject({ phase: 'Running' });
+  }
+
+  async function check(deleted = deletes) {
+    const ids = [...tampering.workflowIds];
+    const ledger = lab.temporal.client.workflow.getHandle(ids.find((id) => id.startsWith('placement/')) ?? 'none');
+    // A built VM's lease ends by itself, once the inventory shows that VM.
+    const isStray = ({ state, reservation }) =>
+      state !== 'built' || (deleted && reservation.machine === site.workflowId('a'));
+    if (ledger.workflowId !== 'none')
+      await eventually(async () => (await ledger.query('ledger')).leases.filter(isStray)).toEqual([]);
+    await site.sim.tasksDone();
+
+    const vms = bystanders.ourVms();
+    const built = vms.filter(({ config }) => !config.name?.startsWith('slipway-'));
+    const { providerID } = deleted ? {} : await site.status('a');
+    const found = built.map(({ status, config }) => [status, config.smbios1.replace('uuid=', 'proxmox://')]);
+    expect(found).toEqual(deleted ? [] : [['running', providerID]]);
+    expect(deleted ? [0, templates] : [templates]).toContain(vms.length - built.length);
+    expect(bystanders.strayFiles()).toEqual([]);
+    bystanders.expectUnharmed();
+
+    // Their timers would only slow the other cells.
+    const shared = ids.filter((id) => /^(placement|image|template)\//.test(id));
+    await Promise.allSettled(shared.map((id) => lab.temporal.client.workflow.getHandle(id).terminate()));
+  }
+
+  return { site, bystanders, tampering, machines, finish, check, from: site.sim.requests.length };
+}
+
+/** What a request is, whichever machine, task or file it is about. */
+const kindOf = ({ method, route, params }) => `${method} ${route} ${params.upid?.split(':')[5] ?? ''}`.trim();
+
+const numbered = (names: string[]) =>
+  names.map((name, index) => ({ name, nth: names.slice(0, index + 1).filter((one) => one === name).length }));
+
+async function record(job) {
+  const run = await begin(job);
+  await run.finish();
+  const activities = numbered(run.tampering.activities);
+  const made = run.site.sim.requests.slice(run.from);
+  const requests = numbered(made.map(kindOf))
+    .map((request, index) => ({ ...request, ...made[index] }))
+    // How often a task is polled is a matter of chance.
+    .filter(({ route, nth }) => nth === 1 || !route.includes('/tasks'));
+  await run.check();
+  return { ...job, requests, activities };
+}
+
+const matchOf = ({ name, nth }) => ({ nth, when: (request) => kindOf(request) === name });
+
+const striking = (fault: object) => async (run, request) => {
+  const injected = run.site.sim.inject({ match: matchOf(request), fault });
+  await run.finish();
+  expect(injected.fired).toBe(1);
+  await run.check();
+};
+
+/** The request hangs until its activity has timed out and the workflow has gone on, and then lands. */
+async function landsLate({ site, tampering, finish, check }, request) {
+  const injected = site.sim.inject({ match: matchOf(request), fault: { kind: 'landLate' } });
+  const finished = finish();
+  await eventually(() => injected.fired).toBe(1);
+  tampering.silence();
+  const begun = tampering.activities.length;
+  const wentOn = async () =>
+    tampering.activities.length > begun || (await site.status('a')).reason === 'AwaitingLateWrites';
+  await eventually(wentOn).toBe(true);
+  if ((await site.status('a')).reason !== 'AwaitingLateWrites') await finished;
+  await injected.release();
+  await finished;
+  await check();
+}
+
+async function meetsDelete({ site, machines, finish, check }, request) {
+  const injected = site.sim.inject({ match: matchOf(request), fault: { kind: 'landLate' } });
+  await site.apply(machines, { wait: 'none' });
+  await eventually(() => injected.fired).toBe(1);
+  await site.handle('a').signal('delete');
+  // A query is answered only once the signal has been acted on, and not at all while a local activity hangs.
+  if (request.nth > 1 || request.route !== '/nodes') await site.record('a');
+  await injected.release();
+  await finish(true);
+  await check(true);
+}
+
+async function losesVmid({ site, bystanders, finish, check }, request) {
+  let taken = false;
+  const take = ({ params }) => (taken ||= bystanders.take(Number(params.newid ?? params.vmid), 'pve1', 'a'));
+  let seen = 0;
+  const when = (one) => kindOf(one) === request.name && ++seen === request.nth && !take(one);
+  site.sim.inject({ match: { when }, fault: { kind: 'refuse', message: 'the VMID was not free' } });
+  await finish();
+  expect(taken).toBe(true);
+  await check();
+}
+
+const FAULTS = [
+  { name: 'is refused', play: striking({ kind: 'refuse', message: 'out of luck' }) },
+  { name: 'loses its reply', play: striking({ kind: 'loseReply' }) },
+  { name: 'lands late', play: landsLate },
+  {
+    name: 'has its task fail',
+    play: striking({ kind: 'taskFails', message: 'out of luck' }),
+    only: ({ upid }) => upid,
+  },
+  { name: 'meets a delete', play: meetsDelete, only: (_, job) => !job.deletes },
+  { name: 'finds its VMID taken', play: losesVmid, only: ({ name }) => /^POST .*\/(qemu|clone)$/.test(name) },
+];
+
+const jobs = await Promise.all(JOBS.map(record));
+
+describe.concurrent('the promises hold', () => {
+  for (const { name: fault, play, only = () => true } of FAULTS) {
+    for (const job of jobs) {
+      for (const request of job.requests.filter((one) => only(one, job))) {
+        test(`${job.name}: ${request.name} #${request.nth} ${fault}`, async () => play(await begin(job), request));
+      }
+    }
+  }
+
+  for (const job of jobs) {
+    for (const activity of job.activities) {
+      test(`${job.name}: ${activity.name} #${activity.nth} runs twice`, async () => {
+        const { tampering, finish, check } = await begin(job);
+        tampering.twice = { ...activity };
+        await finish();
+        expect(tampering.twice.done).toBe(true);
+        await check();
+      });
+    }
+  }
+});
+
+test('no fault brought a secret into a history, a log line or a result', async () => {
+  expect(await lab.leakedSecrets()).toEqual([]);
+});
