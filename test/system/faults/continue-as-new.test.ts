@@ -64,7 +64,8 @@ describe('no signal is lost to a new run', () => {
 
   test('of gardenerWorker', async ({ expect }) => {
     const { sim, namespace } = await lab.site();
-    const { objects, pool } = example('proxmox', undefined, sim);
+    const { objects, pool, cluster } = example('proxmox', undefined, sim);
+    cluster.metadata.name = namespace;
     const resize = async (round: number) => {
       Object.assign(pool, { minimum: 1 + (round % 2), maximum: 2 });
       await lab.slipway.apply({ files: [{ name: 'worker.yaml', text: toYaml(objects) }], namespace });
