@@ -10,6 +10,7 @@ import { scale, type ScaleOptions } from './operations/scale.ts';
 import { Session, type SessionOptions } from './operations/session.ts';
 
 export { InputError } from './operations/errors.ts';
+export { StatusUpdater } from './operations/status-updater.ts';
 export type {
   ApplyOptions,
   DeleteOptions,

@@ -51,14 +51,14 @@ slipway
 slipway
   .command('describe')
   .description("show a machine's spec, placement and attempts")
-  .argument('<name>', 'a machine')
+  .argument('<name>', 'a machine, or pool/NAME, worker/NAME or osimage/NAME')
   .addOption(namespaceOption())
   .action(lazily(() => import('./commands/describe.ts')));
 
 slipway
   .command('retry')
   .description('try failed or stopped machines again, and wait for them')
-  .argument('[names...]', 'machines')
+  .argument('[names...]', 'machines, or pool/NAME or worker/NAME')
   .option('--failed', 'every machine that is Failed')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())
@@ -69,7 +69,7 @@ slipway
 slipway
   .command('delete')
   .description('delete machines with their VMs and disks, and wait until they are gone')
-  .argument('[names...]', 'machines')
+  .argument('[names...]', 'machines, or pool/NAME or worker/NAME')
   .addOption(filesOption())
   .addOption(namespaceOption())
   .option('-y, --yes', 'do not ask; needed where there is no terminal')
@@ -127,6 +127,7 @@ slipway
   .option('--source <name>', "the cluster's name in workflow ids (default: from the UID of kube-system)")
   .option('--namespace <name>', 'watch only this namespace')
   .option('--watch-filter <value>', 'serve only objects whose label cluster.x-k8s.io/watch-filter has this value')
+  .option('--scheduler-plugin-config <file>', "the scheduler's defaults, in CAPPX's format")
   .option('--health-address <host:port>', 'serve /healthz, /readyz and /metrics there')
   .option(...LOG_LEVEL)
   .action(lazily(() => import('./commands/worker.ts')));

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { REASONS } from '../../src/model/reasons.ts';
 
 const pages = ['.', 'docs'].flatMap((folder) =>
   readdirSync(folder)
@@ -32,4 +33,26 @@ test.each(pages)('each link of %s into the repository leads to a file or a headi
       .matchAll(/\]\(([^)\s]+)\)/g),
   ].map(([, link]) => link);
   expect(links.filter((link) => !/^[a-z]+:/.test(link) && !leadsSomewhere(page, link))).toEqual([]);
+});
+
+test('docs/promises.md has every reason', () => {
+  const text = readFileSync('docs/promises.md', 'utf8');
+  expect(
+    Object.values(REASONS)
+      .flat()
+      .filter((reason) => !text.includes(`\`${reason}\``)),
+  ).toEqual([]);
+});
+
+test.each(pages)('each flag that %s gives a command exists', (page) => {
+  const commands = readFileSync('src/cli/main.ts', 'utf8').split(/^slipway$/m);
+  const shared = readFileSync('src/cli/options.ts', 'utf8');
+  const unknown = [...readFileSync(page, 'utf8').matchAll(/\bslipway ([a-z]+) ([^`#\n]*)/g)].flatMap(
+    ([, name, rest]) => {
+      const definition = commands.find((text) => text.includes(`.command('${name}')`));
+      const flags = definition ? (rest.match(/--[a-z-]+/g) ?? []) : [];
+      return flags.filter((flag) => !(definition + shared).includes(flag)).map((flag) => `${name} ${flag}`);
+    },
+  );
+  expect(unknown).toEqual([]);
 });

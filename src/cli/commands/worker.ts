@@ -2,10 +2,12 @@ import type { ClusterOptions } from '../../worker/cluster-source.ts';
 import { SettingsError } from '../../worker/errors.ts';
 import { createLog } from '../../worker/log.ts';
 import { startWorker } from '../../worker/run.ts';
+import { readSchedulerSettings } from '../../worker/scheduler-settings.ts';
 import { aborted, exitSoon, shutdownSignal } from '../../worker/signals.ts';
 
 interface Options extends Omit<ClusterOptions, 'controllers'> {
   controllers?: string;
+  schedulerPluginConfig?: string;
   healthAddress?: string;
   logLevel?: string;
 }
@@ -20,9 +22,11 @@ const CLUSTER_FLAGS = {
 export async function run(options: Options): Promise<void> {
   const shutdown = shutdownSignal();
   const log = createLog(process.env, options.logLevel);
+  const pluginConfig = options.schedulerPluginConfig;
   const worker = startWorker({
     log,
     cluster: clusterOf(options),
+    schedulerSettings: pluginConfig === undefined ? undefined : readSchedulerSettings(pluginConfig, log),
     healthAddress: options.healthAddress,
   });
   void aborted(shutdown).then(() => worker.stop());

@@ -22,9 +22,9 @@ export const pluginConfigSchema = z.strictObject({
 });
 
 /** Reads CAPPX's scheduler plugin config. Plugins that it does not list stay unset. */
-export function parsePluginConfig(text: string, file: string): Checked<SchedulerSettings> {
+export function parsePluginConfig(content: string | Uint8Array, file: string): Checked<SchedulerSettings> {
   return check((_, findings) => {
-    const { documents, problems } = readDocuments(new TextEncoder().encode(text), file);
+    const { documents, problems } = readDocuments(Buffer.from(content), file);
     findings.problems.push(...problems);
     const [document, second] = documents;
     if (second) createReport(findings, second.locate).problem('is a second document. Merge it into the first.');

@@ -32,13 +32,7 @@ function machineDocument(name: string, { hosts, storages, bridges }: Offer, sshK
     storage: storages.images[0],
     hardware: { cpu: 2, memory: 2048, disk: '20G', networkDevice: bridge && { bridge } },
     network: { ipConfig: { ip: 'dhcp' } },
-    cloudInit: {
-      user: {
-        ssh_authorized_keys: sshKeys,
-        packages: ['qemu-guest-agent'],
-        runCmd: ['systemctl start qemu-guest-agent'],
-      },
-    },
+    cloudInit: { user: { ssh_authorized_keys: sshKeys } },
   });
   const names = hosts.map((host) => host.name).join(', ');
   document.commentBefore = plain(`Slipway picks the host, out of ${names}. To pick one yourself, set spec.node.`);
@@ -47,7 +41,6 @@ function machineDocument(name: string, { hosts, storages, bridges }: Offer, sshK
   comment(document, 'hardware.networkDevice.bridge', others(bridges));
   comment(document, 'network.ipConfig.ip', 'Or an address such as 192.0.2.10/24, with a gateway beside it.');
   comment(document, 'cloudInit.user.ssh_authorized_keys', 'Public keys, for logging in as ubuntu.');
-  comment(document, 'cloudInit.user.packages', 'The agent reports the address that DHCP gave.');
   return document;
 }
 

@@ -1,6 +1,5 @@
 import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
-import type { SchedulerSettings } from '../../model/scheduling.ts';
 import { builtAt } from '../build.ts';
 import { FileSecrets } from '../file-secrets.ts';
 import { aborted, pause } from '../signals.ts';
@@ -21,7 +20,6 @@ export interface ServiceOptions {
   /** A service in the foreground never leaves by itself, and is never replaced. */
   foreground: boolean;
   signal: AbortSignal;
-  schedulerSettings?: SchedulerSettings;
   onNotice: (message: string) => void;
   onReady?: (addresses: { address: string; ui: string }) => void;
 }
@@ -58,7 +56,7 @@ function keepHouse({ folder, log }: ServiceOptions, ending: AbortController): vo
 
 async function serve(options: ServiceOptions): Promise<void> {
   const { ports, idleMs } = options.settings;
-  const { folder, env, log, foreground, schedulerSettings } = options;
+  const { folder, env, log, foreground } = options;
   const program = await findProgram('temporal', { env, onInstall: options.onNotice });
   let serving = false;
   const onOutput = (line: string): void => log[serving ? 'warn' : 'debug']({ component: 'temporal' }, line);
@@ -69,7 +67,7 @@ async function serve(options: ServiceOptions): Promise<void> {
   const addresses = { address: `${LOOPBACK}:${server.ports.grpc}`, ui: `http://${LOOPBACK}:${server.ports.ui}` };
   const state = { ...addresses, builtAt: builtAt(), foreground };
   const publish = (): void => folder.publish(state);
-  const worker = startWorker({ env, log, target: embeddedTarget(addresses), schedulerSettings });
+  const worker = startWorker({ env, log, target: embeddedTarget(addresses) });
   const serverKept = keepServerUp(server, serverOptions, options);
   try {
     const client = await Promise.race([worker.ready, serverKept]);

@@ -42,6 +42,8 @@ test.each([
   { line: 'retry', want: '--failed' },
   { line: 'delete -f good.yaml', want: 'Add --yes' },
   { line: 'orphans -f empty.yaml', want: 'no ProxmoxCluster' },
+  { line: 'worker --scheduler-plugin-config missing.yaml', want: 'missing.yaml cannot be read' },
+  { line: 'worker --scheduler-plugin-config good.yaml', want: 'good.yaml:1: ' },
   { line: 'sim proxmox --config good.yaml', want: 'good.yaml: ' },
 ])('`$line` exits 2 and names the cure', async ({ line, want }) => {
   cli.write('good.yaml', labManifest(simulator, { good: {} }));

@@ -150,7 +150,16 @@ const FAULTS = [
   { name: 'finds its VMID taken', play: losesVmid, only: ({ name }) => /^POST .*\/(qemu|clone)$/.test(name) },
 ];
 
-const jobs = await Promise.all(JOBS.map(record));
+/** The creates share most of their reads. To save minutes, `npm test` gives those a row only in the first job. */
+function withoutRepeatedReads(job, index, all) {
+  const alike = all.slice(0, index).filter(({ deletes }) => deletes === job.deletes);
+  const earlier = new Set(alike.flatMap(({ requests }) => requests.map(({ name, nth }) => `${name} ${nth}`)));
+  const isRepeat = ({ method, name, nth }) => method === 'GET' && earlier.has(`${name} ${nth}`);
+  return { ...job, requests: job.requests.filter((request) => !isRepeat(request)) };
+}
+
+const recorded = await Promise.all(JOBS.map(record));
+const jobs = process.env.SLIPWAY_WHOLE_MATRIX ? recorded : recorded.map(withoutRepeatedReads);
 
 describe.concurrent('the promises hold', () => {
   for (const { name: fault, play, only = () => true } of FAULTS) {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { KubeClient, refOf, StatusUpdater } from '../../../src/clients/kubernetes/index.ts';
+import * as library from '../../../src/index.ts';
 import { readManifests, startKube } from '../../support/kube.ts';
 import { hasUpstream, upstreamPath } from '../../support/upstream.ts';
 import { roleFor, widget, widgetCrd } from './widgets.ts';
@@ -159,4 +160,13 @@ test.skipIf(!hasUpstream)("follows KubeVirt's VirtualMachine likewise", async ()
     spec,
   };
   await expectToFollowSwitches(crd, vm, 'printableStatus');
+});
+
+test("the library's updater needs only a kubeconfig", async () => {
+  const { metadata, apiVersion, kind } = await kube.client.create(widget('Modern', randomUUID()));
+  const updater = new library.StatusUpdater({ path: kube.kubeconfig });
+  const result = await updater
+    .patch({ apiVersion, kind, ...metadata }, { phase: 'Ready' })
+    .finally(() => updater.close());
+  expect(result).toMatchObject({ outcome: 'written', object: { status: { phase: 'Ready' } } });
 });
