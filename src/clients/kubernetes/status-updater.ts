@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { CallOptions, KubeClient, WriteOptions } from './client.ts';
 import { guarded, retryingConflicts } from './edit.ts';
@@ -20,6 +21,27 @@ export type StatusResult =
   | { outcome: 'gone'; object?: undefined };
 
 type Endpoint = 'subresource' | 'main';
+
+/**
+ * The endpoints to try, each after a pause in milliseconds. The main one answers alike when it ignores a status and
+ * when the schema prunes the whole change. Only `/status` can tell which, and the CRD may change between the two.
+ * An API server that has just dropped `/status` goes on ignoring a status at the main endpoint for a moment.
+ */
+const TRIES: Record<Endpoint, [Endpoint, number][]> = {
+  main: [
+    ['main', 0],
+    ['subresource', 0],
+    ['main', 0],
+  ],
+  subresource: [
+    ['subresource', 0],
+    ['main', 0],
+    ['subresource', 0],
+    ['main', 100],
+    ['main', 500],
+    ['main', 2000],
+  ],
+};
 
 /**
  * Writes the status of any kind, through `/status` or the main endpoint, whichever its CRD has at that moment.
@@ -66,9 +88,8 @@ export class StatusUpdater {
   }
 
   async #write(object: KubeObject, status: Status, first: Endpoint, signal?: AbortSignal): Promise<StatusResult> {
-    // The main endpoint answers alike when it ignores a status and when the schema prunes the whole change. Only
-    // `/status` can tell which, and the first is asked again in case the CRD changed between the two.
-    for (const endpoint of [first, first === 'main' ? 'subresource' : 'main', first] as const) {
+    for (const [endpoint, pause] of TRIES[first]) {
+      if (pause > 0) await sleep(pause, undefined, { signal });
       const answer = await (endpoint === 'main'
         ? this.#writeMain(object, status, signal)
         : this.#writeSubresource(object, status, signal));
@@ -80,6 +101,7 @@ export class StatusUpdater {
       }
       object = answer;
     }
+    this.#endpoints.set(kindOf(object), 'main');
     return { outcome: 'unchanged', object };
   }
 

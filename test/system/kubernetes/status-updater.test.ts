@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { KubeClient, refOf, StatusUpdater } from '../../../src/clients/kubernetes/index.ts';
+import { KubeClient, KubeError, refOf, StatusUpdater } from '../../../src/clients/kubernetes/index.ts';
 import * as library from '../../../src/index.ts';
 import { readManifests, startKube } from '../../support/kube.ts';
 import { hasUpstream, upstreamPath } from '../../support/upstream.ts';
@@ -148,6 +148,20 @@ async function expectToFollowSwitches(crd, manifest, field) {
 
 test('follows a CRD whose subresource goes off, on and off again', async () => {
   await expectToFollowSwitches(widgetCrd('Fickle'), widget('Fickle', 'one'), 'phase');
+});
+
+test('loses no status in the moment when /status is gone and the main endpoint still ignores it', async () => {
+  let refusals = 2;
+  const client = new (class extends KubeClient {
+    async jsonPatch(ref, patch, options) {
+      if (options.subresource && refusals-- > 0) throw new KubeError('NotFound', 'no such subresource');
+      // What the main endpoint does once the server has caught up.
+      return super.jsonPatch(ref, patch, refusals > 0 ? options : { ...options, subresource: 'status' });
+    }
+  })({ path: kube.kubeconfig });
+  const ref = refOf(await kube.client.create(widget('Modern', 'switching')));
+  const result = await new StatusUpdater(client).patch(ref, { phase: 'Up' });
+  expect(result).toMatchObject({ outcome: 'written', object: { status: { phase: 'Up' } } });
 });
 
 test.skipIf(!hasUpstream)("follows KubeVirt's VirtualMachine likewise", async () => {
