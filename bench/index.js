@@ -97,7 +97,7 @@ const PARTS = {
     const small = await atSize(hosts, few, { repeats });
     const large = await atSize(hosts, many, { repeats, idleSeconds });
     const [placeFew, placeMany] = await scheduler(hosts, sizes);
-    const each = (total, size) => `${((1000 * total) / size).toPrecision(3)} ms`;
+    const each = (total, size) => `${Number(((1000 * total) / size).toPrecision(3))} ms`;
     for (const [name, a, b] of [
       ['`apply`', small.apply, large.apply],
       ['`get`', small.get, large.get],

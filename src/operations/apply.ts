@@ -1,9 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { formatProblem } from '../manifests/problems.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
 import type { Goal, Status } from './kinds/kind.ts';
-import { CONCURRENCY } from './lookup.ts';
+import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
 import { actionOf, Reviewer, type Reviewed } from './review.ts';
 import { storeSecrets } from './secrets.ts';
@@ -20,6 +21,13 @@ export interface ApplyOptions extends ManifestOptions, WaitOptions {
   onSecret?: (secret: SecretRef) => void;
 }
 
+/**
+ * Temporal advances all new workflows abreast, so in a large batch no download would begin until every machine was
+ * placed. The first groups get a head start, and keep Proxmox busy meanwhile.
+ */
+const GROUPS = [16, 32, Infinity];
+const HEAD_START_MS = 3_000;
+
 /** Checks everything, then stores the secrets, then starts or updates each object, then waits. */
 export async function apply(session: Session, options: ApplyOptions): Promise<Progress[]> {
   const { adopt = false, wait = 'running' } = options;
@@ -28,12 +36,18 @@ export async function apply(session: Session, options: ApplyOptions): Promise<Pr
   const reviews = await reviewer.reviewAll();
 
   for (const secret of await storeSecrets(session, manifests.secrets)) options.onSecret?.(secret);
-  const targets = await pLimit(CONCURRENCY).map(reviews, async (reviewed) => {
+  const request = async (reviewed: Reviewed): Promise<Target> => {
     let target = await carryOut(session, reviewed, adopt);
     // Another command came between the review and now, so the review is out of date.
     while (!target) target = await carryOut(session, await reviewer.review(reviewed.kind, reviewed.entry), adopt);
     return target;
-  });
+  };
+  const targets: Target[] = [];
+  for (const size of GROUPS) {
+    const group = await pLimit(CONCURRENCY).map(reviews.splice(0, size), request);
+    targets.push(...group);
+    if (reviews.length > 0) await untilUnderWay(session, group);
+  }
   return follow(session, targets, wait, options);
 }
 
@@ -50,4 +64,14 @@ async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): P
   const isCurrent = (status: Status): boolean =>
     (action !== 'updated' || status.specDigest !== existing.specDigest) && (retrying?.(status) ?? true);
   return targetOf(kind, existing, action, isCurrent);
+}
+
+async function untilUnderWay(session: Session, group: Target[]): Promise<void> {
+  const last = group.findLast(({ progress }) => progress.action === 'created');
+  const deadline = Date.now() + HEAD_START_MS;
+  while (last && Date.now() < deadline) {
+    const { item } = await look(session, last.kind, last.progress.item);
+    if (item?.reason !== 'WaitingForWorker' && item?.reason !== 'Placing') return;
+    await sleep(100);
+  }
 }

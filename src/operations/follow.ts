@@ -47,8 +47,8 @@ export function targetOf(kind: Kind, item: Item, action: Action, isCurrent: Targ
 const DEFAULT_TIMEOUT_MS = 20 * 60_000;
 /** So few are asked for one by one, which costs less than listing all, and is not held to ten calls a second. */
 const FEW = 4;
-const PAUSE_MS = { few: 50, many: 150, perObject: 2, patient: 1_000, longest: 5_000 };
-const QUICK_FOR_MS = 2 * 60_000;
+const PAUSE_MS = { few: 50, many: 150, perObject: 5, patient: 1_000, longest: 5_000 };
+const QUICK_FOR_MS = 5 * 60_000;
 const CALL_TIMEOUT_MS = 10_000;
 /** gRPC's DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
 const PASSING_CODES = [4, 8, 14];
@@ -83,8 +83,8 @@ export async function follow(
 }
 
 function pauseFor(count: number, elapsedMs: number, setbacks: number): number {
-  const quick = count <= FEW ? PAUSE_MS.few : Math.min(PAUSE_MS.many + count * PAUSE_MS.perObject, PAUSE_MS.patient);
-  const usual = elapsedMs < QUICK_FOR_MS ? quick : PAUSE_MS.patient;
+  const quick = count <= FEW ? PAUSE_MS.few : PAUSE_MS.many + count * PAUSE_MS.perObject;
+  const usual = elapsedMs < QUICK_FOR_MS ? quick : Math.max(quick, PAUSE_MS.patient);
   return Math.min(usual * 4 ** setbacks, PAUSE_MS.longest);
 }
 

@@ -2,7 +2,7 @@ import type { Granted, Hold, Lease, Want } from '../model/ledger.ts';
 import { storageIdOf, type Reservation } from '../model/scheduling.ts';
 import type { Question } from './questions.ts';
 
-/** Three of a holder's reminders. */
+/** Three of a holder's longest pauses between renewals. */
 const LEASE_MS = 3 * 60_000;
 /** By then the inventory shows a new VM with its real size. */
 const SETTLE_MS = 30_000;

@@ -69,7 +69,7 @@ export const POOL_RECHECK = { share: 0.1, soonest: 1_000, latest: 60_000 };
 export const BACKOFF = { first: 1_000, longest: 30_000, deadline: 15 * 60_000 };
 
 /** How soon a question to a shared workflow, or a lease, is sent again, in case that workflow was terminated. */
-export const REMINDER = { first: 15_000, longest: 60_000 };
+export const REMINDER = { first: 30_000, longest: 60_000 };
 
 /** A deletion that could not finish is tried again by itself. */
 export const DELETE_AGAIN = { first: 10_000, longest: 10 * 60_000 };
