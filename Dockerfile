@@ -20,7 +20,7 @@ COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY LICENSE ./
-ENV NODE_ENV=production SLIPWAY_HOME=/var/lib/slipway
+ENV NODE_ENV=production MALLOC_ARENA_MAX=1 SLIPWAY_HOME=/var/lib/slipway
 # By number, so that Kubernetes can verify runAsNonRoot.
 USER 1000:1000
 ENTRYPOINT ["slipway"]

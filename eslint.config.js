@@ -6,6 +6,8 @@ const NODE_GLOBALS = Object.fromEntries(
   ['process', 'console', 'performance', 'URL', 'URLSearchParams'].map((name) => [name, 'readonly']),
 );
 
+const TOP_LEVEL = ':matches(Program, ExportNamedDeclaration) > VariableDeclaration';
+
 const pure = ['model', 'manifests', 'scheduler', 'seed', 'pools'];
 
 /** Which of our folders each folder may import. docs/architecture.md says why. */
@@ -61,4 +63,16 @@ export default defineConfig(
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }] } },
   importRules,
+  {
+    files: ['src/{workflows,model,pools}/**/*.ts'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: `${TOP_LEVEL}[kind='let'], ${TOP_LEVEL} > * > NewExpression[callee.name!='RegExp']`,
+          message: 'All running workflows share this module, so it may hold no state.',
+        },
+      ],
+    },
+  },
 );

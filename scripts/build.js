@@ -11,8 +11,11 @@ rmSync('dist', { recursive: true, force: true });
 execFileSync(process.execPath, [tsc, '--noCheck'], { stdio: 'inherit' });
 if (existsSync('dist/cli/main.js')) chmodSync('dist/cli/main.js', 0o755);
 
+const workflowsPath = resolve('dist/workflows/index.js');
 const { code } = await bundleWorkflowCode({
-  workflowsPath: resolve('dist/workflows/index.js'),
+  workflowsPath,
+  // Or each running workflow would load and hold its own copy of every module. So no module may hold state.
+  preloadModules: [workflowsPath],
   logger: new DefaultLogger('WARN'),
 });
 writeFileSync('dist/workflow-bundle.js', code);

@@ -1,4 +1,5 @@
 import { Runtime, type Logger as TemporalLogger, type LogLevel } from '@temporalio/worker';
+import { setFlagsFromString } from 'node:v8';
 import type { Logger } from 'pino';
 
 const LEVELS = { TRACE: 'trace', DEBUG: 'debug', INFO: 'info', WARN: 'warn', ERROR: 'error' } as const;
@@ -9,6 +10,8 @@ let installed = false;
 export function installRuntime(log: Logger): void {
   if (installed) return;
   installed = true;
+  // With gigabytes to spare, V8 lets garbage grow to several times the live heap.
+  setFlagsFromString('--heap-growing-percent=30');
   Runtime.install({
     logger: adapt(log),
     telemetryOptions: { logging: { filter: { core: 'WARN' }, forward: {} } },

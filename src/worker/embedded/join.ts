@@ -104,7 +104,8 @@ class Launch {
     const log = openSync(folder.log, 'a', 0o600);
     this.#child = spawn(process.execPath, [SERVICE_PROGRAM], {
       cwd: folder.home,
-      env: { ...env, SLIPWAY_HOME: folder.home },
+      // glibc would keep what each of the SDK's threads has freed in an arena of its own.
+      env: { MALLOC_ARENA_MAX: '1', ...env, SLIPWAY_HOME: folder.home },
       detached: true,
       stdio: ['ignore', log, log, 'ipc'],
     });
