@@ -8,7 +8,7 @@ import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts
 
 export { toCloudConfig, toClusterSpec, toMachineSpec } from './cluster-api/live.ts';
 export { parsePluginConfig } from './cluster-api/plugin-config.ts';
-export { formatProblem, type Location, type Problem } from './problems.ts';
+export { formatProblem, type Problem } from './problems.ts';
 
 export interface ManifestFile {
   path: string;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { SecretData, SecretKeyRef, SecretRef } from '../model/secret.ts';
+import { STORABLE_NAME, type SecretData, type SecretKeyRef, type SecretRef } from '../model/secret.ts';
 import { ignored, objectOf, stringMap, type Kind, type ManifestObject, type ObjectSet } from './objects.ts';
 import { didYouMean, type Report } from './problems.ts';
 import { parseShape } from './shape.ts';
@@ -40,7 +40,7 @@ export class SecretSet {
   /** Takes a Secret that need not exist. */
   use(ref: SecretRef): SecretData | undefined {
     const given = this.#given.get(idOf(ref));
-    if (!given) return this.#options.storedSecret({ namespace: ref.namespace, name: ref.name });
+    if (!given) return this.#stored(ref);
     this.#used.set(idOf(ref), { namespace: given.namespace, name: given.name, data: given.data });
     return given.data;
   }
@@ -69,7 +69,7 @@ export class SecretSet {
 
   /** Adds a key to a Secret that is made from part of a manifest. */
   add(ref: SecretKeyRef, content: Uint8Array): void {
-    const data = { ...(this.#used.get(idOf(ref))?.data ?? this.#options.storedSecret(ref)), [ref.key]: content };
+    const data = { ...(this.#used.get(idOf(ref))?.data ?? this.#stored(ref)), [ref.key]: content };
     this.#used.set(idOf(ref), { namespace: ref.namespace, name: ref.name, data });
   }
 
@@ -78,12 +78,18 @@ export class SecretSet {
     for (const [id, { namespace, name, report }] of this.#given) {
       if (this.#used.has(id)) continue;
       const ref = { namespace, name };
-      const stored = this.#options.storedSecret(ref);
+      const stored = this.#stored(ref);
       if (stored && !credentialsFault(stored)) this.requireProxmoxCredentials(ref, report);
       else if (stored || name.endsWith('-kubeconfig')) this.use(ref);
       else report.note(`Secret ${id} is skipped: nothing refers to it. Apply it together with what does.`);
     }
     return [...this.#used.values()];
+  }
+
+  /** A name that the store would refuse is reported where it is written, with its line. */
+  #stored({ namespace, name }: SecretRef): SecretData | undefined {
+    const storable = STORABLE_NAME.test(namespace) && STORABLE_NAME.test(name);
+    return storable ? this.#options.storedSecret({ namespace, name }) : undefined;
   }
 }
 
@@ -102,7 +108,7 @@ function readData({ value, report }: ManifestObject): SecretData {
   const entries = (['data', 'stringData'] as const).flatMap((field) =>
     Object.entries(secret[field]).map(([key, text]): [string, Uint8Array] => {
       const at = report.at(field, key);
-      if (!/^(?!\.\.|\.$)[\w.-]{1,253}$/.test(key)) at.problem('is no valid key. Use letters, digits, "-", "_", ".".');
+      if (!STORABLE_NAME.test(key)) at.problem('is no valid key. Use letters, digits, "-", "_", ".".');
       return [key, field === 'data' ? decodeBase64(text, at) : new TextEncoder().encode(text)];
     }),
   );

@@ -21,3 +21,6 @@ export interface SecretReader {
   /** Always reads afresh, so that rotated credentials are picked up. Undefined only if it is known not to exist. */
   read(ref: SecretRef): Promise<SecretData | undefined>;
 }
+
+/** What a stored Secret's namespace, name and keys may be, since each names a file. A leading `..` marks a draft. */
+export const STORABLE_NAME = /^(?!\.\.|\.$)[\w.-]{1,253}$/;

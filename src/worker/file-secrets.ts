@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, renameSync } from 'node:fs';
 import { rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ReasonError } from '../model/reasons.ts';
-import type { SecretData, SecretReader, SecretRef } from '../model/secret.ts';
+import { STORABLE_NAME, type SecretData, type SecretReader, type SecretRef } from '../model/secret.ts';
 import { slipwayHome } from './home.ts';
 import {
   createFileOnce,
@@ -108,7 +108,7 @@ export class FileSecrets implements SecretReader {
 }
 
 function checkName(part: string, name: string): void {
-  if (/^[\w.-]{1,253}$/.test(name) && name !== '.' && !name.startsWith(DRAFT_PREFIX)) return;
+  if (STORABLE_NAME.test(name)) return;
   throw new Error(
     `${JSON.stringify(name)} cannot be a Secret's ${part}: use letters, digits, "-", "_" and ".", but no leading "..".`,
   );

@@ -7,7 +7,7 @@ import { GiB, parseSize } from '../../model/sizes.ts';
 import { derivedMac, groupTag, machineTag, seedFileName } from './marks.ts';
 
 /** On virtio-scsi, the one bus that every cloud kernel has, and out of the way of any template's disks. */
-export const SEED_DRIVE = 'scsi30';
+const SEED_DRIVE = 'scsi30';
 /** What the web interface picks. The API's own default, kvm64, is too old for several current distributions. */
 const DEFAULT_CPU = 'x86-64-v2-AES';
 /** Leaves room for the disks of a template that Slipway did not make. */

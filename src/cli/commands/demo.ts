@@ -18,6 +18,7 @@ import { labelled, paint, widthOf } from '../text.ts';
 const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
 const MANIFEST = 'demo.yaml';
 const UNLUCKY = 'worker-2';
+const LEFT_FAILED = 'worker-3';
 
 interface Stage {
   folder: string;
@@ -34,11 +35,11 @@ export async function run({ stay = false }: { stay?: boolean }): Promise<number>
   const session = new Session({ env });
   try {
     await writeFile(join(folder, MANIFEST), manifestFor(simulator));
-    failFirstStart(simulator);
+    for (const name of [UNLUCKY, LEFT_FAILED]) failFirstStart(simulator, name);
     await session.temporal();
     const stage = { folder, env, shutdown };
     await build(stage);
-    await (stay ? linger(stage, session) : tidy(stage, simulator));
+    await (stay ? linger(stage, session, simulator) : tidy(stage, simulator));
     return EXIT.done;
   } catch (error) {
     if (shutdown.aborted) return EXIT.interrupted;
@@ -67,11 +68,21 @@ async function tidy(stage: Stage, simulator: ProxmoxSimulator): Promise<void> {
   say('`slipway demo --stay` keeps the Temporal UI open to look at. `slipway init` starts on a real cluster.');
 }
 
-async function linger({ env, shutdown }: Stage, session: Session): Promise<void> {
+async function linger(stage: Stage, session: Session, simulator: ProxmoxSimulator): Promise<void> {
+  const { folder, env, shutdown } = stage;
+  say(`One more machine is added, and left failed for you to retry.`);
+  await writeFile(join(folder, MANIFEST), withOneMore(manifestFor(simulator)));
+  await slipway(stage, `apply -f ${MANIFEST}`, EXIT.failed);
   say(`The Temporal UI shows every step: ${session.linkTo()}`);
-  say(`In another terminal, try: SLIPWAY_HOME=${env.SLIPWAY_HOME} slipway describe ${UNLUCKY}`);
+  say(`Open ${LEFT_FAILED} there, and send it the signal \`retry\` (More Actions, Send a Signal).`);
+  say(`Or, in another terminal: SLIPWAY_HOME=${env.SLIPWAY_HOME} slipway describe ${LEFT_FAILED}`);
   say('Ctrl-C removes everything.');
   await aborted(shutdown);
+}
+
+function withOneMore(manifest: string): string {
+  const last = manifest.slice(manifest.lastIndexOf('---'));
+  return manifest + last.replace(UNLUCKY, LEFT_FAILED).replace('.22/', '.23/');
 }
 
 async function slipway({ folder, env, shutdown }: Stage, line: string, expected: number = EXIT.done): Promise<void> {
@@ -99,9 +110,8 @@ function manifestFor({ url, tokenId, secret, fingerprint }: ProxmoxSimulator): s
   );
 }
 
-function failFirstStart(simulator: ProxmoxSimulator): void {
-  const unlucky = (): number | undefined =>
-    simulator.state().guests.find(({ config }) => config.name === UNLUCKY)?.vmid;
+function failFirstStart(simulator: ProxmoxSimulator, name: string): void {
+  const unlucky = (): number | undefined => simulator.state().guests.find(({ config }) => config.name === name)?.vmid;
   simulator.inject({
     match: { method: 'POST', when: ({ path }) => path.endsWith(`/qemu/${unlucky()}/status/start`) },
     fault: { kind: 'taskFails', message: 'start failed: QEMU exited with code 1' },

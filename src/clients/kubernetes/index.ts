@@ -1,9 +1,9 @@
-export { KubeClient, type ListOptions } from './client.ts';
+export { KubeClient } from './client.ts';
 export { addFinalizer, editObject, removeFinalizer, retryingConflicts } from './edit.ts';
 export { isKubeError, KubeError, type KubeErrorKind } from './errors.ts';
-export { type KubeEvent, recordEvent } from './events.ts';
+export { recordEvent } from './events.ts';
 export type { KubeconfigSource } from './kubeconfig.ts';
 export { listAndWatch } from './list-and-watch.ts';
 export { type KubeObject, type KubeRef, type KubeType, type Manifest, refOf, timestamp } from './objects.ts';
 export { mergeStatus, type Status } from './status-merge.ts';
-export { type StatusResult, statusSequenceAnnotation, type StatusTarget, StatusUpdater } from './status-updater.ts';
+export { statusSequenceAnnotation, type StatusTarget, StatusUpdater } from './status-updater.ts';

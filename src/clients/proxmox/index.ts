@@ -6,7 +6,7 @@ import { ProxmoxApi } from './api.ts';
 import { parseCredentials } from './credentials.ts';
 import { Transport } from './transport.ts';
 
-export type { ProxmoxApi, ProxmoxWrites, VmAddress } from './api.ts';
+export type { ProxmoxApi, VmAddress } from './api.ts';
 
 /** One client per cluster and credentials, so that all callers share its connections, limits and task polls. */
 export class ProxmoxClients {

@@ -34,6 +34,15 @@ test('all that is wrong with the files is reported at once, with file, line and 
   expect(stderr).toContain('missing.yaml: cannot be read');
 });
 
+test('a name that no file could have is reported with its line, wherever it leads to a Secret', async () => {
+  const text = labManifest(simulator, { 'wëb 1': { cloudInit: { user: { packages: ['jq'] } } } });
+  const input = text.replace(/(secretRef:\s+name:) .*/, '$1 ../é');
+  const { code, stderr } = await cli.run(['apply', '-f', '-'], { input });
+  expect(code).toBe(2);
+  expect(stderr).toMatch(/stdin:\d+: spec.serverRef.secretRef.name/);
+  expect(stderr).toMatch(/stdin:\d+: metadata.name/);
+});
+
 test.each([
   { line: 'apply -f good.yaml --timeout 5', want: 'such as 90s' },
   { line: 'apply -f empty.yaml', want: 'nothing to apply' },
