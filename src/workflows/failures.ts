@@ -8,8 +8,9 @@ import {
 } from '@temporalio/workflow';
 import { kindOf, type Explained, type Reason } from '../model/reasons.ts';
 
+/** With no stack, which in the UI would only bury the sentence. */
 export const failure = ({ reason, message }: Explained): ApplicationFailure =>
-  ApplicationFailure.nonRetryable(message, reason);
+  Object.assign(ApplicationFailure.nonRetryable(message, reason), { stack: '' });
 
 /** Why a step failed. It rethrows a cancellation, and a bug in workflow code, which must stall rather than cost a VM. */
 export function explain(error: unknown): Explained {

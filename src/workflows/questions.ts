@@ -37,7 +37,7 @@ export class Inbox {
     const question: Question<unknown> = { id, replyTo: workflowInfo().workflowId, request };
     for (let pause = REMINDER.first; !this.has(id); pause = Math.min(2 * pause, REMINDER.longest)) {
       await signals.signalWithStart(shared, 'question', question);
-      await condition(() => this.has(id), pause);
+      await condition(() => this.has(id), pause, { summary: `Wait for ${shared.type}` });
     }
     return this.#answers.get(id) as Answer;
   }
@@ -77,7 +77,8 @@ export async function serve<Request extends { connection: object }, Result>(
   onQuestion<Request>((question) => waiting.set(question.replyTo, question));
 
   for (;;) {
-    if (!workflowInfo().continueAsNewSuggested) await condition(() => waiting.size > 0, LINGER_MS);
+    if (!workflowInfo().continueAsNewSuggested)
+      await condition(() => waiting.size > 0, LINGER_MS, { summary: 'Wait for more machines' });
     const [first] = waiting.values();
     if (!first) return;
     const outcome: Outcome<Result> = await work(first.request).then(

@@ -74,7 +74,7 @@ async function linger(stage: Stage, session: Session, simulator: ProxmoxSimulato
   await writeFile(join(folder, MANIFEST), withOneMore(manifestFor(simulator)));
   await slipway(stage, `apply -f ${MANIFEST}`, EXIT.failed);
   say(`The Temporal UI shows every step: ${session.linkTo()}`);
-  say(`Open ${LEFT_FAILED} there, and send it the signal \`retry\` (More Actions, Send a Signal).`);
+  say(`Its red attempt says why ${LEFT_FAILED} failed. Send that attempt's parent workflow the signal \`retry\`.`);
   say(`Or, in another terminal: SLIPWAY_HOME=${env.SLIPWAY_HOME} slipway describe ${LEFT_FAILED}`);
   say('Ctrl-C removes everything.');
   await aborted(shutdown);

@@ -19,7 +19,7 @@ function summaryOf({ item, link }: Description): string {
     ['Name', item.name],
     ['Namespace', item.namespace],
     ['Source', item.source],
-    ...kind.columns.map((column): (typeof facts)[number] => [column.title, column.value(item)]),
+    ...kind.columns.map((column): (typeof facts)[number] => [labelOf(column.title), column.value(item)]),
     ['Message', item.message],
     ...(item.warnings ?? []).map((warning): (typeof facts)[number] => ['Warning', warning]),
     ['Workflow', item.workflowId],
@@ -37,3 +37,7 @@ function summaryOf({ item, link }: Description): string {
     labelled(`${label}:`.padEnd(width), String(value), widthOf(process.stdout));
   return known.map(line).join('\n');
 }
+
+/** A column's `PROVIDER-ID` is the label `Provider ID`. */
+const labelOf = (title: string): string =>
+  title.replace(/(?<=^(?!VMID).)[A-Z]+/, (rest) => rest.toLowerCase()).replace('-', ' ');

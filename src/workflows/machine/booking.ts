@@ -42,7 +42,7 @@ export class Booking {
     const granted = (): boolean => this.#inbox.has(slotIdOf(hold.id));
     hold.state = 'wantsSlot';
     await this.#send(hold);
-    if (!(await condition(granted, NOTICEABLE_MS))) onWait(hold.buildsPerStorage);
+    if (!(await condition(granted, NOTICEABLE_MS, { summary: 'Wait for a build slot' }))) onWait(hold.buildsPerStorage);
     await condition(granted);
     hold.state = 'hasSlot';
   }
@@ -60,7 +60,7 @@ export class Booking {
 
   async #keepRenewing(): Promise<void> {
     for (let pause = REMINDER.first; this.#hold; pause = Math.min(2 * pause, REMINDER.longest)) {
-      await condition(() => !this.#hold, pause);
+      await condition(() => !this.#hold, pause, { summary: 'Hold the place' });
       if (this.#hold) await this.#send(this.#hold);
     }
   }
