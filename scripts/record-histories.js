@@ -1,6 +1,6 @@
 // Runs the system tests, and keeps a few of their histories that between them show all that any of them did.
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { brotliCompressSync } from 'node:zlib';
@@ -16,6 +16,7 @@ const runs = readdirSync(folder).map((name) => {
   return { name, length: run.history.events.length, traits: traitsOf(run) };
 });
 const kept = cover(runs).map(({ name }) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
+mkdirSync('test/histories', { recursive: true });
 writeFileSync(`test/histories/${version}.json.br`, brotliCompressSync(JSON.stringify(kept)));
 rmSync(folder, { recursive: true });
 console.log(`Kept ${kept.length} of ${runs.length} histories.`);

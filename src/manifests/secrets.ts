@@ -128,7 +128,8 @@ function credentialsFault(data: SecretData): string | undefined {
   if (!pair) {
     return 'has no usable credentials. Set PROXMOX_TOKENID and PROXMOX_SECRET, or PROXMOX_USER and PROXMOX_PASSWORD.';
   }
-  if (pair[0] === 'PROXMOX_USER') return undefined;
+  // An unfilled variable is reported as that.
+  if (pair[0] === 'PROXMOX_USER' || /^\$\{\w+\}$/.test(text('PROXMOX_TOKENID'))) return undefined;
   if (!/^[^\s@]\S*@[^\s@!]+![\w.-]+$/.test(text('PROXMOX_TOKENID'))) {
     return 'has a malformed PROXMOX_TOKENID. Write it as user@realm!name, with the secret in PROXMOX_SECRET.';
   }

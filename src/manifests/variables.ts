@@ -11,7 +11,9 @@ export function reportUnfilledVariables(value: unknown, report: Report, freeText
   if (typeof value === 'string') {
     const match = VARIABLE.exec(value);
     if (!match || (freeText && match[0] !== value.trim())) return;
-    report.problem(`holds the variable \${${match[1]}}. Fill it in, by hand or with \`clusterctl generate yaml\`.`);
+    report.problem(
+      `holds the variable \${${match[1]}}. Fill it in, by hand, with \`envsubst\` or with \`clusterctl generate yaml\`.`,
+    );
   } else if (typeof value === 'object' && value !== null) {
     for (const [key, item] of Object.entries(value)) {
       if (NOT_READ.has(key)) continue;

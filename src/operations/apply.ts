@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { formatProblem } from '../manifests/problems.ts';
 import type { SecretRef } from '../model/secret.ts';
-import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
+import { checkWait, follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
 import type { Goal, Status } from './kinds/kind.ts';
 import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
@@ -30,7 +30,8 @@ const HEAD_START_MS = 3_000;
 
 /** Checks everything, then stores the secrets, then starts or updates each object, then waits. */
 export async function apply(session: Session, options: ApplyOptions): Promise<Progress[]> {
-  const { adopt = false, wait = 'running' } = options;
+  const { adopt = false } = options;
+  const wait = checkWait(options.wait);
   const manifests = await loadManifests(session, options, 'apply');
   const reviewer = new Reviewer(session, manifests, options);
   const reviews = await reviewer.reviewAll();

@@ -2,6 +2,7 @@
 import { isGrpcServiceError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
+import { InputError } from './errors.ts';
 import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, type Sighting } from './lookup.ts';
 import type { Session } from './session.ts';
@@ -53,6 +54,12 @@ const CALL_TIMEOUT_MS = 10_000;
 /** gRPC's DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
 const PASSING_CODES = [4, 8, 14];
 
+/** A program in plain JavaScript can pass anything. */
+export function checkWait(wait: string = 'running'): Goal | 'none' {
+  if (wait === 'running' || wait === 'address' || wait === 'none') return wait;
+  throw new InputError(`There is no "${wait}" to wait for. Use running, address or none.`);
+}
+
 export async function follow(
   session: Session,
   targets: Target[],
@@ -90,6 +97,7 @@ function pauseFor(count: number, elapsedMs: number, setbacks: number): number {
 
 /** False if Temporal is throttling or restarting, which the work itself survives. */
 export async function ridingOutages(session: Session, read: () => Promise<void>): Promise<boolean> {
+  await session.keepService();
   const client = await session.temporal();
   try {
     await client.withDeadline(Date.now() + CALL_TIMEOUT_MS, read);

@@ -72,7 +72,8 @@ export async function find(session: Session, kind: Kind, ref: ObjectRef): Promis
   }
   const current = listed && (await look(session, kind, listed));
   if (current?.life === 'running') return current.item;
-  const advice = sighting.life === 'abandoned' ? ABANDONED : `\`slipway get ${kind.plural} -A\` lists all.`;
+  const advice =
+    sighting.life === 'abandoned' ? ABANDONED : `\`slipway get ${kind.plural} -A\` lists all; a pool is pool/NAME.`;
   throw new InputError(`There is no ${kind.name} ${name} in namespace ${namespace}. ${advice}`);
 }
 

@@ -45,6 +45,14 @@ export async function loadManifests(
   return purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests;
 }
 
+/** Those of MachineDeployments, and those of Workers. */
+export const poolsIn = ({ pools, workers }: Manifests): Manifests['pools'] => [
+  ...pools,
+  ...workers.flatMap(({ ref, spec, location }) =>
+    spec.pools.map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location })),
+  ),
+];
+
 const forKubectl = ({ bundles, managedWorkers }: Manifests): Problem[] => [
   ...bundles.map(({ location }) => ({
     ...location,

@@ -8,5 +8,5 @@ export function ownedElsewhere(kind: Kind, item: Item): string | undefined {
     return `${nameOf(item)} comes from the Kubernetes cluster "${item.source}". Change or delete it there, with kubectl.`;
   }
   const owner = kind.ownerOf(item);
-  return owner && `${nameOf(item)} belongs to ${owner}. Change, scale or delete that instead.`;
+  return owner && `${nameOf(item)} belongs to ${owner}. Change or delete that instead.`;
 }

@@ -1,16 +1,18 @@
 // `apply --dry-run`. It writes nothing, and starts no service.
 import { planMachines, type MachinePlan } from '../activities/dry-run.ts';
+import { findPoolVms } from '../activities/proxmox/pool-vms.ts';
+import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import { summarize, type DeploymentPlan } from '../manifests/gardener/deployments.ts';
 import type { Entry } from '../manifests/reader.ts';
 import type { PlanSummary } from '../model/gardener.ts';
 import type { EntityKind } from '../model/ids.ts';
 import type { Sighting } from '../model/attempt.ts';
-import type { Explained } from '../model/reasons.ts';
-import type { RecordReader } from './kinds/kind.ts';
+import { ReasonError, type Explained } from '../model/reasons.ts';
+import type { PreviewContext } from './kinds/kind.ts';
 import { look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
-import { actionOf, Reviewer } from './review.ts';
-import { secretsWith } from './proxmox.ts';
+import { actionOf, Reviewer, type Reviewed } from './review.ts';
+import { secretsWith, withProxmox } from './proxmox.ts';
 import type { Session } from './session.ts';
 
 export interface PlanOptions extends ManifestOptions {
@@ -54,9 +56,10 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   const manifests = await loadManifests(session, options, 'plan');
   const offline = !(await session.joinIfUp());
   const reviews = await new Reviewer(session, manifests, { ...options, offline }).reviewAll();
-  const previews = await Promise.all(
-    reviews.map(({ kind, entry, existing }) => kind.preview(entry, existing, recordReader(session, offline))),
-  );
+  const previews = await withProxmox(session, manifests.secrets, (clients) => {
+    const context = previewContext(session, clients, offline);
+    return Promise.all(reviews.map(({ kind, entry, existing }) => kind.preview(entry, existing, context)));
+  });
   const toPlace = previews.flatMap(({ changes }) => changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])));
   const plans = await planMachines(toPlace, {
     secrets: secretsWith(session, manifests.secrets),
@@ -73,7 +76,14 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
       warnings: [],
       ...byRef.get(ref),
     }));
-    return { kind: reviewed.kind.name, namespace, name, action: actionOf(reviewed), machines, summary };
+    return {
+      kind: reviewed.kind.name,
+      namespace,
+      name,
+      action: actionOf(reviewed),
+      machines: stillFailed(reviewed) ?? machines,
+      summary,
+    };
   });
   const { managedWorkers, bundles } = manifests;
   return {
@@ -82,11 +92,30 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   };
 }
 
-function recordReader(session: Session, offline: boolean): RecordReader {
-  return async (kind, ref) => {
-    const sighting = offline ? undefined : await look(session, kind, ref);
-    return sighting?.life === 'running' ? (recordOf(session, sighting.item) as never) : undefined;
+function previewContext(session: Session, clients: ProxmoxClients, offline: boolean): PreviewContext {
+  return {
+    async recordOf(kind, ref) {
+      const sighting = offline ? undefined : await look(session, kind, ref);
+      return sighting?.life === 'running' ? (recordOf(session, sighting.item) as never) : undefined;
+    },
+    async vmsOf({ ref, spec: { template } }) {
+      try {
+        return await findPoolVms(await clients.connect(template.cluster.connection), ref, template.cluster.name);
+      } catch (error) {
+        // Placing the members meets the same obstacle, and reports it.
+        if (error instanceof ReasonError) return [];
+        throw error;
+      }
+    },
   };
+}
+
+/** A machine that has failed stays so, unless this apply makes it try again. */
+function stillFailed({ kind, existing, retrying }: Reviewed): PlannedMachine[] | undefined {
+  if (kind.name !== 'machine' || !existing || retrying || kind.stateOf(existing, 'running') !== 'failed')
+    return undefined;
+  const { name, reason, message } = existing;
+  return [{ name, action: 'create', obstacle: { reason, message } as Explained, warnings: [] }];
 }
 
 const plannedOnly = ({ ref: { namespace, name }, spec }: Entry<DeploymentPlan>): PlannedObject => ({

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
+import { checkWait, follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
 import { checkName, KINDS, parseName } from './kinds/index.ts';
 import type { Goal, Item, Kind } from './kinds/kind.ts';
 import { CONCURRENCY, findAll, list, look } from './lookup.ts';
@@ -18,7 +18,8 @@ export interface RetryOptions extends WaitOptions {
 
 /** Starts another attempt wherever there is something to retry, and waits for all that were named. */
 export async function retry(session: Session, options: RetryOptions): Promise<Progress[]> {
-  const { names, namespace, wait = 'running' } = options;
+  const { names, namespace } = options;
+  const wait = checkWait(options.wait);
   const found =
     names === 'failed'
       ? await failedMachines(session, options)

@@ -1,6 +1,6 @@
 import { isReplicaCount, MAX_REPLICAS, type PoolStatus } from '../model/pool.ts';
 import { InputError } from './errors.ts';
-import { follow, targetOf, type Progress, type WaitOptions } from './follow.ts';
+import { checkWait, follow, targetOf, type Progress, type WaitOptions } from './follow.ts';
 import { KINDS, parseName } from './kinds/index.ts';
 import type { Goal, Item, Status } from './kinds/kind.ts';
 import { find } from './lookup.ts';
@@ -19,10 +19,11 @@ export interface ScaleOptions extends WaitOptions {
 
 /** The count holds until an applied manifest changes `replicas`. */
 export async function scale(session: Session, options: ScaleOptions): Promise<Progress[]> {
-  const { pool, replicas, namespace, wait = 'running' } = options;
+  const { pool, replicas, namespace } = options;
+  const wait = checkWait(options.wait);
   const { kind, ref } = parseName(pool.includes('/') ? pool : `pool/${pool}`, namespace);
   if (kind !== KINDS.pools) throw new InputError(`${pool} is not a pool. \`slipway get pools\` lists them.`);
-  if (!isReplicaCount(replicas)) throw new InputError(`--replicas must be a whole number from 0 to ${MAX_REPLICAS}.`);
+  if (!isReplicaCount(replicas)) throw new InputError(`The replicas must be a whole number from 0 to ${MAX_REPLICAS}.`);
   const item = (await find(session, kind, ref)) as Item<PoolStatus>;
   const deleting = `pool/${ref.name} is being deleted, so it cannot be scaled.`;
   const objection = item.phase === 'Deleting' ? deleting : ownedElsewhere(kind, item);

@@ -1,5 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { connect, type TemporalConnection } from '../worker/connect.ts';
+import { ServiceFolder } from '../worker/embedded/folder.ts';
+import { ServiceError } from '../worker/errors.ts';
 import { FileSecrets } from '../worker/file-secrets.ts';
 import { slipwayHome } from '../worker/home.ts';
 
@@ -33,6 +35,20 @@ export class Session {
     });
     this.#connection = await this.#connecting;
     return this.#connection.client;
+  }
+
+  /** For long waits, which would otherwise never end once the embedded service, and with it the worker, has gone. */
+  async keepService(): Promise<void> {
+    if (!this.#connection?.embedded) return;
+    const folder = new ServiceFolder(this.home);
+    const fate = folder.fate();
+    if (fate === 'running' && this.#connection.address === (folder.state()?.address ?? this.#connection.address))
+      return;
+    await this.close();
+    if (fate === 'stopped')
+      throw new ServiceError('The embedded service was stopped. The work goes on when a command starts it again.');
+    if (fate === 'killed')
+      (this.#options.onNotice ?? console.error)('The embedded service has died. Starting it again.');
   }
 
   /** Connects only to a service that is already there. */

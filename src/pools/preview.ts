@@ -4,7 +4,7 @@ import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolInput } from '../model/pool.ts';
 import { memberSpec } from './member-spec.ts';
 import { planPool } from './plan.ts';
-import { acceptPlan, acceptSpec, newRecord } from './record.ts';
+import { acceptPlan, acceptSearch, acceptSpec, newRecord } from './record.ts';
 import { updatedIn } from './seats.ts';
 
 export interface Change {
@@ -16,11 +16,21 @@ export interface Change {
 }
 
 /** What applying would create and remove, in order: the planner itself, run in a world where all goes well. */
-export function previewPool({ ref, spec }: PoolInput, existing: PoolRecord | undefined, now: number): Change[] {
-  const pool = { ...(existing ? structuredClone(existing) : newRecord({ ref, spec })), searched: true };
-  acceptSpec(pool, { spec }, now);
+export function previewPool(
+  { ref, spec }: PoolInput,
+  existing: PoolRecord | undefined,
+  now: number,
+  unclaimed: { name: string; host: string }[] = [],
+): Change[] {
+  const pool = existing ? structuredClone(existing) : newRecord({ ref, spec });
+  acceptSpec(pool, { spec, adopt: true }, now);
+  if (!pool.searched) acceptSearch(pool, unclaimed, now);
   const isUpdated = updatedIn(pool);
-  const changes: Change[] = [];
+  // Placing these finds their VMs, and so says whether they would be taken over.
+  const changes = pool.members
+    .filter(({ launch }) => launch === 'adopt')
+    .map(({ name }): Change => ({ action: 'create', ref: { ...ref, name }, why: 'found', spec: spec.template }));
+  if (changes.length > 0) succeed(pool);
   const change = (action: Change['action'], { name, zone }: Member, why: string): Change => ({
     action,
     ref: { ...ref, name },

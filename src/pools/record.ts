@@ -140,7 +140,8 @@ function takeStatus(pool: PoolRecord, member: Member, status: MachineStatus, now
 }
 
 function markGone(pool: PoolRecord, member: Member, now: number): void {
-  const mayHaveNode = member.status.built && !pool.deleting?.forget && pool.spec.kubeconfig;
+  const mayHaveNode =
+    member.status.built && !pool.deleting?.forget && pool.spec.kubeconfig && pool.workload.access !== 'none';
   if (!mayHaveNode) drop(pool, member);
   else if (member.leaving?.step !== 'removeNode') member.leaving = { since: now, step: 'removeNode' };
 }

@@ -18,6 +18,7 @@ export interface ConnectOptions {
 
 export interface TemporalConnection {
   client: Client;
+  address: string;
   embedded: boolean;
   /** The page of one workflow, or the list of all. Undefined for a remote service with no `TEMPORAL_UI_URL`. */
   uiUrl(workflowId?: string): string | undefined;
@@ -40,6 +41,7 @@ export async function connect(options: ConnectOptions = {}): Promise<TemporalCon
   });
   return {
     client,
+    address: target.address,
     embedded: target.embedded,
     uiUrl: (workflowId) => uiUrlOf(target, workflowId),
     async close() {

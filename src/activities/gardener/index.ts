@@ -10,7 +10,7 @@ import { planPools, planPoolsToDelete } from './pools.ts';
 import { beginOperation, type Beginning, endOperation } from './protocol.ts';
 import { ensureServerGroups, removeUnusedServerGroups } from './server-groups.ts';
 import { type SeedDependencies, Subject } from './subject.ts';
-import { type Wait, watchMachines } from './waits.ts';
+import { awaitMachines, type Wait } from './waits.ts';
 
 /** For Workers in Kubernetes. Between the first two, each fails as superseded if the Worker has moved on. */
 export interface GardenerActivities {
@@ -19,7 +19,7 @@ export interface GardenerActivities {
   ensureServerGroups(operation: Operation): Promise<void>;
   applyMachineClasses(operation: Operation): Promise<PlanSummary>;
   applyMachineDeployments(operation: Operation, wanted: DeploymentSummary[]): Promise<boolean>;
-  watchMachines(operation: Operation, wait: Wait): Promise<string | undefined>;
+  awaitMachines(operation: Operation, wait: Wait): Promise<string | undefined>;
   removeUnwantedMachines(operation: Operation, wanted: DeploymentSummary[]): Promise<void>;
   stopMachineManager(operation: Operation): Promise<void>;
   prepareMachineDeletion(operation: Operation): Promise<void>;
@@ -42,7 +42,7 @@ export function createGardenerActivities(seed: SeedDependencies): GardenerActivi
     ensureServerGroups: step(ensureServerGroups),
     applyMachineClasses: step(applyMachineClasses),
     applyMachineDeployments: step(applyMachineDeployments),
-    watchMachines: (operation, wait) => watchMachines(() => Subject.read(seed, operation), wait),
+    awaitMachines: (operation, wait) => awaitMachines(() => Subject.read(seed, operation), wait),
     removeUnwantedMachines: step(removeUnwanted),
     stopMachineManager: step((subject) => scaleManager(subject, 0)),
     prepareMachineDeletion: step(async (subject) => {

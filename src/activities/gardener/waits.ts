@@ -36,7 +36,7 @@ export interface Wait {
 const PAUSE_MS = { first: 200, longest: 5_000 };
 
 /** Returns as soon as something other than `known` is missing, or nothing is. Fails at the deadline. */
-export async function watchMachines(read: () => Promise<Subject>, wait: Wait): Promise<string | undefined> {
+export async function awaitMachines(read: () => Promise<Subject>, wait: Wait): Promise<string | undefined> {
   const { goal, known, deadline } = wait;
   for (let pause = PAUSE_MS.first; ; pause = Math.min(pause * 1.5, PAUSE_MS.longest)) {
     if (known) await sleep(pause);

@@ -24,11 +24,16 @@ export async function run(flags: Flags): Promise<number> {
       console.error(`Stored Secret ${secret.namespace}/${secret.name}.`);
     };
     let results: Progress[] = [];
+    let waited = false;
     const code = await showProgress(flags, async (waiting) => {
-      results = await apply(session, { ...options, ...waiting, wait, onSecret });
+      const onProgress = (all: Progress[]): void => {
+        waited ||= all.some(({ state }) => state === 'waiting');
+        waiting.onProgress?.(all);
+      };
+      results = await apply(session, { ...options, ...waiting, onProgress, wait, onSecret });
       return results;
     });
-    if (code === 0 && stored === 0 && results.every(({ action }) => action === 'unchanged')) {
+    if (code === 0 && stored === 0 && results.every(({ action }) => action === 'unchanged') && !waited) {
       console.error('Nothing changed.');
     }
     return code;

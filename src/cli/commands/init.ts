@@ -53,7 +53,8 @@ export async function run(flags: Flags): Promise<void> {
 /** The secret is no flag, since other users can read a command line. */
 async function accessOf({ url, tokenId, fingerprint, name }: Flags): Promise<Access> {
   const { env } = process;
-  const pin = fingerprint === undefined ? undefined : parseFingerprint(fingerprint);
+  const pinned = fingerprint ?? (env.PROXMOX_FINGERPRINT || undefined);
+  const pin = pinned === undefined ? undefined : parseFingerprint(pinned);
   const endpoint = parseEndpoint(url || env.PROXMOX_URL || (await need('--url', 'Proxmox URL (such as pve1:8006): ')));
   const id = tokenId || env.PROXMOX_TOKENID || (await need('--token-id', 'API token ID (user@realm!name): '));
   const secret = env.PROXMOX_SECRET || (await need('the variable PROXMOX_SECRET', 'Its secret: ', { hidden: true }));

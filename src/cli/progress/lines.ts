@@ -21,7 +21,7 @@ export function linesOf(all: Progress[]): Line[] {
   return all.map((progress) => {
     const { item } = progress;
     const name = mixed ? `${item.namespace}/${nameOf(item)}` : nameOf(item);
-    const where = progress.action === 'absent' ? '' : kindNamed(item.kind).progressOf(item);
+    const where = isGone(progress) ? '' : kindNamed(item.kind).progressOf(item);
     const { phase, reason, message } = statusOf(progress);
     return { name, phase, where: printable(where), reason: printable(reason ?? ''), message: printable(message ?? '') };
   });
@@ -32,7 +32,7 @@ function statusOf(progress: Progress): { phase: string; reason?: string | null; 
   if (problem) return { phase: 'Unknown', message: problem };
   if (isGone(progress)) return { phase: action === 'forgotten' ? 'Forgotten' : 'Deleted' };
   if (current) return { ...item, phase: printable(item.phase) };
-  return { phase: 'Requested', message: 'No worker has taken up the request yet.' };
+  return { phase: 'Requested', message: 'Waiting for a worker to act on the request.' };
 }
 
 /** Each warning once, when it first appears. */

@@ -45,7 +45,10 @@ function paragraph({ phase, reason, message }: Line, names: string[], members: P
     paint(process.stderr, state === 'failed' ? 'red' : 'yellow', labelled('', heading, width)),
     sentence && labelled('  ', sentence, width),
     link && `  History: ${link}`,
-    state === 'failed' && !problem && `  Retry:   slipway retry ${retryArguments(members)}`,
+    state === 'failed' &&
+      !problem &&
+      reason !== 'AlreadyExists' &&
+      `  Retry:   slipway retry ${retryArguments(members)}`,
     state === 'waiting' && `  Details: slipway describe ${argumentsFor(item)}`,
   ]
     .filter(Boolean)

@@ -4,7 +4,8 @@ import https, { type RequestOptions } from 'node:https';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { errorFromStatus, KubeError } from './errors.ts';
-import { type KubeconfigSource, loadKubeconfig } from './kubeconfig.ts';
+import type { KubeconfigSource } from './kubeconfig-source.ts';
+import { loadKubeconfig } from './kubeconfig.ts';
 
 export interface Request {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';

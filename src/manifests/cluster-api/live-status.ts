@@ -25,10 +25,7 @@ export function machineStatusOf(state: ProxmoxMachineState): StatusPatch {
   // Once there is a machine, `Ready` is about its VM alone: a typo must not make a healthy node look broken.
   const ready = machine ? readinessOf(machine) : state.paused ? undefined : holdsUnless('Ready', obstacle);
   return {
-    ...describing(state, [
-      ready,
-      state.paused ? undefined : holdsUnless('SpecAccepted', obstacle ?? refusalOf(machine)),
-    ]),
+    ...describing(state, [ready, state.paused ? undefined : acceptanceOf(obstacle ?? refusalOf(machine))]),
     ...(providerID && machine?.built && PROVISIONED),
     ...(machine && {
       ...failureOf(machine, providerID),
@@ -41,13 +38,20 @@ export function machineStatusOf(state: ProxmoxMachineState): StatusPatch {
   };
 }
 
+/** A spec that waits for something else has not been judged yet. */
+function acceptanceOf(obstacle?: Obstacle): Condition {
+  const condition = holdsUnless('SpecAccepted', obstacle);
+  return obstacle?.reason.startsWith('WaitingFor') ? { ...condition, status: 'Unknown' } : condition;
+}
+
 function refusalOf(machine?: MachineStatus): Obstacle | undefined {
   const message = machine?.warnings.findLast((warning) => warning.startsWith(SPEC_REFUSED));
   return message ? { reason: 'ChangeRefused', message } : undefined;
 }
 
 function readinessOf({ phase, reason, message, warnings }: MachineStatus): Condition {
-  if (phase === 'Running') return { type: 'Ready', status: 'True', reason: 'Ready', message: warnings.join(' ') };
+  const aboutVm = warnings.filter((warning) => !warning.startsWith(SPEC_REFUSED));
+  if (phase === 'Running') return { type: 'Ready', status: 'True', reason: 'Ready', message: aboutVm.join(' ') };
   const status = phase === 'Unknown' ? 'Unknown' : 'False';
   return { type: 'Ready', status, reason: reason ?? phase, message: message ?? '' };
 }

@@ -42,7 +42,10 @@ export function decide(situation: Situation): Decision {
   }
   if (registry === undefined) {
     const missing = `settings.management.cattle.io "${REGISTRY_SETTING.name}" not found`;
-    return leave('SettingMissing', `${missing}. Rancher creates it; without Rancher, create it with an empty value.`);
+    return leave(
+      'SettingMissing',
+      `${missing}. Rancher brings it. Create it with an empty value; without Rancher, first a CRD for its kind.`,
+    );
   }
   if (versionName && !version) {
     const missing = `ManagedOSVersion ${JSON.stringify(versionName)} is not in namespace ${image.namespace}`;

@@ -9,7 +9,7 @@ import type { Entry } from '../../manifests/reader.ts';
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import type { Guest, Host } from '../../model/scheduling.ts';
-import { loadManifests, type ManifestOptions } from '../manifests.ts';
+import { loadManifests, poolsIn, type ManifestOptions } from '../manifests.ts';
 import { requireClusters, withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { checkEndpoints, checkHosts, checkQuorum, checkVersion } from './access.ts';
@@ -38,16 +38,13 @@ export async function doctor(session: Session, options: ManifestOptions): Promis
 }
 
 /** A pool is stood for by one more member. */
-function machinesOf(cluster: Entry<ClusterSpec>, { machines, pools, workers }: Manifests): Entry<MachineSpec>[] {
-  const ofWorkers = workers.flatMap(({ ref, spec, location }) =>
-    spec.pools.map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location })),
-  );
-  const members = [...pools, ...ofWorkers].map(({ ref, spec, location }) => ({
+function machinesOf(cluster: Entry<ClusterSpec>, manifests: Manifests): Entry<MachineSpec>[] {
+  const members = poolsIn(manifests).map(({ ref, spec, location }) => ({
     ref: { ...ref, name: `pool/${ref.name}` },
     spec: spec.template,
     location,
   }));
-  return [...machines, ...members].filter(
+  return [...manifests.machines, ...members].filter(
     ({ ref, spec }) => ref.namespace === cluster.ref.namespace && spec.cluster.name === cluster.spec.name,
   );
 }
@@ -74,7 +71,8 @@ async function examine(
 
     // Capacity would only repeat the causes above, once for each machine.
     const sound = findings.every(({ check, level }) => level !== 'problem' || check === 'connection');
-    if (sound && machines.length > 0) findings.push(...(await checkCapacity(clients, machines)));
+    if (!sound) findings.push({ check: 'capacity', level: 'skipped', message: 'Cure the problems above first.' });
+    else if (machines.length > 0) findings.push(...(await checkCapacity(clients, machines)));
   } catch (error) {
     if (!(error instanceof ReasonError)) throw error;
     findings.push({ check: 'connection', level: 'problem', message: error.message });

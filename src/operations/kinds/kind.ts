@@ -3,6 +3,7 @@ import type { Entry } from '../../manifests/reader.ts';
 import type { PlanSummary } from '../../model/gardener.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
+import type { PoolInput } from '../../model/pool.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
 import type { SecretRef } from '../../model/secret.ts';
 
@@ -104,14 +105,16 @@ export interface FileKind<
   /** Says what applying would do, and changes nothing. */
   review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
   start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
-  /** What applying would build and remove. `recordOf` is undefined for what does not exist. */
-  preview(entry: Entry<Spec>, existing: S | undefined, recordOf: RecordReader): Promise<Preview>;
+  /** What applying would build and remove. */
+  preview(entry: Entry<Spec>, existing: S | undefined, context: PreviewContext): Promise<Preview>;
 }
 
-export type RecordReader = <R extends Recorded>(
-  kind: Kind<unknown, Status, R>,
-  ref: ObjectRef,
-) => Promise<R | undefined>;
+export interface PreviewContext {
+  /** Undefined for what does not exist. */
+  recordOf: <R extends Recorded>(kind: Kind<unknown, Status, R>, ref: ObjectRef) => Promise<R | undefined>;
+  /** The VMs that carry the names and tags of this pool's members. */
+  vmsOf: (pool: PoolInput) => Promise<{ name: string; host: string }[]>;
+}
 
 export interface Preview {
   /** In order. Only a machine that would be built at once has a `spec`, and so is given a place. */

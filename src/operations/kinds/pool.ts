@@ -11,8 +11,16 @@ import {
   type PoolStatus,
 } from '../../model/pool.ts';
 import { kindOf } from '../../model/reasons.ts';
-import { previewPool } from '../../pools/preview.ts';
-import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
+import { previewPool, type Change } from '../../pools/preview.ts';
+import {
+  laterThan,
+  type FileKind,
+  type Goal,
+  type PreviewContext,
+  type Review,
+  type ReviewContext,
+  type State,
+} from './kind.ts';
 import { machines, missingFromCatalogue } from './machine.ts';
 import { poolSections } from './pool-sections.ts';
 
@@ -40,9 +48,7 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
     const search = { phase: status.phase, reason: status.reason, cluster: status.cluster, namespace: ref.namespace };
     return { input, status, search, summary: `Pool ${ref.name} of cluster ${status.cluster}` };
   },
-  preview: async (entry, _existing, recordOf) => ({
-    changes: previewPool(entry, await recordOf(pools, entry.ref), Date.now()),
-  }),
+  preview: async (entry, _existing, context) => ({ changes: await changesOf(entry, context) }),
   ownerOf,
   stateOf,
   progressOf: ({ phase, available, updated, replicas, current }) =>
@@ -114,4 +120,9 @@ function notesOn(entry: Entry<PoolSpec>, context: Context, status: PoolStatus, b
       `The new content of Secret ${bootstrap.name} reaches only new members. To roll the pool, rename the Secret.`,
   ];
   return messages.flatMap((message) => (message ? [{ ...location, field: '', message }] : []));
+}
+
+export async function changesOf(input: PoolInput, { recordOf, vmsOf }: PreviewContext): Promise<Change[]> {
+  const record = await recordOf(pools, input.ref);
+  return previewPool(input, record, Date.now(), record?.searched ? [] : await vmsOf(input));
 }

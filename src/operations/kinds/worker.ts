@@ -9,17 +9,16 @@ import {
   type WorkerRecord,
   type WorkerStatus,
 } from '../../model/gardener.ts';
-import { previewPool } from '../../pools/preview.ts';
 import {
   laterThan,
   type FileKind,
   type Preview,
-  type RecordReader,
+  type PreviewContext,
   type Review,
   type ReviewContext,
   type Section,
 } from './kind.ts';
-import { pools } from './pool.ts';
+import { changesOf, pools } from './pool.ts';
 
 /** One from Kubernetes has no `spec`, but is only ever listed and described. */
 type FileRecord = WorkerRecord & { spec: PoolPlan };
@@ -95,14 +94,11 @@ const missingImages = ({ spec, location }: Entry<PoolPlan>): Problem[] =>
     return imageOf(pool) ? [] : [{ ...location, field: `spec.pools[${index}].machineImage`, message }];
   });
 
-async function preview({ ref, spec }: Entry<PoolPlan>, _existing: unknown, recordOf: RecordReader): Promise<Preview> {
-  const record = await recordOf(workers, ref);
+async function preview({ ref, spec }: Entry<PoolPlan>, _existing: unknown, context: PreviewContext): Promise<Preview> {
+  const record = await context.recordOf(workers, ref);
   const plan = resolved(spec, record);
   const emptied = Object.entries(record?.pools ?? {}).map(([name, old]) => [name, { ...old, replicas: 0 }] as const);
   const wanted = new Map([...emptied, ...plan.pools.map((pool) => [pool.name, pool.spec] as const)]);
-  const changes = [...wanted].map(async ([name, poolSpec]) => {
-    const input = { ref: { ...ref, name }, spec: poolSpec };
-    return previewPool(input, await recordOf(pools, input.ref), Date.now());
-  });
+  const changes = [...wanted].map(([name, poolSpec]) => changesOf({ ref: { ...ref, name }, spec: poolSpec }, context));
   return { changes: (await Promise.all(changes)).flat(), summary: summarizePools(plan) };
 }

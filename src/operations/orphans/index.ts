@@ -4,10 +4,12 @@ import { imageFileName, machineTag, templateIdentity } from '../../activities/pr
 import { siteOf } from '../../activities/proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../manifests/index.ts';
+import type { ObjectRef } from '../../model/ids.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import { storageIdOf } from '../../model/scheduling.ts';
+import { parseMemberName } from '../../pools/names.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
-import { loadManifests, type ManifestOptions } from '../manifests.ts';
+import { loadManifests, poolsIn, type ManifestOptions } from '../manifests.ts';
 import { requireClusters, withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { Claims } from './claims.ts';
@@ -77,8 +79,18 @@ async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promi
   return [...sites.values()];
 }
 
-function unclaimedOfMachines({ api, vms, seeds }: Site, claims: Claims, { machines }: Manifests): Found[] {
-  const inFiles = new Map(machines.map(({ ref, spec }) => [machineTag(spec.cluster.name, ref), ref]));
+/** The machines that the files describe, by tag. A pool's members are known only by the names of their VMs. */
+function machinesIn(manifests: Manifests, vms: MarkedVm[]): Map<string, ObjectRef> {
+  const members = poolsIn(manifests).flatMap(({ ref, spec }) =>
+    vms
+      .filter(({ name }) => parseMemberName(ref.name, name))
+      .map(({ name }) => ({ ref: { ...ref, name }, spec: spec.template })),
+  );
+  return new Map([...manifests.machines, ...members].map(({ ref, spec }) => [machineTag(spec.cluster.name, ref), ref]));
+}
+
+function unclaimedOfMachines({ api, vms, seeds }: Site, claims: Claims, manifests: Manifests): Found[] {
+  const inFiles = machinesIn(manifests, vms);
   const machineWith = (tag: string): string | null => {
     const ref = claims.machineWith(tag) ?? inFiles.get(tag);
     return ref ? `${ref.namespace}/${ref.name}` : null;

@@ -44,6 +44,12 @@ export class ServiceFolder {
     return state && isAlive(state) ? state : undefined;
   }
 
+  /** A service that is stopped withdraws its state. One that is killed cannot. */
+  fate(): 'running' | 'stopped' | 'killed' {
+    if (this.state()) return 'running';
+    return readRecord(this.#state) ? 'killed' : this.lock.holder() ? 'running' : 'stopped';
+  }
+
   publish(state: Omit<ServiceState, keyof ProcessId>): void {
     replaceFile(this.#state, JSON.stringify({ ...identify(process.pid), ...state }));
   }

@@ -32,7 +32,7 @@ export async function deleteManagedMachines(run: WorkerRun, operation: Operation
 async function waitFor(run: WorkerRun, operation: Operation, goal: Goal): Promise<void> {
   const deadline = Date.now() + GARDENER_TIMING.wait;
   let missing: string | undefined;
-  while ((missing = await steps.watchMachines(operation, { goal, known: missing, deadline }))) {
+  while ((missing = await steps.awaitMachines(operation, { goal, known: missing, deadline }))) {
     run.show({ reason: 'WaitingForMachines', message: `Waiting: ${missing}.` });
   }
 }

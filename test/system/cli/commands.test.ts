@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { InputError, Slipway } from '../../../src/index.ts';
+import { ServiceFolder } from '../../../src/worker/embedded/folder.ts';
 import { createCli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
 import { partsOf, readIso } from '../../support/iso.ts';
@@ -111,6 +112,7 @@ describe.concurrent('with the embedded service', () => {
     expect(stdout).toMatch(/Placement:.*Chosen.*Attempts:.*Failed: StartFailed/s);
     expect(stdout).toContain('/workflows/machine%2Ffile%2Ffailing%2Fweb');
     const failed = vmNamed(simulator, 'web');
+    expect((await run(`apply --dry-run -f ${write({ web: {} })}`, 1)).stderr).toContain('StartFailed');
 
     await run('retry --failed --wait address');
     expect(simulator.state().guests).toEqual([{ ...failed, status: 'running' }]);
@@ -120,6 +122,23 @@ describe.concurrent('with the embedded service', () => {
     expect(refusal.stderr).toMatch(/failing\.yaml:\d+: spec\.hardware\.memory: cannot change/);
     expect(writesTo(simulator, before)).toEqual([]);
     await run('get machines other', 2);
+  });
+
+  test('a wait outlives a kill of the service, and ends when the service is stopped', async (context) => {
+    const [own, { simulator }] = [createCli(), await lab(context, 'killed')];
+    context.onTestFinished(() => own.dispose());
+    const file = own.write('own.yaml', labManifest(simulator, { huge: { hardware: { memory: 1_000_000 } } }));
+    const apply = own.start(['apply', '-f', file]);
+    await eventually(() => apply.output.stderr).toContain('NoHostFits');
+
+    const service = new ServiceFolder(own.home);
+    const { pid } = service.state();
+    process.kill(pid, 'SIGKILL');
+    await eventually(() => service.state()?.pid ?? pid).not.toBe(pid);
+    expect(apply.output.stderr).toContain('has died');
+
+    await own.run(['down']);
+    expect(await apply.result).toMatchObject({ code: 1, stderr: expect.stringContaining('was stopped') });
   });
 
   test('a wait that times out says what for, and the work goes on', async (context) => {

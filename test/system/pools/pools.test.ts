@@ -24,7 +24,8 @@ async function poolSite(others: object[] = []) {
   return Object.assign(site, {
     applyPool: async (pool, options = {}) =>
       (await lab.slipway.apply({ files: files(pool), namespace, ...options }))[0].item,
-    planPool: async (pool) => (await lab.slipway.plan({ files: files(pool), namespace })).objects[0].machines,
+    planPool: async (pool, options = {}) =>
+      (await lab.slipway.plan({ files: files(pool), namespace, ...options })).objects[0].machines,
     scale: async (replicas: number) => (await lab.slipway.scale({ pool: 'web', replicas, namespace }))[0].item,
     poolReaches: (status: object) =>
       eventually(async () => (await site.handle('web', 'pool').describe()).memo.status).toMatchObject(status),
@@ -98,6 +99,9 @@ describe.concurrent('a pool', () => {
     await site.handle('web', 'pool').terminate();
     await site.handle(namesOf(site)[0]).terminate();
     expect(await site.applyPool({ replicas: 2 })).toMatchObject({ phase: 'Halted', reason: 'AlreadyExists' });
+    expect(await site.planPool({ replicas: 2 }, { adopt: true })).toMatchObject([
+      { name: namesOf(site)[0], place: { adopted: true } },
+    ]);
     expect(await site.applyPool({ replicas: 2 }, { adopt: true })).toMatchObject({ phase: 'Ready', available: 2 });
     expect(site.leftovers()).toEqual(before);
     expect([await site.delete(['pool/web']), site.leftovers()]).toEqual([['done'], []]);
