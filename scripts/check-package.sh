@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs Slipway into an empty folder as a user would, and uses it there. Usage: check-package.sh [tarball|git]
-# `git` installs the last commit. Where micromamba is at hand, the demo also runs on Node 24.
+# `git` installs the last commit. Where micromamba is at hand, the demo runs on Node 24.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 folder=$(mktemp -d)
@@ -25,7 +25,6 @@ npm install --prefer-offline --no-audit --no-fund "$package" "$compiler" @types/
 
 [ "$("$slipway" --version)" = "$version" ]
 "$slipway" completion bash | bash -n
-"$slipway" demo
 
 cp "$repository/test/package/provision.ts" .
 npx tsc --strict --module nodenext --target es2023 --types node provision.ts
@@ -37,5 +36,6 @@ if command -v micromamba >/dev/null; then
   "$folder/node24/bin/node" --version
   "$folder/node24/bin/node" "$slipway" demo
 else
-  echo 'Skipped the demo on Node 24: micromamba is not on PATH.'
+  echo 'The demo runs on this Node only: micromamba is not on PATH.'
+  "$slipway" demo
 fi

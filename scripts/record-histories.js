@@ -11,9 +11,11 @@ const env = { ...process.env, SLIPWAY_SAVE_HISTORIES: folder };
 const tests = ['vitest', 'run', '--project', 'system', '--exclude', '**/replay.test.ts'];
 const { status } = spawnSync('npx', tests, { env, stdio: 'inherit' });
 
-const runs = readdirSync(folder).map((name) => {
+// Some tests start workflows of types that are not ours.
+const ours = await import('../dist/workflows/index.js');
+const runs = readdirSync(folder).flatMap((name) => {
   const run = JSON.parse(readFileSync(join(folder, name), 'utf8'));
-  return { name, length: run.history.events.length, traits: traitsOf(run) };
+  return run.type in ours ? { name, length: run.history.events.length, traits: traitsOf(run) } : [];
 });
 const kept = cover(runs).map(({ name }) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
 mkdirSync('test/histories', { recursive: true });

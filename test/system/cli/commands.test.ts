@@ -134,7 +134,7 @@ describe.concurrent('with the embedded service', () => {
     const service = new ServiceFolder(own.home);
     const { pid } = service.state();
     process.kill(pid, 'SIGKILL');
-    await eventually(() => service.state()?.pid ?? pid).not.toBe(pid);
+    await eventually(() => [undefined, pid].includes(service.state()?.pid)).toBe(false);
     expect(apply.output.stderr).toContain('has died');
 
     await own.run(['down']);

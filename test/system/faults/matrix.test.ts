@@ -150,22 +150,21 @@ const FAULTS = [
   { name: 'finds its VMID taken', play: losesVmid, only: ({ name }) => /^POST .*\/(qemu|clone)$/.test(name) },
 ];
 
-/** The creates share most of their reads. To save minutes, `npm test` gives those a row only in the first job. */
-function withoutRepeatedReads(job, index, all) {
-  const alike = all.slice(0, index).filter(({ deletes }) => deletes === job.deletes);
-  const earlier = new Set(alike.flatMap(({ requests }) => requests.map(({ name, nth }) => `${name} ${nth}`)));
-  const isRepeat = ({ method, name, nth }) => method === 'GET' && earlier.has(`${name} ${nth}`);
-  return { ...job, requests: job.requests.filter((request) => !isRepeat(request)) };
+const jobs = await Promise.all(JOBS.map(record));
+
+/** To save minutes, `npm test` gives each read only one of the faults, in rotation. Writes always get all. */
+function isInRun(fault, job, request) {
+  if (process.env.SLIPWAY_WHOLE_MATRIX || request.method !== 'GET') return true;
+  const fitting = FAULTS.filter(({ only = () => true }) => only(request, job));
+  return fault === fitting[(jobs.indexOf(job) + job.requests.indexOf(request)) % fitting.length];
 }
 
-const recorded = await Promise.all(JOBS.map(record));
-const jobs = process.env.SLIPWAY_WHOLE_MATRIX ? recorded : recorded.map(withoutRepeatedReads);
-
 describe.concurrent('the promises hold', () => {
-  for (const { name: fault, play, only = () => true } of FAULTS) {
+  for (const fault of FAULTS) {
+    const { play, only = () => true } = fault;
     for (const job of jobs) {
-      for (const request of job.requests.filter((one) => only(one, job))) {
-        test(`${job.name}: ${request.name} #${request.nth} ${fault}`, async () => play(await begin(job), request));
+      for (const request of job.requests.filter((one) => only(one, job) && isInRun(fault, job, one))) {
+        test(`${job.name}: ${request.name} #${request.nth} ${fault.name}`, async () => play(await begin(job), request));
       }
     }
   }
