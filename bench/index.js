@@ -38,7 +38,8 @@ const versus = (work, ours, name, theirs, target) => row(work, s(ours), `${name}
 const PARTS = {
   async one() {
     const single = { ...cluster, hosts: 1, guests: 0 };
-    const [ours, { create }] = await Promise.all([oneMachine(single), baseline(single, 1, 1, { warm: true })]);
+    const ours = await oneMachine(single);
+    const { create } = await baseline(single, 1, 1, { warm: true });
     const limit = limitOf(single, 1, { download: false });
     row('1 machine', s(ours.seconds), `limit ${s(limit)} (baseline ${s(create.seconds)})`, ours.seconds / limit, 1.05);
   },
