@@ -1,8 +1,8 @@
 import type { WorkerOptions } from '@temporalio/worker';
 
 export const WORKER_TUNING = {
-  // Each takes about a quarter of a megabyte. One that is evicted costs a replay, no more.
-  maxCachedWorkflows: 1000,
+  // Each takes about a quarter of a megabyte. With fewer, a batch of 1,000 spends its time replaying evicted ones.
+  maxCachedWorkflows: 1500,
   // Workflow code shares one thread, so more tasks at once would only wait there with their timeouts running.
   maxConcurrentWorkflowTaskExecutions: 40,
   // A task that finds no poller waiting is written to the database and read back.
