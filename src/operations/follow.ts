@@ -79,19 +79,24 @@ export async function follow(
   const started = Date.now();
   const left = (): number => started + timeoutMs - Date.now();
   let setbacks = 0;
+  let lookMs = 0;
   while (goal !== 'none' && waiting().length > 0 && left() > 0) {
-    const pause = Math.min(pauseFor(waiting().length, Date.now() - started, setbacks), left());
+    const pause = Math.min(pauseFor(waiting().length, Date.now() - started, lookMs, setbacks), left());
     await sleep(pause, undefined, { signal }).catch(() => undefined);
     if (signal?.aborted) break;
+    const lookedAt = Date.now();
     setbacks = (await ridingOutages(session, () => refresh(session, waiting(), goal))) ? 0 : setbacks + 1;
+    lookMs = Date.now() - lookedAt;
     latest = report();
   }
   return latest;
 }
 
-function pauseFor(count: number, elapsedMs: number, setbacks: number): number {
+function pauseFor(count: number, elapsedMs: number, lookMs: number, setbacks: number): number {
   const quick = count <= FEW ? PAUSE_MS.few : PAUSE_MS.many + count * PAUSE_MS.perObject;
-  const usual = elapsedMs < QUICK_FOR_MS ? quick : Math.max(quick, PAUSE_MS.patient);
+  // A slow answer means a busy server, which has better things to do.
+  const courteous = elapsedMs < QUICK_FOR_MS ? Math.min(10 * lookMs, PAUSE_MS.patient) : PAUSE_MS.patient;
+  const usual = Math.max(quick, courteous);
   return Math.min(usual * 4 ** setbacks, PAUSE_MS.longest);
 }
 

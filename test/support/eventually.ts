@@ -7,7 +7,7 @@ export function eventually(read: () => unknown) {
     (...args: unknown[]) =>
       vi.waitFor(async () => expect(await read())[matcher](...args), {
         timeout: Number(process.env.SLIPWAY_TEST_PATIENCE_MS ?? 180_000),
-        interval: 150,
+        interval: 250,
       });
   return new Proxy({}, { get: (_, matcher: string) => until(matcher) });
 }

@@ -44,7 +44,8 @@ export async function beginOperation({ kube }: SeedDependencies, ref: ObjectRef,
     const held = finalizers.includes(FINALIZER) || deletionTimestamp || request.type === 'Migrate';
     const metadata = {
       ...(!held && { finalizers: [...finalizers, FINALIZER] }),
-      ...(annotationOf(current) === 'reconcile' && { annotations: { [OPERATION_ANNOTATION]: null } }),
+      // One that has come since the read stays, and supersedes this operation.
+      ...(asked && annotationOf(current) === 'reconcile' && { annotations: { [OPERATION_ANNOTATION]: null } }),
     };
     return Object.keys(metadata).length > 0 ? { metadata } : undefined;
   });

@@ -12,7 +12,7 @@ const EXTENSIONS = 'extensions.gardener.cloud/v1alpha1';
 const MACHINES = 'machine.sapcloud.io/v1alpha1';
 const API_VERSIONS = { Worker: EXTENSIONS, Secret: 'v1', DataVolume: 'cdi.kubevirt.io/v1beta1' };
 
-const CRDS = hasUpstream
+export const CRDS = hasUpstream
   ? [upstreamPath('gardener/crds')]
   : [
       openCrd(EXTENSIONS, 'Worker'),
