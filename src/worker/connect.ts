@@ -26,7 +26,7 @@ export interface TemporalConnection {
 }
 
 const FIRST_CALL_SECONDS = 5;
-const GRPC = { deadlineExceeded: 4, notFound: 5, permissionDenied: 7, unauthenticated: 16 };
+const GRPC = { deadlineExceeded: 4, cancelled: 1, notFound: 5, permissionDenied: 7, unauthenticated: 16 };
 
 /** Connects to the service in `TEMPORAL_ADDRESS`, else to the embedded one, which stays up until `close`. */
 export async function connect(options?: ConnectOptions & { start?: true }): Promise<TemporalConnection>;
@@ -76,12 +76,32 @@ function lazyConnection({ address, tls, apiKey, embedded }: TemporalTarget, mayR
   // By default gRPC waits up to two minutes between attempts to reconnect, and sends loopback through `https_proxy`.
   const channelArgs = { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.enable_http_proxy': embedded ? 0 : 1 };
   try {
-    return Connection.lazy({ address, tls, apiKey, channelArgs, interceptors: [interceptor] });
+    return Connection.lazy({ address, tls, apiKey, channelArgs, interceptors: [interceptor, cancelIfClosed] });
   } catch (cause) {
     const problem = (cause as Error).message;
     throw new SettingsError(`The certificates in TEMPORAL_TLS_* cannot be used (${problem}). They must be PEM.`);
   }
 }
+
+/** The SDK repeats a call from a timer. Once the connection is closed that throws, and would end the process. */
+const cancelIfClosed = ((options, nextCall) => {
+  try {
+    return nextCall(options);
+  } catch (error) {
+    const status = { code: GRPC.cancelled, details: (error as Error).message };
+    const ignore = (): void => undefined;
+    const start = (metadata: unknown, listener: { onReceiveStatus(status: object): void }): void =>
+      void setImmediate(() => listener.onReceiveStatus({ ...status, metadata }));
+    return {
+      start,
+      sendMessage: ignore,
+      sendMessageWithContext: ignore,
+      halfClose: ignore,
+      startRead: ignore,
+      cancelWithStatus: ignore,
+    };
+  }
+}) as ReturnType<typeof makeGrpcRetryInterceptor>;
 
 function explain(cause: unknown, { address, namespace, embedded }: TemporalTarget): unknown {
   if (!isGrpcServiceError(cause)) return cause;

@@ -3,6 +3,7 @@ import { pino } from 'pino';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { connect } from '../../../src/worker/connect.ts';
 import { startWorker } from '../../../src/worker/run.ts';
+import { openClient } from '../../../src/worker/connect.ts';
 import { createCli } from '../../support/cli.ts';
 import { freePort } from '../../support/servers.ts';
 import { startTemporal, type TestTemporal } from '../../support/temporal.ts';
@@ -55,6 +56,18 @@ describe.concurrent('a remote Temporal service', () => {
     expect([code, stdout]).toEqual([0, '']);
     expect(messages).toContain('The worker has stopped');
     expect(stderr).not.toContain('hush-hush');
+  });
+
+  test('may be let go of while a call waits to be repeated', async ({ expect, onTestFinished }) => {
+    const own = await startTemporal();
+    onTestFinished(() => own.stop());
+    const client = await openClient({ address: own.address, namespace: 'default', tls: false, embedded: false });
+    await own.kill();
+    const counting = client.workflow.count().catch((error) => error.cause);
+    // Once this has given up, the first is waiting for its next try.
+    await client.withDeadline(Date.now() + 500, () => client.workflow.count()).catch(() => undefined);
+    await client.connection.close();
+    expect(await counting).toMatchObject({ code: 1 });
   });
 
   test('need not be there for a worker to stop', async ({ expect }) => {
