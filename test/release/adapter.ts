@@ -1,0 +1,52 @@
+// The only file of the release tests that knows the source. When that moves, mend this file, and never the data.
+import { readdirSync, readFileSync } from 'node:fs';
+import { createActivities } from '../../src/activities/index.ts';
+import * as marks from '../../src/activities/proxmox/marks.ts';
+import { readManifests, toMachineSpec } from '../../src/manifests/index.ts';
+import { digestOf } from '../../src/model/digest.ts';
+import { OS_IMAGE_PHASES } from '../../src/model/os-image.ts';
+import { REASONS } from '../../src/model/reasons.ts';
+import { SEARCH_ATTRIBUTES } from '../../src/model/search-attributes.ts';
+import { memberName, revisionOf } from '../../src/pools/names.ts';
+import { CONTROLLERS } from '../../src/worker/controllers.ts';
+import * as workflows from '../../src/workflows/index.ts';
+
+export { Slipway } from '../../src/index.ts';
+export { digestOf, marks, memberName, revisionOf };
+
+export const LIBRARY_ENTRY = 'src/index.ts';
+
+/** What a file comes to: `machines`, `pools`, `workers`, `managedWorkers` and `bundles`, each a list of `{ref, spec}`. */
+export function readFile(path: string) {
+  const options = { namespace: 'default', secretSalt: Buffer.from('salt'), storedSecret: () => undefined };
+  return orThrow(readManifests([{ path, bytes: readFileSync(path) }], options));
+}
+
+/** The spec that a controller makes of the same objects in Kubernetes. */
+export function readLiveMachine(objects) {
+  const { namespace, name } = objects.proxmoxMachine.metadata;
+  const cloudInit = { kind: 'ProxmoxMachine', namespace, name, key: 'cloud-config' };
+  return orThrow(toMachineSpec({ ...objects, cloudInit })).value;
+}
+
+function orThrow(result) {
+  if (result.problems.length > 0) throw new Error(JSON.stringify(result.problems, null, 2));
+  return result;
+}
+
+export const registeredNames = () => ({
+  workflows: Object.keys(workflows),
+  activities: [createActivities, ...Object.values(CONTROLLERS).map(({ activities }) => activities)].flatMap((create) =>
+    Object.keys(create({})),
+  ),
+  searchAttributes: Object.values(SEARCH_ATTRIBUTES),
+  machineReasons: Object.values(REASONS).flat(),
+  osImageReasons: Object.keys(OS_IMAGE_PHASES),
+});
+
+/** All of the product's source, without the simulators. */
+export const productSource = () =>
+  readdirSync('src', { recursive: true })
+    .filter((path) => path.endsWith('.ts') && !path.startsWith('sim/'))
+    .map((path) => readFileSync(`src/${path}`, 'utf8'))
+    .join('\n');
