@@ -1,0 +1,106 @@
+// An upgrade: today's code opens the SLIPWAY_HOME of a release. The tests are steps, and run in order.
+// Its timers are long overdue, and Temporal drops its closed workflows as it starts, so nothing here reads those.
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Slipway } from '../../release/adapter.ts';
+import { openHome } from '../../release/home.ts';
+import { releases } from '../../release/releases.ts';
+import { eventually } from '../../support/eventually.ts';
+import { rawApi } from '../../support/raw-proxmox.ts';
+
+const IN_THE_WAY = '/nodes/pve2/qemu/8000';
+
+describe.each(releases)('in a home that release %s wrote', (release) => {
+  let home, sim, slipway, running, guestsBefore;
+
+  beforeAll(async () => {
+    home = await openHome(release);
+    sim = home.sim;
+    running = home.machines.filter(({ phase }) => phase === 'Running');
+    guestsBefore = sim.state().guests;
+    // In the foreground, so that it ends with a test run that is interrupted.
+    const { output } = home.cli.start(['up']);
+    await eventually(() => output.stdout + output.stderr).toContain('Temporal UI');
+    slipway = new Slipway({ env: home.cli.env });
+  }, 900_000);
+
+  afterAll(async () => {
+    await slipway?.close();
+    await home?.close();
+  });
+
+  const machine = async (name) => (await slipway.get('machines', { name }))[0];
+  const vmsNamed = (name) => sim.state().guests.filter(({ config }) => config.name === name);
+  const identities = (machines) => machines.map(({ name, vmid, providerID }) => ({ name, vmid, providerID }));
+  const members = (machines) => identities(machines.filter(({ pool }) => pool === 'web'));
+
+  test('every machine is listed', async () => {
+    const names = (machines) => machines.map(({ name }) => name);
+    expect(names(await slipway.get('machines'))).toEqual(names(home.machines));
+    expect(running).toHaveLength(4);
+  });
+
+  test.each(['half-imported', 'half-cloned'])('%s is finished, on the one VM that it had', async (name) => {
+    const { vmid, status, config: begun } = guestsBefore.find(({ config }) => config.name === name);
+    expect(status).toBe('stopped');
+    // A clone has its UUID in its description until it is finished.
+    const [, uuid] = /uuid=([\w-]+)/.exec(`${begun.description} ${begun.smbios1}`);
+    await eventually(() => machine(name)).toMatchObject({ phase: 'Running', vmid, providerID: `proxmox://${uuid}` });
+    const config = { smbios1: `uuid=${uuid}`, scsi0: expect.stringContaining('size=20G') };
+    expect(vmsNamed(name)).toMatchObject([{ vmid, status: 'running', config }]);
+  });
+
+  test('the waiting machine is built once there is room', async () => {
+    await eventually(() => machine('waiting')).toMatchObject({ reason: 'NoHostFits' });
+    expect(vmsNamed('waiting')).toEqual([]);
+    const api = rawApi(sim);
+    await api.task(`POST ${IN_THE_WAY}/status/stop`);
+    await api.task(`DELETE ${IN_THE_WAY}`);
+    await eventually(() => machine('waiting')).toMatchObject({ phase: 'Running' });
+    expect(vmsNamed('waiting')).toMatchObject([{ node: 'pve2', status: 'running' }]);
+  });
+
+  test('the same manifests change nothing', async () => {
+    const results = [];
+    for (const file of home.files) results.push(...(await slipway.apply({ files: [file] })));
+    const outcomes = results.map(({ item, action, state }) => [item.name, `${action}, ${state}`]);
+    const names = ['running', 'web', 'shoot', 'half-imported', 'half-cloned', 'waiting'];
+    const unchanged = names.map((name) => [name, 'unchanged, done']);
+    expect(Object.fromEntries(outcomes)).toMatchObject(Object.fromEntries(unchanged));
+  });
+
+  test('the pool keeps its members, and gains one of the same revision', async () => {
+    expect(await slipway.scale({ pool: 'web', replicas: 3 })).toMatchObject([{ state: 'done' }]);
+    const kept = members(running);
+    const name = kept[0].name.replace(/\d+$/, '3');
+    await eventually(async () => members(await slipway.get('machines'))).toMatchObject([...kept, { name }]);
+    expect(vmsNamed(name)).toMatchObject([{ status: 'running' }]);
+  });
+
+  test('no VM that was running got a write, nor did its seed', async () => {
+    for (const before of running) await eventually(() => machine(before.name)).toMatchObject(before);
+    const writes = sim.requests.filter(({ method }) => method !== 'GET');
+    const writesTo = ({ vmid, providerID }) =>
+      writes.filter(
+        ({ params }) =>
+          Object.values(params).some((value) => value.includes(providerID.slice(-36))) ||
+          [params.vmid, params.newid].includes(String(vmid)),
+      );
+    expect(writesTo(await machine('half-cloned'))).not.toEqual([]);
+    expect(running.flatMap(writesTo)).toEqual([]);
+    const theirs = (guests) => guests.filter((guest) => running.some(({ vmid }) => vmid === guest.vmid));
+    expect(theirs(sim.state().guests)).toEqual(theirs(guestsBefore));
+  });
+
+  test('a machine is still watched', async () => {
+    const { host, vmid } = await machine('running');
+    await rawApi(sim).task(`POST /nodes/${host}/qemu/${vmid}/status/stop`);
+    await eventually(() => machine('running')).toMatchObject({ phase: 'Stopped' });
+  });
+
+  test('all can be deleted, with their disks and seeds', async () => {
+    await slipway.delete({ names: ['running', 'pool/web', 'worker/shoot', 'half-imported', 'half-cloned', 'waiting'] });
+    const { guests, volumes } = sim.state();
+    expect(guests.map(({ vmid }) => vmid)).toEqual([9000]);
+    expect(volumes.filter(({ content, vmid }) => content !== 'import' && vmid !== 9000)).toEqual([]);
+  });
+});
