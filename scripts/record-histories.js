@@ -1,11 +1,17 @@
 // Runs the system tests, and keeps a few of their histories that between them show all that any of them did.
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { brotliCompressSync } from 'node:zlib';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+const file = `test/histories/${version}.json.br`;
+if (existsSync(file)) {
+  console.error(`${file} exists, and a release's histories never change. Raise the version in package.json.`);
+  process.exit(1);
+}
+
 const folder = mkdtempSync(join(tmpdir(), 'slipway-histories-'));
 const env = { ...process.env, SLIPWAY_SAVE_HISTORIES: folder };
 const tests = ['vitest', 'run', '--project', 'system', '--exclude', '**/replay.test.ts'];
@@ -19,7 +25,7 @@ const runs = readdirSync(folder).flatMap((name) => {
 });
 const kept = cover(runs).map(({ name }) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
 mkdirSync('test/histories', { recursive: true });
-writeFileSync(`test/histories/${version}.json.br`, brotliCompressSync(JSON.stringify(kept)));
+writeFileSync(file, brotliCompressSync(JSON.stringify(kept)), { flag: 'wx' });
 rmSync(folder, { recursive: true });
 console.log(`Kept ${kept.length} of ${runs.length} histories.`);
 process.exitCode = status;
