@@ -8,7 +8,17 @@ import {
 /** Tasks end at once, though still after their reply, and `/cluster/resources` is never stale. */
 export const instantSeconds = {
   ...{ download: 0, import: 0, clone: 0, upload: 0, resize: 0, start: 0, boot: 0, stop: 0, destroy: 0, migrate: 0 },
-  ...{ allocate: 0, ha: 0.05, sample: 0, lockWait: 1, authDelay: 0, agentPing: 0, agentTimeout: 0 },
+  ...{
+    relay: 0,
+    storageCheck: 0,
+    allocate: 0,
+    ha: 0.05,
+    sample: 0,
+    lockWait: 1,
+    authDelay: 0,
+    agentPing: 0,
+    agentTimeout: 0,
+  },
 };
 
 export const threeNodes = [{ name: 'pve1' }, { name: 'pve2' }, { name: 'pve3' }];

@@ -12,7 +12,8 @@ export async function run({ config: file, port }: { config?: string; port?: numb
     throw new InputError(`--port: cannot listen on ${port} (${error.code}). Choose another, or leave it out.`);
   });
   const { url, tokenId, secret, fingerprint } = simulator;
-  console.log(JSON.stringify({ url, tokenId, secret, fingerprint }));
+  const endpoints = simulator.endpoints.map(({ node, url, fingerprint }) => ({ node, url, fingerprint }));
+  console.log(JSON.stringify({ url, tokenId, secret, fingerprint, endpoints }));
   await aborted(shutdown);
   await simulator.close();
 }

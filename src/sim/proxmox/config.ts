@@ -15,6 +15,19 @@ const nodeSchema = z.strictObject({
   memoryGiB: z.number().positive().default(128),
   online: z.boolean().default(true),
   bridges: z.array(name).default(defaultBridges),
+  /** The bridge or plain interface that holds the host's address; by default its first bridge. */
+  managementInterface: name.optional(),
+  kvm: z.boolean().default(true),
+  /** Whether the CPU shows `vmx`, which it can do without a usable /dev/kvm; by default as `kvm`. */
+  hvm: z.boolean().optional(),
+  /** A member of the cluster that has no certificate and no samples yet. */
+  joining: z.boolean().default(false),
+  maintenance: z.boolean().default(false),
+});
+
+export const outageSchema = z.strictObject({
+  kind: z.enum(['offline', 'slow', 'unmounted', 'bareFolder', 'notImported']),
+  nodes: z.array(name).optional(),
 });
 
 const storageSchema = z.strictObject({
@@ -27,7 +40,16 @@ const storageSchema = z.strictObject({
   thin: z.boolean().optional(),
   nodes: z.array(name).optional(),
   enabled: z.boolean().default(true),
+  /** False once it has been taken out of storage.cfg. Its data is still there. */
+  defined: z.boolean().default(true),
+  /** Short for an outage of the kind `offline` on these nodes. */
   inactiveOn: z.array(name).default([]),
+  outage: outageSchema.nullable().default(null),
+  /** How long a healthy storage takes to answer a list, as with disks that spin down. */
+  wakeSeconds: duration.default(0),
+  path: z.string().startsWith('/').optional(),
+  /** The default format of new disks. */
+  format: z.enum(['raw', 'qcow2', 'vmdk']).default('raw'),
   parallel: z.int().min(1).default(4),
   maxAllocations: z.int().min(0).optional(),
 });
@@ -82,6 +104,7 @@ export const tokenSchema = z.strictObject({
 export const urlSchema = z.strictObject({
   checksum: z.string().optional(),
   httpError: z.int().min(400).max(599).optional(),
+  unreachable: z.enum(['dns', 'refused', 'certificate']).optional(),
   virtualSizeGiB: z.number().positive().optional(),
   format: z.enum(['qcow2', 'raw', 'vmdk']).optional(),
 });
@@ -92,6 +115,9 @@ export const secondsSchema = z.strictObject({
   clone: duration.default(1),
   fullClone: duration.optional(),
   upload: duration.default(0.1),
+  relay: duration.default(1.5),
+  uploadCut: duration.positive().default(5),
+  storageCheck: duration.default(2),
   resize: duration.default(0.1),
   start: duration.default(0.5),
   boot: duration.default(1),
@@ -100,6 +126,7 @@ export const secondsSchema = z.strictObject({
   migrate: duration.default(1),
   allocate: duration.default(0.01),
   ha: duration.default(1),
+  fence: duration.default(120),
   sample: duration.default(10),
   sampleExpiry: duration.default(300),
   lockWait: duration.default(10),
@@ -111,15 +138,25 @@ export const secondsSchema = z.strictObject({
   ticket: duration.default(7200),
 });
 
+export const datacenterSchema = z.strictObject({
+  nextId: z.strictObject({ lower: vmid.default(100), upper: vmid.default(1_000_000) }).prefault({}),
+  registeredTags: z.array(z.string()).default([]),
+  userTagAccess: z
+    .strictObject({
+      allow: z.enum(['free', 'existing', 'list', 'none']).default('free'),
+      list: z.array(z.string()).default([]),
+    })
+    .prefault({}),
+});
+
 const configSchema = z.strictObject({
+  ...datacenterSchema.shape,
   version: z
     .union([z.string(), z.number().transform((version) => version.toFixed(1))])
     .pipe(z.string().regex(/^(8\.4|9\.\d)$/, 'use "8.4", "9.0", "9.1" or "9.2"'))
     .default('9.1'),
   clusterName: name.nullable().default('sim'),
   quorum: z.boolean().default(true),
-  nextId: z.strictObject({ lower: vmid.default(100), upper: vmid.default(1_000_000) }).prefault({}),
-  registeredTags: z.array(z.string()).default([]),
   agent: agentState.default('present'),
   nodes: z
     .array(nodeSchema)
@@ -130,6 +167,7 @@ const configSchema = z.strictObject({
     { name: 'local-lvm', type: 'lvmthin', content: ['images'], sizeGiB: 2000 },
   ]),
   pools: z.array(z.string()).default([]),
+  vnets: z.array(z.strictObject({ name, zone: name, nodes: z.array(name).optional() })).default([]),
   mappings: z.array(z.strictObject({ id: name, nodes: z.array(name).optional() })).default([]),
   guests: z.array(guestSchema).default([]),
   volumes: z.array(volumeSchema).default([]),
@@ -144,6 +182,7 @@ export type SimulatorConfigInput = z.input<typeof configSchema>;
 export type SimulatorConfig = z.output<typeof configSchema>;
 export type NodeConfig = z.output<typeof nodeSchema>;
 export type StorageConfig = z.output<typeof storageSchema>;
+export type Outage = z.output<typeof outageSchema>;
 export type Seconds = z.output<typeof secondsSchema>;
 export type RemoteFile = z.output<typeof urlSchema>;
 export type Acl = z.output<typeof acl>;
@@ -192,7 +231,12 @@ function duplicates({ nodes, storages, guests }: SimulatorConfig): string[] {
 function unknownNodes(config: SimulatorConfig): string[] {
   const known = config.nodes.map((node) => node.name);
   const references = {
-    storages: config.storages.map((storage) => [...(storage.nodes ?? []), ...storage.inactiveOn]),
+    storages: config.storages.map((storage) => [
+      ...(storage.nodes ?? []),
+      ...storage.inactiveOn,
+      ...(storage.outage?.nodes ?? []),
+    ]),
+    vnets: config.vnets.map((vnet) => vnet.nodes ?? []),
     mappings: config.mappings.map((mapping) => mapping.nodes ?? []),
     guests: config.guests.map((guest) => (guest.node ? [guest.node] : [])),
     volumes: config.volumes.map((volume) => (volume.node ? [volume.node] : [])),

@@ -13,6 +13,13 @@ export class ApiError extends Error {
 /** Raised by the HTTP layer or a proxy hop, so the reply has no JSON body. */
 export class TransportError extends ApiError {}
 
+/** The one JSON error whose message does not end in a newline. */
+export class NoSuchRoute extends ApiError {
+  constructor(method: string, path: string) {
+    super(`Method '${method} ${path}' not implemented`, 501);
+  }
+}
+
 export const badParams = (errors: Record<string, string>): ApiError =>
   new ApiError('Parameter verification failed.', 400, errors);
 

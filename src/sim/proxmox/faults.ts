@@ -5,7 +5,7 @@ const faultSchema = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('refuse'), status: z.int().min(400).max(599).default(500), message: z.string() }),
   z.strictObject({ kind: z.literal('loseReply'), reply: z.literal(['reset', 596]).default('reset') }),
   z.strictObject({ kind: z.literal('landLate'), reply: z.literal(['none', 'reset', 596]).default('none') }),
-  z.strictObject({ kind: z.literal('taskFails'), message: z.string() }),
+  z.strictObject({ kind: z.literal('taskFails'), message: z.string(), log: z.array(z.string()).default([]) }),
   z.strictObject({ kind: z.literal('taskDies') }),
   z.strictObject({ kind: z.literal('taskWarns'), message: z.string().default('something needs attention') }),
   z.strictObject({ kind: z.literal('taskHeld'), at: z.enum(['start', 'work']).default('work') }),

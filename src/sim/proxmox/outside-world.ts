@@ -1,13 +1,42 @@
 import type { z } from 'zod';
-import type { Cluster } from './cluster/cluster.ts';
-import { disksOf, setStatus, withChanges, type Guest, type GuestStatus } from './cluster/guest.ts';
-import { setHa, wakeHaManager } from './cluster/ha.ts';
+import type { Cluster, Host } from './cluster/cluster.ts';
+import { storageLockKey } from './cluster/disks.ts';
+import {
+  disksOf,
+  isHaManaged,
+  isRunning,
+  isTemplate,
+  setStatus,
+  withChanges,
+  type Guest,
+  type GuestStatus,
+} from './cluster/guest.ts';
+import { fenceLater, recover, setHa, setMaintenance, wakeHaManager } from './cluster/ha.ts';
 import { moveGuest } from './cluster/migration.ts';
 import { addGuest, addVolume, knownNode, knownStore } from './cluster/populate.ts';
-import { powerOff } from './cluster/power.ts';
-import { guestSchema, interfaceSchema, parseWith, SimulatorConfigError } from './config.ts';
+import { powerOff, startVm } from './cluster/power.ts';
+import { within } from './cluster/time.ts';
+import {
+  datacenterSchema,
+  guestSchema,
+  interfaceSchema,
+  outageSchema,
+  parseWith,
+  SimulatorConfigError,
+} from './config.ts';
 import { tokenSchema, urlSchema, userSchema, volumeSchema } from './config.ts';
 import type { Acl, AgentState, HaState, StorageConfig } from './config.ts';
+
+type StorageChanges = Partial<
+  Pick<
+    StorageConfig,
+    'enabled' | 'defined' | 'inactiveOn' | 'outage' | 'wakeSeconds' | 'sizeGiB' | 'content' | 'maxAllocations'
+  >
+>;
+
+export interface Hold {
+  release: () => void;
+}
 
 /** What administrators, other tools and bad luck do to a cluster. Each takes effect at once, past every lock. */
 export class OutsideWorld {
@@ -34,7 +63,17 @@ export class OutsideWorld {
   }
 
   migrateGuest(vmid: number, node: string): void {
-    moveGuest(this.cluster, this.#guest(vmid), knownNode(this.cluster, node));
+    moveGuest(this.cluster, this.#guest(vmid), { target: knownNode(this.cluster, node) });
+  }
+
+  /** As HA does after fencing a host: the guest's config goes to `node`, and its local volumes stay behind. */
+  recoverGuest(vmid: number, node: string): Promise<void> {
+    return recover(this.cluster, this.#guest(vmid), knownNode(this.cluster, node));
+  }
+
+  /** While jammed, a change to a running guest's drives or NICs fails and stays pending. */
+  jamHotplug(vmid: number, jammed = true): void {
+    this.#guest(vmid).hotplugJammed = jammed;
   }
 
   async removeGuest(vmid: number, { keepDisks = false } = {}): Promise<void> {
@@ -71,7 +110,9 @@ export class OutsideWorld {
 
   /** A host that is cut off: nothing reaches it, but its guests and tasks go on. */
   setNodeOnline(node: string, online: boolean): void {
-    this.cluster.host(knownNode(this.cluster, node)).online = online;
+    const host = this.#host(node);
+    if (host.online && !online) void fenceLater(this.cluster, host);
+    host.online = online;
   }
 
   /** A host that loses power: it is offline, its guests stop and its tasks die without cleaning up. */
@@ -81,14 +122,69 @@ export class OutsideWorld {
     await Promise.all(this.cluster.guestsOn(node).map((guest) => powerOff(this.cluster, guest)));
   }
 
+  /** A host that gets power again. It starts its guests that have `onboot`, and HA starts its own. */
+  bootNode(node: string): void {
+    const { cluster } = this;
+    if (this.#host(node).online) return;
+    this.setNodeOnline(node, true);
+    for (const guest of cluster.guestsOn(node).filter((one) => !isRunning(one) && !isTemplate(one))) {
+      const { vmid, config } = guest;
+      if (isHaManaged(guest)) wakeHaManager(cluster, guest);
+      else if (config.onboot === '1') {
+        cluster.spawn({ node, type: 'qmstart', id: String(vmid), user: 'root@pam' }, (task) =>
+          cluster.lockVm({ node, vmid, task }, () => startVm(cluster, guest, task)),
+        );
+      }
+    }
+  }
+
+  /** As `pvecm delnode`. Its local storages go with it; the configs of its guests stay, unless told otherwise. */
+  async removeNode(node: string, { keepGuests = true } = {}): Promise<void> {
+    const { cluster } = this;
+    await this.crashNode(node);
+    cluster.hosts.delete(node);
+    cluster.stores = cluster.stores.filter((store) => store.node !== node);
+    for (const guest of keepGuests ? [] : cluster.guestsOn(node)) cluster.releaseVmid(guest);
+  }
+
+  setMaintenance(node: string, maintenance: boolean): void {
+    setMaintenance(this.cluster, this.#host(node), maintenance);
+  }
+
+  setNode(node: string, changes: Partial<Pick<Host, 'kvm' | 'hvm' | 'joining' | 'bridges'>>): void {
+    Object.assign(this.#host(node), changes);
+  }
+
+  /** Occupies the three workers of a host's daemon, for `seconds` or until released. Requests queue behind it, in order. */
+  holdDaemon(node: string, seconds = Infinity): Hold {
+    const { workers } = this.#host(node);
+    const { over, release } = holdFor(seconds);
+    for (let worker = 0; worker < workers.concurrency; worker++) void workers(() => over);
+    return { release };
+  }
+
+  /** Takes a storage's lock, as a slow allocation does. `node` matters only for a local storage. */
+  holdStorageLock(storage: string, node?: string, seconds = Infinity): Hold {
+    const key = storageLockKey(knownStore(this.cluster, node, `${storage}:`));
+    const { over, release } = holdFor(seconds);
+    void this.cluster.locks.hold({ key, seconds: Infinity, timeoutText: '' }, () => over);
+    return { release };
+  }
+
+  setDatacenter(changes: z.input<typeof datacenterSchema>): void {
+    const { nextId, registeredTags, userTagAccess } = this.cluster.config;
+    Object.assign(
+      this.cluster.config,
+      parseWith(datacenterSchema, { nextId, registeredTags, userTagAccess, ...changes }),
+    );
+  }
+
   setQuorum(quorate: boolean): void {
     this.cluster.quorate = quorate;
   }
 
-  setStorage(
-    name: string,
-    changes: Partial<Pick<StorageConfig, 'enabled' | 'inactiveOn' | 'sizeGiB' | 'content' | 'maxAllocations'>>,
-  ): void {
+  setStorage(name: string, changes: StorageChanges): void {
+    parseWith(outageSchema.nullish(), changes.outage);
     const storage = this.cluster.config.storages.find((candidate) => candidate.name === name);
     if (!storage) throw new SimulatorConfigError(`There is no storage ${name}.`);
     Object.assign(storage, changes);
@@ -126,9 +222,19 @@ export class OutsideWorld {
     this.cluster.access.setAcl(id, acl);
   }
 
+  #host(node: string): Host {
+    return this.cluster.host(knownNode(this.cluster, node));
+  }
+
   #guest(vmid: number): Guest {
     const guest = this.cluster.guests.get(vmid);
     if (!guest) throw new SimulatorConfigError(`There is no guest ${vmid}.`);
     return guest;
   }
+}
+
+function holdFor(seconds: number): Hold & { over: Promise<unknown> } {
+  let release = (): void => undefined;
+  const released = new Promise<void>((resolve) => (release = resolve));
+  return { over: within(seconds, released), release };
 }

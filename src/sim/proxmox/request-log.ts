@@ -10,7 +10,15 @@ export interface LoggedRequest {
   params: Record<string, string>;
   /** The node whose listener received the request. */
   node: string;
+  /** The node that was to run it: the one in its path, except for an upload. */
+  servedBy?: string;
   user?: string;
+  /** An upload whose connection pveproxy closed before the reply. */
+  cut?: true;
+  /** How a request ended that still ran after the proxy had answered 596. */
+  late?: { time: number; status: number; error?: string };
+  /** The storages that it waited for. */
+  woke?: string[];
   /** What Proxmox answered, even if a fault then lost the reply; 0 until the request has been handled. */
   status: number;
   error?: string;

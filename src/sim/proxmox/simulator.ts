@@ -10,7 +10,7 @@ import type { LoggedRequest } from './request-log.ts';
 import { routes } from './routes/index.ts';
 
 export interface SimulatorOptions {
-  /** For the first node that is online. The other nodes get any free port. */
+  /** Every node listens on it, each at a loopback address of its own. The first that is online has 127.0.0.1. */
   port?: number;
   guestRunner?: GuestRunner;
 }
@@ -21,13 +21,25 @@ export async function startProxmoxSimulator(
 ): Promise<ProxmoxSimulator> {
   const simulator = new ProxmoxSimulator(new Cluster(parseSimulatorConfig(config), guestRunner));
   try {
-    await simulator.endpoint().up(port);
-    for (const endpoint of simulator.endpoints) await endpoint.up();
+    await listen(simulator, port);
   } catch (error) {
     await simulator.close();
     throw error;
   }
   return simulator;
+}
+
+async function listen(simulator: ProxmoxSimulator, port: number | undefined, tries = 5): Promise<void> {
+  const main = simulator.endpoint();
+  await main.up(port ?? 0);
+  try {
+    for (const endpoint of simulator.endpoints) await endpoint.up(main.port);
+  } catch (error) {
+    // A port that was free at the first address can be taken at another.
+    if (port || tries === 1) throw error;
+    await Promise.all(simulator.endpoints.map((endpoint) => endpoint.down()));
+    await listen(simulator, port, tries - 1);
+  }
 }
 
 /** A running simulator: how to reach it, what it holds, what it was asked, and how to make it misbehave. */
@@ -73,9 +85,8 @@ export class ProxmoxSimulator extends OutsideWorld {
 
   /** By default, that of the first node that was online at the start. */
   endpoint(node = this.#mainNode): Endpoint {
-    const name = knownNode(this.cluster, node);
-    const endpoint = this.endpoints.find((candidate) => candidate.node === name);
-    if (!endpoint) throw new SimulatorConfigError(`Node ${name} has no endpoint.`);
+    const endpoint = this.endpoints.find((candidate) => candidate.node === (node ?? candidate.node));
+    if (!endpoint) throw new SimulatorConfigError(`Node ${knownNode(this.cluster, node)} has no endpoint.`);
     return endpoint;
   }
 

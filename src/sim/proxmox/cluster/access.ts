@@ -61,6 +61,13 @@ export class Caller {
     return privileges.some((privilege) => this.can(path, privilege));
   }
 
+  /** A right on one of its VLANs is enough to see a bridge. */
+  seesBridge(zone: string, bridge: string): boolean {
+    const path = `/sdn/zones/${zone}/${bridge}`;
+    const vlans = this.grantedPaths.filter((granted) => granted.startsWith(`${path}/`));
+    return [path, ...vlans].some((at) => this.canAny(at, ['SDN.Audit', 'SDN.Use']));
+  }
+
   /** Demands at least one of the privileges. */
   require(path: string, ...privileges: string[]): void {
     if (!this.canAny(path, privileges)) throw denied(`${path}, ${privileges.join('|')}`);
@@ -171,8 +178,9 @@ export class Access {
     return session && Date.now() - session.issuedAt < this.#cluster.seconds.ticket * 1000 ? session : undefined;
   }
 
+  /** 9.1 stopped naming the cause, and later updates of 8.4 followed it. */
   #rejection(cause: string): TransportError {
-    return new TransportError(this.#cluster.release < 9.1 ? cause : 'Authentication failed!', 401);
+    return new TransportError(this.#cluster.release === 9 ? cause : 'Authentication failed!', 401);
   }
 
   #grants(acl: Acl): Grants {

@@ -9,16 +9,21 @@ import type { Values } from '../schema/params.ts';
 import { Access } from './access.ts';
 import type { Guest } from './guest.ts';
 import { Locks } from './locks.ts';
+import { activate, isActive } from './outages.ts';
 import { Samples } from './samples.ts';
 import type { GuestRunner } from './snapshot.ts';
-import { storageOf, Store, type Volume } from './store.ts';
+import { storageOf, Store } from './store.ts';
 import { Task, TaskIndex, type TaskBody, type TaskSpec } from './tasks.ts';
 
 export interface Host extends NodeConfig {
+  /** On loopback. The hosts share one port, as they do on a real cluster. */
+  address: string;
   /** In bytes. */
   memory: number;
   certificate: Certificate;
   tasks: TaskIndex;
+  /** Tells one time away from the next, so that only an unbroken one gets the host fenced. */
+  absence?: object;
   /** pvedaemon's three workers, each of which runs one handler at a time. */
   workers: LimitFunction;
 }
@@ -44,7 +49,7 @@ export class Cluster {
   readonly ca: string;
   readonly #startedAt = Date.now();
   readonly hosts = new Map<string, Host>();
-  readonly stores: Store[];
+  stores: Store[];
   readonly guests = new Map<number, Guest>();
   readonly pools = new Map<string, { comment?: string }>();
   /** What lies behind each URL that is not simply whatever is asked of it. */
@@ -68,10 +73,12 @@ export class Cluster {
     this.access = new Access(this);
     const authority = createAuthority();
     this.ca = authority.pem;
+    const onlineFirst = [...config.nodes].sort((a, b) => Number(b.online) - Number(a.online));
     for (const node of config.nodes) {
       const memory = Math.round(node.memoryGiB * GiB);
-      const certificate = authority.issue(node.name);
-      this.hosts.set(node.name, { ...node, memory, certificate, tasks: new TaskIndex(), workers: pLimit(3) });
+      const address = loopbackAddress(onlineFirst.indexOf(node));
+      const certificate = authority.issue(node.name, address);
+      this.hosts.set(node.name, { ...node, address, memory, certificate, tasks: new TaskIndex(), workers: pLimit(3) });
     }
     this.stores = config.storages.flatMap((storage) =>
       (isShared(storage) ? [null] : (storage.nodes ?? [...this.hosts.keys()])).map((node) => new Store(storage, node)),
@@ -87,6 +94,24 @@ export class Cluster {
     const host = this.hosts.get(name);
     if (!host) throw new ApiError(`no such cluster node '${name}'`);
     return host;
+  }
+
+  /** A name that is no member's is looked up in DNS. */
+  resolve(name: string): Host {
+    const host = this.hosts.get(name);
+    if (host) return host;
+    throw new ApiError(
+      `hostname lookup '${name}' failed - failed to get address info for: ${name}: Name or service not known`,
+    );
+  }
+
+  /** The host's own bridges, and the SDN vnets whose zone covers it. */
+  hasBridge(node: string, bridge: string): boolean {
+    return this.host(node).bridges.includes(bridge) || this.vnetsOn(node).some(({ name }) => name === bridge);
+  }
+
+  vnetsOn(node: string): SimulatorConfig['vnets'] {
+    return this.config.vnets.filter(({ nodes }) => nodes?.includes(node) ?? true);
   }
 
   checkQuorum(): void {
@@ -143,19 +168,39 @@ export class Cluster {
     return this.stores.filter((store) => (store.node ?? node) === node && (store.config.nodes?.includes(node) ?? true));
   }
 
-  isActive({ config }: Store, node: string): boolean {
-    return config.enabled && !config.inactiveOn.includes(node);
+  get definitions(): StorageConfig[] {
+    return this.config.storages.filter((storage) => storage.defined);
   }
 
-  /** A storage as that node sees it, ready for use. */
-  store(node: string, name: string): Store {
-    const config = this.config.storages.find((storage) => storage.name === name);
+  /** Proxmox asks three things of a storage, and each call asks only some. First: is it defined? */
+  definition(name: string): StorageConfig {
+    const config = this.definitions.find((storage) => storage.name === name);
     if (!config) throw new ApiError(`storage '${name}' does not exist`);
+    return config;
+  }
+
+  /** Second: is it enabled, and meant for that node? */
+  enabledStore(node: string, name: string): Store {
+    const config = this.definition(name);
     if (!config.enabled) throw new ApiError(`storage '${name}' is disabled`);
     const store = this.storesOn(node).find((candidate) => candidate.config === config);
     if (!store) throw new ApiError(`storage '${name}' is not available on node '${node}'`);
-    if (!this.isActive(store, node)) throw new ApiError(`storage '${name}' is not online`);
     return store;
+  }
+
+  /** Third: can it be activated? This gives a storage as that node sees it, ready for use. */
+  store(node: string, name: string): Store {
+    return activate(this.enabledStore(node, name), node);
+  }
+
+  enabledStores(node: string): Store[] {
+    return this.storesOn(node).filter(({ config }) => config.defined && config.enabled);
+  }
+
+  activeStores(node: string): Store[] {
+    return this.enabledStores(node)
+      .filter((store) => isActive(store, node))
+      .map((store) => activate(store, node));
   }
 
   storeOf(node: string, volid: string): Store {
@@ -165,10 +210,6 @@ export class Cluster {
   /** The storage that would hold a volume, whether or not it can be used now. */
   storeAnyState(node: string, volid: string): Store | undefined {
     return this.storesOn(node).find((store) => store.name === storageOf(volid));
-  }
-
-  volume(node: string, volid: string): Volume | undefined {
-    return this.storeOf(node, volid).find(volid);
   }
 
   spawn(spec: TaskSpec, body: TaskBody): Task {
@@ -185,6 +226,8 @@ export class Cluster {
     for (const host of this.hosts.values()) for (const task of host.tasks.running) task.kill();
   }
 }
+
+const loopbackAddress = (index: number): string => `127.0.${Math.floor(index / 250)}.${(index % 250) + 1}`;
 
 export const configFile = (node: string, vmid: number): string => `nodes/${node}/qemu-server/${vmid}.conf`;
 

@@ -1,19 +1,20 @@
 import { ApiError } from '../errors.ts';
-import { drivesOf, hasVolume, printDrive } from '../schema/devices.ts';
+import { attachedDrives, hasVolume, printDrive, type Drive } from '../schema/devices.ts';
 import { MiB } from '../schema/formats.ts';
 import type { Cluster } from './cluster.ts';
 import type { Guest } from './guest.ts';
-import { isBase, type Store, type Volume } from './store.ts';
+import { isBase, storageOf, type Store, type Volume } from './store.ts';
 import type { Task } from './tasks.ts';
 import { epochSeconds, sleep } from './time.ts';
 
 export interface DiskSpec {
   owner: number;
   size: number;
-  /** Used where the storage has a choice. */
+  /** A blank disk is refused in a format that the storage lacks. A copy takes the storage's default. */
   format?: string;
   /** What the disk is filled from; with `linked`, what it is laid over. */
   source?: Volume;
+  sourcePath?: string;
   linked?: boolean;
   cloudInit?: boolean;
 }
@@ -35,8 +36,10 @@ export class DiskMaker {
     store.allocations++;
     try {
       const volume = await underStorageLock(this.#cluster, store, this.#task, () => {
+        if (!spec.source) checkFormat(store, spec.format, this.#cluster.release);
         const disk = newDisk(store, spec);
-        checkRoom(store, disk, store.footprint(disk));
+        checkRoom(store, disk, store.thin ? 0 : disk.size);
+        this.#checkCopyFits(store, disk, spec);
         store.put(disk);
         this.#made.push([store, disk]);
         return disk;
@@ -51,12 +54,34 @@ export class DiskMaker {
     }
   }
 
+  /** A full or linked copy of a drive's volume, as clone, import and move make it. */
+  copy(store: Store, spec: DiskSpec & { source: Volume }, seconds: number): Promise<Volume> {
+    const { format = spec.source.format } = spec;
+    const used = store.formatFor(format);
+    if (spec.format && used !== format && this.#cluster.release >= 9.2) {
+      this.#task?.print(
+        `format '${format}' is not supported by the target storage '${store.name}' - using '${used}' instead`,
+      );
+    }
+    return this.make(store, { ...spec, format: used }, seconds);
+  }
+
+  /** A thin storage takes any disk and fills up during the copy, and only the log says so. Ceph would block instead. */
+  #checkCopyFits(store: Store, disk: Volume, { source, sourcePath }: DiskSpec): void {
+    if (!store.thin || disk.written <= store.free || store.config.type === 'rbd') return;
+    this.#task?.print(`qemu-img: error while writing at byte ${store.free}: No space left on device`);
+    const files = `${sourcePath} zeroinit:${store.path(disk.volid)}`;
+    const command = `/usr/bin/qemu-img convert -p -n -f ${source?.format} -O ${disk.format} ${files}`;
+    throw new ApiError(`copy failed: command '${command}' failed: exit code 1`);
+  }
+
   undo(): void {
     for (const [store, volume] of this.#made.splice(0)) store.remove(volume.volid);
   }
 }
 
-export function newDisk(store: Store, { owner, size, format = 'raw', source, linked, cloudInit }: DiskSpec): Volume {
+export function newDisk(store: Store, spec: DiskSpec): Volume {
+  const { owner, size, format = store.formatFor(undefined), source, linked, cloudInit } = spec;
   const taken = new Set(store.ownedBy(owner).map(({ volid }) => Number(/-disk-(\d+)[^/]*$/.exec(volid)?.[1])));
   let number = 0;
   while (taken.has(number)) number++;
@@ -78,18 +103,32 @@ export function newDisk(store: Store, { owner, size, format = 'raw', source, lin
   };
 }
 
-/** A thin pool never refuses: it overcommits, and the guest finds out later. */
+const perlPlugins: Record<string, string> = { lvm: 'LVM', lvmthin: 'LvmThin', zfspool: 'ZFSPool' };
+
+/** Ceph ignores the format, and any file can lie in a folder. */
+function checkFormat({ config: { type } }: Store, format: string | undefined, release: number): void {
+  const plugin = perlPlugins[type];
+  if (!plugin || (format ?? 'raw') === 'raw') return;
+  const why =
+    type === 'lvm' && format === 'qcow2' && release >= 9
+      ? 'snapshot-as-volume-chain option need to be enabled to use qcow2 format'
+      : `unsupported format '${format}'`;
+  throw new ApiError(`${why} at /usr/share/perl5/PVE/Storage/${plugin}Plugin.pm line 87.`);
+}
+
 export function checkRoom(store: Store, { volid }: Volume, bytes: number): void {
-  if (bytes <= store.free || (store.thin && !store.holdsFiles)) return;
+  if (bytes <= store.free) return;
   const name = volid.replace(':', '/');
-  if (store.holdsFiles) throw new ApiError('copy failed: No space left on device');
+  if (store.holdsFiles)
+    throw new ApiError(`unable to create image: qemu-img: ${store.path(volid)}: No space left on device`);
   if (store.config.type === 'zfspool') throw new ApiError(`zfs error: cannot create '${name}': out of space`);
   throw new ApiError(`not enough free space (${Math.floor(store.free / 1024)} < ${Math.ceil(bytes / 1024)})`);
 }
 
 export async function freeVolume(cluster: Cluster, store: Store, volid: string, task?: Task): Promise<void> {
   await underStorageLock(cluster, store, task, () => {
-    if (hasLinkedClones(store, volid)) throw new ApiError(`base volume '${volid}' is still in use by linked clones`);
+    if (hasLinkedClones(store, volid))
+      throw new ApiError(`base volume '${volid.replace(/^[^:]*:/, '')}' is still in use by linked clones`);
     store.remove(volid);
   });
 }
@@ -99,16 +138,33 @@ export function hasLinkedClones(store: Store, volid: string): boolean {
   return volume !== undefined && isBase(volid) && store.volumes.some((other) => other.base === volume);
 }
 
-/** Turns a VM's disks into the read-only bases of a template. Plain LVM has no such thing. */
+/** Turns a VM's disks into the read-only bases of a template, at once. */
 export function freezeDisks(cluster: Cluster, guest: Guest): void {
-  for (const [key, drive] of drivesOf(guest.config)) {
-    if (!hasVolume(drive) || drive.media === 'cdrom') continue;
-    const store = cluster.storeAnyState(guest.node, drive.file);
-    const volume = store?.find(drive.file);
-    if (!store || !volume || store.config.type === 'lvm') continue;
-    store.change(volume, { volid: volume.volid.replace(/vm-(?=[^/]+$)/, 'base-') });
-    guest.config[key] = printDrive({ ...drive, file: volume.volid });
+  for (const [key, drive] of unfrozenDisks(cluster, guest)) {
+    freeze(guest, key, drive, cluster.storeAnyState(guest.node, drive.file));
   }
+}
+
+/** As a task does it: disk by disk, each under its storage's lock, so a failure leaves the rest as they were. */
+export async function freezeDisksInTask(cluster: Cluster, guest: Guest, task: Task, only?: string): Promise<void> {
+  for (const [key, drive] of unfrozenDisks(cluster, guest).filter(([name]) => (only ?? name) === name)) {
+    const store = cluster.storeOf(guest.node, drive.file);
+    await underStorageLock(cluster, store, task, () => freeze(guest, key, drive, store));
+  }
+}
+
+/** Plain LVM has no bases. */
+function unfrozenDisks(cluster: Cluster, { config }: Guest): [string, Drive][] {
+  return attachedDrives(config)
+    .filter(([, drive]) => hasVolume(drive) && drive.media !== 'cdrom')
+    .filter(([, { file }]) => !isBase(file) && cluster.definition(storageOf(file)).type !== 'lvm');
+}
+
+function freeze(guest: Guest, key: string, drive: Drive, store: Store | undefined): void {
+  const volume = store?.find(drive.file);
+  if (!store || !volume) return;
+  store.change(volume, { volid: volume.volid.replace(/vm-(?=[^/]+$)/, 'base-') });
+  guest.config[key] = printDrive({ ...drive, file: volume.volid });
 }
 
 /** The virtual size and the file size of a typical cloud image. */
@@ -120,11 +176,17 @@ function lockTimeoutText(store: Store): string {
     : `can't lock file '/var/lock/pve-manager/pve-storage-${store.name}' - got timeout`;
 }
 
+export const storageLockKey = (store: Store): string => `storage/${store.node}/${store.name}`;
+
 async function underStorageLock<T>(cluster: Cluster, store: Store, task: Task | undefined, run: () => T): Promise<T> {
   if (store.shared && !cluster.quorate) throw new ApiError(`cfs-lock 'storage-${store.name}' error: no quorum!`);
   const { lockWait, allocate } = cluster.seconds;
-  const key = `storage/${store.node}/${store.name}`;
-  const request = { key, seconds: lockWait, timeoutText: lockTimeoutText(store), signal: task?.signal };
+  const request = {
+    key: storageLockKey(store),
+    seconds: lockWait,
+    timeoutText: lockTimeoutText(store),
+    signal: task?.signal,
+  };
   return cluster.locks.hold(request, async () => {
     await sleep(allocate, task?.signal);
     return run();

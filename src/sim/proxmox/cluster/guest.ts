@@ -20,8 +20,11 @@ export interface Guest {
   pending: Record<string, string | null>;
   agent: AgentState;
   interfaces?: GuestInterface[];
+  /** QEMU's monitor does not answer, so changes to a running VM's drives and NICs fail. */
+  hotplugJammed?: boolean;
   pool?: string;
-  ha?: { state: HaState; options: Values };
+  /** `home` is the host that it left for that host's maintenance. */
+  ha?: { state: HaState; options: Values; home?: string };
 }
 
 export const isRunning = (guest: Guest): boolean => guest.status !== 'stopped';
@@ -42,10 +45,20 @@ export function withChanges(config: Values, changes: Record<string, string | nul
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
 }
 
+export function keepAsUnused({ config }: Guest, volid: string): void {
+  let index = 0;
+  while (`unused${index}` in config) index++;
+  config[`unused${index}`] = volid;
+}
+
+export function applyPending(guest: Guest): void {
+  guest.config = withChanges(guest.config, guest.pending);
+  guest.pending = {};
+}
+
 export function setStatus(guest: Guest, status: GuestStatus): void {
   if (!isRunning(guest) || status === 'stopped') {
-    guest.config = withChanges(guest.config, guest.pending);
-    guest.pending = {};
+    applyPending(guest);
     guest.startedAt = Date.now();
   }
   guest.status = status;
@@ -72,7 +85,7 @@ export type Vitals = ReturnType<typeof vitalsOf>;
 export function vitalsOf(
   guest: Guest,
 ): { name: string; status: string; template: number } & Record<
-  'maxcpu' | 'maxmem' | 'maxdisk' | 'uptime' | 'cpu' | 'mem' | 'disk',
+  'maxcpu' | 'maxmem' | 'maxdisk' | 'uptime' | 'cpu' | 'mem' | 'disk' | 'netin' | 'netout',
   number
 > {
   const { config, vmid } = guest;
@@ -82,7 +95,7 @@ export function vitalsOf(
     name: config.name ?? config.hostname ?? (guest.type === 'lxc' ? `CT${vmid}` : `VM ${vmid}`),
     status: guest.status,
     template: Number(isTemplate(guest)),
-    maxcpu: cpusOf(guest),
+    maxcpu: Number(config.vcpus ?? cpusOf(guest)),
     maxmem,
     maxdisk: bootDisk ? parseSize(readDrive(bootDisk).size ?? '0') : 0,
     uptime: isRunning(guest) ? Math.floor((Date.now() - guest.startedAt) / 1000) : 0,
@@ -90,5 +103,7 @@ export function vitalsOf(
     // Guests touch only part of what they were promised, so memory in use says little about room.
     mem: isRunning(guest) ? maxmem / 4 : 0,
     disk: 0,
+    netin: 0,
+    netout: 0,
   };
 }

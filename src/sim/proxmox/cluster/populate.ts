@@ -22,12 +22,14 @@ export function addGuest(cluster: Cluster, spec: GuestSpec): void {
     .filter(([, drive]) => hasVolume(drive) && !isCdrom(drive))
     .map(([key, drive]) => ({ key, drive, store: knownStore(cluster, node, drive.file) }));
   for (const { key, drive, store } of disks) {
+    const { format, ...rest } = drive;
     const wanted = newDiskGiB(drive);
     const size = wanted ? wanted * GiB : drive.size ? parseSize(drive.size) : typicalImage.virtualSize;
-    const disk = newDisk(store, { owner: vmid, size });
+    const disk = newDisk(store, { owner: vmid, size, format });
+    if (template) disk.written = Math.min(size, typicalImage.size);
     if (wanted === undefined) Object.assign(disk, { volid: drive.file }, describeName(drive.file));
     if (!store.find(disk.volid)) store.put(disk);
-    config[key] = printDrive({ ...drive, file: disk.volid, size: printSize(size) });
+    config[key] = printDrive({ ...rest, file: disk.volid, size: printSize(size) });
   }
   const guest = cluster.claimVmid(node, vmid, config);
   const status = spec.status ?? (template ? 'stopped' : 'running');

@@ -31,7 +31,7 @@ export class Samples {
   take(): void {
     const takenAt = Date.now();
     for (const host of this.#cluster.hosts.values()) {
-      if (host.online) this.#hosts.set(host.name, { takenAt, value: this.#sampleHost(host, takenAt) });
+      if (host.online && !host.joining) this.#hosts.set(host.name, { takenAt, value: this.#sampleHost(host, takenAt) });
     }
     this.stop();
     const interval = this.#cluster.seconds.sample;
@@ -57,13 +57,13 @@ export class Samples {
 
   #unexpired<T>(sample: Sample<T> | undefined, node: string): T | undefined {
     const expired = sample && Date.now() - sample.takenAt >= this.#cluster.seconds.sampleExpiry * 1000;
-    return expired && !this.#cluster.host(node).online ? undefined : sample?.value;
+    return expired && !this.#cluster.hosts.get(node)?.online ? undefined : sample?.value;
   }
 
   #sampleHost(host: Host, takenAt: number): HostSample {
     const guests = this.#cluster.guestsOn(host.name).map((guest) => ({ vmid: guest.vmid, value: vitalsOf(guest) }));
     for (const { vmid, value } of guests) this.#guests.set(vmid, { takenAt, value });
-    const active = this.#cluster.storesOn(host.name).filter((store) => this.#cluster.isActive(store, host.name));
+    const active = this.#cluster.activeStores(host.name);
     const vitals = guests.map((guest) => guest.value);
     return { mem: memoryInUse(host, vitals), storages: new Map(active.map((store) => [store.name, store.used])) };
   }

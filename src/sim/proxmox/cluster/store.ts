@@ -33,6 +33,7 @@ export class Store {
   allocations = 0;
   used: number;
   readonly #volumes = new Map<string, Volume>();
+  readonly #bareFolders = new Map<string, Store>();
   readonly #owned = new Map<number | undefined, Set<Volume>>();
 
   constructor(config: StorageConfig, node: string | null) {
@@ -52,6 +53,30 @@ export class Store {
 
   get holdsFiles(): boolean {
     return ['dir', 'nfs', 'cifs', 'cephfs', 'btrfs'].includes(this.config.type);
+  }
+
+  get root(): string {
+    return this.config.path ?? (this.name === 'local' ? '/var/lib/vz' : `/mnt/pve/${this.name}`);
+  }
+
+  /** The formats that it offers for disks, in order. */
+  get formats(): string[] {
+    const { type } = this.config;
+    if (type === 'dir') return ['qcow2', 'raw', 'subvol', 'vmdk'];
+    if (type === 'nfs' || type === 'cifs') return ['qcow2', 'raw', 'vmdk'];
+    return type === 'btrfs' || type === 'zfspool' ? ['raw', 'subvol'] : ['raw'];
+  }
+
+  /** A copy never fails on its format: one that the storage lacks gives way to the storage's default. */
+  formatFor(wanted: string | undefined): string {
+    return this.formats.find((format) => format === wanted) ?? (this.holdsFiles ? this.config.format : 'raw');
+  }
+
+  /** The folder under the mount point, on that node's root disk. What is written there is hidden by the next mount. */
+  bareFolder(node: string): Store {
+    const folder = this.#bareFolders.get(node) ?? new Store({ ...this.config, usedGiB: 0 }, this.node);
+    this.#bareFolders.set(node, folder);
+    return folder;
   }
 
   get thin(): boolean {
@@ -111,8 +136,10 @@ export class Store {
   path(volid: string): string {
     const name = volid.slice(this.name.length + 1);
     if (!this.holdsFiles) return `/dev/${this.name}/${name}`;
-    const root = this.name === 'local' ? '/var/lib/vz' : `/mnt/pve/${this.name}`;
-    return `${root}/${name.replace(/^(?=iso\/)/, 'template/').replace(/^(?=\d)/, 'images/')}`;
+    return `${this.root}/${name
+      .replace(/^.*base-[^/]+\//, '')
+      .replace(/^(?=iso\/)/, 'template/')
+      .replace(/^(?=\d)/, 'images/')}`;
   }
 }
 

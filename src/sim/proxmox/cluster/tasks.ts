@@ -75,6 +75,7 @@ export class Task {
     await sleep(seconds, this.signal);
     await this.#hold();
     const failure = this.strike('taskFails');
+    for (const line of failure?.log ?? []) this.print(line);
     if (failure) throw new InjectedFailure(failure.message);
     if (this.strike('taskDies')) throw new Killed();
     const warning = this.strike('taskWarns');

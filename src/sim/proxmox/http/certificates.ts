@@ -72,7 +72,7 @@ function certify(subject: Party, issuer: Party, extensions: Buffer[]): X509Certi
 }
 
 /** A cluster's private CA, which gives each node a certificate of its own. */
-export function createAuthority(): { pem: string; issue(node: string): Certificate } {
+export function createAuthority(): { pem: string; issue(node: string, address: string): Certificate } {
   const authority = newParty(randomBytes(8).toString('hex'), 'Proxmox Virtual Environment');
   const signsCertificates = criticalExtension(oids.keyUsage, der(0x03, bytes('0106')));
   const root = certify(authority, authority, [
@@ -81,11 +81,14 @@ export function createAuthority(): { pem: string; issue(node: string): Certifica
   ]);
   return {
     pem: root.toString(),
-    issue(node) {
+    issue(node, address) {
       const party = newParty('PVE Cluster Node', node);
       const hostNames = ['localhost', node].map((name) => der(0x82, Buffer.from(name)));
+      const addresses = [...new Set(['127.0.0.1', address])].map((ip) =>
+        der(0x87, Buffer.from(ip.split('.').map(Number))),
+      );
       const leaf = certify(party, authority, [
-        extension(oids.altNames, sequence(der(0x87, Buffer.from([127, 0, 0, 1])), ...hostNames)),
+        extension(oids.altNames, sequence(...addresses, ...hostNames)),
         extension(oids.extendedKeyUsage, sequence(oid(oids.serverAuth))),
       ]);
       const key = party.privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();

@@ -1,17 +1,23 @@
+import { randomBytes } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { unescape as percentDecode } from 'node:querystring';
 import type { Caller } from '../cluster/access.ts';
 import type { Cluster, Host } from '../cluster/cluster.ts';
 import { sleep, within } from '../cluster/time.ts';
-import { ApiError, badParams, TransportError } from '../errors.ts';
+import { ApiError, badParams, NoSuchRoute, TransportError } from '../errors.ts';
 import { loggable, type LoggedRequest } from '../request-log.ts';
 import { findRoute } from '../routes/index.ts';
-import { Call, type Route } from '../routes/route.ts';
+import { Call, type Route, type UploadedFile } from '../routes/route.ts';
 import { validate } from '../schema/params.ts';
-import { parseBody, parseForm, type Body } from './body.ts';
+import { parseBody, parseForm } from './body.ts';
 import { failure, proxyTimeout, success, type Reply } from './reply.ts';
 
-interface Exchange extends Body {
+/** A reply, or how the connection ends without one. */
+type Outcome = Reply | 'reset' | 'cut';
+
+interface Exchange {
+  params: Record<string, unknown>;
+  file: UploadedFile | undefined;
   cluster: Cluster;
   receiver: Host;
   request: LoggedRequest;
@@ -27,7 +33,7 @@ export async function dispatch(
   receiver: Host,
   message: IncomingMessage,
   body: Buffer,
-): Promise<Reply | 'reset'> {
+): Promise<Outcome> {
   const [, fullPath = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(message.url ?? '') ?? [];
   const path = percentDecode(fullPath).replace(basePath, '').replace(/\/+$/, '');
   const method = message.method ?? '';
@@ -69,13 +75,18 @@ function admit(
   const parsed = parseBody(message, body, route?.isUpload ?? false);
   const params = { ...parsed.params, ...parseForm(query), ...pathParams };
   request.params = loggable(params);
-  if (!route) throw new ApiError(`Method '${request.method} ${request.path}' not implemented`, 501);
-  return { cluster, receiver, request, caller, route, params, file: parsed.file };
+  if (!route) throw new NoSuchRoute(request.method, request.path);
+  const file = parsed.file && {
+    data: parsed.file,
+    path: `/var/tmp/pveupload-${randomBytes(16).toString('hex')}`,
+    deleted: false,
+  };
+  return { cluster, receiver, request, caller, route, params, file };
 }
 
-async function withFaults(exchange: Exchange): Promise<Reply | 'reset'> {
+async function withFaults(exchange: Exchange): Promise<Outcome> {
   const { cluster, request } = exchange;
-  const run = async (): Promise<Reply> => conclude(cluster, request, await execute(exchange).then(success, failure));
+  const run = (): Promise<Outcome> => answer(exchange);
   const injected = cluster.faults.forRequest(request);
   if (!injected) return run();
   const { fault } = injected;
@@ -95,6 +106,17 @@ async function withFaults(exchange: Exchange): Promise<Reply | 'reset'> {
   return fault.reply === 596 ? proxyTimeout : 'reset';
 }
 
+/** pveproxy's idle timer keeps running during an upload. It closes the connection and deletes the file; the handler goes on. */
+async function answer(exchange: Exchange): Promise<Outcome> {
+  const { cluster, request, file } = exchange;
+  const reply = execute(exchange).then(success, failure);
+  if (!file || (await within(cluster.seconds.uploadCut, reply))) return conclude(cluster, request, await reply);
+  file.deleted = true;
+  request.cut = true;
+  void reply.then((unsent) => conclude(cluster, request, unsent));
+  return 'cut';
+}
+
 async function conclude(cluster: Cluster, request: LoggedRequest, reply: Reply): Promise<Reply> {
   cluster.requests.handled(request, reply.status, reply.error);
   const heldBack = reply.status === 401 || (reply.status === 403 && !reply.isJson);
@@ -106,6 +128,7 @@ async function execute(exchange: Exchange): Promise<unknown> {
   const { cluster, caller, route, request, file } = exchange;
   route.permission?.(caller, request.params, cluster);
   const host = servingHost(exchange);
+  request.servedBy = host.name;
   const handle = (): unknown => {
     const params = validate(route.params, exchange.params, cluster.release);
     const forRoot = Object.keys(params).find((name) => route.params[name]?.rootOnly && params[name] !== '0');
@@ -116,6 +139,7 @@ async function execute(exchange: Exchange): Promise<unknown> {
   // The proxy gives up on a slow handler, but the handler goes on.
   const result = host.workers(handle);
   if (await within(cluster.seconds.proxyTimeout, Promise.allSettled([result]))) return result;
+  void result.then(success, failure).then(({ status, error }) => (request.late = { time: Date.now(), status, error }));
   throw new TransportError('Connection timed out', 596);
 }
 
@@ -123,12 +147,10 @@ async function execute(exchange: Exchange): Promise<unknown> {
 function servingHost({ cluster, receiver, route, request }: Exchange): Host {
   if (!route.path.startsWith('/nodes/{node}') || route.isUpload) return receiver;
   const name = request.params.node ?? '';
-  const host = name === 'localhost' ? receiver : cluster.hosts.get(name);
-  if (!host) {
-    throw new ApiError(
-      `hostname lookup '${name}' failed - failed to get address info for: ${name}: Name or service not known`,
-    );
-  }
+  const host = name === 'localhost' ? receiver : cluster.resolve(name);
   if (!host.online) throw new TransportError('No route to host', 595);
+  if (host.joining && host !== receiver) {
+    throw new TransportError('tls_process_server_certificate: certificate verify failed', 596);
+  }
   return host;
 }

@@ -22,12 +22,14 @@ export class Endpoint {
   readonly fingerprint: string;
   /** How many connections it has accepted. */
   accepted = 0;
+  readonly #host: Host;
   readonly #server: Server;
   readonly #connections = new Map<number | undefined, Connection>();
   #port = 0;
 
   constructor(cluster: Cluster, host: Host) {
     const { cert, key, fingerprint } = host.certificate;
+    this.#host = host;
     this.node = host.name;
     this.fingerprint = fingerprint;
     // Node's own idle timeout would announce itself in a header, and Proxmox gives no such warning.
@@ -42,14 +44,25 @@ export class Endpoint {
     });
   }
 
+  get port(): number {
+    return this.#port;
+  }
+
   get url(): string {
-    return `https://127.0.0.1:${this.#port}/api2/json`;
+    return `https://${this.#host.address}:${this.#port}/api2/json`;
   }
 
   /** Comes back on the port that it had. */
   async up(port = this.#port): Promise<void> {
     if (this.#server.listening) return;
-    await once(this.#server.listen({ port, host: '127.0.0.1', backlog: 2048 }), 'listening');
+    try {
+      await once(this.#server.listen({ port, host: this.#host.address, backlog: 2048 }), 'listening');
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EADDRNOTAVAIL' || this.#host.address === '127.0.0.1') throw error;
+      // macOS has only this one loopback address, so there the hosts differ by port.
+      this.#host.address = '127.0.0.1';
+      return this.up(0);
+    }
     this.#port = (this.#server.address() as AddressInfo).port;
   }
 
@@ -84,6 +97,7 @@ async function serve(
   const body = await buffer(request).catch(() => undefined);
   const reply = body && host.online ? await dispatch(cluster, host, request, body) : 'reset';
   if (connection.socket.destroyed) return;
+  if (reply === 'cut') return void request.socket.end();
   if (reply === 'reset' || !host.online) return void connection.socket.resetAndDestroy();
   const wasUpload = request.headers['content-type']?.startsWith('multipart/') ?? false;
   const isLast = ++connection.requests >= requestsPerConnection || reply.status >= 400 || wasUpload;
@@ -102,6 +116,9 @@ function send(request: IncomingMessage, response: ServerResponse, reply: Reply):
     response.setHeader('Content-Encoding', encoding);
   }
   if (reply.isJson) response.setHeader('Content-Type', 'application/json;charset=UTF-8');
-  const headers = { Server: 'pve-api-daemon/3.0', 'Cache-Control': 'max-age=0', 'Content-Length': body.length };
-  response.writeHead(reply.status, reply.reason, headers).end(body);
+  // With no body there is no length either: the end of the connection ends the reply.
+  if (body.length > 0) response.setHeader('Content-Length', body.length);
+  else response.removeHeader('Transfer-Encoding');
+  const uncached = { 'Cache-Control': 'max-age=0', Pragma: 'no-cache', Expires: new Date().toUTCString() };
+  response.writeHead(reply.status, reply.reason, { Server: 'pve-api-daemon/3.0', ...uncached }).end(body);
 }

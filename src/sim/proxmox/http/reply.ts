@@ -1,4 +1,4 @@
-import { ApiError, errorText, TransportError } from '../errors.ts';
+import { ApiError, errorText, NoSuchRoute, TransportError } from '../errors.ts';
 
 export interface Reply {
   status: number;
@@ -12,11 +12,12 @@ export interface Reply {
 /** One page of a list whose length goes beside the data. */
 export class Page {
   readonly data: unknown[];
-  readonly total: number;
+  /** Left out when it is zero. */
+  readonly total: number | undefined;
 
   constructor(items: unknown[], start: number, limit: number) {
     this.data = items.slice(start, limit === 0 ? undefined : start + limit);
-    this.total = items.length;
+    this.total = items.length || undefined;
   }
 }
 
@@ -32,7 +33,8 @@ export function failure(cause: unknown): Reply {
   if (error instanceof TransportError || status >= 595) {
     return { ...head, body: status === 401 || status === 403 || status >= 595 ? '' : message, isJson: false };
   }
-  return { ...head, body: JSON.stringify({ data: null, message: `${message}\n`, errors }), isJson: true };
+  const text = error instanceof NoSuchRoute ? message : `${message}\n`;
+  return { ...head, body: JSON.stringify({ data: null, message: text, errors }), isJson: true };
 }
 
 export const proxyTimeout = failure(new TransportError('Connection timed out', 596));

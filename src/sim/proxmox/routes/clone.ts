@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { configFile } from '../cluster/cluster.ts';
-import { DiskMaker, freezeDisks } from '../cluster/disks.ts';
+import { configFile, isShared } from '../cluster/cluster.ts';
+import { DiskMaker } from '../cluster/disks.ts';
 import { checkUnlocked, isRunning, isTemplate, type Guest } from '../cluster/guest.ts';
-import { isBase, type Store } from '../cluster/store.ts';
+import { isBase, storageOf } from '../cluster/store.ts';
 import type { Task } from '../cluster/tasks.ts';
 import { ApiError, denied } from '../errors.ts';
 import {
-  drivesOf,
+  attachedDrives,
   hasVolume,
   isCdrom,
   isCloudInit,
@@ -20,8 +20,9 @@ import { dnsName, nodeName, poolId, storageId, vmId } from '../schema/formats.ts
 import { flag, integer, oneOf, required, text, upTo, type Values } from '../schema/params.ts';
 import { splitProperties } from '../schema/property-string.ts';
 import { checkPoolExists } from './create.ts';
-import { checkBridgeRights } from './option-rights.ts';
-import { onVm, route, VM, type Call, type Permission } from './route.ts';
+import { checkResourceRights } from './option-rights.ts';
+import { checkHoldsDisks } from './options.ts';
+import { route, VM, type Call, type Permission } from './route.ts';
 
 const params = {
   newid: required(vmId),
@@ -42,32 +43,13 @@ const permission: Permission = (caller, { vmid, newid, pool }) => {
     throw denied();
 };
 
-export const cloneRoutes = [
-  route(`POST ${VM}/clone`, { params, permission }, startClone),
-  route(`POST ${VM}/template`, { permission: onVm('VM.Allocate') }, (call) => {
-    checkConvertible(call.vm);
-    return call.spawnLocked('qmtemplate', async (task) => {
-      const { cluster, vm } = call;
-      checkConvertible(vm);
-      await task.work();
-      cluster.checkWritable(vm);
-      vm.config.template = '1';
-      freezeDisks(cluster, vm);
-    }).upid;
-  }),
-];
-
-function checkConvertible(vm: Guest): void {
-  checkUnlocked(vm);
-  if (isTemplate(vm)) throw new ApiError("you can't convert a template to a template");
-  if (isRunning(vm)) throw new ApiError("you can't convert a VM to template if VM is running");
-}
+export const cloneRoute = route(`POST ${VM}/clone`, { params, permission }, startClone);
 
 interface Plan {
   source: Guest;
   newid: number;
   target: string;
-  disks: { key: string; drive: Drive; store: Store; linked: boolean }[];
+  disks: { key: string; drive: Drive; linked: boolean }[];
 }
 
 /** Unlike a create, a clone claims its VMID only inside the task, so racing clones all get a UPID. */
@@ -84,11 +66,12 @@ function startClone(call: Call): string {
 
 function planClone(call: Call): Plan {
   const { cluster, node, vmid } = call;
-  const { target = node, storage, snapname, full } = call.params;
+  const { storage, snapname, full } = call.params;
+  const target = call.params.target === 'localhost' ? node : (call.params.target ?? node);
   const newid = Number(call.params.newid);
   cluster.host(target);
-  if (storage) cluster.store(node, storage);
-  if (storage && target !== node && !cluster.store(target, storage).shared) {
+  if (storage) checkHoldsDisks(cluster.enabledStore(node, storage).config);
+  if (storage && target !== node && !cluster.enabledStore(target, storage).shared) {
     throw new ApiError(`can't clone to non-shared storage '${storage}'`);
   }
   cluster.checkQuorum();
@@ -98,29 +81,32 @@ function planClone(call: Call): Plan {
   const linked = full === undefined ? isTemplate(source) : full === '0';
   const needsFull = ['storage', 'format'].find((name) => call.params[name]);
   if (linked && needsFull) throw new ApiError(`parameter '${needsFull}' not allowed for linked clones`);
-  const drives = drivesOf(source.config).filter(([key, drive]) => hasVolume(drive) && !key.startsWith('unused'));
-  if (target !== node && drives.some(([, { file }]) => !cluster.storeOf(node, file).shared)) {
+  const drives = attachedDrives(source.config);
+  for (const [, drive] of drives) checkDriveAccess(call, drive);
+  for (const [key, value] of Object.entries(source.config)) checkResourceRights(call, key, value);
+  const volumes = drives.filter(([, drive]) => hasVolume(drive));
+  if (target !== node && volumes.some(([, { file }]) => !isShared(cluster.definition(storageOf(file))))) {
     throw new ApiError(`can't clone VM to node '${target}' (VM uses local storage)`);
   }
   if (cluster.findVm(node, newid)) throw new ApiError(`unable to create VM ${newid}: config file already exists`);
-  for (const [key] of nicsOf(source.config)) checkBridgeRights(call, source.config[key] ?? '');
-  const disks = drives.filter(([, drive]) => !isCdrom(drive)).map(([key, drive]) => planDisk(call, key, drive, linked));
+  const disks = volumes.filter(([, drive]) => !isCdrom(drive)).map(([key, drive]) => planDisk(key, drive, linked));
   return { source, newid, target, disks };
 }
 
-function planDisk(
-  { cluster, caller, node, params }: Call,
-  key: string,
-  drive: Drive,
-  link: boolean,
-): Plan['disks'][number] {
-  const store = params.storage ? cluster.store(node, params.storage) : cluster.storeOf(node, drive.file);
-  caller.require(`/storage/${store.name}`, 'Datastore.AllocateSpace');
-  const linked = link && !isCloudInit(drive);
+function checkDriveAccess({ cluster, caller, params }: Call, drive: Drive): void {
+  if (drive.file === 'none') return;
+  if (drive.file === 'cdrom') return caller.require('/', 'Sys.Console');
+  if (!hasVolume(drive)) throw new ApiError(`unable to parse volume ID '${drive.file}'`);
+  const { name } = cluster.definition(storageOf(drive.file));
+  if (drive.media !== 'cdrom') caller.require(`/storage/${params.storage ?? name}`, 'Datastore.AllocateSpace');
+}
+
+function planDisk(key: string, drive: Drive, link: boolean): Plan['disks'][number] {
+  const linked = link && !isCloudInit(drive) && key !== 'tpmstate0';
   if (linked && !isBase(drive.file)) {
     throw new ApiError(`Linked clone feature is not supported for '${drive.file}' (${key})`);
   }
-  return { key, drive, store, linked };
+  return { key, drive, linked };
 }
 
 async function clone(call: Call, task: Task, plan: Plan): Promise<void> {
@@ -132,15 +118,17 @@ async function clone(call: Call, task: Task, plan: Plan): Promise<void> {
   const disks = new DiskMaker(cluster, task);
   const config = clonedOptions(call, plan);
   const copy = async (): Promise<void> => {
-    for (const { key, drive, store, linked } of plan.disks) {
+    for (const { key, drive, linked } of plan.disks) {
       task.print(`create ${linked ? 'linked' : 'full'} clone of drive ${key} (${drive.file})`);
-      const source = cluster.volume(node, drive.file);
+      const from = cluster.storeOf(node, drive.file);
+      const source = from.find(drive.file);
       if (!source) throw new ApiError(`volume '${drive.file}' does not exist`);
       const { clone: linkTime, fullClone: copyTime = linkTime } = cluster.seconds;
       const isTiny = isCloudInit(drive) || /^(efidisk|tpmstate)/.test(key);
-      const format = call.params.format ?? source.format;
-      const spec = { owner: plan.newid, size: source.size, format, source, linked, cloudInit: isCloudInit(drive) };
-      const { volid } = await disks.make(store, spec, isTiny ? 0 : linked ? linkTime : copyTime);
+      const { format, storage = from.name } = call.params;
+      const origin = { source, sourcePath: from.path(drive.file), linked };
+      const spec = { owner: plan.newid, size: source.size, format, ...origin, cloudInit: isCloudInit(drive) };
+      const { volid } = await disks.copy(cluster.store(node, storage), spec, isTiny ? 0 : linked ? linkTime : copyTime);
       config[key] = printDrive({ ...drive, file: volid });
       guest.config = { ...config, lock: 'clone' };
     }

@@ -1,26 +1,20 @@
 import type { Host } from '../cluster/cluster.ts';
 import type { Guest } from '../cluster/guest.ts';
-import { ApiError, badParams } from '../errors.ts';
-import { nodeName, vmId } from '../schema/formats.ts';
+import { haStateOf } from '../cluster/ha.ts';
+import { GiB, nodeName } from '../schema/formats.ts';
 import { oneOf } from '../schema/params.ts';
-import { needs, route, type Call } from './route.ts';
-
-const audit = needs('/', 'Sys.Audit');
+import { route, type Call } from './route.ts';
 
 export const clusterRoutes = [
   route('GET /cluster/resources', { params: { type: oneOf('vm storage node sdn') } }, listResources),
-  route('GET /cluster/status', { permission: audit, needsWorker: true }, clusterStatus),
-  route('GET /cluster/nextid', { params: { vmid: vmId } }, nextId),
-  route('GET /cluster/options', { permission: audit }, ({ cluster: { config } }) => ({
-    mac_prefix: 'BC:24:11',
-    'next-id': { lower: String(config.nextId.lower), upper: String(config.nextId.upper) },
-    'registered-tags': config.registeredTags,
-  })),
   route('GET /cluster/mapping/pci', { params: { 'check-node': nodeName } }, listMappings),
   route('GET /nodes', {}, (call) => {
     call.cluster.samples.beforeRead();
     const hosts = [...call.cluster.hosts.values()];
-    return hosts.map((host) => ({ ...hostResource(call, host), ssl_fingerprint: host.certificate.fingerprint }));
+    return hosts.map((host) => ({
+      ...hostResource(call, host),
+      ssl_fingerprint: host.joining ? null : host.certificate.fingerprint,
+    }));
   }),
 ];
 
@@ -33,7 +27,7 @@ function listResources(call: Call): unknown[] {
       [...cluster.guests.values()]
         .filter(({ vmid }) => caller.can(`/vms/${vmid}`, 'VM.Audit'))
         .map((guest) => guestResource(call, guest)),
-    node: () => hosts.map((host) => hostResource(call, host)),
+    node: () => hosts.map((host) => ({ ...hostResource(call, host), hastate: haStateOf(cluster, host) })),
     storage: () => hosts.flatMap((host) => storageResources(call, host)),
     pool: () =>
       [...cluster.pools.keys()]
@@ -45,6 +39,7 @@ function listResources(call: Call): unknown[] {
 
 /** Where a guest is, its lock and its tags are live. All else is from the last sample, if there is one. */
 export function guestResource({ cluster, caller }: Call, { vmid, node, type, config, pool, ha }: Guest): object {
+  const sample = cluster.samples.guest(vmid, node);
   return {
     id: `${type}/${vmid}`,
     vmid,
@@ -55,21 +50,23 @@ export function guestResource({ cluster, caller }: Call, { vmid, node, type, con
     tags: config.tags,
     pool: pool && caller.can(`/pool/${pool}`, 'Pool.Audit') ? pool : undefined,
     hastate: ha?.state,
-    ...cluster.samples.guest(vmid, node),
+    ...(sample && { ...sample, diskread: 0, diskwrite: 0, memhost: cluster.release < 9 ? undefined : sample.mem }),
   };
 }
 
-function hostResource({ cluster, caller }: Call, { name, online, cpus, memory }: Host): object {
-  const entry = { id: `node/${name}`, type: 'node', node: name, status: online ? 'online' : 'offline', level: '' };
-  const sample = cluster.samples.host(name);
+function hostResource({ cluster, caller }: Call, { name, online, joining, cpus, memory }: Host): object {
+  const sample = joining ? undefined : cluster.samples.host(name);
+  const status = !online ? 'offline' : sample ? 'online' : 'unknown';
+  const entry = { id: `node/${name}`, type: 'node', node: name, status, level: sample && '' };
   if (!sample || !caller.can(`/nodes/${name}`, 'Sys.Audit')) return entry;
-  return { ...entry, maxcpu: cpus, maxmem: memory, cpu: 0.05, mem: sample.mem, uptime: cluster.uptime };
+  const usage = online && { cpu: 0.05, mem: sample.mem, disk: 8 * GiB, uptime: cluster.uptime };
+  return { ...entry, maxcpu: cpus, maxmem: memory, maxdisk: 100 * GiB, ...usage };
 }
 
 function storageResources({ cluster, caller }: Call, { name: node }: Host): object[] {
-  const visible = cluster.storesOn(node).filter((store) => caller.can(`/storage/${store.name}`, 'Datastore.Audit'));
-  return visible
-    .filter((store) => store.config.enabled)
+  return cluster
+    .enabledStores(node)
+    .filter((store) => caller.can(`/storage/${store.name}`, 'Datastore.Audit'))
     .map(({ name, config, shared, total }) => {
       const used = cluster.samples.host(node)?.storages.get(name);
       return {
@@ -83,34 +80,6 @@ function storageResources({ cluster, caller }: Call, { name: node }: Host): obje
         ...(used === undefined ? { status: 'unknown' } : { status: 'available', disk: used, maxdisk: total }),
       };
     });
-}
-
-function clusterStatus({ cluster, node }: Call): unknown[] {
-  const nodes = [...cluster.hosts.values()].map(({ name, online }, index) => ({
-    id: `node/${name}`,
-    type: 'node',
-    name,
-    nodeid: index + 1,
-    ip: '127.0.0.1',
-    level: '',
-    local: Number(name === node),
-    online: Number(online),
-  }));
-  const name = cluster.config.clusterName;
-  if (name === null) return nodes;
-  const quorate = Number(cluster.quorate);
-  return [{ id: 'cluster', type: 'cluster', name, nodes: nodes.length, quorate, version: nodes.length }, ...nodes];
-}
-
-/** Reserves nothing, and answers with a string. */
-function nextId({ cluster: { guests, config }, params, vmid }: Call): string {
-  if (params.vmid) {
-    if (guests.has(vmid)) throw badParams({ vmid: `VM ${vmid} already exists` });
-    return params.vmid;
-  }
-  const { lower, upper } = config.nextId;
-  for (let id = lower; id < upper; id++) if (!guests.has(id)) return String(id);
-  throw new ApiError(`unable to get any free VMID in range [${lower}, ${upper}]`);
 }
 
 function listMappings({ cluster, caller }: Call): unknown[] {

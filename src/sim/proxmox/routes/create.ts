@@ -10,9 +10,10 @@ import { drivesOf, isCdrom, nicsOf } from '../schema/devices.ts';
 import { poolId, storageId, vmId } from '../schema/formats.ts';
 import { each, flag, integer, required, since9, type Values } from '../schema/params.ts';
 import { vmOptions } from '../schema/vm-options.ts';
-import { checkTagRights } from './option-rights.ts';
+import { checkDeviceRights } from './option-rights.ts';
 import { realiseDrive, requestedOptions, tidyTags } from './options.ts';
 import { route, type Call } from './route.ts';
+import { checkTagRights } from './tag-rights.ts';
 
 const params = {
   ...vmOptions,
@@ -31,6 +32,7 @@ export const createRoute = route('POST /nodes/{node}/qemu', { params }, async (c
   const paths = [`/vms/${vmid}`, ...(call.params.pool ? [`/pool/${call.params.pool}`] : [])];
   if (!paths.some((path) => caller.can(path, 'VM.Allocate'))) throw denied();
   const options = requestedOptions(call);
+  for (const [key, value] of Object.entries(options)) checkDeviceRights(call, key, value);
   const reword = (cause: string): string => `unable to create VM ${vmid} - ${cause}`;
   const guest = await claim(call).catch((error: unknown) => Promise.reject(new ApiError(reword(errorText(error)))));
 
@@ -66,7 +68,8 @@ async function build(work: { call: Call; task: Task; disks: DiskMaker }, guest: 
   for (const [key, drive] of drivesOf(options)) config[key] = await realiseDrive(work, key, drive);
   await task.work();
   if (config.tags && cluster.release >= 9.2) {
-    checkTagRights(call, '', config.tags);
+    // Proxmox passes a Perl reference as the old tags. Its text counts as a removed tag, which only `free` allows.
+    checkTagRights(call, 'HASH(0x5e1f0c0ffee0)', config.tags);
     config.tags = tidyTags(config.tags);
   }
   cluster.checkWritable(guest);

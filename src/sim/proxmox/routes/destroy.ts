@@ -1,6 +1,6 @@
 import { freeVolume, hasLinkedClones } from '../cluster/disks.ts';
 import { checkUnlocked, disksOf, isRunning, type Guest } from '../cluster/guest.ts';
-import { describeName } from '../cluster/store.ts';
+import { describeName, storageOf } from '../cluster/store.ts';
 import type { Task } from '../cluster/tasks.ts';
 import { ApiError, errorText } from '../errors.ts';
 import { each, flag, rootOnly } from '../schema/params.ts';
@@ -27,7 +27,7 @@ async function destroy(call: Call, task: Task): Promise<void> {
   const { cluster, node, vmid } = call;
   const vm = checkRemovable(call);
   if (!call.flag('skiplock')) checkUnlocked(vm);
-  const volids = new Set(disksOf(vm).filter((volid) => describeName(volid)?.owner === vmid));
+  const volids = disksOf(vm).filter((volid) => describeName(volid)?.owner === vmid);
   for (const volid of volids) {
     const store = cluster.storeAnyState(node, volid);
     if (store && hasLinkedClones(store, volid)) {
@@ -35,13 +35,29 @@ async function destroy(call: Call, task: Task): Promise<void> {
     }
   }
   await task.work(cluster.seconds.destroy);
+  for (const volid of volids) if (hasStorage(call, task, volid)) await removeDisk(call, task, volid);
   if (call.flag('destroy-unreferenced-disks')) {
-    for (const { volid } of cluster.storesOn(node).flatMap((store) => store.ownedBy(vmid))) volids.add(volid);
+    // Any storage for disks that cannot be activated fails the destroy here, when the VM's own disks are already gone.
+    const stores = cluster.enabledStores(node).filter((store) => store.accepts('images'));
+    const strays = stores.flatMap(({ name }) => cluster.store(node, name).ownedBy(vmid));
+    for (const { volid } of strays) if (!volids.includes(volid)) await removeDisk(call, task, volid);
   }
-  for (const volid of volids) await removeDisk(call, task, volid);
   cluster.checkWritable(vm);
   cluster.access.removePath(`/vms/${vmid}`);
+  if (call.flag('purge')) task.print(`purging VM ${vmid} from related configurations..`);
   cluster.releaseVmid(vm);
+}
+
+/** Before 9.2, a disk on a storage that is no longer defined fails every destroy until it is taken out of the config. */
+function hasStorage({ cluster }: Call, task: Task, volid: string): boolean {
+  try {
+    cluster.definition(storageOf(volid));
+    return true;
+  } catch (error) {
+    if (cluster.release < 9.2) throw error;
+    task.warn(`failed to get path and owner of volume '${volid}': ${errorText(error)}`);
+    return false;
+  }
 }
 
 /** A disk that cannot be freed does not fail the destroy, and before 9.2 is not even a warning. */

@@ -1,12 +1,16 @@
 import type { Values } from '../schema/params.ts';
 import { accessRoutes } from './access.ts';
 import { agentRoutes } from './agent.ts';
-import { cloneRoutes } from './clone.ts';
+import { cloneRoute } from './clone.ts';
 import { clusterRoutes } from './cluster.ts';
 import { createRoute } from './create.ts';
+import { datacenterRoutes } from './datacenter.ts';
 import { destroyRoute } from './destroy.ts';
 import { haRoutes } from './ha.ts';
+import { membershipRoutes } from './membership.ts';
 import { migrateRoutes } from './migrate.ts';
+import { moveDiskRoute } from './move-disk.ts';
+import { networkRoute } from './network.ts';
 import { nodeRoutes } from './nodes.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
@@ -14,20 +18,28 @@ import { resizeRoute } from './resize.ts';
 import type { Route } from './route.ts';
 import { storageRoutes } from './storage.ts';
 import { taskRoutes } from './tasks.ts';
+import { templateRoutes } from './template.ts';
 import { transferRoutes } from './transfers.ts';
 import { vmConfigRoutes } from './vm-config.ts';
+import { volumeRoutes } from './volumes.ts';
 
 export const routes: Route[] = [
   ...taskRoutes,
   ...accessRoutes,
   ...clusterRoutes,
+  ...datacenterRoutes,
+  ...membershipRoutes,
   ...nodeRoutes,
+  networkRoute,
   ...storageRoutes,
+  ...volumeRoutes,
   ...transferRoutes,
   createRoute,
-  ...cloneRoutes,
+  cloneRoute,
+  ...templateRoutes,
   ...vmConfigRoutes,
   resizeRoute,
+  moveDiskRoute,
   ...powerRoutes,
   ...agentRoutes,
   destroyRoute,

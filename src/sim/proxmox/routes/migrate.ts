@@ -1,12 +1,10 @@
-import { checkUnlocked, disksOf, isHaManaged, isRunning, type Guest } from '../cluster/guest.ts';
-import { runAsHaManager } from '../cluster/ha.ts';
-import { localDrives, moveGuest } from '../cluster/migration.ts';
+import { checkUnlocked, disksOf, isHaManaged, isRunning } from '../cluster/guest.ts';
+import { migrateByHa } from '../cluster/ha.ts';
+import { localDrives, migrateVm, type Migration } from '../cluster/migration.ts';
 import { storageOf } from '../cluster/store.ts';
-import type { Task } from '../cluster/tasks.ts';
-import { sleep } from '../cluster/time.ts';
 import { ApiError, badParams } from '../errors.ts';
-import { isCdrom } from '../schema/devices.ts';
-import { nodeName, storageId } from '../schema/formats.ts';
+import { attachedDrives, hasVolume, isCdrom } from '../schema/devices.ts';
+import { nodeName, splitList } from '../schema/formats.ts';
 import { each, flag, integer, oneOf, required, rootOnly, since9, text } from '../schema/params.ts';
 import { onVm, route, VM, type Call } from './route.ts';
 
@@ -14,7 +12,7 @@ const permission = onVm('VM.Migrate');
 const params = {
   ...each('online with-local-disks', flag),
   target: required(nodeName),
-  targetstorage: storageId,
+  targetstorage: text,
   bwlimit: integer(0),
   force: rootOnly(flag),
   migration_type: rootOnly(oneOf('secure insecure')),
@@ -60,43 +58,33 @@ function startMigration(call: Call): string {
   const { vm } = call;
   checkUnlocked(vm);
   if (isRunning(vm) && !call.flag('online')) throw new ApiError("can't migrate running VM without --online");
-  for (const volid of disksOf(vm)) cluster.store(target, call.params.targetstorage ?? storageOf(volid));
-  if (!isHaManaged(vm)) return call.spawnLocked('qmigrate', (task) => migrate(call, task)).upid;
+  const migration = { target, storageFor: storageMap(call, target), withLocalDisks: call.flag('with-local-disks') };
+  if (!isHaManaged(vm))
+    return call.spawnLocked('qmigrate', (task) => migrateVm(cluster, call.vm, task, migration)).upid;
   return call.spawn('hamigrate', vmid, async (task) => {
     task.print(`Requesting HA migration for VM ${vmid} to node ${target}`);
     await task.work();
-    void sleep(cluster.seconds.ha).then(() => runAsHaManager(cluster, vm, 'qmigrate', (move) => migrate(call, move)));
+    migrateByHa(cluster, vm, target);
   }).upid;
 }
 
-/** The exit status never gives the cause; only the log does. */
-async function migrate(call: Call, task: Task): Promise<void> {
-  const { cluster, vm } = call;
-  checkUnlocked(vm);
-  vm.config.lock = 'migrate';
-  const move = async (): Promise<void> => {
-    checkMovable(call, vm);
-    await task.work(cluster.seconds.migrate);
-    moveGuest(cluster, vm, call.text('target'), call.params.targetstorage);
-  };
-  const abort = (cause: string): string => {
-    task.print(`ERROR: ${cause}`);
-    return 'migration aborted';
-  };
-  await task.attempt(move, abort, () => delete vm.config.lock);
-  delete vm.config.lock;
-  task.print('migration finished successfully');
-}
-
-function checkMovable(call: Call, vm: Guest): void {
-  if (!call.cluster.host(call.text('target')).online) {
-    throw new ApiError("Can't connect to destination address using public key");
+/** `targetstorage` is one storage for all, pairs such as `a:b,c:d`, or `1` for the same names. */
+function storageMap(
+  { cluster, caller, vm, vmid, params: { targetstorage = '1' } }: Call,
+  target: string,
+): Migration['storageFor'] {
+  if (targetstorage === '1') {
+    for (const [, drive] of attachedDrives(vm.config))
+      if (hasVolume(drive)) cluster.enabledStore(target, storageOf(drive.file));
+    return undefined;
   }
-  for (const [, drive] of localDrives(call.cluster, vm)) {
-    const refusal = `can't migrate local disk '${drive.file}'`;
-    if (isCdrom(drive)) throw new ApiError(`${refusal}: local cdrom image`);
-    if (isRunning(vm) && !call.flag('with-local-disks')) {
-      throw new ApiError(`${refusal}: can't live migrate attached local disks without with-local-disks option`);
-    }
+  caller.require(`/vms/${vmid}`, 'VM.Config.Disk');
+  const pairs = splitList(targetstorage).map((entry) => (entry.includes(':') ? entry.split(':') : ['', entry]));
+  for (const [, storage = ''] of pairs) {
+    const store = cluster.enabledStore(target, storage);
+    caller.require(`/storage/${storage}`, 'Datastore.AllocateSpace');
+    if (!store.accepts('images')) throw new ApiError(`storage '${storage}' does not support vm images`);
   }
+  const mapped = (source: string): string | undefined => pairs.find(([from]) => from === source)?.[1];
+  return (source) => mapped(source) ?? mapped('') ?? source;
 }

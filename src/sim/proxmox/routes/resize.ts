@@ -4,12 +4,12 @@ import type { Task } from '../cluster/tasks.ts';
 import { ApiError } from '../errors.ts';
 import { printDrive, readDrive } from '../schema/devices.ts';
 import { parseSize, printSize } from '../schema/formats.ts';
-import { flag, matching, oneOf, required, rootOnly, upTo } from '../schema/params.ts';
-import { diskOptions } from '../schema/vm-options.ts';
+import { flag, matching, required, rootOnly, upTo } from '../schema/params.ts';
+import { diskKey } from '../schema/vm-options.ts';
 import { onVm, route, VM, type Call } from './route.ts';
 
 const params = {
-  disk: required(oneOf(Object.keys(diskOptions).join(' '))),
+  disk: required(diskKey),
   size: required(matching(/\+?\d+(\.\d+)?[KMGT]?/)),
   digest: upTo(40),
   skiplock: rootOnly(flag),

@@ -50,6 +50,13 @@ export function needs(path: string, ...privileges: string[]): Permission {
 
 export const onVm = (...privileges: string[]): Permission => needs('/vms/{vmid}', ...privileges);
 
+/** The temporary file in which pveproxy hands an upload to the daemon. */
+export interface UploadedFile {
+  data: Buffer;
+  path: string;
+  deleted: boolean;
+}
+
 /** A request that has passed the checks, on the node that serves it. */
 export class Call {
   readonly cluster: Cluster;
@@ -57,7 +64,7 @@ export class Call {
   readonly host: Host;
   readonly params: Values;
   readonly request: LoggedRequest;
-  readonly file: Buffer | undefined;
+  readonly file: UploadedFile | undefined;
 
   constructor(fields: Pick<Call, 'cluster' | 'caller' | 'host' | 'params' | 'request' | 'file'>) {
     this.cluster = fields.cluster;

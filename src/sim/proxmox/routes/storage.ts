@@ -1,49 +1,36 @@
-import type { Caller } from '../cluster/access.ts';
 import { isShared } from '../cluster/cluster.ts';
-import { freeVolume } from '../cluster/disks.ts';
-import { describeName, storageOf, type Store } from '../cluster/store.ts';
+import { outageOf } from '../cluster/outages.ts';
+import type { Store } from '../cluster/store.ts';
+import { sleep } from '../cluster/time.ts';
 import type { StorageConfig } from '../config.ts';
-import { ApiError, badParams } from '../errors.ts';
-import { contentType, nodeName, splitList, storageId, vmId } from '../schema/formats.ts';
-import { each, flag, integer, text } from '../schema/params.ts';
-import { awaitBriefly, needs, route, STORAGE, type Call } from './route.ts';
+import { badParams } from '../errors.ts';
+import { nodeName, splitList, storageId } from '../schema/formats.ts';
+import { each, flag, text } from '../schema/params.ts';
+import { needs, route, STORAGE, type Call } from './route.ts';
 
 const readPrivileges = ['Datastore.Audit', 'Datastore.AllocateSpace'];
-const reading = { permission: needs('/storage/{storage}', ...readPrivileges), needsWorker: true };
+export const readingStorage = { permission: needs('/storage/{storage}', ...readPrivileges), needsWorker: true };
 const listParams = { ...each('enabled format', flag), content: text, storage: storageId, target: nodeName };
 
 export const storageRoutes = [
   route('GET /storage', { params: { type: text } }, listDefinitions),
   route('GET /nodes/{node}/storage', { params: listParams, needsWorker: true }, listStorages),
-  route(`GET ${STORAGE}/status`, reading, (call) => storageStatus(call, storeInPath(call).config)),
-  route(`GET ${STORAGE}/content`, { ...reading, params: { content: contentType, vmid: vmId } }, listContent),
-  route(`GET ${STORAGE}/content/{volume}`, { needsWorker: true }, describeVolume),
-  route(`DELETE ${STORAGE}/content/{volume}`, { params: { delay: integer(1, 30) } }, deleteVolume),
+  route(`GET ${STORAGE}/status`, readingStorage, async (call) => storageStatus(call, named(call, await survey(call)))),
 ];
 
-const storeInPath = (call: Call): Store => call.cluster.store(call.node, call.text('storage'));
+const isVisible = ({ caller }: Call, { name }: StorageConfig): boolean =>
+  caller.canAny(`/storage/${name}`, readPrivileges);
 
-const visibleStorages = ({ cluster, caller }: Call): StorageConfig[] =>
-  cluster.config.storages.filter(({ name }) => caller.canAny(`/storage/${name}`, readPrivileges));
-
-export function parseVolumeName(volid: string): NonNullable<ReturnType<typeof describeName>> {
-  const described = describeName(volid);
-  if (!described) throw new ApiError(`unable to parse directory volume name '${volid.replace(/^[^:]*:/, '')}'`);
-  return described;
-}
-
-/** The right to read a volume or attach it to `vmid`. */
-export function checkVolumeAccess(caller: Caller, volid: string, vmid?: number): void {
-  const { owner } = parseVolumeName(volid);
-  const path = `/storage/${storageOf(volid)}`;
-  if (caller.can(path, 'Datastore.Allocate') || (owner && owner === vmid)) return;
-  if (!owner) return caller.require(path, 'Datastore.AllocateSpace', 'Datastore.Audit');
-  caller.require(path, 'Datastore.Audit');
-  caller.require(`/vms/${owner}`, 'VM.Config.Disk');
+/** Waits as long as the storage takes to answer, or to be given up on. A request does that on one of the three workers. */
+export async function wake({ cluster, node, request }: Call, store: Store): Promise<void> {
+  const outage = outageOf(store, node);
+  (request.woke ??= []).push(store.name);
+  await sleep(outage === 'slow' || outage === 'offline' ? cluster.seconds.storageCheck : store.config.wakeSeconds);
 }
 
 function listDefinitions(call: Call): unknown[] {
-  return visibleStorages(call)
+  return call.cluster.definitions
+    .filter((storage) => isVisible(call, storage))
     .filter(({ type }) => (call.params.type ?? type) === type)
     .map((storage) => ({
       storage: storage.name,
@@ -55,76 +42,74 @@ function listDefinitions(call: Call): unknown[] {
     }));
 }
 
-/** Storages that are disabled or meant for other nodes are listed too, unless `enabled` is set. */
-function listStorages(call: Call): unknown[] {
-  const { storage, target = call.node } = call.params;
-  const contents = splitList(call.params.content);
-  return visibleStorages(call)
-    .filter(({ name }) => (storage ?? name) === name)
-    .filter(({ content }) => contents.length === 0 || content.some((type) => contents.includes(type)))
-    .filter((config) => target === call.node || (isShared(config) && (config.nodes?.includes(target) ?? true)))
-    .map((config) => ({ storage: config.name, ...storageStatus(call, config) }))
-    .filter(({ enabled }) => enabled || !call.flag('enabled'));
+/**
+ * Wakes the host's storages one after another, even those that the caller may not see. Only `content` narrows that down,
+ * and it also drops the storages that are disabled or meant for other hosts.
+ */
+async function survey(call: Call): Promise<StorageConfig[]> {
+  const { cluster, node, params } = call;
+  const contents = splitList(params.content);
+  const stores = cluster
+    .enabledStores(node)
+    .filter((store) => !params.content || contents.some((type) => store.accepts(type)));
+  for (const store of stores) await wake(call, store);
+  return params.content ? stores.map(({ config }) => config) : cluster.definitions;
 }
 
-function storageStatus({ cluster, node }: Call, config: StorageConfig): { enabled: number } & Record<string, unknown> {
-  const store = cluster.storesOn(node).find((candidate) => candidate.config === config);
-  const active = store !== undefined && cluster.isActive(store, node);
+function named({ params }: Call, storages: StorageConfig[]): StorageConfig {
+  const storage = storages.find(({ name }) => name === params.storage);
+  if (!storage) throw badParams({ storage: 'No such storage.' });
+  return storage;
+}
+
+/** `enabled=1` drops a disabled storage, but still lists one that is meant for other hosts, with `enabled: 0`. */
+async function listStorages(call: Call): Promise<unknown[]> {
+  const { node, params } = call;
+  const target = params.target === 'localhost' ? node : (params.target ?? node);
+  const reachesTarget = (config: StorageConfig): boolean =>
+    isShared(config) && [node, target].every((name) => config.nodes?.includes(name) ?? true);
+  const surveyed = await survey(call);
+  return (params.storage ? [named(call, surveyed)] : surveyed)
+    .filter((config) => isVisible(call, config) && (config.enabled || !call.flag('enabled')))
+    .filter((config) => target === node || reachesTarget(config))
+    .map((config) => {
+      const status = storageStatus(call, config);
+      const fraction = status.total > 0 ? status.used / status.total : undefined;
+      return {
+        storage: config.name,
+        ...status,
+        used_fraction: fraction,
+        ...(call.flag('format') && formatsOf(call, config)),
+      };
+    });
+}
+
+function storageStatus(
+  { cluster, node }: Call,
+  config: StorageConfig,
+): Record<string, unknown> & Record<'total' | 'used', number> {
+  const active = cluster.activeStores(node).find(({ name }) => name === config.name);
   return {
     type: config.type,
     content: config.content.join(','),
     shared: Number(isShared(config)),
-    enabled: Number(config.enabled && store !== undefined),
-    active: Number(active),
-    ...(active
-      ? { total: store.total, used: store.used, avail: store.free, used_fraction: store.used / store.total }
-      : { total: 0, used: 0, avail: 0 }),
+    enabled: Number(cluster.enabledStores(node).some(({ name }) => name === config.name)),
+    active: Number(active !== undefined),
+    total: active?.total ?? 0,
+    used: active?.used ?? 0,
+    avail: active?.free ?? 0,
   };
 }
 
-function listContent(call: Call): unknown[] {
-  const store = storeInPath(call);
-  const mayRead = (volid: string): boolean => {
-    try {
-      checkVolumeAccess(call.caller, volid);
-      return true;
-    } catch {
-      return false;
-    }
+/** 8.4 says nothing of a storage that holds only raw disks. */
+function formatsOf({ cluster, node }: Call, config: StorageConfig): object {
+  const store = cluster.enabledStores(node).find(({ name }) => name === config.name);
+  if (!store) return {};
+  const valid = Object.fromEntries(store.formats.map((format) => [format, 1]));
+  if (cluster.release < 9) return store.formats.length > 1 ? { format: [valid, 'raw'] } : {};
+  const usual = store.formatFor(undefined);
+  return {
+    format: [valid, usual],
+    formats: cluster.release < 9.1 ? undefined : { supported: store.formats, default: usual },
   };
-  return (call.params.vmid ? store.ownedBy(call.vmid) : store.volumes)
-    .filter(({ content, volid }) => (call.params.content ?? content) === content && mayRead(volid))
-    .map(({ volid, content, format, size, ctime, owner }) => ({ volid, content, format, size, ctime, vmid: owner }));
-}
-
-function volumeInPath(call: Call): string {
-  const [storage, volume] = [call.text('storage'), call.text('volume')];
-  if (!volume.includes(':')) return `${storage}:${volume}`;
-  if (storageOf(volume) === storage) return volume;
-  throw badParams({ storage: `storage ID mismatch (${storageOf(volume)} != ${storage})` });
-}
-
-function describeVolume(call: Call): unknown {
-  const volid = volumeInPath(call);
-  const store = storeInPath(call);
-  checkVolumeAccess(call.caller, volid);
-  const volume = store.find(volid);
-  if (!volume) throw new ApiError(`volume_size_info on '${volid}' failed - no format`);
-  const format = volume.format === 'iso' ? 'raw' : volume.format;
-  return { path: store.path(volid), format, size: volume.virtualSize ?? volume.size, used: volume.written };
-}
-
-/** Nothing checks whether a VM uses the volume. */
-function deleteVolume(call: Call): Promise<string | null> {
-  const volid = volumeInPath(call);
-  const store = storeInPath(call);
-  const { owner } = parseVolumeName(volid);
-  call.caller.require(`/storage/${store.name}`, 'Datastore.Allocate');
-  const deletion = call.spawn('imgdel', owner ? `${owner}@${store.name}` : store.name, async (task) => {
-    await task.work();
-    if (!store.find(volid)) task.print(`disk image '${store.path(volid)}' does not exist`);
-    await freeVolume(call.cluster, store, volid, task);
-    task.print(`Removed volume '${volid}'`);
-  });
-  return awaitBriefly(deletion, call.params.delay);
 }

@@ -1,12 +1,16 @@
 import { createHash } from 'node:crypto';
+import { STATUS_CODES } from 'node:http';
 import { typicalImage } from '../cluster/disks.ts';
+import { atPath, outageOf } from '../cluster/outages.ts';
 import { describeName, type Store, type Volume } from '../cluster/store.ts';
 import type { Task } from '../cluster/tasks.ts';
-import { epochSeconds } from '../cluster/time.ts';
+import { epochSeconds, sleep } from '../cluster/time.ts';
+import type { RemoteFile } from '../config.ts';
 import { ApiError, badParams, denied, TransportError } from '../errors.ts';
 import { GiB } from '../schema/formats.ts';
 import { flag, matching, oneOf, required, text, upTo, type Params } from '../schema/params.ts';
 import { route, STORAGE, type Call, type Permission } from './route.ts';
+import { wake } from './storage.ts';
 
 const fileParams: Params = {
   content: required(oneOf('iso vztmpl import')),
@@ -71,16 +75,18 @@ function verify({ params }: Call, file: Pick<Volume, 'data' | 'checksum'>, suffi
   throw new ApiError(`checksum mismatch: got '${found}' != expect '${expected}'${suffix}`);
 }
 
-function startDownload(call: Call): string {
-  const store = call.cluster.store(call.node, call.text('storage'));
+async function startDownload(call: Call): Promise<string> {
+  const enabled = call.cluster.enabledStore(call.node, call.text('storage'));
   const content = call.text('content');
-  if (!store.holdsFiles) {
-    throw new ApiError(`can't upload to storage type '${store.config.type}', not a file based storage!`);
+  if (!enabled.holdsFiles) {
+    throw new ApiError(`can't upload to storage type '${enabled.config.type}', not a file based storage!`);
   }
-  if (!store.accepts(content)) {
-    throw new ApiError(`storage '${store.name}' is not configured for content-type '${content}'`);
+  if (!enabled.accepts(content)) {
+    throw new ApiError(`storage '${enabled.name}' is not configured for content-type '${content}'`);
   }
-  const file = newFile(call, store, typicalImage.size);
+  const file = newFile(call, enabled, typicalImage.size);
+  await wake(call, enabled);
+  const store = call.cluster.store(call.node, enabled.name);
   return call.spawn('download', fileNameOf(call), async (task) => {
     if (call.params.compression && content !== 'iso') throw new ApiError(`decompression not supported for ${content}`);
     const existing = store.find(file.volid);
@@ -91,20 +97,48 @@ function startDownload(call: Call): string {
   }).upid;
 }
 
+type WgetFailure = [exitCode: number, ...log: string[]];
+
+/** The exit status has only wget's exit code. Its words are in the log. */
+function wgetFailure(url: string, { httpError, unreachable }: RemoteFile): WgetFailure | undefined {
+  const [, host = ''] = /\/\/(?:[^/@]*@)?([^/:]*)/.exec(url) ?? [];
+  if (unreachable === 'dns') {
+    return [
+      4,
+      `Resolving ${host} (${host})... failed: Name or service not known.`,
+      `wget: unable to resolve host address '${host}'`,
+    ];
+  }
+  if (unreachable === 'refused') return [4, `Connecting to ${host}... failed: Connection refused.`];
+  if (unreachable === 'certificate') return [5, `ERROR: The certificate of '${host}' is not trusted.`];
+  if (!httpError) return undefined;
+  const now = new Date().toISOString().slice(0, 19).replace('T', ' ');
+  const reason = STATUS_CODES[httpError] ?? 'Unknown';
+  const response = `HTTP request sent, awaiting response... ${httpError} ${reason}`;
+  return httpError === 401
+    ? [6, response, 'Username/Password Authentication Failed.']
+    : [8, response, `${now} ERROR ${httpError}: ${reason}.`];
+}
+
 async function download(call: Call, task: Task, store: Store, file: Volume): Promise<void> {
   const url = call.text('url');
   const remote = call.cluster.urls.get(url) ?? {};
   task.print(`downloading ${url} to ${store.path(file.volid)}`);
-  if (remote.httpError) {
-    task.print(`ERROR ${remote.httpError}`);
-    throw new ApiError('download failed: exit code 8');
-  }
+  const partial = `${store.path(file.volid)}.tmp_dwnl.${task.pid}`;
+  const fail = ([code, ...lines]: WgetFailure): never => {
+    for (const line of lines) task.print(line);
+    throw new ApiError(`download failed: exit code ${code}`);
+  };
+  const refusal = wgetFailure(url, remote);
+  if (refusal) fail(refusal);
   await task.work(call.cluster.seconds.download);
-  if (file.size > store.free) throw new ApiError('download failed: exit code 3');
+  if (file.size > store.free) fail([3, `Cannot write to '${partial}' (No space left on device).`]);
   verify(call, remote);
   // Any bytes are a valid raw image.
   if (file.content === 'import' && file.format !== 'raw' && (remote.format ?? file.format) !== file.format) {
-    throw new ApiError(`failed to verify file: Image is not in ${file.format} format`);
+    throw new ApiError(
+      `failed to verify file: qemu-img: Could not open '${partial}': Image is not in ${file.format} format`,
+    );
   }
   const virtualSize = remote.virtualSizeGiB ? Math.round(remote.virtualSizeGiB * GiB) : typicalImage.virtualSize;
   store.put({ ...file, url, virtualSize, checksum: remote.checksum ?? call.params.checksum });
@@ -112,29 +146,38 @@ async function download(call: Call, task: Task, store: Store, file: Volume): Pro
 }
 
 /** Runs on the node that received the request, which copies the file to the node in the path. */
-function startUpload(call: Call): string {
-  const { cluster, file: data } = call;
-  const node = call.params.node === 'localhost' ? call.node : call.text('node');
-  const [storage, content] = [call.text('storage'), call.text('content')];
-  if (!data) throw new ApiError('missing temporary file name');
-  if (!cluster.hosts.get(node)?.online) {
-    throw new ApiError(
-      `can't activate storage '${storage}' on node '${node}': ssh: connect to host ${node} port 22: No route to host`,
-    );
-  }
-  const store = cluster.store(node, storage);
-  if (!store.holdsFiles) throw new ApiError(`can't upload to storage type '${store.config.type}'`);
-  if (!store.accepts(content)) throw new ApiError(`storage '${storage}' does not support '${content}' content`);
-  const file = { ...newFile(call, store, data.length), data };
+async function startUpload(call: Call): Promise<string> {
+  const { cluster, file: upload } = call;
+  const node = call.params.node === 'localhost' ? call.node : cluster.resolve(call.text('node')).name;
+  const content = call.text('content');
+  const enabled = cluster.enabledStore(node, call.text('storage'));
+  if (!enabled.holdsFiles) throw new ApiError(`can't upload to storage type '${enabled.config.type}'`);
+  if (!upload) throw new ApiError('missing temporary file name');
+  if (upload.deleted) throw new ApiError(`temporary file '${upload.path}' does not exist`);
+  const { data } = upload;
+  const file = { ...newFile(call, enabled, data.length), data };
+  if (!enabled.accepts(content)) throw new ApiError(`storage '${enabled.name}' does not support '${content}' content`);
+  if (node === call.node) await wake(call, enabled);
+  const store = node === call.node ? cluster.store(node, enabled.name) : await prepareOverSsh(call, node, enabled);
   return call.spawn('imgcopy', '', async (task) => {
+    task.print(`starting file import from: ${upload.path}`);
+    if (upload.deleted) {
+      throw new ApiError(
+        call.params.checksum
+          ? `unable to open '${upload.path}': No such file or directory`
+          : `failed to stat '${upload.path}'`,
+      );
+    }
     verify(call, file);
-    task.print(`target node: ${node}`);
+    task.print(`target node: ${call.text('node')}`);
     task.print(`target file: ${store.path(file.volid)}`);
     const copy = async (): Promise<void> => {
       const half = data.subarray(0, data.length >> 1);
       store.put({ ...file, data: half, size: half.length, written: half.length });
       await task.work(cluster.seconds.upload);
-      if (file.size - half.length > store.free) throw new ApiError('No space left on device');
+      if (file.size - half.length > store.free) {
+        throw new ApiError(`cp: error writing '${store.path(file.volid)}': No space left on device`);
+      }
       store.put(file);
     };
     await task.attempt(
@@ -144,4 +187,20 @@ function startUpload(call: Call): string {
     );
     task.print('finished file import successfully');
   }).upid;
+}
+
+/**
+ * Two SSH calls, during which the worker does nothing else. The first asks for the storage's status and succeeds whatever
+ * that is, so with nothing mounted there the file lands in the folder beneath.
+ */
+async function prepareOverSsh({ cluster }: Call, node: string, store: Store): Promise<Store> {
+  const { online, address } = cluster.host(node);
+  const { relay, storageCheck } = cluster.seconds;
+  const outage = outageOf(store, node);
+  await sleep(relay + (outage === 'slow' || outage === 'offline' ? storageCheck : 0));
+  if (online) return atPath(store, node);
+  const command = `/usr/bin/ssh -o 'BatchMode=yes' ${address} -- /usr/sbin/pvesm status --storage ${store.name}`;
+  throw new ApiError(
+    `can't activate storage '${store.name}' on node '${node}': command '${command}' failed: exit code 255`,
+  );
 }

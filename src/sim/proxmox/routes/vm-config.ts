@@ -1,6 +1,6 @@
-import { DiskMaker, freeVolume } from '../cluster/disks.ts';
-import { checkDigest, checkUnlocked, digestOf, isRunning, withChanges, type Guest } from '../cluster/guest.ts';
-import { describeName } from '../cluster/store.ts';
+import { DiskMaker } from '../cluster/disks.ts';
+import { checkDigest, checkUnlocked, digestOf, withChanges, type Guest } from '../cluster/guest.ts';
+import { applyChanges } from '../cluster/hotplug.ts';
 import type { Task } from '../cluster/tasks.ts';
 import { ApiError, badParams } from '../errors.ts';
 import { isCdrom, isDriveKey, readDrive } from '../schema/devices.ts';
@@ -8,9 +8,10 @@ import { splitList, storageId } from '../schema/formats.ts';
 import { each, flag, integer, rootOnly, text, upTo, type Values } from '../schema/params.ts';
 import { splitProperties } from '../schema/property-string.ts';
 import { vmOptions } from '../schema/vm-options.ts';
-import { checkOptionRights, checkTagRights } from './option-rights.ts';
-import { realiseDrive, requestedOptions, tidyTags, type DriveWork } from './options.ts';
+import { checkDeviceRights, checkDriveRights, checkOptionRights } from './option-rights.ts';
+import { realiseDrive, requestedOptions, tidyTags } from './options.ts';
 import { awaitBriefly, onVm, route, VM, type Call } from './route.ts';
+import { checkTagRights } from './tag-rights.ts';
 
 const configPrivileges = 'Disk CDROM CPU Memory Network HWType Options Cloudinit'.split(' ');
 const permission = onVm(...configPrivileges.map((name) => `VM.Config.${name}`));
@@ -29,13 +30,14 @@ export const vmConfigRoutes = [
     const config = Object.entries(call.flag('current') ? vm.config : withChanges(vm.config, vm.pending));
     return { ...Object.fromEntries(config.map(([key, value]) => [key, typed(key, value)])), digest: digestOf(vm) };
   }),
-  route(`GET ${VM}/pending`, { permission: onVm('VM.Audit') }, ({ vm: { config, pending } }) =>
-    Object.keys({ ...config, ...pending }).map((key) => ({
+  route(`GET ${VM}/pending`, { permission: onVm('VM.Audit') }, ({ vm }) => [
+    ...Object.keys({ ...vm.config, ...vm.pending }).map((key) => ({
       key,
-      value: typed(key, config[key]),
-      ...(pending[key] === null ? { delete: 1 } : { pending: typed(key, pending[key]) }),
+      value: typed(key, vm.config[key]),
+      ...(vm.pending[key] === null ? { delete: 1 } : { pending: typed(key, vm.pending[key]) }),
     })),
-  ),
+    { key: 'digest', value: digestOf(vm) },
+  ]),
   route(`PUT ${VM}/config`, { permission, params }, (call) => {
     const changes = requestedChanges(call);
     return call.cluster.lockVm({ node: call.node, vmid: call.vmid }, () => update(call, changes));
@@ -67,6 +69,12 @@ function checkChangeable(call: Call): Guest {
   const { vm } = call;
   checkDigest(vm, call.params.digest);
   if (!call.flag('skiplock')) checkUnlocked(vm);
+  // The balloon in force counts even if this request deletes it; only `balloon=0` or a lower value gets past.
+  const { memory, balloon } = { ...vm.config, ...withChanges({}, vm.pending), ...call.params };
+  const touchesMemory = 'memory' in call.params || 'balloon' in call.params;
+  if (touchesMemory && Number(balloon) > Number(splitProperties(memory, 'current').current ?? 512)) {
+    throw new ApiError('balloon value too large (must be smaller than assigned memory)');
+  }
   return vm;
 }
 
@@ -78,66 +86,75 @@ function requestedChanges(call: Call): Changes {
     if (!Object.hasOwn(vmOptions, key)) throw badParams({ delete: `unknown option '${key}'` });
     if (key in set) throw badParams({ delete: `you can't use '-${key}' and -delete ${key}' at the same time` });
   }
-  const { config } = checkChangeable(call);
-  for (const key of remove) checkOptionRights(call, key, config[key] ?? '');
-  if ('tags' in set || remove.includes('tags')) checkTagRights(call, config.tags, set.tags);
-  if (set.tags) set.tags = tidyTags(set.tags);
+  for (const key of remove) checkOptionRights(call, key);
+  checkChangeable(call);
   return { set, remove, revert };
 }
 
-/** Not atomic: what was written before a failure stays. */
+/**
+ * Not atomic. Each key is checked and stored as pending, and only then is anything applied, so a failure leaves the keys
+ * before it pending, even on a stopped VM. A real host takes the keys in random order; here it is alphabetical.
+ */
 async function update(call: Call, { set, remove, revert }: Changes, task?: Task): Promise<void> {
+  const { cluster } = call;
   const vm = checkChangeable(call);
   await task?.work();
-  call.cluster.checkWritable(vm);
-  const { order: bootOrder } = splitProperties(vm.config.boot, 'legacy');
+  cluster.checkWritable(vm);
+  // The order from before this request, so a drive that comes or goes can overwrite a `boot` that is sent with it.
+  let order = splitList(splitProperties(vm.config.boot, 'legacy').order);
+  const reorder = (devices: string[]): void => {
+    order = devices;
+    vm.pending.boot = order.length > 0 ? `order=${order.join(';')}` : ' ';
+  };
   for (const key of revert) delete vm.pending[key];
   for (const key of remove) {
-    if (isDriveKey(key)) await changeDrive({ call, task, disks: new DiskMaker(call.cluster, task) }, key, null);
-    else write(vm, key, null);
+    const old = vm.config[key] ?? vm.pending[key];
+    if (!old) {
+      task?.print(`cannot delete '${key}' - not set in current configuration!`);
+      continue;
+    }
+    if (isDriveKey(key) && vm.config.protection === '1')
+      throw new ApiError(`can't remove drive '${key}' - protection mode enabled`);
+    checkValueRights(call, key, old, undefined);
+    if (order.includes(key)) reorder(order.filter((device) => device !== key));
+    vm.pending[key] = null;
   }
   for (const key of Object.keys(set).sort()) {
     const value = set[key] ?? '';
-    if (!isDriveKey(key)) write(vm, key, value);
-    else await changeDrive({ call, task, disks: new DiskMaker(call.cluster, task) }, key, value);
+    checkValueRights(call, key, vm.config[key], value);
+    if (key === 'boot') checkBootOrder(vm, value, { set, remove, revert });
+    vm.pending[key] = (await storedValue(call, task, key, value)) || null;
+    if (isDriveKey(key) && isCdrom(readDrive(value)) && order.length > 0 && !order.includes(key))
+      reorder([...order, key]);
   }
-  // On a real host chance decides whether this overwrites a `boot` of the same request. Here it always does.
-  const order = splitList(bootOrder);
-  const cdroms = Object.keys(set).filter((key) => isDriveKey(key) && isCdrom(readDrive(set[key] ?? '')));
-  const unlisted = cdroms.filter((key) => !order.includes(key));
-  if (bootOrder && unlisted.length > 0) write(vm, 'boot', `order=${[...order, ...unlisted].join(';')}`);
+  const changed = [...remove, ...Object.keys(set)];
+  await applyChanges(cluster, vm, { changed, force: call.flag('force'), task });
 }
 
-const hotPluggable =
-  /^(name|description|tags|onboot|protection|startup|lock|hookscript|shares|balloon|cpulimit|cpuunits|tablet|(net|scsi|virtio|unused)\d+)$/;
-
-function write(vm: Guest, key: string, value: string | null): void {
-  const old = vm.config[key] ?? null;
-  const changesMedium = isDriveKey(key) && [old, value].every((drive) => drive && isCdrom(readDrive(drive)));
-  delete vm.pending[key];
-  if (isRunning(vm) && !hotPluggable.test(key) && !changesMedium && value !== old) vm.pending[key] = value;
-  else vm.config = withChanges(vm.config, { [key]: value || null });
+/** Replacing or removing a value takes the same rights as setting it, so a NIC on a forbidden bridge cannot be taken off. */
+function checkValueRights(call: Call, key: string, old: string | undefined, value: string | undefined): void {
+  if (key === 'tags') return checkTagRights(call, old, value);
+  for (const one of [old, value].filter((given) => given !== undefined)) {
+    if (isDriveKey(key)) checkDriveRights(call, one);
+    else checkDeviceRights(call, key, one, value === undefined ? 'delete' : 'modify');
+  }
 }
 
-/** A disk that is taken off stays with the VM as `unusedN`, until that is deleted too or `force` is set. */
-async function changeDrive(work: DriveWork, key: string, requested: string | null): Promise<void> {
-  const { cluster, vm } = work.call;
-  const old = readDrive(vm.config[key] ?? 'none');
-  const replacesDisk = describeName(old.file)?.owner === vm.vmid && old.file !== readDrive(requested ?? '').file;
-  if (vm.config.protection === '1' && (replacesDisk || (requested === null && key in vm.config))) {
-    throw new ApiError(`can't remove drive '${key}' - protection mode enabled`);
+function checkBootOrder(vm: Guest, boot: string, { set, remove }: Changes): void {
+  const exists = (device: string): boolean => Boolean(vm.config[device] ?? vm.pending[device] ?? set[device]);
+  const missing = splitList(splitProperties(boot, 'legacy').order).find(
+    (device) => !exists(device) || remove.includes(device),
+  );
+  if (missing) throw new ApiError(`invalid bootorder: device '${missing}' does not exist'`);
+}
+
+async function storedValue(call: Call, task: Task | undefined, key: string, value: string): Promise<string> {
+  if (!isDriveKey(key)) return key === 'tags' ? tidyTags(value) : value;
+  const disks = new DiskMaker(call.cluster, task);
+  try {
+    return await realiseDrive({ call, task, disks }, key, readDrive(value));
+  } catch (error) {
+    disks.undo();
+    throw error;
   }
-  const realise = (drive: string): Promise<string> =>
-    realiseDrive(work, key, readDrive(drive)).catch((error: unknown) => {
-      work.disks.undo();
-      throw error;
-    });
-  write(vm, key, requested === null ? null : await realise(requested));
-  if (!replacesDisk || key in vm.pending) return;
-  if (key.startsWith('unused') || work.call.flag('force') || old.media === 'cdrom') {
-    return freeVolume(cluster, cluster.storeOf(vm.node, old.file), old.file, work.task);
-  }
-  let index = 0;
-  while (`unused${index}` in vm.config) index++;
-  vm.config[`unused${index}`] = old.file;
 }

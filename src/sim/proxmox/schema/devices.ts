@@ -63,6 +63,9 @@ export function drivesOf(config: Values): [string, Drive][] {
   return keys.map((key) => [key, readDrive(config[key] ?? '')]);
 }
 
+export const attachedDrives = (config: Values): [string, Drive][] =>
+  drivesOf(config).filter(([key]) => !key.startsWith('unused'));
+
 const nicModel = oneOf(
   'e1000 e1000-82540em e1000-82544gc e1000-82545em e1000e i82551 i82557b i82559er ne2k_isa ne2k_pci pcnet rtl8139 virtio vmxnet3',
 );

@@ -1,8 +1,21 @@
 import { driveSchemas, nicSchema } from './devices.ts';
 import { configId, dnsName, storageId, tagList } from './formats.ts';
-import { decimal, each, flag, formatted, integer, matching, oneOf, required, since9, text, upTo } from './params.ts';
+import {
+  decimal,
+  each,
+  flag,
+  FormatError,
+  formatted,
+  integer,
+  matching,
+  oneOf,
+  required,
+  since9,
+  text,
+  upTo,
+} from './params.ts';
 import type { Param, Params } from './params.ts';
-import { properties } from './property-string.ts';
+import { parseProperties, properties } from './property-string.ts';
 
 function numbered(prefix: string, count: number, param: Param): Params {
   return Object.fromEntries(Array.from({ length: count }, (_unused, index) => [`${prefix}${index}`, param]));
@@ -11,7 +24,7 @@ function numbered(prefix: string, count: number, param: Param): Params {
 const uuid = /[a-fA-F0-9]{8}(-[a-fA-F0-9]{4}){3}-[a-fA-F0-9]{12}/;
 const idRanges = matching(/\d+(-\d+)?(;\d+(-\d+)?)*/);
 
-export const diskOptions: Params = {
+const diskOptions: Params = {
   ...numbered('ide', 4, properties(driveSchemas.ide)),
   ...numbered('scsi', 31, properties(driveSchemas.scsi)),
   ...numbered('virtio', 16, properties(driveSchemas.virtio)),
@@ -19,6 +32,8 @@ export const diskOptions: Params = {
   efidisk0: properties(driveSchemas.efidisk),
   tpmstate0: properties(driveSchemas.tpmstate),
 };
+
+export const diskKey = oneOf(Object.keys(diskOptions).join(' '));
 
 export const machineType = properties({
   defaultKey: 'type',
@@ -39,14 +54,31 @@ const agent = properties({
   },
 });
 
-const cpu = properties({
+const cpuSchema = {
   defaultKey: 'cputype',
   keys: {
     hidden: flag,
     flags: matching(/[+-][\w.-]+(;[+-][\w.-]+)*/),
     ...each('cputype hv-vendor-id phys-bits guest-phys-bits reported-model level', text),
   },
-});
+};
+
+// The models' families. Proxmox knows the exact variants too, and they change with each QEMU.
+const cpuFamilies = [
+  'host max kvm32 kvm64 qemu32 qemu64 x86-64-v2 x86-64-v3 x86-64-v4 custom',
+  '486 pentium pentium2 pentium3 coreduo core2duo Conroe Penryn Nehalem Westmere SandyBridge IvyBridge Haswell Broadwell',
+  'Skylake Cascadelake Cooperlake KnightsMill Icelake SapphireRapids GraniteRapids SierraForest ClearwaterForest',
+  'athlon phenom Opteron_G1 Opteron_G2 Opteron_G3 Opteron_G4 Opteron_G5 EPYC',
+].flatMap((names) => names.split(' '));
+
+const cpu: Param = {
+  type: 'string',
+  format(value) {
+    const { cputype = 'kvm64' } = parseProperties(cpuSchema, value);
+    if (cpuFamilies.some((family) => `${cputype}-`.startsWith(`${family}-`))) return;
+    throw new FormatError(`Built-in cputype '${cputype}' is not defined (missing 'custom-' prefix?)`);
+  },
+};
 
 const hostpci = properties({
   defaultKey: 'host',
