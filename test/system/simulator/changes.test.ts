@@ -27,7 +27,7 @@ describe('config', () => {
     const { api } = await rawCluster(oneVm());
     const [params, text] = [
       { cores: 4, ide2: 'local:iso/no.iso,media=cdrom' },
-      'volume local:iso/no.iso does not exist',
+      "volume 'local:iso/no.iso' does not exist",
     ];
     expect((await api.call(`PUT ${VM}/config`, params)).reason).toBe(text);
     expect(await api.exit(`POST ${VM}/config`, params)).toBe(text);

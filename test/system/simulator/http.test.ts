@@ -123,7 +123,7 @@ describe('uploads', () => {
 
 describe('logins', () => {
   test.each([
-    ['8.4', 'invalid token value!'],
+    ['9.0', 'invalid token value!'],
     ['9.1', 'Authentication failed!'],
   ])('on %s a wrong secret gets a late, empty 401', async (version, reason) => {
     const { sim } = await rawCluster({ version, seconds: { authDelay: 0.2 } });

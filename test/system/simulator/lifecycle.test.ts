@@ -95,7 +95,7 @@ describe('create', () => {
 
   test.each([
     [{ scsi0: 'small:0,import-from=local:import/b.qcow2' }, "failed to stat '/var/lib/vz/import/b.qcow2'"],
-    [{ ide2: 'local:iso/a.iso,media=cdrom' }, 'volume local:iso/a.iso does not exist'],
+    [{ ide2: 'local:iso/a.iso,media=cdrom' }, "volume 'local:iso/a.iso' does not exist"],
     [
       { scsi0: `small:0,import-from=${IMAGE}` },
       `cannot import from '${IMAGE}' - not enough free space (1044480 < 2306048)`,

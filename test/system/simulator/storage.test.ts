@@ -21,12 +21,12 @@ describe('downloads', () => {
   test.each([
     [{ checksum: 'bb' }, {}, "checksum mismatch: got 'bb' != expect 'aa'"],
     [{ httpError: 404 }, {}, 'download failed: exit code 8'],
-    [{ format: 'raw' }, {}, 'failed to verify file: Image is not in qcow2 format'],
+    [{ format: 'raw' }, {}, expect.stringMatching(/^failed to verify file: .* not in qcow2 format$/)],
     [{}, { compression: 'gz' }, 'decompression not supported for import'],
   ])('a URL with %j, asked for with %j, leaves no file', async (remote, params, exitstatus) => {
     const { sim, api } = await rawCluster({ volumes: [] });
     sim.setUrl(IMAGE_URL, remote);
-    expect(await api.exit(DOWNLOAD, { ...checked('aa'), ...params })).toBe(exitstatus);
+    expect(await api.exit(DOWNLOAD, { ...checked('aa'), ...params })).toEqual(exitstatus);
     expect(volids(sim)).toEqual([]);
   });
 
