@@ -1,8 +1,8 @@
 // Checks requests against Proxmox's official API schema.
 import { readUpstream } from './upstream.ts';
 
-/** The copy of the schema that tests use leaves this route out. */
-const UNLISTED = ['/cluster/mapping/pci'];
+/** The copy of the schema that tests use leaves these routes out. */
+const UNLISTED = ['/cluster/mapping/pci', '/cluster/sdn/vnets/{vnet}'];
 
 let schema;
 

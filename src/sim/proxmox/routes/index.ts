@@ -10,7 +10,7 @@ import { haRoutes } from './ha.ts';
 import { membershipRoutes } from './membership.ts';
 import { migrateRoutes } from './migrate.ts';
 import { moveDiskRoute } from './move-disk.ts';
-import { networkRoute } from './network.ts';
+import { networkRoute, vnetRoute } from './network.ts';
 import { nodeRoutes } from './nodes.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
@@ -31,6 +31,7 @@ export const routes: Route[] = [
   ...membershipRoutes,
   ...nodeRoutes,
   networkRoute,
+  vnetRoute,
   ...storageRoutes,
   ...volumeRoutes,
   ...transferRoutes,

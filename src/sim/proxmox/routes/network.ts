@@ -1,4 +1,5 @@
-import { oneOf } from '../schema/params.ts';
+import { ApiError } from '../errors.ts';
+import { oneOf, required, text } from '../schema/params.ts';
 import { route, type Call } from './route.ts';
 
 const type = oneOf(
@@ -13,6 +14,14 @@ export const networkRoute = route('GET /nodes/{node}/network', { params: { type 
   const own = type === undefined || type === 'include_sdn' ? all : all.filter((entry) => entry.type === kind);
   const withVnets = call.cluster.release < 9 ? ['any_bridge'] : ['any_bridge', 'include_sdn', 'vnet'];
   return [...own, ...(withVnets.includes(type ?? '') ? vnets(call) : [])];
+});
+
+export const vnetRoute = route('GET /cluster/sdn/vnets/{vnet}', { params: { vnet: required(text) } }, (call) => {
+  const { vnet } = call.params;
+  const found = call.cluster.config.vnets.find(({ name }) => name === vnet);
+  if (!found) throw new ApiError(`sdn vnet '${vnet}' does not exist`);
+  call.caller.require(`/sdn/zones/${found.zone}/${vnet}`, 'SDN.Audit', 'SDN.Allocate');
+  return { vnet, zone: found.zone, type: 'vnet' };
 });
 
 function hostInterfaces({ host, caller }: Call): { iface: string; type: string }[] {

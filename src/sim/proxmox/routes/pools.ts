@@ -12,7 +12,11 @@ const updateParams = { poolid, ...each('comment vms', text), ...each('allow-move
 
 export const poolRoutes = [
   route('GET /pools', { params: { poolid: poolId, type: { ...type, requires: 'poolid' } } }, listPools),
-  route('GET /pools/{poolid}', { params: { poolid, type } }, describePool),
+  route(
+    'GET /pools/{poolid}',
+    { permission: needs('/pool/{poolid}', 'Pool.Audit'), params: { poolid, type } },
+    describePool,
+  ),
   route('POST /pools', { permission, params: { poolid, comment: text } }, createPool),
   ...['/pools', '/pools/{poolid}'].flatMap((path) => [
     route(`PUT ${path}`, { permission, params: updateParams }, updatePool),
@@ -29,6 +33,7 @@ function poolOf({ cluster, params: { poolid = '' } }: Call, prefix = ''): { comm
 const membersOf = ({ cluster, params }: Call): Guest[] =>
   [...cluster.guests.values()].filter((guest) => guest.pool === params.poolid);
 
+/** Asked for one pool, it checks no privilege. */
 function listPools(call: Call): unknown[] {
   if (call.params.poolid) return [describePool(call)];
   const visible = [...call.cluster.pools].filter(([name]) => call.caller.can(`/pool/${name}`, 'Pool.Audit'));
@@ -37,7 +42,6 @@ function listPools(call: Call): unknown[] {
 
 function describePool(call: Call): object {
   const { poolid, type } = call.params;
-  call.caller.require(`/pool/${poolid}`, 'Pool.Audit');
   call.cluster.samples.beforeRead();
   const members = membersOf(call).filter((guest) => (type ?? guest.type) === guest.type);
   return { poolid, ...poolOf(call), members: members.map((guest) => guestResource(call, guest)) };
