@@ -71,3 +71,9 @@ export interface Observation {
   host: string;
   why?: Explained;
 }
+
+/** A claim that was given up while a create for it might still run, and how long to watch for that. */
+export interface Sweep extends Target {
+  ref: ObjectRef;
+  until: number;
+}

@@ -19,6 +19,11 @@ export const workflowIdOf = (kind: EntityKind, { source, namespace, name }: Obje
 /** Provisioning and deletion share one id, so Temporal never runs both for a machine, even after a termination. */
 export const attemptIdOf = ({ source, namespace, name }: ObjectRef): string => `attempt/${source}/${namespace}/${name}`;
 
+export const sweepIdOf = (
+  { source, namespace, name }: ObjectRef,
+  { placement, notAfter }: { placement: { vmid: number }; notAfter?: number },
+): string => `sweep/${source}/${namespace}/${name}/${placement.vmid}-${notAfter}`;
+
 export function parseWorkflowId(workflowId: string): (ObjectRef & { kind: string }) | undefined {
   const [kind, source, namespace, name, ...rest] = workflowId.split('/');
   return kind && source && namespace && name && rest.length === 0 ? { kind, source, namespace, name } : undefined;

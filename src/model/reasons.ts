@@ -26,6 +26,7 @@ export const REASONS = {
     'WaitingForBootstrapData',
     'WaitingForCredentials',
     'WaitingForOtherCreate',
+    'WaitingToUpload',
     'WaitingForGuest',
   ],
   /** Nothing was done, and it is likely to work later: back off, with a deadline. */
@@ -56,6 +57,8 @@ export const REASONS = {
     'ChecksumMismatch',
     'DownloadFailed',
     'TemplateNotFound',
+    'TemplateUnusable',
+    'PoolNotFound',
     'InvalidBootstrapData',
     'StorageFull',
     'StorageUnusable',

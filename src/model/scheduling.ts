@@ -79,6 +79,15 @@ export interface Inventory {
   guests: Guest[];
   /** The answer of `/cluster/nextid`: the lowest free VMID of the datacenter's range. */
   nextId: number;
+  /** That range's upper end, which is not part of it. Unset where the token may not read it, or there is none. */
+  vmidLimit?: number;
+  quarantined?: Quarantine[];
+}
+
+/** A VMID that a request of unknown outcome was sent for. It is given to nobody, in case that request still runs. */
+export interface Quarantine {
+  vmid: number;
+  until: number;
 }
 
 /** What a machine takes from a host. */
@@ -114,6 +123,10 @@ export interface CloneSource {
   host: string;
   storage: string;
   shared: boolean;
+  /** False if it has a disk that a clone cannot share, or one on another storage. */
+  linkable?: boolean;
+  /** The SCSI slots that its own drives take. */
+  scsiSlots?: number[];
 }
 
 export interface Placement {
@@ -128,6 +141,8 @@ export interface Placement {
   isoShared?: boolean;
   importStorage?: { name: string; shared: boolean };
   cloneSource?: CloneSource;
+  /** The clone is made on its template's storage, and its disks have yet to move to `storage`. */
+  movesDisks?: boolean;
 }
 
 /** A placement whose VM the inventory may not show yet, or may show with placeholder sizes. It overrides that VM. */

@@ -26,7 +26,12 @@ export function chooseStorages(host: Host, request: PlacementRequest, usage: Usa
   if (isObjection(iso)) return iso;
   const { name, shared, type } = boot.storage;
   const choice = { storage: name, shared, storageType: type, isoStorage: iso.name, isoShared: iso.shared };
-  if (boot.source) return { ...choice, cloneSource: boot.source };
+  if (boot.source)
+    return {
+      ...choice,
+      cloneSource: boot.source,
+      ...(mustMove(host, boot.storage, boot.source) && { movesDisks: true }),
+    };
 
   const staging = fileStorage('import');
   return isObjection(staging) ? staging : { ...choice, importStorage: { name: staging.name, shared: staging.shared } };
@@ -52,7 +57,11 @@ function chooseBootStorage(
   return { storage, source: routes?.find((route) => route.storage === storage)?.source };
 }
 
-/** Each way to clone onto this host: those that can be linked first, and a local template before a remote one. */
+/** The template's host makes a clone, and can write one for another host only to shared storage. */
+const mustMove = (host: Host, storage: HostStorage, source: CloneSource): boolean =>
+  source.host !== host.name && !storage.shared;
+
+/** Each way to clone onto this host: linked before copied before moved, and a local template before a remote one. */
 function cloneRoutes(
   host: Host,
   storages: HostStorage[],
@@ -68,20 +77,16 @@ function cloneRoutes(
   );
   const local = readable.filter((source) => source.host === host.name);
   const remote = readable.filter((source) => source.host !== host.name && source.shared);
-  // The template's host makes the copy, so a clone for another host can only be written to shared storage.
-  const routes = [
-    ...local.flatMap((source) => storages.map((storage) => ({ storage, source }))),
-    ...remote.flatMap((source) => storages.filter(({ shared }) => shared).map((storage) => ({ storage, source }))),
-  ];
-  const linkable = ({ storage, source }: (typeof routes)[number]): number => Number(storage.name === source.storage);
-  if (routes.length > 0) return routes.sort((a, b) => linkable(b) - linkable(a));
+  const routes = [...local, ...remote].flatMap((source) => storages.map((storage) => ({ storage, source })));
+  const cost = ({ storage, source }: (typeof routes)[number]): number =>
+    storage.name === source.storage ? 0 : mustMove(host, storage, source) ? 2 : 1;
+  if (routes.length > 0) return routes.sort((a, b) => cost(a) - cost(b));
 
   const places = sources.map((source) => `${source.host}/${source.storage}${isUp(source) ? '' : ' (unavailable)'}`);
-  const why =
-    remote.length > 0
-      ? ` from another host onto ${listOf(storages.map(({ name }) => name))}, which is not shared`
-      : `, which is on ${listOf(places)}`;
-  return { reason: 'NoCloneSource', detail: `${host.name} cannot clone template ${template}${why}` };
+  return {
+    reason: 'NoCloneSource',
+    detail: `${host.name} cannot clone template ${template}, which is on ${listOf(places)}`,
+  };
 }
 
 /** The active storages that take this content; or only the named one, which nothing ever stands in for. */

@@ -18,16 +18,17 @@ interface Search {
 
 /** Hands out the VMIDs of one batch. Each search goes on where it last stopped, so a batch passes a taken VMID once. */
 export class Vmids {
-  readonly #nextId: number;
+  readonly #inventory: Inventory;
   readonly #holders: Map<number, Guest | Reservation>;
   /** Pinned by a request of the batch, or found taken by one: never given to a machine that could have another. */
   readonly #shunned: Set<number | undefined>;
   readonly #cursors = new Map<string, { rest: Iterator<number, void>; at: IteratorResult<number, void> }>();
 
   constructor(inventory: Inventory, reservations: readonly Reservation[], requests: readonly PlacementRequest[]) {
-    this.#nextId = inventory.nextId;
+    this.#inventory = inventory;
     this.#holders = new Map(inventory.guests.map((guest) => [guest.vmid, guest]));
     this.#shunned = new Set(requests.flatMap(({ rules, avoidVmids }) => [rules.vmID, ...avoidVmids]));
+    for (const { vmid } of inventory.quarantined ?? []) this.#shunned.add(vmid);
     for (const reservation of reservations) this.reserve(reservation);
   }
 
@@ -37,8 +38,13 @@ export class Vmids {
 
   /** The VMID that the request would get. It stays free until it is reserved. */
   choose({ rules, avoidVmids }: PlacementRequest): number | VmidRefusal {
-    if (rules.vmID === undefined) return this.#firstFree(searchFor(rules, this.#nextId));
+    if (rules.vmID === undefined) return this.#firstFree(searchFor(rules, this.#inventory));
     const holder = this.#holders.get(rules.vmID);
+    const quarantine = this.#inventory.quarantined?.find(({ vmid }) => vmid === rules.vmID);
+    if (quarantine && !holder) {
+      const message = `VMID ${rules.vmID} is kept out of use until ${new Date(quarantine.until).toISOString()}, because a request for it may still reach Proxmox. Wait, or change spec.vmID.`;
+      return { reason: 'NoVmidFree', message };
+    }
     if (!holder && !avoidVmids.includes(rules.vmID)) return rules.vmID;
     const message = `VMID ${rules.vmID} belongs to ${nameOf(holder)}. Free it, or change or remove spec.vmID; for several machines, use the annotation vmid.qemu-scheduler/range.`;
     return { reason: 'VmidTaken', message };
@@ -59,7 +65,7 @@ export class Vmids {
   }
 }
 
-function searchFor({ vmidRange: range, vmidRegex: regex }: SchedulingRules, nextId: number): Search {
+function searchFor({ vmidRange: range, vmidRegex: regex }: SchedulingRules, { nextId, vmidLimit }: Inventory): Search {
   if (range) {
     return {
       among: `from ${range.from} to ${range.to}`,
@@ -67,12 +73,16 @@ function searchFor({ vmidRange: range, vmidRegex: regex }: SchedulingRules, next
       vmids: () => count(Math.max(range.from, LOWEST_VMID), Math.min(range.to, HIGHEST_VMID)),
     };
   }
-  const upward = `from ${nextId} (the datacenter's next free one) to ${HIGHEST_VMID}`;
   if (regex === undefined) {
-    return { among: upward, cure: "Lower the datacenter's next-id range", vmids: () => count(nextId, HIGHEST_VMID) };
+    const last = vmidLimit === undefined ? HIGHEST_VMID : vmidLimit - 1;
+    return {
+      among: `of the datacenter's range, which ends with ${last},`,
+      cure: 'Widen its next-id range under Datacenter > Options',
+      vmids: () => count(nextId, last),
+    };
   }
   return {
-    among: `that matches ${regex} ${upward}`,
+    among: `that matches ${regex} from ${nextId} (the datacenter's next free one) to ${HIGHEST_VMID}`,
     cure: 'Widen vmid.qemu-scheduler/regex',
     vmids: () => matchingNumbers(regex, nextId, HIGHEST_VMID),
   };

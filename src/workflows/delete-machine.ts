@@ -4,7 +4,7 @@ import { canonicalJson } from '../model/digest.ts';
 import { uuidOfProviderId, workflowIdOf } from '../model/ids.ts';
 import { explain } from './failures.ts';
 import { runAttempt } from './machine/attempt.ts';
-import { claimVm, noteSighting } from './machine/claims.ts';
+import { claimVm, giveUpClaim, noteSighting } from './machine/claims.ts';
 import { readProxmox, type Steps } from './machine/steps.ts';
 import { signals } from './questions.ts';
 
@@ -60,7 +60,7 @@ async function removeFiles(steps: Steps): Promise<void> {
   const { seeds, disks } = steps.claim;
   // An upload of unknown outcome could bring a seed back.
   await steps.outwaitDoubt();
-  steps.amend({ stage: 'void' });
+  await giveUpClaim(steps);
   await steps.write('Remove the seed, and any disk left behind', (proxmox, notAfter) =>
     proxmox.removeFiles(steps.connection, { seeds, disks }, notAfter),
   );

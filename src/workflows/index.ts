@@ -10,3 +10,4 @@ export { placement } from './placement.ts';
 export { pool } from './pool.ts';
 export { provisionMachine } from './provision-machine.ts';
 export { stageImage } from './stage-image.ts';
+export { sweepVmid } from './sweep-vmid.ts';

@@ -1,5 +1,5 @@
 import type { Granted, Hold, Lease, Want } from '../model/ledger.ts';
-import { storageIdOf, type Reservation } from '../model/scheduling.ts';
+import { storageIdOf, type Quarantine, type Reservation } from '../model/scheduling.ts';
 import type { Question } from './questions.ts';
 
 /** Three of a holder's longest pauses between renewals. */
@@ -14,6 +14,7 @@ const MAX_CARRIED_QUESTIONS = 200;
 export interface LedgerState {
   leases: Lease[];
   questions: Question<Want>[];
+  quarantined?: Quarantine[];
 }
 
 const storageOf = ({ reservation }: Lease): string => storageIdOf(reservation.placement);
@@ -24,15 +25,22 @@ export class Ledger {
   readonly #queue = new Map<string, Question<Want>>();
   /** The questions of the batch under way, unless withdrawn since. */
   readonly #deciding = new Map<string, string>();
+  readonly #quarantined = new Map<number, Quarantine>();
 
-  constructor({ leases, questions }: LedgerState) {
+  constructor({ leases, questions, quarantined = [] }: LedgerState) {
+    quarantined.forEach((quarantine) => this.quarantine(quarantine));
     leases.forEach((lease) => this.#leases.set(lease.reservation.machine, lease));
     questions.forEach((question) => this.enqueue(question));
   }
 
   /** Those who are left out ask again by themselves. */
   get state(): LedgerState {
-    return { leases: [...this.#leases.values()], questions: [...this.#queue.values()].slice(0, MAX_CARRIED_QUESTIONS) };
+    const questions = [...this.#queue.values()].slice(0, MAX_CARRIED_QUESTIONS);
+    return { leases: [...this.#leases.values()], questions, quarantined: this.quarantined };
+  }
+
+  get quarantined(): Quarantine[] {
+    return [...this.#quarantined.values()];
   }
 
   get reservations(): Reservation[] {
@@ -40,7 +48,7 @@ export class Ledger {
   }
 
   get isEmpty(): boolean {
-    return this.#leases.size + this.#queue.size === 0;
+    return this.#leases.size + this.#queue.size + this.#quarantined.size === 0;
   }
 
   get hasBatch(): boolean {
@@ -85,7 +93,12 @@ export class Ledger {
     [this.#leases, this.#queue, this.#deciding].forEach((entries) => entries.delete(machine));
   }
 
+  quarantine(quarantine: Quarantine): void {
+    this.#quarantined.set(quarantine.vmid, quarantine);
+  }
+
   dropExpired(): void {
+    for (const [vmid, { until }] of this.#quarantined) if (until <= Date.now()) this.#quarantined.delete(vmid);
     for (const [machine, { expires }] of this.#leases) if (expires <= Date.now()) this.#leases.delete(machine);
   }
 

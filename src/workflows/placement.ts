@@ -11,7 +11,9 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
+import type { SharedWorkflow } from '../activities/signals.ts';
 import type { Answer, Hold, Want } from '../model/ledger.ts';
+import type { Quarantine } from '../model/scheduling.ts';
 import { explain } from './failures.ts';
 import { Ledger, type LedgerState } from './ledger.ts';
 import { answer, onQuestion } from './questions.ts';
@@ -19,6 +21,12 @@ import { PROXMOX_READ } from './retries.ts';
 
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
+
+export const ledgerOf = ({ source, site }: { source: string; site: string }): SharedWorkflow => ({
+  type: 'placement',
+  id: `placement/${source}/${site}`,
+  summary: `Places machines on ${site}`,
+});
 
 export const slotIdOf = (leaseId: string): string => `${leaseId}/slot`;
 
@@ -55,6 +63,9 @@ export async function placement(state: LedgerState = { leases: [], questions: []
   onQuestion<Want>((question) => ledger.enqueue(question));
   setHandler(defineSignal<[Hold]>('hold'), (hold) => change(() => hold?.reservation && ledger.hold(hold)));
   setHandler(defineSignal<[string]>('release'), (machine) => change(() => ledger.release(machine)));
+  setHandler(defineSignal<[Quarantine]>('quarantine'), (quarantine) =>
+    quarantine?.vmid ? ledger.quarantine(quarantine) : undefined,
+  );
   setHandler(defineQuery<LedgerState>('ledger'), () => ledger.state);
 
   const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
@@ -70,10 +81,14 @@ export async function placement(state: LedgerState = { leases: [], questions: []
   await continueAsNew<typeof placement>(ledger.state);
 }
 
-async function decide(wants: Want[], { reservations }: Ledger): Promise<Answer[]> {
+async function decide(wants: Want[], { reservations, quarantined }: Ledger): Promise<Answer[]> {
   const summary = `Place ${wants.length} beside ${reservations.length} in flight`;
   try {
-    return await proxyActivities<ProxmoxActivities>({ ...PROXMOX_READ, summary }).placeMachines(wants, reservations);
+    return await proxyActivities<ProxmoxActivities>({ ...PROXMOX_READ, summary }).placeMachines(
+      wants,
+      reservations,
+      quarantined,
+    );
   } catch (error) {
     return wants.map(() => ({ kind: 'refused', ...explain(error) }));
   }

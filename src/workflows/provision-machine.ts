@@ -5,7 +5,7 @@ import { failure } from './failures.ts';
 import { runAttempt } from './machine/attempt.ts';
 import { placeAndCreate } from './machine/build.ts';
 import { claimVm, findClaimedVm, noteSighting } from './machine/claims.ts';
-import { configureVm, resizeDisk, rewriteSeed } from './machine/outfit.ts';
+import { configureVm, moveDisks, resizeDisk, rewriteSeed } from './machine/outfit.ts';
 import type { Steps } from './machine/steps.ts';
 
 export function provisionMachine(input: AttemptInput): Promise<Progress> {
@@ -19,6 +19,7 @@ export function provisionMachine(input: AttemptInput): Promise<Progress> {
     const { macs: hasRun, adopted } = steps.claim;
     // The spec or its Secrets may have been corrected since an earlier attempt made this VM.
     const leftOver = 'running' in vm && !hasRun && !adopted;
+    if (leftOver) await moveDisks(steps);
     if (leftOver) await rewriteSeed(steps, input);
     if (leftOver || vm.unfinished) await configureVm(steps, input);
     if (!hasRun) await resizeDisk(steps, input);

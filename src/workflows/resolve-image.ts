@@ -22,9 +22,9 @@ export function resolveImage({ spec: { vm, cluster }, image: remembered }: Attem
 export async function stageOrigin(steps: Steps, site: Site, image: ResolvedImage): Promise<Origin> {
   const { placement } = steps.claim;
   if ('template' in image) {
-    const canLink =
-      placement.cloneSource?.storage === placement.storage && LINKING_TYPES.includes(placement.storageType);
-    return { linked: canLink };
+    const { cloneSource, movesDisks, storage, storageType } = placement;
+    const staysLinked = cloneSource?.storage === storage && LINKING_TYPES.includes(storageType);
+    return { linked: cloneSource?.linkable !== false && (movesDisks || staysLinked) };
   }
   if (image.cache === 'template') {
     const obstacle = await linkToTemplate(steps, site, image);

@@ -29,8 +29,18 @@ export const PROXMOX_WRITE = {
   retry: { maximumAttempts: 1 },
 } satisfies ActivityOptions;
 
-/** In milliseconds: a write is sent within `send` or not at all, and Proxmox gives up on a request within `land`. */
+/** In milliseconds: a write is sent within `send` or not at all, and is in its host's queue within `land` more. */
 export const WRITE_WINDOW = { send: 15_000, land: 35_000 };
+
+/** In milliseconds: for how long a write of unknown outcome is heeded, and its VMID is then kept out of use. */
+export const LATE_WRITES = { heeded: 60 * 60_000, quarantine: 5 * 60_000 };
+
+/** Watches such a VMID. If Proxmox cannot be read for a day, `slipway orphans` is what finds the VM. */
+export const SWEEP = {
+  scheduleToCloseTimeout: '1d',
+  heartbeatTimeout: '15s',
+  retry: { initialInterval: '10s', maximumInterval: '5m' },
+} satisfies ActivityOptions;
 
 /** Asks a booting guest for its addresses. Retries add no history. */
 export const GUEST_AGENT = {

@@ -3,9 +3,12 @@ import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { Blueprint, Origin } from '../../model/attempt.ts';
 import type { Claim, FileRef } from '../../model/machine.ts';
 import { ReasonError } from '../../model/reasons.ts';
+import type { Placement } from '../../model/scheduling.ts';
+import { namingTheSetting } from './configure.ts';
+import { drivesFor, formatOn, importedDisk, newDisksOf } from './disks.ts';
 import { locate } from './locate.ts';
 import { unfinishedMark } from './marks.ts';
-import { finishOf, importedDisk, newDisksOf, settingsOf, tagOf, tagsOf } from './vm-config.ts';
+import { finishOf, settingsOf, tagOf, tagsOf } from './vm-config.ts';
 
 export interface Created {
   unfinished: boolean;
@@ -38,25 +41,32 @@ export async function createVm(
   if ('volid' in origin) {
     const config = {
       ...settingsOf(blueprint, claim),
-      ...newDisksOf(blueprint, storage),
-      ...finishOf(blueprint, 'scsi0'),
-      scsi0: importedDisk(storage, origin.volid),
+      ...(await newDisksOf(api, blueprint.vm, placement)),
+      ...finishOf(blueprint, ['scsi0']),
+      scsi0: await importedDisk(api, placement, origin.volid),
       // A token with rights on the pool alone may not tag a VM until it is in that pool.
-      ...(pool ? { pool, description: mark } : { tags: tagsOf(blueprint) }),
+      ...(pool ? { pool, description: mark } : { tags: tagsOf(blueprint).join(';') }),
     };
     return { unfinished: !!pool, warnings: await createOnce(api, claim, () => writes.create(placement, config)) };
   }
 
   if (!cloneSource) throw new Error('A clone was placed without a source');
+  // It throws if the disks will not fit, which is better known before there is a VM.
+  drivesFor(blueprint.vm, placement);
+  const copyTo = placement.movesDisks ? cloneSource.storage : storage;
   const params = {
     newid: vmid,
     name: blueprint.ref.name,
     description: mark,
     pool,
     target: cloneSource.host === host ? undefined : host,
-    ...(origin.linked ? { full: false } : { full: true, storage }),
+    ...(origin.linked
+      ? { full: false }
+      : { full: true, storage: copyTo, format: await formatOn(api, placement, copyTo) }),
   };
-  return { unfinished: true, warnings: await createOnce(api, claim, () => writes.clone(cloneSource, params)) };
+  const clone = (): Promise<string[]> =>
+    writes.clone(cloneSource, params).catch(namingTheSetting(api, claim, blueprint));
+  return { unfinished: true, warnings: await createOnce(api, claim, clone) };
 }
 
 /** Ends with the claim's VM at the claim's VMID, made by `send` or by an earlier try. */
@@ -66,11 +76,18 @@ export async function createOnce(api: ProxmoxApi, claim: Claim, send: () => Prom
     return await send();
   } catch (error) {
     if (hasCode(error, 'PoolJoinFailed')) throw new LeftDisks(error, createdDisks(error.log, claim.placement.host));
+    if (hasCode(error, 'NoSuchVolume')) await requireFileStorages(api, claim.placement);
     // Both of these are also what our own create looks like to a second try.
     if (!hasReason(error, 'VmidTaken', 'LockTimeout')) throw error;
     if (await isOurs(api, claim)) return [];
     throw hasReason(error, 'VmidTaken') ? new ReasonError('ConfigChanged', error.message) : error;
   }
+}
+
+/** A create looks for its image and seed without activating their storages, so it takes an outage for a missing file. */
+async function requireFileStorages(api: ProxmoxApi, { host, isoStorage, importStorage }: Placement): Promise<void> {
+  await api.volumes(host, isoStorage, { content: 'iso' });
+  if (importStorage) await api.volumes(host, importStorage.name, { content: 'import' });
 }
 
 async function isOurs(api: ProxmoxApi, claim: Claim): Promise<boolean> {

@@ -8,7 +8,7 @@ import { ReasonError } from '../../model/reasons.ts';
 import type { Guest, Reservation } from '../../model/scheduling.ts';
 import { machineTag, readUnfinishedMark } from './marks.ts';
 import { sight } from './power.ts';
-import { cappxSnippetOf, identityOf } from './sighting.ts';
+import { cappxSnippetOf, identityOf, tagsIn } from './sighting.ts';
 
 /** Proxmox leaves out, without a word, the guests that a token may not see, and an empty list would look like proof. */
 export async function requireSight(api: ProxmoxApi, pool: string | undefined): Promise<void> {
@@ -63,7 +63,7 @@ export class ExistingVms {
       // A clone bears its template's tags until it is finished, so there the mark decides.
       const mark = readUnfinishedMark(config.description);
       const begunByCappx = guest.vmid === rules.vmID && config.name === identity.name && !!cappxSnippetOf(config);
-      const matches = mark ? mark.tag === identity.tag : (config.tags ?? '').split(/[;,\s]/).includes(identity.tag);
+      const matches = mark ? mark.tag === identity.tag : tagsIn(config).includes(identity.tag);
       if (matches || begunByCappx) found.push(await sight(this.#api, { vm: guest, config }));
     }
     return found;
@@ -79,8 +79,8 @@ export class ExistingVms {
     const vmids: number[] = [];
     for (const { vmid, host, lock } of this.#nameless.filter(({ lock }) => lock === 'create' || lock === 'clone')) {
       const filter = lock === 'create' ? { vmid } : { typefilter: 'qmclone' };
-      const tasks = (await this.#api.tasks.list(host, filter).catch(ignoring('HostOffline'))) ?? [];
-      if (tasks.some(({ exit }) => exit === undefined)) vmids.push(vmid);
+      const tasks = (await this.#api.tasks.running(host, filter).catch(ignoring('HostOffline'))) ?? [];
+      if (tasks.length > 0) vmids.push(vmid);
     }
     return vmids;
   }

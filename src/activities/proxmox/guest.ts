@@ -5,7 +5,7 @@ import type { Claim } from '../../model/machine.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import { locateOurs } from './locate.ts';
 import { readSeedVolume } from './marks.ts';
-import { drivesOf } from './sighting.ts';
+import { drivesOf, type Drive } from './sighting.ts';
 
 /** A silent agent holds one of the host's three workers for 3 s, so each host is asked about one guest at a time. */
 const MAX_QUEUED_PER_HOST = 5;
@@ -44,9 +44,15 @@ function ownAddresses(interfaces: GuestInterface[], macs: string[]): string[] {
   return [...new Set(addresses.map(({ address }) => address))];
 }
 
-/** Changing the medium takes effect at once; removing the drive would stay pending. */
+/** Changing the medium mostly takes effect at once. Where it stays pending, the VM still needs its seed to start. */
 export async function ejectSeed(api: ProxmoxApi, claim: Claim, notAfter: number): Promise<void> {
   const { vm, config } = await locateOurs(api, claim);
-  const drive = drivesOf(config).find(({ volid }) => readSeedVolume(volid)?.uuid === claim.uuid);
-  if (drive) await api.until(notAfter).setConfig(vm, { [drive.key]: 'none,media=cdrom', digest: config.digest });
+  const seedDrive = async (): Promise<Drive | undefined> =>
+    drivesOf(await api.config(vm, { current: true })).find(({ volid }) => readSeedVolume(volid)?.uuid === claim.uuid);
+  const drive = await seedDrive();
+  if (!drive) return;
+  await api.until(notAfter).setConfig(vm, { [drive.key]: 'none,media=cdrom', digest: config.digest });
+  if (!(await seedDrive())) return;
+  const message = `Proxmox keeps the eject pending. It takes effect when VM ${vm.vmid} is next shut down and started.`;
+  throw new ReasonError('ConfigChanged', message);
 }

@@ -2,9 +2,9 @@ import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { ImagePlace, UrlImage } from '../../model/image.ts';
 import type { Claim } from '../../model/machine.ts';
 import { createOnce } from './create.ts';
+import { importedDisk } from './disks.ts';
 import { locateOurs } from './locate.ts';
 import { imageFileName } from './marks.ts';
-import { importedDisk } from './vm-config.ts';
 
 export const imageVolumeOf = (image: UrlImage, storage: string): string => `${storage}:import/${imageFileName(image)}`;
 
@@ -24,9 +24,8 @@ export async function downloadImage(
   if (await hasImage(api, image, place)) return volid;
 
   const filename = imageFileName(image);
-  const downloads = await api.tasks.list(place.host, { typefilter: 'download' });
-  const earlier = downloads.find(({ id }) => id === filename);
-  if (earlier && earlier.exit === undefined) await api.tasks.follow(earlier);
+  const earlier = (await api.tasks.running(place.host, { typefilter: 'download' })).find(({ id }) => id === filename);
+  if (earlier) await api.tasks.follow(earlier);
   if (earlier && (await hasImage(api, image, place))) return volid;
 
   const verification = image.checksum ? { checksum: image.checksum, 'checksum-algorithm': image.checksumType } : {};
@@ -40,7 +39,7 @@ export async function downloadImage(
 }
 
 /** A template has nothing but its disk. Its clones are given all the rest. */
-export function importTemplate(
+export async function importTemplate(
   api: ProxmoxApi,
   claim: Claim,
   { name, tag, volid }: { name: string; tag: string; volid: string },
@@ -52,7 +51,7 @@ export function importTemplate(
     smbios1: `uuid=${claim.uuid}`,
     description: `Slipway's template of ${volid}. \`slipway orphans\` lists it once nothing uses it.`,
     scsihw: 'virtio-scsi-pci',
-    scsi0: importedDisk(claim.placement.storage, volid),
+    scsi0: await importedDisk(api, claim.placement, volid),
     boot: 'order=scsi0',
   };
   return createOnce(api, claim, () => api.until(notAfter).create(claim.placement, config));
@@ -61,6 +60,6 @@ export function importTemplate(
 /** Proxmox sets the flag before it converts the disk, so only the disk's name shows that it is done. */
 export async function makeTemplate(api: ProxmoxApi, claim: Claim, notAfter: number): Promise<string[]> {
   const { vm, config } = await locateOurs(api, claim);
-  const converted = config.template === '1' && /[:/]base-\d+-/.test(config.scsi0 ?? '');
-  return converted ? [] : api.until(notAfter).makeTemplate(vm);
+  if (config.template !== '1') return api.until(notAfter).makeTemplate(vm);
+  return /[:/]base-\d+-/.test(config.scsi0 ?? '') ? [] : api.until(notAfter).makeTemplate(vm, 'scsi0');
 }

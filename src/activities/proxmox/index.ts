@@ -1,23 +1,26 @@
 // The Proxmox activities: the functions of this folder, each given its client.
 import { ProxmoxClients, type ProxmoxApi } from '../../clients/proxmox/index.ts';
-import type { Blueprint, Target } from '../../model/attempt.ts';
+import type { Blueprint, Sweep, Target } from '../../model/attempt.ts';
 import type { Connection } from '../../model/connection.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import type { Want } from '../../model/ledger.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { Claim } from '../../model/machine.ts';
-import type { Reservation } from '../../model/scheduling.ts';
+import type { Quarantine, Reservation } from '../../model/scheduling.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
-import { configureVm, resizeDisk } from './configure.ts';
+import { watchForLateVm } from '../sweep.ts';
+import { configureVm, moveDisk, resizeDisk } from './configure.ts';
 import { createVm } from './create.ts';
-import { awaitTasks, destroyVm, removeFiles } from './destroy.ts';
+import { destroyVm } from './destroy.ts';
+import { removeFiles } from './files.ts';
+import { awaitTasks } from './late-writes.ts';
 import { findVm } from './existing.ts';
 import { ejectSeed, readAddresses } from './guest.ts';
 import { downloadImage, importTemplate, makeTemplate } from './images.ts';
 import { templateIdentity } from './marks.ts';
 import { watchMachines } from './observe.ts';
-import { placeMachines, prepare } from './place.ts';
+import { placeMachines, prepare, siteOf } from './place.ts';
 import { findPoolVms } from './pool-vms.ts';
 import { inspectVm, startVm, stopVm } from './power.ts';
 import { findIsoStorage, readPayloads, writeSeed } from './seed.ts';
@@ -42,8 +45,8 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
       await readPayloads(secrets, spec.vm);
       return onCluster(prepare)(spec.cluster.connection, ref, spec, uuid);
     },
-    placeMachines: (wants: Want[], reservations: Reservation[]) =>
-      placeMachines(clients, schedulerSettings, wants, reservations),
+    placeMachines: (wants: Want[], reservations: Reservation[], quarantined?: Quarantine[]) =>
+      placeMachines(clients, schedulerSettings, wants, reservations, quarantined),
     findVm: onCluster(findVm),
     findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),
@@ -56,12 +59,15 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
     ),
     createVm: onVm(createVm),
     configureVm: onVm(configureVm),
+    moveDisk: onVm(moveDisk),
     resizeDisk: onVm(resizeDisk),
     startVm: onVm(startVm),
     inspectVm: onVm(inspectVm),
     readAddresses: onVm(readAddresses),
     ejectSeed: onVm(ejectSeed),
     awaitTasks: onVm(awaitTasks),
+    nameSite: onCluster(siteOf),
+    watchForLateVm: onCluster((api, sweep: Sweep) => watchForLateVm(api, temporal, sweep)),
     stopVm: onVm(stopVm),
     destroyVm: onVm(destroyVm),
     removeFiles: onCluster(removeFiles),

@@ -6,29 +6,35 @@ import { ReasonError } from '../../model/reasons.ts';
 import type { Guest, Host, HostStorage, Inventory } from '../../model/scheduling.ts';
 import { isMachineTag } from './marks.ts';
 
+/** Any other storage, such as one for backups, is left asleep. */
+const CONTENT = ['images', 'iso', 'import'];
+const OPTIONS_MAX_AGE_MS = 10_000;
+
 /** A host that cannot be read is marked as such, and keeps no other from being used. */
-export async function readInventory(api: ProxmoxApi, { pci }: { pci: boolean }): Promise<Inventory> {
-  const [nodes, guests, nextId, mappings] = await Promise.all([
+export async function readInventory(api: ProxmoxApi, { pci = false, allStorages = false } = {}): Promise<Inventory> {
+  const [nodes, guests, next, options, mappings] = await Promise.all([
     api.nodes(),
     api.guests(),
     api.nextId(),
+    api.recently('options', OPTIONS_MAX_AGE_MS, () => api.datacenterOptions()),
     pci ? api.pciMappings() : undefined,
   ]);
-  const hosts = await Promise.all(nodes.map((node) => readHost(api, node)));
+  const hosts = await Promise.all(nodes.map((node) => readHost(api, node, allStorages ? undefined : CONTENT)));
   for (const host of mappings ? hosts : []) {
     const onHost = (entry: string): boolean => parseProperties(entry, 'node').node === host.name;
     host.pciMappings = Object.fromEntries((mappings ?? []).map(({ id, map }) => [id, map.filter(onHost).length]));
   }
-  return { hosts, guests: guests.map(toGuest), nextId };
+  const [nextId, vmidLimit] = typeof next === 'number' ? [next, options['next-id']?.upper] : [next.upper, next.upper];
+  return { hosts, guests: guests.map(toGuest), nextId, vmidLimit };
 }
 
-async function readHost(api: ProxmoxApi, node: NodeEntry): Promise<Host> {
+async function readHost(api: ProxmoxApi, node: NodeEntry, content: string[] | undefined): Promise<Host> {
   const name = node.node;
   if (node.status !== 'online') return unavailable(name, `it is ${node.status}`);
   if (node.maxcpu === 0) return unavailable(name, `the token lacks Sys.Audit on /nodes/${name}`);
   try {
     const [storages, bridges] = await Promise.all([
-      api.storages(name),
+      api.storages(name, content),
       api.bridges(name).catch(ignoring('PermissionDenied')),
     ]);
     const { maxcpu: cpus, maxmem: memoryBytes, cpu: cpuLoad, mem: memoryUsedBytes } = node;
@@ -50,8 +56,8 @@ const unavailable = (name: string, why: string): Host => ({
   storages: [],
 });
 
-const toStorage = ({ storage, total, avail, ...rest }: StorageEntry): HostStorage => ({
-  ...rest,
+const toStorage = ({ storage, type, active, shared, content, total, avail }: StorageEntry): HostStorage => ({
+  ...{ type, active, shared, content },
   name: storage,
   totalBytes: total,
   availableBytes: avail,

@@ -64,14 +64,25 @@ async function look(api: ProxmoxApi, claim: Whereabouts): Promise<Location | Uns
     if (!offline && !hasCode(error, 'NoSuchVm') && !hasReason(error, 'PermissionDenied')) throw error;
     const [free, guests] = (await api.isFree(vmid)) ? [true, []] : [false, await api.guests()];
     // Cut off from a host, the rest may not have heard of a create there, but they cannot unhear one.
-    if (free && offline && claim.stage === 'sent') throw error;
+    if (free && offline && claim.stage === 'sent' && (await isInCluster(api, host))) throw error;
     if (free) return { state: 'free' };
     const holder = guests.find((guest) => guest.vmid === vmid);
     if (!holder) return { state: 'hidden' };
     if (holder.type === 'lxc') return { state: 'foreign' };
+    if (offline && !(await isInCluster(api, holder.node))) throw leftOnRemovedHost({ host: holder.node, vmid });
     return readIdentity(api, { host: holder.node, vmid }, claim.uuid);
   }
 }
+
+const isInCluster = async (api: ProxmoxApi, host: string): Promise<boolean> =>
+  (await api.nodes()).some(({ node }) => node === host);
+
+const leftOnRemovedHost = ({ host, vmid }: VmAddress): ReasonError =>
+  new ReasonError(
+    'HostOffline',
+    `${host} was removed from the cluster, but the config of VM ${vmid} is still filed under it, out of any token's ` +
+      `reach. Move /etc/pve/nodes/${host}/qemu-server/${vmid}.conf to another host's folder, or remove it.`,
+  );
 
 async function readIdentity(api: ProxmoxApi, vm: VmAddress, uuid: string): Promise<Location | Unsettled> {
   const config = await api.config(vm);
@@ -84,10 +95,10 @@ async function readIdentity(api: ProxmoxApi, vm: VmAddress, uuid: string): Promi
 
 async function ownTasks(api: ProxmoxApi, { placement }: Whereabouts, seen: Unsettled): Promise<ListedTask[]> {
   const { host, vmid, cloneSource } = placement;
-  const direct = await api.tasks.list(seen.state === 'locked' ? seen.host : host, { vmid });
+  const direct = await api.tasks.history(seen.state === 'locked' ? seen.host : host, { vmid });
   // A clone's task is filed under its source.
-  const clones = cloneSource && (await api.tasks.list(cloneSource.host, { vmid: cloneSource.vmid }));
-  return [...direct, ...(clones ?? []).filter(({ type }) => type === 'qmclone')];
+  const clones = cloneSource && (await api.tasks.history(cloneSource.host, { vmid: cloneSource.vmid }));
+  return [...direct, ...(clones ?? []).filter(({ type }) => type === 'qmclone')].filter(api.tasks.isOurs);
 }
 
 /** None of our tasks is running, and still the VMID shows no identity. */
@@ -105,7 +116,10 @@ function judge(seen: Unsettled, { placement, stage, notAfter }: Whereabouts, tas
   // Ours had shown its identity, so one that is only now being made is someone else's.
   if (stage === 'seen' && !ours && lock !== 'destroyed') return { state: 'foreign' };
   const leftByUs = lock === 'destroyed' ? stage === 'seen' && tasks[0]?.type === 'qmdestroy' : tasks.some(died);
-  if (!leftByUs) throw new ReasonError('VmLocked', `VM ${vmid} on ${host} is locked (${lock}).`);
+  if (!leftByUs) {
+    const cure = `If no task is working on it, run \`qm unlock ${vmid}\` there.`;
+    throw new ReasonError('VmLocked', `VM ${vmid} on ${host} is locked (${lock}). ${cure}`);
+  }
   throw new ReasonError(
     'DeadLock',
     `A task died and left VM ${vmid} locked (${lock}), which no token can undo. On ${host}, run ` +

@@ -15,6 +15,8 @@ export const groupTag = (group: string): string => `slipway.group-${shortHash(gr
 
 export const TEMPLATE_TAG_PREFIX = 'slipway.template-';
 
+export const isOurTag = (tag: string): boolean => /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag);
+
 /** A template that Slipway makes needs no record: its identity follows from the image and the storage. */
 export function templateIdentity(image: UrlImage, storage: string): { uuid: string; name: string; tag: string } {
   const hash = sha256(imageFileName(image), storage);

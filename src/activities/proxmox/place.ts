@@ -5,7 +5,13 @@ import { workflowIdOf, type ObjectRef } from '../../model/ids.ts';
 import type { Answer, Want } from '../../model/ledger.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import type { Inventory, PlacementRequest, Reservation, SchedulerSettings } from '../../model/scheduling.ts';
+import type {
+  Inventory,
+  PlacementRequest,
+  Quarantine,
+  Reservation,
+  SchedulerSettings,
+} from '../../model/scheduling.ts';
 import { demandOf, place } from '../../scheduler/index.ts';
 import { findCloneSources } from './clone-sources.ts';
 import { ExistingVms, requireSight } from './existing.ts';
@@ -42,20 +48,13 @@ export function wantOf(ref: ObjectRef, { cluster, vm, scheduling }: MachineSpec,
   };
 }
 
-const sites = new WeakMap<ProxmoxApi, { name: Promise<string>; expires: number }>();
-
 /** Names the physical cluster, the same through every endpoint and token, so that they all share one ledger. */
-export function siteOf(api: ProxmoxApi): Promise<string> {
-  const known = sites.get(api);
-  if (known && known.expires > Date.now()) return known.name;
-  const name = api.nodes().then(([first]) => {
+export const siteOf = (api: ProxmoxApi): Promise<string> =>
+  api.recently('site', SITE_CACHE_MS, async () => {
+    const [first] = await api.nodes();
     const hash = createHash('sha256').update(first?.ssl_fingerprint ?? '');
     return `${first?.node}-${hash.digest('hex').slice(0, 8)}`;
   });
-  sites.set(api, { name, expires: Date.now() + SITE_CACHE_MS });
-  name.catch(() => sites.delete(api));
-  return name;
-}
 
 /** Answers each want, in order, from one inventory per connection. Reads only. */
 export async function placeMachines(
@@ -63,6 +62,7 @@ export async function placeMachines(
   defaults: SchedulerSettings,
   wants: Want[],
   reservations: Reservation[],
+  quarantined: Quarantine[] = [],
 ): Promise<Answer[]> {
   const asking = new Set(wants.map(({ machine }) => machine));
   const earlier = reservations.filter(({ machine }) => asking.has(machine));
@@ -70,8 +70,8 @@ export async function placeMachines(
   const answers = new Map<Want, Answer>();
   for (const key of new Set(wants.map(({ connection }) => canonicalJson(connection)))) {
     const group = wants.filter(({ connection }) => canonicalJson(connection) === key);
-    const placed = await placeGroup(clients, defaults, group, { earlier, others }).catch((error: unknown) =>
-      group.map((want): [Want, Answer] => [want, refusal(error)]),
+    const placed = await placeGroup(clients, defaults, group, { earlier, others, quarantined }).catch(
+      (error: unknown) => group.map((want): [Want, Answer] => [want, refusal(error)]),
     );
     for (const [want, answer] of placed) {
       answers.set(want, answer);
@@ -85,14 +85,19 @@ async function placeGroup(
   clients: ProxmoxClients,
   defaults: SchedulerSettings,
   wants: Want[],
-  reservations: { earlier: Reservation[]; others: Reservation[] },
+  reservations: { earlier: Reservation[]; others: Reservation[]; quarantined: Quarantine[] },
 ): Promise<[Want, Answer][]> {
   const api = await clients.connect((wants[0] as Want).connection);
   const inventory = await readInventory(api, { pci: wants.some(({ demand }) => demand.pciMappings.length > 0) });
   const screen = screener(api, inventory, new ExistingVms(api, inventory.guests, reservations));
   const screened = await Promise.all(wants.map((want) => screen(want).catch(refusal)));
   const requests = screened.filter((result) => 'demand' in result);
-  const decisions = place(inventory, reservations.others, requests, defaults);
+  const decisions = place(
+    { ...inventory, quarantined: reservations.quarantined },
+    reservations.others,
+    requests,
+    defaults,
+  );
   const byMachine = new Map(decisions.map((decision) => [decision.machine, decision]));
 
   return wants.map((want, index) => {

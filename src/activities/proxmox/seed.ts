@@ -55,12 +55,13 @@ export async function writeSeed(
   }
   const bytes = buildSeed({ uuid, name: ref.name, nics: nicsOf(vm, uuid), ...vm.network, bootstrap, cloudInit });
   const file = { name: seedFileName(tagOf(blueprint), uuid), bytes };
-  return [...warnings, ...(await api.until(notAfter).uploadIso(placement.host, placement.isoStorage, file))];
+  const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
+  return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];
 }
 
 /** For a VM that was found rather than placed. */
 export async function findIsoStorage(api: ProxmoxApi, host: string): Promise<string> {
-  const fitting = (await api.storages(host)).filter(({ active, content }) => active && content.includes('iso'));
+  const fitting = (await api.storages(host, ['iso'])).filter(({ active }) => active);
   const [first] = fitting.map(({ storage }) => storage).sort();
   if (first) return first;
   throw new ReasonError('StorageUnusable', `${host} has no storage for ISOs. \`slipway doctor\` shows how to add one.`);

@@ -28,10 +28,22 @@ export function drivesOf(config: VmConfig): Drive[] {
     });
 }
 
+/** Attached, and no CD-ROM. */
+export const disksOf = (config: VmConfig): Drive[] =>
+  drivesOf(config).filter(({ key, cdrom }) => !cdrom && !key.startsWith('unused'));
+
+export const cloudInitDrivesOf = (config: VmConfig): string[] =>
+  drivesOf(config)
+    .filter(({ volid }) => /cloudinit(\.\w+)?$/.test(volid))
+    .map(({ key }) => key);
+
+export const tagsIn = (config: VmConfig): string[] => (config.tags ?? '').split(/[;,\s]/).filter(Boolean);
+
 export function bootDiskOf(config: VmConfig): Drive | undefined {
-  const disks = drivesOf(config).filter(({ cdrom }) => !cdrom);
+  const disks = disksOf(config);
   const order = parseProperties(config.boot, 'legacy').order?.split(';') ?? [];
-  const keys = [...order, 'scsi0', 'virtio0', 'sata0', 'ide0'];
+  const onAnyBus = disks.map(({ key }) => key).filter((key) => /^(scsi|virtio|sata|ide)/.test(key));
+  const keys = [...order, config.bootdisk, 'scsi0', 'virtio0', 'sata0', 'ide0', ...onAnyBus.sort()];
   return keys.map((key) => disks.find((disk) => disk.key === key)).find(Boolean);
 }
 

@@ -1,17 +1,13 @@
 // Turns a machine's spec into Proxmox's options.
 import { formatProperties, type Params } from '../../clients/proxmox/encoding.ts';
 import type { Blueprint } from '../../model/attempt.ts';
-import type { Hardware, IpConfig, NetworkDevice, Options, VmSpec } from '../../model/machine-spec.ts';
+import type { IpConfig, NetworkDevice, Options, VmSpec } from '../../model/machine-spec.ts';
 import type { Claim } from '../../model/machine.ts';
-import { GiB, parseSize } from '../../model/sizes.ts';
+import { drivesFor } from './disks.ts';
 import { derivedMac, groupTag, machineTag, seedFileName } from './marks.ts';
 
-/** On virtio-scsi, the one bus that every cloud kernel has, and out of the way of any template's disks. */
-const SEED_DRIVE = 'scsi30';
 /** What the web interface picks. The API's own default, kvm64, is too old for several current distributions. */
 const DEFAULT_CPU = 'x86-64-v2-AES';
-/** Leaves room for the disks of a template that Slipway did not make. */
-const FIRST_EXTRA_DISK_AFTER_TEMPLATE = 15;
 
 export const tagOf = ({ cluster, ref }: Blueprint): string => machineTag(cluster, ref);
 
@@ -51,7 +47,9 @@ export function settingsOf(blueprint: Blueprint, claim: Claim): Params {
     scsihw: 'virtio-scsi-pci',
     serial0: 'socket',
     vga: 'serial0',
-    [SEED_DRIVE]: formatProperties(seedVolumeOf(blueprint, claim), { media: 'cdrom' }),
+    [drivesFor(blueprint.vm, claim.placement).seed]: formatProperties(seedVolumeOf(blueprint, claim), {
+      media: 'cdrom',
+    }),
     ...indexed('net', nicsOf(blueprint.vm, claim.uuid).map(formatNic)),
     ...indexed(
       'hostpci',
@@ -61,37 +59,22 @@ export function settingsOf(blueprint: Blueprint, claim: Claim): Params {
   };
 }
 
-export function tagsOf(blueprint: Blueprint): string {
+export function tagsOf(blueprint: Blueprint): string[] {
   const { spread, vm } = blueprint;
-  return [tagOf(blueprint), ...(spread ? [groupTag(spread.group)] : []), ...(vm.options.tags ?? [])].join(';');
+  return [tagOf(blueprint), ...(spread ? [groupTag(spread.group)] : []), ...(vm.options.tags ?? [])];
 }
 
 /** What is set last: the boot order, which a new CD-ROM disturbs, and the description, which ends the mark. */
-export function finishOf({ ref, cluster, vm }: Blueprint, bootDisk: string): Params {
+export function finishOf({ ref, cluster, vm }: Blueprint, bootOrder: string[]): Params {
   return {
-    boot: `order=${bootDisk}`,
+    boot: `order=${bootOrder.join(';')}`,
     description: vm.options.description || `Slipway machine ${ref.namespace}/${ref.name} of cluster ${cluster}`,
     protection: vm.options.protection,
   };
 }
 
-/** The disks to allocate besides the boot disk. */
-export function newDisksOf(blueprint: Blueprint, storage: string): Params {
-  const { extraDisks, bios }: Hardware = blueprint.vm.hardware;
-  const disks = extraDisks.map((disk) => `${disk.storage ?? storage}:${wholeGiB(disk.size)}`);
-  return {
-    ...indexed('scsi', disks, clonesOthersTemplate(blueprint) ? FIRST_EXTRA_DISK_AFTER_TEMPLATE : 1),
-    ...(bios === 'ovmf' && { efidisk0: `${storage}:1,efitype=4m,pre-enrolled-keys=0` }),
-  };
-}
-
-export const importedDisk = (storage: string, image: string): string =>
-  formatProperties(`${storage}:0`, { 'import-from': image });
-
-const wholeGiB = (size: string): number => Math.ceil((parseSize(size)?.bytes ?? 0) / GiB);
-
-const indexed = (prefix: string, values: string[], first = 0): Params =>
-  Object.fromEntries(values.map((value, index) => [`${prefix}${first + index}`, value]));
+const indexed = (prefix: string, values: string[]): Params =>
+  Object.fromEntries(values.map((value, index) => [`${prefix}${index}`, value]));
 
 function formatNic(nic: NetworkDevice & Nic): string {
   return formatProperties(`${nic.model}=${nic.mac}`, {

@@ -44,6 +44,12 @@ export async function run(flags: Flags): Promise<void> {
       await rm(output);
       throw error;
     });
+    for (const { host } of offer.others.filter(({ endpoint }) => !endpoint)) {
+      printNote(
+        `${host} could not be reached directly, so its calls will go through another host. If it has an address that ` +
+          `works from here, add that to serverRef.fallbackEndpoints in ${output}; \`slipway doctor\` then checks it.`,
+      );
+    }
     console.log(`Wrote ${output}, and stored the token under ${session.secrets.folder}. Next:`);
     console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
   });

@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { ReasonError } from '../../model/reasons.ts';
 import type { Params } from './encoding.ts';
-import type { Method } from './endpoints.ts';
-import { ignoring } from './errors.ts';
+import { hasCode, hasReason, ignoring } from './errors.ts';
+import type { Method } from './http.ts';
 import * as reply from './replies.ts';
 import { Tasks } from './tasks.ts';
-import type { Call, Transport } from './transport.ts';
+import { ANY_HOST, type Call, type Transport } from './transport.ts';
 import { parseUpid } from './upid.ts';
 
 export interface VmAddress {
@@ -15,12 +16,15 @@ export interface VmAddress {
 
 const VM = '/nodes/{node}/qemu/{vmid}';
 const STORAGE = '/nodes/{node}/storage/{storage}';
+/** Long enough for the machines of one batch to share a list. */
+const STORAGES_MAX_AGE_MS = 5_000;
 const vmParams = ({ host, vmid }: VmAddress): Params => ({ node: host, vmid });
 
 /** The reads that Slipway makes. Writes are behind `until`, so that none goes out without a time limit. */
 export class ProxmoxApi {
   readonly transport: Transport;
   readonly tasks: Tasks;
+  readonly #recent = new Map<string, { value: Promise<unknown>; expires: number }>();
 
   constructor(transport: Transport) {
     this.transport = transport;
@@ -31,22 +35,64 @@ export class ProxmoxApi {
     return new ProxmoxWrites(this, notAfter);
   }
 
+  /** For what seldom changes, and many machines ask at once. A failure is not kept. */
+  recently<T>(key: string, maxAgeMs: number, read: () => Promise<T>): Promise<T> {
+    const known = this.#recent.get(key);
+    if (known && known.expires > Date.now()) return known.value as Promise<T>;
+    const value = read();
+    this.#recent.set(key, { value, expires: Date.now() + maxAgeMs });
+    value.catch(() => this.#recent.delete(key));
+    return value;
+  }
+
   async version(): Promise<string> {
     return (await this.#get('/version', {}, reply.version)).version;
   }
 
   /** A host that stands alone has no quorum to lose. */
   async quorate(): Promise<boolean> {
-    const entries = await this.#get('/cluster/status', {}, z.array(reply.clusterStatus));
-    return entries.find(({ type }) => type === 'cluster')?.quorate ?? true;
+    return (await this.clusterStatus()).find(({ type }) => type === 'cluster')?.quorate ?? true;
+  }
+
+  /** It takes Sys.Audit on /. */
+  clusterStatus(): Promise<z.infer<typeof reply.clusterStatus>[]> {
+    return this.#get('/cluster/status', {}, z.array(reply.clusterStatus));
+  }
+
+  datacenterOptions(): Promise<reply.DatacenterOptions> {
+    return this.#get('/cluster/options', {}, reply.datacenterOptions);
+  }
+
+  async hasPool(poolid: string): Promise<boolean> {
+    return (await this.#get('/pools', { poolid }, reply.nothing).catch(ignoring('NoSuchPool'))) !== undefined;
+  }
+
+  /** Undefined if there is no such SDN vnet. A token that may not read it is told the zone in the refusal. */
+  async zoneOf(vnet: string): Promise<string | undefined> {
+    try {
+      return (await this.#get('/cluster/sdn/vnets/{vnet}', { vnet }, reply.vnet)).zone;
+    } catch (error) {
+      if (!hasReason(error, 'PermissionDenied', 'ProxmoxRefused')) throw error;
+      return /\(\/sdn\/zones\/([^/]+)\//.exec(error.message)?.[1];
+    }
   }
 
   async privileges(path: string): Promise<string[]> {
     return Object.keys((await this.#get('/access/permissions', { path }, reply.permissions))[path] ?? {});
   }
 
-  async nodes(): Promise<reply.NodeEntry[]> {
-    return (await this.#get('/nodes', {}, z.array(reply.node))).sort((a, b) => (a.node < b.node ? -1 : 1));
+  nodes(): Promise<reply.NodeEntry[]> {
+    return this.transport.nodes();
+  }
+
+  async hasKvm(node: string): Promise<boolean> {
+    return (await this.#get('/nodes/{node}/status', { node }, reply.nodeStatus)).cpuinfo.hvm;
+  }
+
+  /** The names and addresses that the host's certificates are for. */
+  async certifiedNames(node: string): Promise<string[]> {
+    const certificates = await this.#get('/nodes/{node}/certificates/info', { node }, z.array(reply.certificate));
+    return certificates.flatMap(({ san }) => san);
   }
 
   /** Hosts, tags and locks are live; names, sizes and states are some seconds old. Omits what we may not see. */
@@ -54,12 +100,20 @@ export class ProxmoxApi {
     return this.#get('/cluster/resources', { type: 'vm' }, z.array(reply.guest));
   }
 
+  /** With live names. It takes one of the daemon's workers, as a write does. */
   vmsOn(node: string): Promise<reply.HostGuestEntry[]> {
     return this.#get('/nodes/{node}/qemu', { node }, z.array(reply.hostGuest));
   }
 
-  nextId(): Promise<number> {
-    return this.#get('/cluster/nextid', {}, reply.vmid);
+  /** The lowest free VMID of the datacenter's range; or that range, if it is full. */
+  async nextId(): Promise<number | { lower: number; upper: number }> {
+    try {
+      return await this.#get('/cluster/nextid', {}, reply.vmid);
+    } catch (error) {
+      const [, lower, upper] = (hasCode(error, 'VmidRangeFull') && /\[(\d+), (\d+)\]/.exec(error.text)) || [];
+      if (!upper) throw error;
+      return { lower: Number(lower), upper: Number(upper) };
+    }
   }
 
   /** The one test of existence that sees every guest, whatever our privileges. */
@@ -67,31 +121,43 @@ export class ProxmoxApi {
     return (await this.#get('/cluster/nextid', { vmid }, reply.vmid).catch(ignoring('VmidInUse'))) !== undefined;
   }
 
-  storages(node: string): Promise<reply.StorageEntry[]> {
-    return this.#get('/nodes/{node}/storage', { node }, z.array(reply.storage));
+  /** Proxmox wakes each storage that it lists. With `content`, it lists only those that take one, and are enabled. */
+  storages(node: string, content?: string[]): Promise<reply.StorageEntry[]> {
+    return this.#get('/nodes/{node}/storage', { node, content: content?.join(',') }, z.array(reply.storage));
+  }
+
+  /** Undefined if it takes no disks there. */
+  async diskStorage(node: string, name: string): Promise<reply.StorageEntry | undefined> {
+    const storages = await this.recently(`images/${node}`, STORAGES_MAX_AGE_MS, () => this.storages(node, ['images']));
+    return storages.find(({ storage }) => storage === name);
+  }
+
+  /** Proxmox answers this whatever our rights on the storage, which end with its definition. */
+  async isStorageDefined(node: string, storage: string): Promise<boolean> {
+    const listing = this.#get('/nodes/{node}/storage', { node, storage }, reply.nothing);
+    return (await listing.catch(ignoring('NoSuchStorage'))) !== undefined;
   }
 
   volumes(node: string, storage: string, filter: { content?: string; vmid?: number }): Promise<reply.Volume[]> {
     return this.#get(`${STORAGE}/content`, { node, storage, ...filter }, z.array(reply.volume));
   }
 
-  /** SDN vnets included. */
+  /** SDN vnets included. It omits those on which the token has no rights. */
   async bridges(node: string): Promise<string[]> {
-    const found = await this.#get('/nodes/{node}/network', { node, type: 'any_bridge' }, z.array(reply.bridge));
-    return found.map(({ iface }) => iface);
+    return (await this.interfaces(node, 'any_bridge')).map(({ iface }) => iface);
   }
 
-  async vnets(node: string): Promise<string[]> {
-    const found = await this.#get('/nodes/{node}/network', { node, type: 'any_bridge' }, z.array(reply.bridge));
-    return found.filter(({ type }) => type === 'vnet').map(({ iface }) => iface);
+  interfaces(node: string, type?: string): Promise<reply.NetworkInterface[]> {
+    return this.#get('/nodes/{node}/network', { node, type }, z.array(reply.networkInterface));
   }
 
   pciMappings(): Promise<{ id: string; map: string[] }[]> {
     return this.#get('/cluster/mapping/pci', {}, z.array(reply.pciMapping));
   }
 
-  config(vm: VmAddress): Promise<reply.VmConfig> {
-    return this.#get(`${VM}/config`, vmParams(vm), reply.vmConfig);
+  /** Pending changes show as if they were applied, unless `current` is set. */
+  config(vm: VmAddress, { current }: { current?: true } = {}): Promise<reply.VmConfig> {
+    return this.#get(`${VM}/config`, { ...vmParams(vm), current }, reply.vmConfig);
   }
 
   status(vm: VmAddress): Promise<reply.VmStatus> {
@@ -121,10 +187,26 @@ export class ProxmoxWrites {
     return this.#task('POST', `${STORAGE}/download-url`, { node, storage, content: 'import', ...params });
   }
 
-  uploadIso(node: string, storage: string, file: { name: string; bytes: Uint8Array }): Promise<string[]> {
+  /** A shared storage is written by whichever host receives the file, which spares that host the relay. */
+  async uploadIso(
+    { host, storage, shared }: { host: string; storage: string; shared: boolean },
+    file: { name: string; bytes: Uint8Array },
+  ): Promise<string[]> {
     const checksum = createHash('sha256').update(file.bytes).digest('hex');
-    const params = { node, storage, content: 'iso', 'checksum-algorithm': 'sha256', checksum };
-    return this.#task('POST', `${STORAGE}/upload`, params, file);
+    const params = { storage, content: 'iso', 'checksum-algorithm': 'sha256', checksum };
+    const upload = (node: string): Promise<string[]> =>
+      this.#task('POST', `${STORAGE}/upload`, { node, ...params }, file);
+    if (await this.#api.transport.reachesDirectly(host)) return upload(host);
+    const written = shared && (await upload(ANY_HOST).catch(ignoring('StorageOffline')));
+    if (written) return written;
+    const warnings = await upload(host);
+    // The relay copies to the storage's folder, and reports success, even if nothing is mounted there.
+    const listed = await this.#api.volumes(host, storage, { content: 'iso' });
+    if (listed.some(({ volid }) => volid.endsWith(`/${file.name}`))) return warnings;
+    throw new ReasonError(
+      'TransferFailed',
+      `${file.name} did not arrive. Check that ${storage} is mounted on ${host}.`,
+    );
   }
 
   deleteVolume(node: string, volid: string): Promise<string[]> {
@@ -153,8 +235,16 @@ export class ProxmoxWrites {
     return this.#task('PUT', `${VM}/resize`, { ...params, ...vmParams(vm) });
   }
 
-  makeTemplate(vm: VmAddress): Promise<string[]> {
-    return this.#task('POST', `${VM}/template`, vmParams(vm));
+  moveDisk(
+    vm: VmAddress,
+    params: { disk: string; storage: string; format?: string; digest?: string },
+  ): Promise<string[]> {
+    return this.#task('POST', `${VM}/move_disk`, { ...params, delete: true, ...vmParams(vm) });
+  }
+
+  /** With `disk`, it converts that disk of a VM that is flagged as a template already. */
+  makeTemplate(vm: VmAddress, disk?: string): Promise<string[]> {
+    return this.#task('POST', `${VM}/template`, { ...vmParams(vm), disk });
   }
 
   start(vm: VmAddress): Promise<string[]> {

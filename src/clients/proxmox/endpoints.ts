@@ -1,94 +1,142 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { Agent } from 'undici';
-import { z } from 'zod';
-import type { Connection } from '../../model/connection.ts';
+import type { Connection, TlsTrust } from '../../model/connection.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import type { Body } from './encoding.ts';
-import { ProxmoxError } from './errors.ts';
-import { NotConnected, trustingConnector } from './tls.ts';
-
-export type Method = 'GET' | 'POST' | 'PUT' | 'DELETE';
-
-export interface HttpRequest {
-  method: Method;
-  /** Below the API base, with its query. */
-  path: string;
-  headers?: Record<string, string>;
-  body?: Body;
-  /** Whether sending it twice is harmless. */
-  repeatable: boolean;
-  /** Called just before each try; it throws to hold the request back. */
-  beforeSend?: () => void;
-}
+import { dataOf, isProxmoxs, noAnswer, notProxmoxs, type HttpReply, type HttpRequest } from './http.ts';
+import type { NodeEntry } from './replies.ts';
+import { fingerprintAt, NotConnected, trustingConnector } from './tls.ts';
+import { cutUploadCure, inUploadQueue } from './uploads.ts';
 
 // Proxmox drops a connection that is idle for 5 s, and gives up on its own inner hops after 30 s.
 const TIMEOUTS = { keepAliveTimeout: 3_000, keepAliveMaxTimeout: 3_000, headersTimeout: 35_000, bodyTimeout: 35_000 };
+/** How long an endpoint that failed is tried last. */
+const AVOID_MS = 30_000;
+/** How often endpoints are asked for their certificates, and how long a call waits for a slow one. */
+const HANDSHAKES = { everyMs: 60_000, waitMs: 1_000 };
 
-const envelope = z.object({
-  data: z.unknown().optional(),
-  message: z.string().optional(),
-  errors: z.record(z.string(), z.string()).optional(),
-});
+interface Endpoint {
+  url: URL;
+  /** Of the certificate that it last showed. */
+  fingerprint?: string;
+  failedAt: number;
+}
 
-/** The addresses of one cluster. Sticks to one that works, and moves on only with a request that cannot double. */
+/** The addresses of one cluster. A request goes to the host that it concerns, and on only if it cannot double. */
 export class Endpoints {
-  readonly #urls: URL[];
+  /** The cluster's hosts as last listed. By their certificates, each endpoint is known for one of them. */
+  hosts: NodeEntry[] | undefined;
+  readonly #all: Endpoint[];
+  readonly #trust: TlsTrust;
   readonly #agent: Agent;
-  #preferred = 0;
+  #handshakes = { at: 0, done: Promise.resolve<unknown>(undefined) };
 
   constructor({ endpoints, tls }: Connection) {
-    this.#urls = endpoints.map((endpoint) => new URL(endpoint));
-    this.#agent = new Agent({ ...TIMEOUTS, connect: trustingConnector(tls) });
+    this.#all = endpoints.map((endpoint) => ({ url: new URL(endpoint), failedAt: 0 }));
+    this.#trust = tls;
+    const noteCertificate = (address: string, fingerprint: string): void => {
+      for (const endpoint of this.#all) if (endpoint.url.host === address) endpoint.fingerprint = fingerprint;
+    };
+    this.#agent = new Agent({ ...TIMEOUTS, connect: trustingConnector(tls, noteCertificate) });
+  }
+
+  get count(): number {
+    return this.#all.length;
+  }
+
+  /** Whether requests for this host go straight to it. */
+  async reachesDirectly(host: string): Promise<boolean> {
+    const [first] = await this.#inOrderFor(host);
+    return first !== undefined && this.#hostAt(first) === host;
   }
 
   /** Returns the reply's `data`. */
   async send(request: HttpRequest): Promise<unknown> {
     const failures: ReasonError[] = [];
+    const order = await this.#inOrderFor(request.host);
     // A read gets one try more, since a kept-alive connection may have been closed under it.
-    const order = [...this.#urls.keys(), ...(request.repeatable ? [0] : [])];
-    for (const index of order.map((offset) => (this.#preferred + offset) % this.#urls.length)) {
-      request.beforeSend?.();
-      const reply = await this.#exchange(this.#urls[index] as URL, request);
-      if (!(reply instanceof ReasonError)) return interpret(request, reply);
-      if (this.#preferred === index) this.#preferred = (index + 1) % this.#urls.length;
+    for (const endpoint of request.repeatable ? [...order, ...order.slice(0, 1)] : order) {
+      const reply = await this.#exchange(endpoint, request);
+      if (!(reply instanceof ReasonError)) {
+        endpoint.failedAt = 0;
+        return dataOf(request, reply);
+      }
+      endpoint.failedAt = Date.now();
       if (reply.reason === 'OutcomeUnknown') throw reply;
       failures.push(reply);
     }
     throw combine(failures);
   }
 
-  async #exchange(base: URL, request: HttpRequest): Promise<Reply | ReasonError> {
+  async close(): Promise<void> {
+    await this.#agent.close();
+  }
+
+  /** The host's own unless it has just failed; then those that never failed, or did so longest ago. */
+  async #inOrderFor(host: string | undefined): Promise<Endpoint[]> {
+    const order = (): Endpoint[] => this.#all.toSorted((a, b) => a.failedAt - b.failedAt);
+    if (host === undefined || this.#all.length === 1) return order();
+    await this.#readCertificates();
+    const own = order().filter((one) => this.#hostAt(one) === host && Date.now() - one.failedAt > AVOID_MS);
+    return [...new Set([...own, ...order()])];
+  }
+
+  #readCertificates(): Promise<unknown> {
+    if (Date.now() - this.#handshakes.at > HANDSHAKES.everyMs) {
+      const unknown = this.#all.filter((endpoint) => this.#hostAt(endpoint) === undefined);
+      const all = unknown.map(
+        async (endpoint) => (endpoint.fingerprint = await fingerprintAt(endpoint.url, this.#trust)),
+      );
+      const patience = delay(HANDSHAKES.waitMs, undefined, { ref: false });
+      this.#handshakes = { at: Date.now(), done: Promise.race([Promise.all(all), patience]) };
+    }
+    return this.#handshakes.done;
+  }
+
+  /** A wrong guess costs only time, since any host passes on what is not for it. */
+  #hostAt({ url, fingerprint }: Endpoint): string | undefined {
+    const { hosts = [] } = this;
+    const showing = hosts.filter(
+      ({ ssl_fingerprint }) => fingerprint && ssl_fingerprint?.toUpperCase() === fingerprint,
+    );
+    const named = hosts.filter(({ node }) => node.toLowerCase() === url.hostname.split('.')[0]);
+    return [hosts, showing, named].find(({ length }) => length === 1)?.[0]?.node;
+  }
+
+  #exchange(endpoint: Endpoint, request: HttpRequest): Promise<HttpReply | ReasonError> {
+    if (!request.isUpload) return this.#request(endpoint.url, request, "Check the host's network and pveproxy.");
+    const receiver = this.#hostAt(endpoint) ?? endpoint.url.host;
+    const route = { receiver, target: request.host ?? receiver, origin: endpoint.url.origin };
+    return inUploadQueue(route, request.notAfter, () => this.#request(endpoint.url, request, cutUploadCure(route)));
+  }
+
+  async #request(base: URL, request: HttpRequest, cure: string): Promise<HttpReply | ReasonError> {
+    checkNotLate(request.notAfter);
     try {
-      const { statusCode, statusText, body } = await this.#agent.request({
+      const { statusCode, statusText, headers, body } = await this.#agent.request({
         origin: base.origin,
         path: base.pathname.replace(/\/$/, '') + request.path,
         method: request.method,
         headers: { ...request.headers, ...(request.body && { 'content-type': request.body.type }) },
         body: request.body?.bytes,
       });
-      return { status: statusCode, phrase: statusText, text: await body.text(), host: base.host };
+      const reply = { from: base.host, status: statusCode, phrase: statusText, headers, text: await body.text() };
+      return isProxmoxs(reply) ? reply : notProxmoxs(request, reply);
     } catch (error) {
-      return error instanceof NotConnected ? error : noAnswer(request, `${base.host}: ${(error as Error).message}`);
+      if (error instanceof NotConnected) return error;
+      return noAnswer(request, `${base.host}: ${(error as Error).message}`, cure);
     }
   }
-
-  async close(): Promise<void> {
-    await this.#agent.close();
-  }
 }
 
-interface Reply {
-  status: number;
-  phrase: string;
-  text: string;
-  host: string;
+function checkNotLate(notAfter: number | undefined): void {
+  if (notAfter === undefined || Date.now() <= notAfter) return;
+  const seconds = Math.ceil((Date.now() - notAfter) / 1000);
+  throw new ReasonError(
+    'ProxmoxBusy',
+    `A write was held back, ${seconds} s past its time. If this lasts, look at the host's load, and compare the ` +
+      "worker's clock with Temporal's.",
+  );
 }
-
-const describe = ({ method, path }: HttpRequest): string => `${method} ${decodeURIComponent(path.split('?')[0] ?? '')}`;
-
-const noAnswer = (request: HttpRequest, why: string): ReasonError =>
-  request.repeatable
-    ? new ReasonError('ProxmoxUnreachable', `${describe(request)} got no answer (${why}).`)
-    : new ReasonError('OutcomeUnknown', `${describe(request)} got no answer (${why}), so it may or may not have run.`);
 
 /** An endpoint that is down may come back, so that outranks one that is not trusted. */
 function combine(failures: ReasonError[]): ReasonError {
@@ -96,34 +144,4 @@ function combine(failures: ReasonError[]): ReasonError {
   if (failures[0] && messages.length === 1) return failures[0];
   const down = failures.some(({ reason }) => reason === 'ProxmoxUnreachable');
   return new ReasonError(down ? 'ProxmoxUnreachable' : 'UntrustedCertificate', messages.join(' '));
-}
-
-function interpret(request: HttpRequest, reply: Reply): unknown {
-  const body = parseBody(reply.text);
-  if (reply.status === 200 && body) return body.data;
-  const fields = Object.entries(body?.errors ?? {}).map(([field, why]) => ` ${field}: ${why.trim()}`);
-  const text = `${body?.message?.trim() || reply.phrase || `status ${reply.status}`}${fields.join(';')}`;
-  if (reply.status === 401) {
-    throw new ReasonError(
-      'AuthenticationFailed',
-      `${reply.host} rejected the credentials (${text}). Correct the ProxmoxCluster's Secret, then retry.`,
-    );
-  }
-  if (reply.status === 595) {
-    const host = /^\/nodes\/([^/?]+)/.exec(request.path)?.[1] ?? reply.host;
-    throw new ReasonError('HostOffline', `Host ${host} cannot be reached (${text}). Bring it back online.`);
-  }
-  // Proxmox's inner hop broke, or that of a proxy in front of it.
-  if (reply.status > 595 || [502, 503, 504].includes(reply.status)) throw noAnswer(request, `${reply.status} ${text}`);
-  if (reply.status === 200) throw noAnswer(request, `${reply.host} did not answer as the Proxmox API does`);
-  const denied = reply.status === 403 && !text.includes('Permission check failed');
-  throw new ProxmoxError(describe(request), (denied ? `Permission check failed: ${text}` : text).replace(/\s+/g, ' '));
-}
-
-function parseBody(text: string): z.infer<typeof envelope> | undefined {
-  try {
-    return envelope.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
 }

@@ -25,7 +25,18 @@ export const node = z.object({
   mem: amount,
 });
 
-export const clusterStatus = z.object({ type: z.string(), name: z.string(), quorate: flag });
+export const clusterStatus = z.object({ type: z.string(), name: z.string(), quorate: flag, ip: z.string().optional() });
+export const nodeStatus = z.object({ cpuinfo: z.object({ hvm: z.unknown().optional().transform(Boolean) }) });
+export const certificate = z.object({ san: z.array(z.string()).default([]) });
+export const vnet = z.object({ zone: z.string() });
+
+/** A token without Sys.Audit on / gets only `allowed-tags`. */
+export const datacenterOptions = z.object({
+  'allowed-tags': z.array(z.coerce.string()).default([]),
+  'registered-tags': z.array(z.coerce.string()).default([]),
+  'user-tag-access': z.object({ 'user-allow': z.string().optional() }).optional(),
+  'next-id': z.object({ upper: vmid.optional() }).optional(),
+});
 
 export const hostGuest = z.object({
   vmid,
@@ -47,6 +58,7 @@ export const storage = z.object({
   storage: z.string(),
   type: z.string(),
   active: flag,
+  enabled: z.coerce.number().default(1).transform(Boolean),
   shared: flag,
   content: list(/,/),
   total: amount,
@@ -54,7 +66,12 @@ export const storage = z.object({
 });
 
 export const volume = z.object({ volid: z.string(), size: amount, ctime: amount });
-export const bridge = z.object({ iface: z.string(), type: z.string().optional() });
+export const networkInterface = z.object({
+  iface: z.string(),
+  type: z.string().optional(),
+  address: z.string().optional(),
+  address6: z.string().optional(),
+});
 export const pciMapping = z.object({ id: z.string(), map: z.array(z.string()).default([]) });
 export const vmConfig = z.record(z.string(), z.coerce.string());
 export const vmStatus = z.object({ status: z.string(), ha: z.object({ managed: flag }).optional() });
@@ -73,6 +90,8 @@ export const taskStatus = z.object({ status: z.string(), exitstatus: z.string().
 export const logLine = z.object({ t: z.coerce.string() });
 
 export type NodeEntry = z.infer<typeof node>;
+export type DatacenterOptions = z.infer<typeof datacenterOptions>;
+export type NetworkInterface = z.infer<typeof networkInterface>;
 export type GuestEntry = z.infer<typeof guest>;
 export type HostGuestEntry = z.infer<typeof hostGuest>;
 export type StorageEntry = z.infer<typeof storage>;

@@ -11,6 +11,11 @@ export interface ListedTask extends Task {
   exit?: string;
 }
 
+interface TaskFilter {
+  vmid?: number;
+  typefilter?: string;
+}
+
 interface Follower {
   task: Task;
   since: number;
@@ -29,8 +34,10 @@ interface HostPoll {
 const PATIENCE_MS = 30_000;
 /** Keeps the polls of all hosts together at about 20 a second. */
 const MS_PER_POLLED_HOST = 50;
+/** Up to this many tasks on a host are asked for one by one. For more, its list of running tasks is cheaper. */
+const FEW_FOLLOWERS = 2;
 
-/** Follows tasks to their end, with one poll per host however many of them run there. */
+/** Follows tasks to their end, with one round of polls per host however many of them run there. */
 export class Tasks {
   readonly #transport: Transport;
   readonly #polls = new Map<string, HostPoll>();
@@ -44,14 +51,12 @@ export class Tasks {
     const exit = await this.awaitEnd(task);
     if (exit === 'OK') return [];
     const what = `Task ${task.type} ${task.id}`.trim() + ` on ${task.node}`;
-    const log = await this.#log(task).catch(() => []);
+    const log = await this.log(task).catch(() => []);
     if (/^WARNINGS: \d+$/.test(exit)) {
       const warnings = log.filter((line) => line.startsWith('WARN: ')).map((line) => line.slice('WARN: '.length));
       return (warnings.length > 0 ? warnings : [exit]).map((warning) => `${what}: ${warning}`);
     }
-    // Why QEMU exited is only in the log.
-    const cause = exit.startsWith('start failed') ? log.slice(-4, -1).join('; ') : undefined;
-    throw new ProxmoxError(what, exit, { log, cause });
+    throw new ProxmoxError(what, exit, log);
   }
 
   /** Returns the exit text, whatever it is. */
@@ -64,21 +69,37 @@ export class Tasks {
     });
   }
 
-  /** Our own tasks on a host, running ones first, then the latest. */
-  async list(node: string, filter: { vmid?: number; typefilter?: string; since?: number }): Promise<ListedTask[]> {
-    const { principal } = this.#transport;
-    const params: Params = { node, source: 'all', limit: 500, userfilter: principal.split('!')[0], ...filter };
+  /** Our own tasks that run on a host now. */
+  async running(node: string, filter: TaskFilter = {}): Promise<Task[]> {
+    return (await this.#list(node, 'active', filter)).filter((task) => this.isOurs(task) && task.exit === undefined);
+  }
+
+  /** Running tasks first, then the latest; others' too, if we may see them. The host reads all its history for this. */
+  history(node: string, filter: TaskFilter): Promise<ListedTask[]> {
+    return this.#list(node, 'all', filter);
+  }
+
+  readonly isOurs = ({ user }: Task): boolean => user === this.#transport.principal;
+
+  async log({ node, upid }: Task): Promise<string[]> {
+    const call = { method: 'GET', route: '/nodes/{node}/tasks/{upid}/log', params: { node, upid, limit: 0 } } as const;
+    return (await this.#transport.call(call, z.array(reply.logLine))).map(({ t }) => t);
+  }
+
+  async #list(node: string, source: 'active' | 'all', filter: TaskFilter): Promise<ListedTask[]> {
+    const params: Params = { node, source, limit: 500, ...filter };
     const route = '/nodes/{node}/tasks';
     const listed = await this.#transport.call({ method: 'GET', route, params }, z.array(reply.listedTask));
-    return listed
-      .map(({ upid, status, endtime }) => ({ ...parseUpid(upid), exit: endtime === undefined ? undefined : status }))
-      .filter(({ user }) => user === principal);
+    return listed.map(({ upid, status, endtime }) => ({
+      ...parseUpid(upid),
+      exit: endtime === undefined ? undefined : status,
+    }));
   }
 
   #schedule(node: string, poll: HostPoll): void {
     const youngest = Math.min(...[...poll.followers].map(({ since }) => Date.now() - since));
     // Short tasks are seen to end at once, and long ones within about 1% of their time.
-    const wanted = Math.min(Math.max(youngest / 4, 30), Math.max(youngest / 100, 100), 2_000);
+    const wanted = Math.min(Math.max(youngest / 4, 50), Math.max(youngest / 100, 100), 2_000);
     const delay = poll.failingSince ? 1_000 : Math.max(wanted, (this.#polls.size - 1) * MS_PER_POLLED_HOST);
     if (Date.now() + delay >= poll.due) return;
     clearTimeout(poll.timer);
@@ -103,29 +124,19 @@ export class Tasks {
 
   async #settleEnded(node: string, followers: Set<Follower>): Promise<void> {
     const asked = [...followers];
-    const since = Math.min(...asked.map(({ task }) => task.startTime));
-    const listed = new Map((await this.list(node, { since })).map((task) => [task.upid, task]));
-    for (const follower of asked) {
-      // The host's task history is short, so a task can be missing from the list.
-      const { exit } = listed.get(follower.task.upid) ?? (await this.#status(follower.task));
-      if (exit === undefined) continue;
+    const running = new Set(asked.length > FEW_FOLLOWERS ? (await this.running(node)).map(({ upid }) => upid) : []);
+    const settle = async (follower: Follower): Promise<void> => {
+      const exit = await this.#exitOf(follower.task);
+      if (exit === undefined) return;
       followers.delete(follower);
       follower.resolve(exit);
-    }
+    };
+    await Promise.all(asked.filter(({ task }) => !running.has(task.upid)).map(settle));
   }
 
-  async #status({ node, upid }: Task): Promise<{ exit?: string }> {
+  async #exitOf({ node, upid }: Task): Promise<string | undefined> {
     const route = '/nodes/{node}/tasks/{upid}/status';
-    const { exitstatus } = await this.#transport.call(
-      { method: 'GET', route, params: { node, upid } },
-      reply.taskStatus,
-    );
-    return { exit: exitstatus };
-  }
-
-  async #log({ node, upid }: Task): Promise<string[]> {
-    const call = { method: 'GET', route: '/nodes/{node}/tasks/{upid}/log', params: { node, upid, limit: 0 } } as const;
-    return (await this.#transport.call(call, z.array(reply.logLine))).map(({ t }) => t);
+    return (await this.#transport.call({ method: 'GET', route, params: { node, upid } }, reply.taskStatus)).exitstatus;
   }
 }
 

@@ -20,7 +20,10 @@ export class UntrustedCertificate extends NotConnected {
 }
 
 /** Hands a socket over only once its certificate is trusted, so that a wrong host never receives credentials. */
-export function trustingConnector(trust: TlsTrust): buildConnector.connector {
+export function trustingConnector(
+  trust: TlsTrust,
+  onTrusted: (address: string, fingerprint: string) => void,
+): buildConnector.connector {
   // A resumed session shows no certificate, so none is resumed.
   const connect = buildConnector({ ca: trust.ca, rejectUnauthorized: false, maxCachedSessions: 0, timeout: 5_000 });
   return (options, done) => {
@@ -32,11 +35,25 @@ export function trustingConnector(trust: TlsTrust): buildConnector.connector {
         return done(new NotConnected('ProxmoxUnreachable', message), null);
       }
       const refusal = distrust(socket as TLSSocket, host, trust);
-      if (!refusal) return done(null, socket);
-      socket.destroy();
-      done(refusal, null);
+      if (refusal) {
+        socket.destroy();
+        return done(refusal, null);
+      }
+      if ('encrypted' in socket) onTrusted(host, socket.getPeerCertificate().fingerprint256);
+      done(null, socket);
     });
   };
+}
+
+/** Shakes hands, and sends nothing. Undefined if nothing listens there, or its certificate is not trusted. */
+export function fingerprintAt({ host, hostname, port, protocol }: URL, trust: TlsTrust): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    const connect = trustingConnector(trust, (_, fingerprint) => resolve(fingerprint));
+    connect({ host, hostname: hostname.replace(/^\[|\]$/g, ''), port, protocol }, (_, socket) => {
+      socket?.destroy();
+      resolve(undefined);
+    });
+  });
 }
 
 function distrust(socket: TLSSocket, host: string, trust: TlsTrust): NotConnected | undefined {

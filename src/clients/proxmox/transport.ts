@@ -5,8 +5,10 @@ import type { Connection } from '../../model/connection.ts';
 import { kindOf, ReasonError } from '../../model/reasons.ts';
 import { principalOf, type Credentials } from './credentials.ts';
 import { encodeParams, formBody, multipartBody, type Params } from './encoding.ts';
-import { Endpoints, type HttpRequest, type Method } from './endpoints.ts';
+import { Endpoints } from './endpoints.ts';
 import { hasReason } from './errors.ts';
+import type { HttpRequest, Method } from './http.ts';
+import { node, type NodeEntry } from './replies.ts';
 
 export interface Call {
   method: Method;
@@ -14,13 +16,15 @@ export interface Call {
   route: string;
   params?: Params;
   file?: { name: string; bytes: Uint8Array };
-  /** A write is not sent after this time, so that whoever gave up on it knows when it can no longer land. */
   notAfter?: number;
 }
 
 /** A host answers with three workers, so more calls than this only queue there, where they cannot be called off. */
 const CALLS_PER_HOST = 4;
 const TICKET_LIFE_MS = 90 * 60_000;
+
+/** Stands for whichever host receives the request. */
+export const ANY_HOST = 'localhost';
 
 const calls = channel('slipway:proxmox');
 const ticketReply = z.object({ ticket: z.string(), CSRFPreventionToken: z.string() });
@@ -31,6 +35,7 @@ export class Transport {
   readonly #endpoints: Endpoints;
   readonly #credentials: Credentials;
   readonly #lanes = new Map<string, LimitFunction>();
+  #listingHosts: Promise<unknown> | undefined;
   #ticket: { headers: Promise<Record<string, string>>; expires: number } | undefined;
 
   constructor(connection: Connection, credentials: Credentials) {
@@ -40,11 +45,25 @@ export class Transport {
   }
 
   async call<T>(call: Call, reply: z.ZodType<T>): Promise<T> {
-    const data = await this.lane(`host/${call.params?.node ?? ''}`, CALLS_PER_HOST)(() => this.#measured(call));
+    const host = call.params?.node;
+    if (host && this.#endpoints.count > 1) await this.#knowHosts();
+    const send = (): Promise<unknown> => this.#measured(call);
+    // Uploads have queues of their own, and must not fill the host's while they wait there.
+    const data = await (call.file ? send() : this.lane(`host/${host ?? ''}`, CALLS_PER_HOST)(send));
     const parsed = reply.safeParse(data);
     if (parsed.success) return parsed.data;
     const message = `${call.method} ${call.route} gave an unexpected reply: ${z.prettifyError(parsed.error)}`;
     throw new ReasonError(call.method === 'GET' ? 'ProxmoxRefused' : 'OutcomeUnknown', message);
+  }
+
+  async nodes(): Promise<NodeEntry[]> {
+    const nodes = await this.call({ method: 'GET', route: '/nodes' }, z.array(node));
+    return (this.#endpoints.hosts = nodes.sort((a, b) => (a.node < b.node ? -1 : 1)));
+  }
+
+  async reachesDirectly(host: string): Promise<boolean> {
+    await this.#knowHosts();
+    return this.#endpoints.reachesDirectly(host);
   }
 
   /** A named queue that lets only so much work run at once. */
@@ -56,6 +75,11 @@ export class Transport {
 
   close(): Promise<void> {
     return this.#endpoints.close();
+  }
+
+  async #knowHosts(): Promise<void> {
+    if (this.#endpoints.hosts) return;
+    await (this.#listingHosts ??= this.nodes().finally(() => (this.#listingHosts = undefined)));
   }
 
   async #measured(call: Call): Promise<unknown> {
@@ -109,21 +133,15 @@ function toHttp({ method, route, params = {}, file, notAfter }: Call): HttpReque
   const rest = { ...params };
   const path = route.replace(/\{(\w+)\}/g, (_, name: string) => {
     delete rest[name];
-    return encodeURIComponent(String(params[name]));
+    // Some reverse proxies refuse an escaped slash, and Proxmox takes a plain one in a volume ID.
+    const parts = name === 'volume' ? String(params[name]).split('/') : [String(params[name])];
+    return parts.map(encodeURIComponent).join('/');
   });
-  const common = { method, repeatable: method === 'GET', beforeSend: () => checkNotLate(notAfter) };
+  const host = params.node === undefined || params.node === ANY_HOST ? undefined : String(params.node);
+  const common = { method, host, notAfter, isUpload: !!file, repeatable: method === 'GET' };
   if (method === 'POST' || method === 'PUT') {
     return { ...common, path, body: file ? multipartBody(rest, file) : formBody(rest) };
   }
   const query = encodeParams(rest);
   return { ...common, path: query ? `${path}?${query}` : path };
-}
-
-function checkNotLate(notAfter: number | undefined): void {
-  if (notAfter === undefined || Date.now() <= notAfter) return;
-  const seconds = Math.ceil((Date.now() - notAfter) / 1000);
-  throw new ReasonError(
-    'ProxmoxBusy',
-    `A write was held back, ${seconds} s past its time. If this lasts, compare the worker's clock with Temporal's.`,
-  );
 }

@@ -1,5 +1,17 @@
 export interface Finding {
-  check: 'connection' | 'version' | 'quorum' | 'hosts' | 'privileges' | 'storage' | 'bridges' | 'capacity';
+  check:
+    | 'connection'
+    | 'version'
+    | 'quorum'
+    | 'hosts'
+    | 'privileges'
+    | 'storage'
+    | 'bridges'
+    | 'pools'
+    | 'tags'
+    | 'kvm'
+    | 'templates'
+    | 'capacity';
   /** A `problem` would stop a machine; a `warning` would not. */
   level: 'ok' | 'skipped' | 'warning' | 'problem';
   message: string;

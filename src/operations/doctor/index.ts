@@ -1,22 +1,24 @@
 // A check of real Proxmox clusters against manifests. It only reads, and needs no Temporal.
 import { randomUUID } from 'node:crypto';
+import { bridgePathOf } from '../../activities/proxmox/bridges.ts';
 import { readInventory } from '../../activities/proxmox/inventory.ts';
 import { placeMachines, wantOf } from '../../activities/proxmox/place.ts';
-import { ignoring } from '../../clients/proxmox/errors.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import type { Guest, Host } from '../../model/scheduling.ts';
+import type { Host } from '../../model/scheduling.ts';
 import { loadManifests, poolsIn, type ManifestOptions } from '../manifests.ts';
 import { requireClusters, withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { checkEndpoints, checkHosts, checkQuorum, checkVersion } from './access.ts';
+import { checkKvm, checkPools, checkTags } from './datacenter.ts';
 import type { Finding } from './finding.ts';
 import { checkPrivileges } from './privileges.ts';
-import { checkBridges, checkStorage, storagesFor, storageUsesOf, type StorageUse } from './resources.ts';
+import { bridgesOf, checkBridges, checkStorage, storagesFor, storageUsesOf, type StorageUse } from './resources.ts';
 import { needsOf } from './roles.ts';
+import { checkTemplates, readTemplates, storageToPassThrough, type UsedTemplate } from './templates.ts';
 
 export interface Diagnosis {
   namespace: string;
@@ -59,15 +61,32 @@ async function examine(
   findings.push(checkVersion(version));
   try {
     const api = await clients.connect(cluster.connection);
-    const { hosts, guests } = await readInventory(api, { pci: false });
-    findings.push(await checkQuorum(api), ...checkHosts(hosts));
+    const inventory = await readInventory(api, { allStorages: true });
+    findings.push(await checkQuorum(api), ...checkHosts(inventory.hosts));
 
     const specs = machines.map(({ spec }) => spec);
     const uses = storageUsesOf(cluster, specs);
-    findings.push(...(await checkToken(api, version, { hosts, guests, specs, uses })));
-    const usable = hosts.filter(({ unavailable }) => !unavailable);
+    const templates = await readTemplates(api, inventory, specs);
+    const bridgePaths = await bridgePathsOf(api, specs);
+    const lacks = await checkToken(api, version, { ...inventory, specs, uses, templates, bridgePaths });
+    findings.push(...lacks);
+    const usable = inventory.hosts.filter(({ unavailable }) => !unavailable);
     if (usable.length === 0) return findings;
-    findings.push(...uses.map((use) => checkStorage(usable, use)), ...checkBridges(usable, specs));
+    // Proxmox hides a bridge that the token may not use, and that has been said.
+    const usableBridges = [...bridgePaths].filter(
+      ([, path]) => !lacks.some(({ message }) => message.endsWith(` ${path}.`)),
+    );
+    findings.push(
+      ...uses.map((use) => checkStorage(usable, use)),
+      ...checkBridges(
+        usable,
+        usableBridges.map(([bridge]) => bridge),
+      ),
+      ...(await checkPools(api, specs)),
+      await checkTags(api, version, { guests: inventory.guests, specs }),
+      ...(await checkKvm(api, usable, specs)),
+      ...(await checkTemplates(api, templates)),
+    );
 
     // Capacity would only repeat the causes above, once for each machine.
     const sound = findings.every(({ check, level }) => level !== 'problem' || check === 'connection');
@@ -80,41 +99,43 @@ async function examine(
   return findings;
 }
 
-interface Survey {
-  hosts: Host[];
-  guests: Guest[];
-  specs: MachineSpec[];
-  uses: StorageUse[];
+async function bridgePathsOf(api: ProxmoxApi, specs: MachineSpec[]): Promise<Map<string, string>> {
+  const entries = bridgesOf(specs).map(async (bridge) => [bridge, await bridgePathOf(api, bridge)] as const);
+  return new Map(await Promise.all(entries));
 }
 
-async function checkToken(
-  api: ProxmoxApi,
-  version: string,
-  { hosts, guests, specs, uses }: Survey,
-): Promise<Finding[]> {
+interface Survey {
+  hosts: Host[];
+  specs: MachineSpec[];
+  uses: StorageUse[];
+  templates: UsedTemplate[];
+  bridgePaths: Map<string, string>;
+}
+
+function checkToken(api: ProxmoxApi, version: string, survey: Survey): Promise<Finding[]> {
+  const { hosts, specs, uses, templates, bridgePaths } = survey;
   const usable = hosts.filter(({ unavailable }) => !unavailable);
-  const storages = (disks: boolean): string[] => [
-    ...new Set(
-      uses.filter(({ content }) => (content === 'images') === disks).flatMap((use) => storagesFor(usable, use)),
-    ),
-  ];
-  const templates = specs.flatMap(({ vm: { image } }) => ('template' in image ? [image.template] : []));
-  const isTemplate = ({ vmid, name = '', template }: Guest): boolean =>
-    template && (templates.includes(vmid) || templates.includes(name));
-  const vnets = await Promise.all(usable.map(({ name }) => api.vnets(name).catch(ignoring('PermissionDenied'))));
+  const storages = (disks: boolean): string[] =>
+    uses.filter(({ content }) => (content === 'images') === disks).flatMap((use) => storagesFor(usable, use));
   const needs = needsOf({
     major: Number.parseInt(version),
     vms: specs.map(({ vm }) => vm),
     hosts: hosts.map(({ name }) => name),
-    storages: { disks: storages(true), files: storages(false) },
-    vnets: vnets.flatMap((names) => names ?? []),
-    templateVmids: guests.filter(isTemplate).map(({ vmid }) => vmid),
+    storages: {
+      disks: [
+        ...new Set([...storages(true), ...templates.flatMap((template) => storageToPassThrough(template, usable))]),
+      ],
+      files: [...new Set(storages(false))],
+    },
+    bridgePaths,
+    templateVmids: templates.map(({ vmid }) => vmid),
   });
   return checkPrivileges(api, needs);
 }
 
 async function checkCapacity(clients: ProxmoxClients, machines: Entry<MachineSpec>[]): Promise<Finding[]> {
-  const wants = machines.map(({ ref, spec }) => wantOf(ref, spec, randomUUID()));
+  // A build that is under way only delays these machines, so none is suspected of being theirs.
+  const wants = machines.map(({ ref, spec }) => ({ ...wantOf(ref, spec, randomUUID()), suspects: [] }));
   const answers = await placeMachines(clients, {}, wants, []);
   const findings = answers.flatMap((answer, index): Finding[] => {
     const name = machines[index]?.ref.name;

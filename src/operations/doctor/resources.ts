@@ -71,8 +71,12 @@ export function checkStorage(hosts: Host[], use: StorageUse): Finding {
   return { check: 'storage', level, message, cure: [command('pvesm', 'status', '--content', content)] };
 }
 
-export function checkBridges(hosts: Host[], specs: MachineSpec[]): Finding[] {
-  return [...new Set(specs.flatMap(({ vm }) => demandOf(vm).bridges))].map((bridge): Finding => {
+export const bridgesOf = (specs: MachineSpec[]): string[] => [
+  ...new Set(specs.flatMap(({ vm }) => demandOf(vm).bridges)),
+];
+
+export function checkBridges(hosts: Host[], wanted: string[]): Finding[] {
+  return wanted.map((bridge): Finding => {
     if (hosts.every(({ bridges }) => !bridges)) {
       return { check: 'bridges', level: 'skipped', message: `The token may not list bridges, to look for ${bridge}.` };
     }

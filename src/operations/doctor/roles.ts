@@ -1,4 +1,5 @@
 // The least that a token needs. docs/proxmox.md sets up the same roles.
+import { vlanPathsOf } from '../../activities/proxmox/bridges.ts';
 import type { VmSpec } from '../../model/machine-spec.ts';
 
 export interface Role {
@@ -41,8 +42,8 @@ export interface Usage {
   vms: VmSpec[];
   hosts: string[];
   storages: { disks: string[]; files: string[] };
-  /** SDN vnets that the token sees. Their rights are under a zone of their own. */
-  vnets: string[];
+  /** Where the right to each bridge of the manifests is kept. */
+  bridgePaths: Map<string, string>;
   templateVmids: number[];
 }
 
@@ -77,9 +78,7 @@ function vmNeeds({ vms, major, templateVmids }: Usage): Need[] {
   }
   if (vms.some(({ image }) => 'template' in image)) {
     const templates = templateVmids.length > 0 ? [templateVmids.map((vmid) => `/vms/${vmid}`)] : [];
-    const otherwise = 'a template with a cloud-init drive cannot be used';
     needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Clone'], orAt: templates });
-    needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Config.Cloudinit'], orAt, otherwise });
   }
   return needs;
 }
@@ -89,12 +88,11 @@ function usesDhcp({ network, hardware }: VmSpec): boolean {
   return configs.some(({ ip, ip6 }) => (!ip && !ip6) || [ip, ip6].some((value) => value && !value.includes('/')));
 }
 
-function networkNeeds({ vms, vnets }: Usage): Need[] {
+function networkNeeds({ vms, bridgePaths }: Usage): Need[] {
   const nics = vms.flatMap(({ hardware }) => [hardware.networkDevice, ...hardware.extraNetworkDevices]);
-  const bridges = new Set(nics.map(({ bridge }) => bridge).filter((bridge) => !vnets.includes(bridge)));
-  return [...bridges].map((bridge) => {
-    const path = `/sdn/zones/localnetwork/${bridge}`;
-    const vlans = nics.filter((nic) => nic.bridge === bridge).map(({ tag }) => (tag ? `${path}/${tag}` : path));
+  return [...bridgePaths].map(([bridge, path]) => {
+    const onBridge = nics.filter((nic) => nic.bridge === bridge);
+    const vlans = onBridge.flatMap(({ tag, trunks = [] }) => vlanPathsOf(path, [...(tag ? [tag] : []), ...trunks]));
     return { role: ROLES.network, path, orAt: [vlans] };
   });
 }

@@ -9,6 +9,7 @@ import type { Host } from '../../model/scheduling.ts';
 import { InputError } from '../errors.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
+import { otherEndpoints, type HostEndpoint } from './endpoints.ts';
 
 export interface Access {
   endpoint: string;
@@ -21,6 +22,7 @@ export interface Access {
 export interface Offer {
   version: string;
   hosts: Host[];
+  others: HostEndpoint[];
   storages: Record<'images' | 'iso' | 'import', string[]>;
   bridges: string[];
 }
@@ -57,7 +59,8 @@ export function inspect(
     const api = await clients.connect({ endpoints: [endpoint], tls, credentials: secret });
     try {
       const version = await api.version();
-      return offerOf(version, (await readInventory(api, { pci: false })).hosts);
+      const { hosts } = await readInventory(api);
+      return { version, others: await otherEndpoints(api, endpoint, fingerprint), ...offerOf(hosts) };
     } catch (error) {
       if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
       throw error;
@@ -65,13 +68,12 @@ export function inspect(
   });
 }
 
-function offerOf(version: string, hosts: Host[]): Offer {
+function offerOf(hosts: Host[]): Omit<Offer, 'version' | 'others'> {
   const active = hosts.flatMap(({ storages }) => storages).filter((storage) => storage.active);
   const roomiestFirst = active.toSorted((a, b) => b.availableBytes - a.availableBytes);
   const taking = (content: string): string[] =>
     commonestFirst(roomiestFirst.filter((storage) => storage.content.includes(content)).map(({ name }) => name));
   return {
-    version,
     hosts,
     storages: { images: taking('images'), iso: taking('iso'), import: taking('import') },
     bridges: commonestFirst(hosts.flatMap(({ bridges = [] }) => bridges).sort((a, b) => rank(a) - rank(b))),

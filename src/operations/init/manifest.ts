@@ -11,14 +11,20 @@ export function firstManifest(name: string, access: Access, offer: Offer, sshKey
     .join('---\n');
 }
 
-function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access, { storages }: Offer): Document {
-  const tls = fingerprint ? { fingerprints: [fingerprint] } : undefined;
+function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access, offer: Offer): Document {
+  const { storages } = offer;
+  const reached = offer.others.filter((other) => other.endpoint);
+  const fallbackEndpoints = reached.length > 0 ? reached.map((other) => other.endpoint) : undefined;
+  const tls = fingerprint && {
+    fingerprints: [...new Set([fingerprint, ...reached.map((other) => other.fingerprint)])],
+  };
   const storage = { import: storages.import[0], iso: storages.iso[0] };
   const document = documentOf('ProxmoxCluster', name, {
-    serverRef: { endpoint, secretRef: { name: secret.name }, tls },
+    serverRef: { endpoint, fallbackEndpoints, secretRef: { name: secret.name }, tls },
     storage: storage.import || storage.iso ? storage : undefined,
   });
   document.commentBefore = ' Check it with `slipway doctor -f FILE`, and build it with `slipway apply -f FILE`.';
+  reached.forEach(({ host }, index) => comment(document, `serverRef.fallbackEndpoints.${index}`, host));
   comment(document, 'serverRef.secretRef.name', 'The token is under $SLIPWAY_HOME/secrets, not in this file.');
   comment(document, 'storage.import', `For downloaded images.${others(storages.import)}`);
   comment(document, 'storage.iso', `For cloud-init seeds.${others(storages.iso)}`);
@@ -32,6 +38,7 @@ function machineDocument(name: string, { hosts, storages, bridges }: Offer, sshK
     storage: storages.images[0],
     hardware: { cpu: 2, memory: 2048, disk: '20G', networkDevice: bridge && { bridge } },
     network: { ipConfig: { ip: 'dhcp' } },
+    options: { onBoot: true },
     cloudInit: { user: { ssh_authorized_keys: sshKeys } },
   });
   const names = hosts.map((host) => host.name).join(', ');
@@ -40,6 +47,7 @@ function machineDocument(name: string, { hosts, storages, bridges }: Offer, sshK
   comment(document, 'hardware.memory', 'MiB');
   comment(document, 'hardware.networkDevice.bridge', others(bridges));
   comment(document, 'network.ipConfig.ip', 'Or an address such as 192.0.2.10/24, with a gateway beside it.');
+  comment(document, 'options.onBoot', 'Start it again when its host reboots.');
   comment(document, 'cloudInit.user.ssh_authorized_keys', 'Public keys, for logging in as ubuntu.');
   return document;
 }

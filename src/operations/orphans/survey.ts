@@ -64,28 +64,33 @@ export async function survey(api: ProxmoxApi, pool: string | undefined): Promise
 
 type OrNote = <T>(what: string, reading: Promise<T>) => Promise<T | undefined>;
 
-/** A shared storage is read through one host only. */
+/** A shared storage is read through one host only. One that is limited to some hosts is listed, disabled, on the rest. */
 async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Promise<FileRef[]> {
+  const listed = await Promise.all(
+    hosts.map(async (host) =>
+      ((await orNote(`Host ${host}`, api.storages(host))) ?? []).map((one) => ({ host, ...one })),
+    ),
+  );
+  const storages = listed.flat();
+  const enabledSomewhere = new Set(storages.flatMap(({ storage, enabled }) => (enabled ? [storage] : [])));
   const files: FileRef[] = [];
   const sharedRead = new Set<string>();
-  for (const host of hosts) {
-    for (const { storage, shared, content } of (await orNote(`Host ${host}`, api.storages(host))) ?? []) {
-      if (sharedRead.has(storage)) continue;
-      const kinds = content.filter((kind) => kind === 'iso' || kind === 'import');
-      const reading = Promise.all(kinds.map((kind) => api.volumes(host, storage, { content: kind })));
-      const volumes = await orNote(`Storage ${storage} on ${host}`, reading);
-      if (volumes && shared) sharedRead.add(storage);
-      files.push(...(volumes ?? []).flat().map(({ volid }) => ({ host, volid })));
-    }
+  for (const { host, storage, shared, content, enabled } of storages) {
+    if (sharedRead.has(storage) || (!enabled && enabledSomewhere.has(storage))) continue;
+    const kinds = content.filter((kind) => kind === 'iso' || kind === 'import');
+    const reading = Promise.all(kinds.map((kind) => api.volumes(host, storage, { content: kind })));
+    const volumes = await orNote(`Storage ${storage} on ${host}`, reading);
+    if (volumes && shared) sharedRead.add(storage);
+    files.push(...(volumes ?? []).flat().map(({ volid }) => ({ host, volid })));
   }
   return files;
 }
 
-const isOurTag = (tag: string): boolean => isMachineTag(tag) || tag.startsWith(TEMPLATE_TAG_PREFIX);
+const namesOwner = (tag: string): boolean => isMachineTag(tag) || tag.startsWith(TEMPLATE_TAG_PREFIX);
 
 /** An unfinished VM may have no tag yet, but it has never run. */
 const mayBeOurs = ({ type, tags, status }: GuestEntry): boolean =>
-  type === 'qemu' && (tags.some(isOurTag) || status !== 'running');
+  type === 'qemu' && (tags.some(namesOwner) || status !== 'running');
 
 async function readVms(
   api: ProxmoxApi,
@@ -98,7 +103,7 @@ async function readVms(
     const config = await api.config(vm);
     for (const { volid } of drivesOf(config)) found.attached.add(volid);
     // A clone bears its template's tags until it is finished, so there the mark decides.
-    const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(isOurTag);
+    const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(namesOwner);
     const sighting = tag && (await sight(api, { vm, config }));
     if (sighting && sighting.uuid) found.marked.push({ ...sighting, tag, name: config.name ?? '' });
     return true;

@@ -6,7 +6,7 @@ import type { ServiceFolder } from './folder.ts';
 const BUSY_PHASES = ['Pending', 'Scheduling', 'Provisioning', 'Scaling', 'Rolling', 'Processing', 'Deleting'];
 
 const BUSY_QUERY =
-  "ExecutionStatus = 'Running' AND (WorkflowId STARTS_WITH 'attempt/' OR " +
+  "ExecutionStatus = 'Running' AND (WorkflowId STARTS_WITH 'attempt/' OR WorkflowId STARTS_WITH 'sweep/' OR " +
   `${SEARCH_ATTRIBUTES.phase} IN (${BUSY_PHASES.map((phase) => `'${phase}'`).join(', ')}))`;
 
 /** Tells when the service has had neither a client nor work for a whole `idleMs`. */

@@ -31,7 +31,7 @@ export async function runAttempt(
     signals.signalIfRunning(workflowIdOf('machine', ref), 'progress', { ...progress, sequence }),
   );
   const progress: Progress = { machineUuid, claim, image, warnings: [], ...openingOf(kind, input) };
-  const steps = new Steps(spec.cluster.connection, progress, publisher);
+  const steps = new Steps(spec.cluster.connection, progress, publisher, ref);
   try {
     await work(steps);
     await CancellationScope.nonCancellable(() => publisher.flush());

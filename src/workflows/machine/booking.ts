@@ -1,7 +1,7 @@
 import { CancellationScope, condition, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { SharedWorkflow } from '../../activities/signals.ts';
 import type { Answer, Hold, Want } from '../../model/ledger.ts';
-import { slotIdOf } from '../placement.ts';
+import { ledgerOf, slotIdOf } from '../placement.ts';
 import { signals, type Inbox } from '../questions.ts';
 import { REMINDER } from '../retries.ts';
 
@@ -18,7 +18,7 @@ export class Booking {
   #sending = Promise.resolve();
 
   constructor(inbox: Inbox, { source, site, machine }: { source: string; site: string; machine: string }) {
-    this.ledger = { type: 'placement', id: `placement/${source}/${site}`, summary: `Places machines on ${site}` };
+    this.ledger = ledgerOf({ source, site });
     this.#inbox = inbox;
     this.#machine = machine;
   }

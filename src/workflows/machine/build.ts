@@ -8,7 +8,7 @@ import { resolveImage, stageOrigin } from '../resolve-image.ts';
 import { fileOf, type Site } from '../stage-image.ts';
 import { Booking } from './booking.ts';
 import { claimVm, findClaimedVm } from './claims.ts';
-import { blueprintOf, claimSeed, writeSeed } from './outfit.ts';
+import { blueprintOf, claimSeed, moveDisks, writeSeed } from './outfit.ts';
 import { schedule, sendCreate } from './schedule.ts';
 import { writeProxmox, type Steps } from './steps.ts';
 
@@ -63,6 +63,7 @@ async function createThere(
       () => writeSeed(steps, input),
     );
     const created = await sendCreate(steps, booking, () => createVm(steps, input, origin));
+    await moveDisks(steps);
     await removeLeftovers(steps);
     return created;
   } catch (error) {

@@ -2,6 +2,8 @@
 import type { Sighting } from '../../model/attempt.ts';
 import type { Granted } from '../../model/ledger.ts';
 import type { Claim } from '../../model/machine.ts';
+import { LATE_WRITES } from '../retries.ts';
+import { startSweep } from '../sweep-vmid.ts';
 import type { Steps } from './steps.ts';
 
 /** The claim's VM. Without one the claim becomes void, but only once no create can still land. */
@@ -13,13 +15,21 @@ export async function findClaimedVm(steps: Steps): Promise<Sighting | undefined>
   let vm = await inspect();
   if (!vm && claim.notAfter !== undefined) vm = await steps.outwaitDoubt().then(inspect);
   if (vm) noteSighting(steps, vm);
-  else steps.amend({ stage: 'void' });
+  else await giveUpClaim(steps);
   return vm;
+}
+
+/** Call it only once the doubt is outwaited. */
+export async function giveUpClaim(steps: Steps): Promise<void> {
+  const { ref, target } = steps;
+  if (ref && steps.mayLandLate) await startSweep({ ...target, ref, until: Date.now() + LATE_WRITES.quarantine });
+  steps.amend({ stage: 'void' });
 }
 
 export function noteSighting(steps: Steps, vm: Sighting): void {
   const { placement } = steps.claim;
-  steps.amend({ stage: 'seen', placement: { ...placement, host: vm.host, storage: vm.storage || placement.storage } });
+  const storage = (!placement.movesDisks && vm.storage) || placement.storage;
+  steps.amend({ stage: 'seen', placement: { ...placement, host: vm.host, storage } });
   steps.own(vm);
 }
 

@@ -1,5 +1,6 @@
 // The steps that make a VM match its spec before it first runs.
 import type { AttemptInput, Blueprint } from '../../model/attempt.ts';
+import type { FileRef } from '../../model/machine.ts';
 import { formatSize, parseSize } from '../../model/sizes.ts';
 import type { Steps } from './steps.ts';
 
@@ -40,6 +41,16 @@ export async function rewriteSeed(steps: Steps, input: AttemptInput): Promise<vo
   claimSeed(steps, seedFile);
   await steps.record();
   await writeSeed(steps, input);
+}
+
+/** What the disks were goes on record, since Proxmox does not fail a move when it cannot free them. */
+export async function moveDisks(steps: Steps): Promise<void> {
+  const { placement } = steps.claim;
+  if (!placement.movesDisks) return;
+  const move = (): Promise<FileRef | undefined> =>
+    steps.write(`Move a disk to ${placement.storage}`, (proxmox, notAfter) => proxmox.moveDisk(steps.target, notAfter));
+  for (let moved = await move(); moved; moved = await move()) steps.own({ disks: [moved] });
+  steps.amend({ placement: { ...placement, movesDisks: false } });
 }
 
 export async function configureVm(steps: Steps, input: AttemptInput): Promise<void> {

@@ -1,12 +1,21 @@
-import { proxyActivities, proxyLocalActivities, setCurrentDetails, sleep, workflowInfo } from '@temporalio/workflow';
+import {
+  patched,
+  proxyActivities,
+  proxyLocalActivities,
+  setCurrentDetails,
+  sleep,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { ProxmoxActivities } from '../../activities/proxmox/index.ts';
 import type { Progress, Target } from '../../model/attempt.ts';
 import type { Connection } from '../../model/connection.ts';
-import type { Claim, FileRef } from '../../model/machine.ts';
+import type { ObjectRef } from '../../model/ids.ts';
+import { vmMayExist, type Claim, type FileRef } from '../../model/machine.ts';
 import { kindOf, type Explained, type Reason } from '../../model/reasons.ts';
 import { detailsOf, explain } from '../failures.ts';
-import { Inbox } from '../questions.ts';
-import { BACKOFF, PROXMOX_GLANCE, PROXMOX_READ, PROXMOX_WRITE, WRITE_WINDOW } from '../retries.ts';
+import { ledgerOf } from '../placement.ts';
+import { Inbox, signals } from '../questions.ts';
+import { BACKOFF, LATE_WRITES, PROXMOX_GLANCE, PROXMOX_READ, PROXMOX_WRITE, WRITE_WINDOW } from '../retries.ts';
 import type { StatusPublisher } from '../status.ts';
 import { escapeMarkdown } from '../visibility.ts';
 
@@ -34,6 +43,8 @@ export class StartOver extends Error {}
 export class Steps {
   readonly inbox = new Inbox();
   readonly progress: Progress;
+  /** Unset for a template. */
+  readonly ref: ObjectRef | undefined;
   connection: Connection;
   /** Failures that end a step at once, because the caller has a better cure than waiting. */
   impatientWith: readonly Reason[] = [];
@@ -42,7 +53,8 @@ export class Steps {
   #step: Explained;
   #settledUntil = 0;
 
-  constructor(connection: Connection, progress: Progress, publisher?: StatusPublisher<Progress>) {
+  constructor(connection: Connection, progress: Progress, publisher?: StatusPublisher<Progress>, ref?: ObjectRef) {
+    this.ref = ref;
     this.connection = connection;
     this.progress = progress;
     this.#publisher = publisher;
@@ -56,6 +68,12 @@ export class Steps {
 
   get target(): Target {
     return { connection: this.connection, claim: this.claim };
+  }
+
+  /** A request for the claim's VMID got no answer, and not so long ago. */
+  get mayLandLate(): boolean {
+    const { notAfter = 0 } = this.claim;
+    return vmMayExist(this.claim) && Date.now() < notAfter + LATE_WRITES.heeded && patched('quarantine-doubted-vmids');
   }
 
   amend(change: Partial<Claim>): void {
@@ -106,7 +124,7 @@ export class Steps {
     return this.persist(() => this.outwaitDoubt().then(() => this.#writeOnce(summary, write)));
   }
 
-  /** Returns once no write of unknown outcome can still land, and the tasks of those that did have ended. */
+  /** Returns once the host has taken up each write of unknown outcome, and the tasks of those have ended. */
   async outwaitDoubt(): Promise<void> {
     const { notAfter = 0 } = this.claim;
     if (notAfter <= this.#settledUntil) return;
@@ -118,6 +136,11 @@ export class Steps {
       this.#show(this.#step);
     }
     await this.read('Wait for tasks that may be ours', (proxmox) => proxmox.awaitTasks(this.target));
+    if (this.ref && this.mayLandLate) {
+      const site = await this.glance('Name the cluster', (proxmox) => proxmox.nameSite(this.connection));
+      const quarantine = { vmid: this.claim.placement.vmid, until: Date.now() + LATE_WRITES.quarantine };
+      await signals.signalWithStart(ledgerOf({ source: this.ref.source, site }), 'quarantine', quarantine);
+    }
     this.#settledUntil = notAfter;
   }
 

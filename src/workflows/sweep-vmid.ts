@@ -1,0 +1,31 @@
+// No time is long enough to be sure that a request will never run. So a VMID that one was sent for stays out of use for
+// some minutes, and is watched meanwhile if its machine has given it up.
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { proxyActivities, setCurrentDetails, startChild } from '@temporalio/workflow';
+import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
+import type { Sweep } from '../model/attempt.ts';
+import { sweepIdOf } from '../model/ids.ts';
+import { SWEEP } from './retries.ts';
+
+export async function sweepVmid(sweep: Sweep): Promise<void> {
+  const { vmid } = sweep.claim.placement;
+  setCurrentDetails(`A create for VMID ${vmid} may yet run. If it does, this removes the VM that it makes.`);
+  await proxyActivities<ProxmoxActivities>({ ...SWEEP, summary: `Watch VMID ${vmid}` }).watchForLateVm(
+    sweep.connection,
+    sweep,
+  );
+}
+
+/** It outlives the attempt, and the machine. */
+export async function startSweep(sweep: Sweep): Promise<void> {
+  const { ref, claim } = sweep;
+  await startChild<typeof sweepVmid>('sweepVmid', {
+    workflowId: sweepIdOf(ref, claim),
+    args: [sweep],
+    staticSummary: `Watches VMID ${claim.placement.vmid} for a late create`,
+    parentClosePolicy: 'ABANDON',
+    cancellationType: 'ABANDON',
+  }).catch((error: unknown) => {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+  });
+}
