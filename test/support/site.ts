@@ -93,6 +93,12 @@ export class Site {
     return this.sim.state().volumes.filter((file) => file.content !== 'import' && !before.includes(key(file)));
   }
 
+  /** Runs `act` once, as the first such request arrives and before it is served. */
+  before(match: { method: string; route: string }, act: () => unknown) {
+    const when = () => void (rule.remove(), act());
+    const rule = this.sim.inject({ match: { ...match, when }, fault: { kind: 'refuse', message: 'never given' } });
+  }
+
   leftovers = () => [...this.vms().map(({ vmid }) => `VM ${vmid}`), ...this.files().map(({ volid }) => volid)];
   writes = () => this.sim.requests.filter(({ method }) => method !== 'GET');
   requests = ({ method, route }) => this.sim.requests.filter((one) => one.method === method && one.route === route);
