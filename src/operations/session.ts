@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
-import { connect, type TemporalConnection } from '../worker/connect.ts';
-import { ServiceFolder } from '../worker/embedded/folder.ts';
-import { ServiceError } from '../worker/errors.ts';
-import { FileSecrets } from '../worker/file-secrets.ts';
-import { slipwayHome } from '../worker/home.ts';
+import { connect, type TemporalConnection } from '../temporal-connection/client.ts';
+import { ServiceFolder } from '../embedded-service/folder.ts';
+import { ServiceError } from '../process/errors.ts';
+import { FileSecrets } from '../secret-stores/file-secrets.ts';
+import { slipwayHome } from '../process/home.ts';
 
 export interface SessionOptions {
   /** Where `SLIPWAY_HOME` and `TEMPORAL_*` are read. Default: this process's environment. */

@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { isKubeError, KubeClient } from '../clients/kubernetes/index.ts';
 import { runControllers } from '../controllers/run.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
-import { ClusterSecrets } from './cluster-secrets.ts';
+import { ClusterSecrets } from '../secret-stores/cluster-secrets.ts';
 import { CONTROLLERS, type ControllerEntry } from './controllers.ts';
-import { ServiceError, SettingsError } from './errors.ts';
+import { ServiceError, SettingsError } from '../process/errors.ts';
 import type { Source } from './source.ts';
 
 export interface ClusterOptions {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { SettingsError } from './errors.ts';
+import { SettingsError } from '../process/errors.ts';
 import { Metrics } from './metrics.ts';
 
 export interface HealthServer {

@@ -4,18 +4,18 @@ import type { Logger } from 'pino';
 import { createActivities } from '../activities/index.ts';
 import { taskQueueOf } from '../model/ids.ts';
 import type { SchedulerSettings } from '../model/scheduling.ts';
-import { builtAt, WORKFLOW_BUNDLE } from './build.ts';
+import { builtAt, WORKFLOW_BUNDLE } from '../process/build.ts';
 import type { ClusterOptions } from './cluster-source.ts';
-import { openClient } from './connect.ts';
-import { ServiceError } from './errors.ts';
+import { openClient } from '../temporal-connection/client.ts';
+import { ServiceError } from '../process/errors.ts';
 import type { Metrics } from './metrics.ts';
-import { createLog } from './log.ts';
+import { createLog } from '../process/log.ts';
 import { keepObserving } from './observing.ts';
 import { installRuntime } from './runtime.ts';
 import { registerSearchAttributes } from './search-attributes.ts';
-import { aborted, pause } from './signals.ts';
+import { aborted, pause } from '../process/signals.ts';
 import { fileSource, type Source } from './source.ts';
-import { findTemporal, type TemporalTarget } from './target.ts';
+import { findTemporal, type TemporalTarget } from '../temporal-connection/service.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
 export interface WorkerOptions {

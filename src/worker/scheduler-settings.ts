@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { Logger } from 'pino';
 import { formatProblem, parsePluginConfig } from '../manifests/index.ts';
 import type { SchedulerSettings } from '../model/scheduling.ts';
-import { SettingsError } from './errors.ts';
+import { SettingsError } from '../process/errors.ts';
 
 /** The worker's defaults, from CAPPX's plugin config. */
 export function readSchedulerSettings(path: string, log: Logger): SchedulerSettings {

@@ -1,6 +1,6 @@
 import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
-import { ServiceError } from './errors.ts';
+import { ServiceError } from '../process/errors.ts';
 
 const KEYWORD = 2;
 const NAMES = Object.values(SEARCH_ATTRIBUTES);

@@ -4,8 +4,8 @@ import type { ActivityDependencies } from '../activities/dependencies.ts';
 import type { RunningControllers } from '../controllers/run.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretReader } from '../model/secret.ts';
-import { FileSecrets } from './file-secrets.ts';
-import { slipwayHome } from './home.ts';
+import { FileSecrets } from '../secret-stores/file-secrets.ts';
+import { slipwayHome } from '../process/home.ts';
 
 /** Where a worker's manifests and secrets come from: applied files, or a management cluster. */
 export interface Source {

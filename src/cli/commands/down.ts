@@ -1,6 +1,6 @@
-import { ServiceFolder } from '../../worker/embedded/folder.ts';
-import { stopService } from '../../worker/embedded/stop.ts';
-import { slipwayHome } from '../../worker/home.ts';
+import { ServiceFolder } from '../../embedded-service/folder.ts';
+import { stopService } from '../../embedded-service/stop.ts';
+import { slipwayHome } from '../../process/home.ts';
 
 export async function run(): Promise<void> {
   const stopped = await stopService(new ServiceFolder(slipwayHome()));

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { parse } from 'yaml';
 import { InputError } from '../../operations/errors.ts';
 import { parseSimulatorConfig, startProxmoxSimulator } from '../../sim/proxmox/index.ts';
-import { aborted, shutdownSignal } from '../../worker/signals.ts';
+import { aborted, shutdownSignal } from '../../process/signals.ts';
 
 export async function run({ config: file, port }: { config?: string; port?: number }): Promise<void> {
   const shutdown = shutdownSignal();

@@ -1,11 +1,11 @@
-import { ServiceFolder } from '../../worker/embedded/folder.ts';
-import { runService } from '../../worker/embedded/service.ts';
-import { stopService } from '../../worker/embedded/stop.ts';
-import { ServiceError } from '../../worker/errors.ts';
-import { slipwayHome } from '../../worker/home.ts';
-import { createLog } from '../../worker/log.ts';
-import { embeddedSettings } from '../../worker/settings.ts';
-import { exitSoon, shutdownSignal } from '../../worker/signals.ts';
+import { ServiceFolder } from '../../embedded-service/folder.ts';
+import { runService } from '../../embedded-service/service.ts';
+import { stopService } from '../../embedded-service/stop.ts';
+import { ServiceError } from '../../process/errors.ts';
+import { slipwayHome } from '../../process/home.ts';
+import { createLog } from '../../process/log.ts';
+import { embeddedSettings } from '../../temporal-connection/settings.ts';
+import { exitSoon, shutdownSignal } from '../../process/signals.ts';
 
 interface Options {
   logLevel?: string;

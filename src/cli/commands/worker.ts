@@ -1,9 +1,9 @@
 import type { ClusterOptions } from '../../worker/cluster-source.ts';
-import { SettingsError } from '../../worker/errors.ts';
-import { createLog } from '../../worker/log.ts';
+import { SettingsError } from '../../process/errors.ts';
+import { createLog } from '../../process/log.ts';
 import { startWorker } from '../../worker/run.ts';
 import { readSchedulerSettings } from '../../worker/scheduler-settings.ts';
-import { aborted, exitSoon, shutdownSignal } from '../../worker/signals.ts';
+import { aborted, exitSoon, shutdownSignal } from '../../process/signals.ts';
 
 interface Options extends Omit<ClusterOptions, 'controllers'> {
   controllers?: string;

@@ -4,7 +4,7 @@ import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { readdirSync, readFileSync } from 'node:fs';
 import { brotliDecompressSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { WORKFLOW_BUNDLE } from '../../../src/worker/build.ts';
+import { WORKFLOW_BUNDLE } from '../../../src/process/build.ts';
 import * as workflows from '../../../src/workflows/index.ts';
 
 Runtime.install({

@@ -4,9 +4,9 @@ import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, 
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, test as base } from 'vitest';
-import { connect } from '../../../src/worker/connect.ts';
-import { ServiceFolder } from '../../../src/worker/embedded/folder.ts';
-import { identify, isAlive } from '../../../src/worker/embedded/processes.ts';
+import { connect } from '../../../src/temporal-connection/client.ts';
+import { ServiceFolder } from '../../../src/embedded-service/folder.ts';
+import { identify, isAlive } from '../../../src/embedded-service/processes.ts';
 import { createCli } from '../../support/cli.ts';
 import { freePort } from '../../support/servers.ts';
 

@@ -1,9 +1,9 @@
 import { channel } from 'node:diagnostics_channel';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { connect } from '../../../src/worker/connect.ts';
+import { connect } from '../../../src/temporal-connection/client.ts';
 import { startWorker } from '../../../src/worker/run.ts';
-import { openClient } from '../../../src/worker/connect.ts';
+import { openClient } from '../../../src/temporal-connection/client.ts';
 import { createCli } from '../../support/cli.ts';
 import { freePort } from '../../support/servers.ts';
 import { startTemporal, type TestTemporal } from '../../support/temporal.ts';

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { createServer, type AddressInfo, type Server } from 'node:net';
 import { createInterface } from 'node:readline';
-import { ServiceError } from '../errors.ts';
-import type { EmbeddedSettings } from '../settings.ts';
-import { pause } from '../signals.ts';
+import { ServiceError } from '../process/errors.ts';
+import type { EmbeddedSettings } from '../temporal-connection/settings.ts';
+import { pause } from '../process/signals.ts';
 import type { ServiceFolder } from './folder.ts';
 import { endServer } from './stop.ts';
 

@@ -5,8 +5,8 @@ import {
   isGrpcServiceError,
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
-import { ServiceError, SettingsError } from './errors.ts';
-import { findTemporal, type TemporalTarget } from './target.ts';
+import { ServiceError, SettingsError } from '../process/errors.ts';
+import { findTemporal, type TemporalTarget } from './service.ts';
 
 export interface ConnectOptions {
   env?: NodeJS.ProcessEnv;

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, readlinkSync, rmSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { ServiceError } from '../errors.ts';
-import { createFileOnce, makePrivateFolder, replaceFile, unlessMissing } from '../private-files.ts';
+import { ServiceError } from '../process/errors.ts';
+import { createFileOnce, makePrivateFolder, replaceFile, unlessMissing } from '../process/private-files.ts';
 import { identify, isAlive, type ProcessId } from './processes.ts';
 
 interface Claim extends ProcessId {

@@ -1,10 +1,10 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { builtAt, SERVICE_PROGRAM } from '../build.ts';
-import { ServiceError, SettingsError } from '../errors.ts';
-import { slipwayHome } from '../home.ts';
-import type { TemporalTarget } from '../target.ts';
+import { builtAt, SERVICE_PROGRAM } from '../process/build.ts';
+import { ServiceError, SettingsError } from '../process/errors.ts';
+import { slipwayHome } from '../process/home.ts';
+import type { TemporalTarget } from '../temporal-connection/service.ts';
 import { ServiceFolder, type ServiceState } from './folder.ts';
 import { endService } from './stop.ts';
 

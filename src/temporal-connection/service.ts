@@ -1,5 +1,5 @@
 import type { TLSConfig } from '@temporalio/client';
-import { joinService, type JoinOptions } from './embedded/join.ts';
+import { joinService, type JoinOptions } from '../embedded-service/join.ts';
 
 /** Where a Temporal service is, and how to be let in. */
 export interface TemporalTarget {

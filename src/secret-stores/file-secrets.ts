@@ -4,7 +4,7 @@ import { rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ReasonError } from '../model/reasons.ts';
 import { STORABLE_NAME, type SecretData, type SecretReader, type SecretRef } from '../model/secret.ts';
-import { slipwayHome } from './home.ts';
+import { slipwayHome } from '../process/home.ts';
 import {
   createFileOnce,
   DRAFT_PREFIX,
@@ -13,7 +13,7 @@ import {
   makePrivateFolder,
   unlessMissing,
   PRIVATE_FILE,
-} from './private-files.ts';
+} from '../process/private-files.ts';
 
 /** Keeps a machine's inline `cloudInit` apart from a Secret of the same name. No Kubernetes name holds a `_`. */
 const INLINE_PREFIX = 'ProxmoxMachine_';

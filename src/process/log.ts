@@ -1,5 +1,5 @@
 import { destination, pino, stdSerializers, stdTimeFunctions, type Logger } from 'pino';
-import { logLevelOf } from './settings.ts';
+import { logLevelOf } from '../temporal-connection/settings.ts';
 
 /** One JSON object a line, on stderr. The level is `--log-level`, else `SLIPWAY_LOG_LEVEL`, else `info`. */
 export function createLog(env: NodeJS.ProcessEnv, flagged?: string): Logger {

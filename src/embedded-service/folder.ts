@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { copyFileSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { makePrivateFolder, replaceFile, unlessMissing } from '../private-files.ts';
+import { makePrivateFolder, replaceFile, unlessMissing } from '../process/private-files.ts';
 import { readRecord, ServiceLock } from './lock.ts';
 import { identify, isAlive, type ProcessId } from './processes.ts';
 

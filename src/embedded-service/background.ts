@@ -1,9 +1,9 @@
 // The program that `join.ts` launches: the embedded service, with its log file as stderr.
-import { SettingsError } from '../errors.ts';
-import { slipwayHome } from '../home.ts';
-import { createLog } from '../log.ts';
-import { embeddedSettings } from '../settings.ts';
-import { shutdownSignal } from '../signals.ts';
+import { SettingsError } from '../process/errors.ts';
+import { slipwayHome } from '../process/home.ts';
+import { createLog } from '../process/log.ts';
+import { embeddedSettings } from '../temporal-connection/settings.ts';
+import { shutdownSignal } from '../process/signals.ts';
 import { ServiceFolder } from './folder.ts';
 import type { LaunchMessage } from './join.ts';
 import { runService } from './service.ts';

@@ -6,7 +6,7 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { findProgram } from '../../../src/worker/programs.ts';
+import { findProgram } from '../../../src/embedded-service/programs.ts';
 
 function machine() {
   const root = mkdtempSync(join(tmpdir(), 'slipway-programs-'));

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasCode } from '../private-files.ts';
+import { hasCode } from '../process/private-files.ts';
 
 /** A pid alone names no process: after a crash or a reboot it may be a stranger's. */
 export interface ProcessId {

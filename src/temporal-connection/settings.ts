@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { SettingsError } from './errors.ts';
-import type { TemporalTarget } from './target.ts';
+import { SettingsError } from '../process/errors.ts';
+import type { TemporalTarget } from './service.ts';
 
 const flag = z.stringbool({ error: 'must be true or false' });
 const hostAndPort = /^(\[[\da-f:.]+\]|[\w.-]+)(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$/i;

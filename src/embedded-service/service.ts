@@ -1,11 +1,11 @@
 import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
-import { builtAt } from '../build.ts';
-import { FileSecrets } from '../file-secrets.ts';
-import { aborted, pause } from '../signals.ts';
-import { makePrivateFolder } from '../private-files.ts';
-import { findProgram } from '../programs.ts';
-import type { EmbeddedSettings } from '../settings.ts';
+import { builtAt } from '../process/build.ts';
+import { FileSecrets } from '../secret-stores/file-secrets.ts';
+import { aborted, pause } from '../process/signals.ts';
+import { makePrivateFolder } from '../process/private-files.ts';
+import { findProgram } from './programs.ts';
+import type { EmbeddedSettings } from '../temporal-connection/settings.ts';
 import { LOOPBACK, startDevServer, startOnFreePorts, type DevServer, type DevServerOptions } from './dev-server.ts';
 import type { ServiceFolder } from './folder.ts';
 import { IdleWatch } from './idle.ts';
@@ -63,7 +63,10 @@ async function serve(options: ServiceOptions): Promise<void> {
   const serverOptions = { program, folder, env, onOutput };
   makePrivateFolder(new FileSecrets(folder.home).folder);
   // The worker's modules load while the server starts.
-  const [server, { startWorker }] = await Promise.all([startOnFreePorts(serverOptions, ports), import('../run.ts')]);
+  const [server, { startWorker }] = await Promise.all([
+    startOnFreePorts(serverOptions, ports),
+    import('../worker/run.ts'),
+  ]);
   const addresses = { address: `${LOOPBACK}:${server.ports.grpc}`, ui: `http://${LOOPBACK}:${server.ports.ui}` };
   const state = { ...addresses, builtAt: builtAt(), foreground };
   const publish = (): void => folder.publish(state);

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { SEARCH_ATTRIBUTES } from '../../model/search-attributes.ts';
+import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
 import type { ServiceFolder } from './folder.ts';
 
 /** Phases in which a machine, pool, worker or OS image has work ahead of it that needs no person. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { embeddedSettings, remoteTarget } from '../../../src/worker/settings.ts';
+import { embeddedSettings, remoteTarget } from '../../../src/temporal-connection/settings.ts';
 
 const address = { TEMPORAL_ADDRESS: 'localhost:7233' };
 
