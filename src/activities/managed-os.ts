@@ -11,10 +11,10 @@ import {
   StatusUpdater,
   timestamp,
 } from '../clients/kubernetes/index.ts';
-import { type Bundle, controllerOf, ownsBundle } from '../manifests/rancher/bundle.ts';
-import { decide, type Decision } from '../manifests/rancher/decision.ts';
-import { isElemental, isLabelValue } from '../manifests/rancher/names.ts';
-import { describeProgress } from '../manifests/rancher/progress.ts';
+import { type Bundle, controllerOf, ownsBundle } from '../planners/rancher/bundle.ts';
+import { decide, type Decision } from '../planners/rancher/decision.ts';
+import { isElemental, isLabelValue } from '../planners/rancher/names.ts';
+import { describeProgress } from '../planners/rancher/progress.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import type { OSImageReport, OSImageVerdict, PlanNames } from '../model/os-image.ts';
 import { type LiveImage, readReferences, readSurroundings, type Surroundings } from './managed-os-reads.ts';

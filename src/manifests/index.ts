@@ -1,9 +1,9 @@
 import { clusterApi } from './cluster-api/reader.ts';
 import { readDocuments } from './documents.ts';
-import { gardener } from './gardener/reader.ts';
+import { gardener } from '../planners/gardener/from-files.ts';
 import { ObjectSet } from './objects.ts';
 import type { Findings, Problem } from './problems.ts';
-import { rancher } from './rancher/reader.ts';
+import { rancher } from '../planners/rancher/from-files.ts';
 import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts';
 
 export { toCloudConfig, toClusterSpec, toMachineSpec } from './cluster-api/live.ts';

@@ -2,7 +2,7 @@
 import { planMachines, type MachinePlan } from '../activities/dry-run.ts';
 import { findPoolVms } from '../activities/proxmox/pool-vms.ts';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
-import { summarize, type DeploymentPlan } from '../manifests/gardener/deployments.ts';
+import { summarize, type DeploymentPlan } from '../planners/gardener/deployments.ts';
 import type { Entry } from '../manifests/reader.ts';
 import type { PlanSummary } from '../model/gardener.ts';
 import type { EntityKind } from '../model/ids.ts';

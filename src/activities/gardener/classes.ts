@@ -7,10 +7,10 @@ import {
   MACHINE_DEPLOYMENT,
   type PlannedDeployment,
   summarize,
-} from '../../manifests/gardener/deployments.ts';
-import { planKubeVirt } from '../../manifests/gardener/kubevirt/plan.ts';
-import { liveDeployment, overLive, takeoverObjection } from '../../manifests/gardener/live-deployments.ts';
-import { planOpenStack } from '../../manifests/gardener/openstack/plan.ts';
+} from '../../planners/gardener/deployments.ts';
+import { planKubeVirt } from '../../planners/gardener/kubevirt/plan.ts';
+import { liveDeployment, overLive, takeoverObjection } from '../../planners/gardener/live-deployments.ts';
+import { planOpenStack } from '../../planners/gardener/openstack/plan.ts';
 import { savedDeployments } from '../../manifests/gardener/saved-state.ts';
 import { GO_AHEAD, type PlanSummary, TAKEOVER_ANNOTATION, WorkerError } from '../../model/gardener.ts';
 import { ensureImageVolumes, type VmCluster, vmClusterOf } from './image-volumes.ts';

@@ -8,8 +8,8 @@ import {
   MACHINE_DEPLOYMENT,
   MACHINE_SET,
   summarize,
-} from '../../manifests/gardener/deployments.ts';
-import { chooseReplicas, deploymentOverLive, liveDeployment } from '../../manifests/gardener/live-deployments.ts';
+} from '../../planners/gardener/deployments.ts';
+import { chooseReplicas, deploymentOverLive, liveDeployment } from '../../planners/gardener/live-deployments.ts';
 import { type SavedDeployment, savedDeployments } from '../../manifests/gardener/saved-state.ts';
 import { canonicalJson } from '../../model/digest.ts';
 import type { DeploymentSummary } from '../../model/gardener.ts';

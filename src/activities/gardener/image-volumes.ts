@@ -1,8 +1,8 @@
 // KubeVirt's image volumes: one DataVolume for each class, in the cluster that runs the VMs.
 import { isKubeError, KubeClient, type KubeErrorKind, refOf } from '../../clients/kubernetes/index.ts';
-import type { PlannedObject } from '../../manifests/gardener/deployments.ts';
+import type { PlannedObject } from '../../planners/gardener/deployments.ts';
 import { vmNamespaceOf } from '../../manifests/gardener/kubevirt/config.ts';
-import { DATA_VOLUME, VOLUME_OWNER_LABEL } from '../../manifests/gardener/kubevirt/plan.ts';
+import { DATA_VOLUME, VOLUME_OWNER_LABEL } from '../../planners/gardener/kubevirt/plan.ts';
 import { type ErrorCode, WorkerError } from '../../model/gardener.ts';
 import { createIfAbsent } from './objects.ts';
 import type { Subject } from './subject.ts';

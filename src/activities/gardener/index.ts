@@ -1,4 +1,4 @@
-import { classNameOf } from '../../manifests/gardener/deployments.ts';
+import { classNameOf } from '../../planners/gardener/deployments.ts';
 import type { DeploymentSummary, Operation, OperationFailure, PlanSummary } from '../../model/gardener.ts';
 import type { PoolPlan } from '../../model/gardener-pools.ts';
 import type { ObjectRef } from '../../model/ids.ts';

@@ -1,4 +1,4 @@
-import { checkImages, planProxmox } from '../../manifests/gardener/proxmox/plan.ts';
+import { checkImages, planProxmox } from '../../planners/gardener/proxmox/plan.ts';
 import { summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
 import { WorkerError } from '../../model/gardener.ts';
 import { publishBounds } from './protocol.ts';

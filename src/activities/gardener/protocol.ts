@@ -6,7 +6,7 @@ import {
   StatusUpdater,
   timestamp,
 } from '../../clients/kubernetes/index.ts';
-import { nextUpdateTime } from '../../manifests/gardener/live-deployments.ts';
+import { nextUpdateTime } from '../../planners/gardener/live-deployments.ts';
 import { endedStatus, requestedOperation, startedStatus } from '../../manifests/gardener/protocol.ts';
 import {
   type DeploymentSummary,

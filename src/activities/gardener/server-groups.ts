@@ -1,7 +1,7 @@
 import { OpenStackClient, readCredentials } from '../../clients/openstack/index.ts';
 import { keystoneUrlOf, workerStatusOf } from '../../manifests/gardener/openstack/config.ts';
-import { planOpenStack } from '../../manifests/gardener/openstack/plan.ts';
-import { existingGroup, ownGroups, wantedGroups } from '../../manifests/gardener/openstack/server-groups.ts';
+import { planOpenStack } from '../../planners/gardener/openstack/plan.ts';
+import { existingGroup, ownGroups, wantedGroups } from '../../planners/gardener/openstack/server-groups.ts';
 import type { ServerGroupRecord } from '../../model/gardener.ts';
 import type { Subject } from './subject.ts';
 

@@ -7,7 +7,7 @@ import {
   MACHINE_CLASS,
   MACHINE_DEPLOYMENT,
   MACHINE_SET,
-} from '../../manifests/gardener/deployments.ts';
+} from '../../planners/gardener/deployments.ts';
 import { openStackErrorCodes } from '../../manifests/gardener/error-codes.ts';
 import {
   describeFailedMachines,
@@ -15,7 +15,7 @@ import {
   liveDeployment,
   liveSet,
   whyUnavailable,
-} from '../../manifests/gardener/live-deployments.ts';
+} from '../../planners/gardener/live-deployments.ts';
 import { WorkerError } from '../../model/gardener.ts';
 import { managerOf } from './deployments.ts';
 import type { Subject } from './subject.ts';

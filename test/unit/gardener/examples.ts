@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { parseCluster } from '../../../src/manifests/gardener/cluster.ts';
-import { planKubeVirt } from '../../../src/manifests/gardener/kubevirt/plan.ts';
-import { planOpenStack } from '../../../src/manifests/gardener/openstack/plan.ts';
-import { checkImages, planProxmox } from '../../../src/manifests/gardener/proxmox/plan.ts';
+import { planKubeVirt } from '../../../src/planners/gardener/kubevirt/plan.ts';
+import { planOpenStack } from '../../../src/planners/gardener/openstack/plan.ts';
+import { checkImages, planProxmox } from '../../../src/planners/gardener/proxmox/plan.ts';
 import { parseWorker } from '../../../src/manifests/gardener/worker.ts';
 import { fillVariables } from '../../support/manifests.ts';
 

@@ -8,8 +8,8 @@ import {
   liveSet,
   nextUpdateTime,
   whyUnavailable,
-} from '../../../src/manifests/gardener/live-deployments.ts';
-import { existingGroup } from '../../../src/manifests/gardener/openstack/server-groups.ts';
+} from '../../../src/planners/gardener/live-deployments.ts';
+import { existingGroup } from '../../../src/planners/gardener/openstack/server-groups.ts';
 import { requestedOperation } from '../../../src/manifests/gardener/protocol.ts';
 import { savedDeployments } from '../../../src/manifests/gardener/saved-state.ts';
 import { FINALIZER } from '../../../src/model/gardener.ts';

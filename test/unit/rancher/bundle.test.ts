@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { encodeCloudConfig } from '../../../src/manifests/rancher/cloud-config.ts';
-import { safeConcatName } from '../../../src/manifests/rancher/names.ts';
+import { safeConcatName } from '../../../src/planners/rancher/names.ts';
 import { imageSpecSchema } from '../../../src/manifests/rancher/schema.ts';
 import { readManifests } from '../../support/kube.ts';
 import { hasUpstream, readUpstream } from '../../support/upstream.ts';

@@ -1,13 +1,13 @@
 import type { ExtraDisk, MachineSpec } from '../../../model/machine-spec.ts';
 import { GiB, MiB } from '../../../model/sizes.ts';
-import { readBlueprint } from '../../cluster-api/machine.ts';
-import { refusePinsInPool } from '../../cluster-api/pins.ts';
-import { compact } from '../../shape.ts';
-import { type Cluster, machineTypeOf } from '../cluster.ts';
-import type { Field } from '../problems.ts';
-import { quantityValue } from '../values.ts';
-import type { Pool } from '../worker.ts';
-import { workerConfigOf } from './config.ts';
+import { readBlueprint } from '../../../manifests/cluster-api/machine.ts';
+import { refusePinsInPool } from '../../../manifests/cluster-api/pins.ts';
+import { compact } from '../../../manifests/shape.ts';
+import { type Cluster, machineTypeOf } from '../../../manifests/gardener/cluster.ts';
+import type { Field } from '../../../manifests/gardener/problems.ts';
+import { quantityValue } from '../../../manifests/gardener/values.ts';
+import type { Pool } from '../../../manifests/gardener/worker.ts';
+import { workerConfigOf } from '../../../manifests/gardener/proxmox/config.ts';
 
 type Volume = NonNullable<Pool['volume']>;
 

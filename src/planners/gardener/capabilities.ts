@@ -1,4 +1,4 @@
-import type { Cluster, MachineType } from './cluster.ts';
+import type { Cluster, MachineType } from '../../manifests/gardener/cluster.ts';
 
 export type Capabilities = Record<string, string[]>;
 

@@ -1,7 +1,7 @@
 // What the types that are run by machine-controller-manager have in common: one deployment and class for each zone.
 import type { DeploymentSummary, PlanSummary, WorkerImage } from '../../model/gardener.ts';
-import type { Field } from './problems.ts';
-import type { Pool } from './worker.ts';
+import type { Field } from '../../manifests/gardener/problems.ts';
+import type { Pool } from '../../manifests/gardener/worker.ts';
 import { share, shareOfBudget, type ZoneSlot } from './zones.ts';
 
 const apiVersion = 'machine.sapcloud.io/v1alpha1';

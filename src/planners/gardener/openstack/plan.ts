@@ -1,8 +1,8 @@
-import { type Cluster, machineTypeOf, type MachineType } from '../cluster.ts';
+import { type Cluster, machineTypeOf, type MachineType } from '../../../manifests/gardener/cluster.ts';
 import { CLASS_LABELS, type DeploymentPlan, planDeployments, zoneNotes } from '../deployments.ts';
 import { poolHash } from '../pool-hash.ts';
-import type { Field } from '../problems.ts';
-import { mapPools, type Pool, type Worker } from '../worker.ts';
+import type { Field } from '../../../manifests/gardener/problems.ts';
+import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
 import {
   infrastructureOf,
   keystoneUrlOf,
@@ -11,7 +11,7 @@ import {
   type WorkerConfig,
   workerConfigOf,
   workerStatusOf,
-} from './config.ts';
+} from '../../../manifests/gardener/openstack/config.ts';
 import { distinctImages, resolveImage } from './images.ts';
 import { fitsName, wantedGroup } from './server-groups.ts';
 

@@ -1,14 +1,14 @@
 import { imageOf, type PlannedPool, type PoolPlan, resolveImages } from '../../../model/gardener-pools.ts';
 import type { PoolSpec, Zone } from '../../../model/pool.ts';
-import { MAX_POOL_NAME } from '../../cluster-api/file-pools.ts';
-import { compact } from '../../shape.ts';
-import { type Cluster, isHibernating } from '../cluster.ts';
+import { MAX_POOL_NAME } from '../../../manifests/cluster-api/file-pools.ts';
+import { compact } from '../../../manifests/shape.ts';
+import { type Cluster, isHibernating } from '../../../manifests/gardener/cluster.ts';
 import { imageNotFound } from '../machine-images.ts';
 import { poolHash } from '../pool-hash.ts';
-import { type Field, mapAll, WORKER_SPEC } from '../problems.ts';
-import { durationSeconds } from '../values.ts';
-import { mapPools, type Pool, type Worker } from '../worker.ts';
-import { type Site, siteOf, statusImagesOf, workerConfigOf } from './config.ts';
+import { type Field, mapAll, WORKER_SPEC } from '../../../manifests/gardener/problems.ts';
+import { durationSeconds } from '../../../manifests/gardener/values.ts';
+import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
+import { type Site, siteOf, statusImagesOf, workerConfigOf } from '../../../manifests/gardener/proxmox/config.ts';
 import { planVm } from './machine.ts';
 
 interface Inputs {

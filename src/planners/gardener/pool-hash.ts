@@ -1,8 +1,8 @@
 // A pool's hash ends the names of its MachineClasses, so any change to it replaces every node of the pool.
 import { createHash } from 'node:crypto';
-import type { Shoot } from './cluster.ts';
-import { SHOOT } from './problems.ts';
-import type { Pool } from './worker.ts';
+import type { Shoot } from '../../manifests/gardener/cluster.ts';
+import { SHOOT } from '../../manifests/gardener/problems.ts';
+import type { Pool } from '../../manifests/gardener/worker.ts';
 
 export const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
 

@@ -1,16 +1,16 @@
 import type { PoolPlan } from '../../model/gardener-pools.ts';
-import type { Kind, ManifestObject } from '../objects.ts';
-import { didYouMean, type Report } from '../problems.ts';
-import { entryOf, type Entry, type ReadContext, type Reader } from '../reader.ts';
-import { isMapping } from '../shape.ts';
-import { parseCluster, type Cluster } from './cluster.ts';
+import type { Kind, ManifestObject } from '../../manifests/objects.ts';
+import { didYouMean, type Report } from '../../manifests/problems.ts';
+import { entryOf, type Entry, type ReadContext, type Reader } from '../../manifests/reader.ts';
+import { isMapping } from '../../manifests/shape.ts';
+import { parseCluster, type Cluster } from '../../manifests/gardener/cluster.ts';
 import type { DeploymentPlan } from './deployments.ts';
-import { vmNamespaceOf } from './kubevirt/config.ts';
+import { vmNamespaceOf } from '../../manifests/gardener/kubevirt/config.ts';
 import { planKubeVirt } from './kubevirt/plan.ts';
 import { planOpenStack } from './openstack/plan.ts';
-import { PlanError } from './problems.ts';
+import { PlanError } from '../../manifests/gardener/problems.ts';
 import { planProxmox } from './proxmox/plan.ts';
-import { parseWorker, type Worker } from './worker.ts';
+import { parseWorker, type Worker } from '../../manifests/gardener/worker.ts';
 
 const WORKER: Kind = { group: 'extensions.gardener.cloud', kind: 'Worker', versions: ['v1alpha1'] };
 const CLUSTER: Kind = { ...WORKER, kind: 'Cluster', clusterScoped: true };

@@ -1,6 +1,6 @@
-import type { Report } from '../problems.ts';
+import type { Report } from '../../manifests/problems.ts';
 import { isLabelValue, sha256 } from './names.ts';
-import type { Container, ImageSpec, VersionSpec } from './schema.ts';
+import type { Container, ImageSpec, VersionSpec } from '../../manifests/rancher/schema.ts';
 
 export interface Upgrade {
   /** Any change of this upgrades every selected node. */

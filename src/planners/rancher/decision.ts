@@ -1,9 +1,9 @@
 import { type OSImageReason, type OSImageVerdict, REGISTRY_SETTING } from '../../model/os-image.ts';
-import { check, formatProblem, type Problem } from '../problems.ts';
+import { check, formatProblem, type Problem } from '../../manifests/problems.ts';
 import { type Bundle, type BundleMetadata, controllerOf, ownsBundle, renderBundle } from './bundle.ts';
-import { readDeployed } from './deployed.ts';
+import { readDeployed } from '../../manifests/rancher/deployed.ts';
 import { type Contender, firstPlanName, heldBy } from './overlap.ts';
-import { parseVersionSpec } from './schema.ts';
+import { parseVersionSpec } from '../../manifests/rancher/schema.ts';
 import { namesAnImage } from './upgrade.ts';
 
 /** All that bears on one image's Bundle. */

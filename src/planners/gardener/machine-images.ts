@@ -1,4 +1,4 @@
-import type { Pool } from './worker.ts';
+import type { Pool } from '../../manifests/gardener/worker.ts';
 
 interface ImageFamily<Version> {
   name: string;

@@ -1,7 +1,7 @@
 // Decisions about the objects that machine-controller-manager is running.
 import { z } from 'zod';
 import { AUTOSCALER_ANNOTATIONS, type PlannedDeployment, type PlannedObject } from './deployments.ts';
-import { listOf } from './values.ts';
+import { listOf } from '../../manifests/gardener/values.ts';
 
 const replicas = z.number().default(0);
 const template = z.object({

@@ -7,11 +7,16 @@ import {
   formatCapabilities,
   wantedBy,
 } from '../capabilities.ts';
-import { type Cluster, machineTypeOf } from '../cluster.ts';
+import { type Cluster, machineTypeOf } from '../../../manifests/gardener/cluster.ts';
 import { imageNotFound, profileEntries, statusEntries, withoutDuplicates } from '../machine-images.ts';
-import type { Field } from '../problems.ts';
-import type { Pool, Worker } from '../worker.ts';
-import { type ImageVersion, type OpenStackImage, profileConfigOf, workerStatusOf } from './config.ts';
+import type { Field } from '../../../manifests/gardener/problems.ts';
+import type { Pool, Worker } from '../../../manifests/gardener/worker.ts';
+import {
+  type ImageVersion,
+  type OpenStackImage,
+  profileConfigOf,
+  workerStatusOf,
+} from '../../../manifests/gardener/openstack/config.ts';
 
 type Flavor = ImageVersion['capabilityFlavors'][number];
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { OS_IMAGE_PHASES, type OSImageReport, type OSImageSummary, type OSImageVerdict } from '../../model/os-image.ts';
-import { readDeployed } from './deployed.ts';
+import { readDeployed } from '../../manifests/rancher/deployed.ts';
 import { isElemental } from './names.ts';
-import type { OSImage } from './schema.ts';
+import type { OSImage } from '../../manifests/rancher/schema.ts';
 
 const text = z.string().catch('');
 const count = z.number().catch(0);

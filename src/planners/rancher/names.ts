@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { OS_IMAGE_API_VERSIONS } from '../../model/os-image.ts';
-import type { OSImage } from './schema.ts';
+import type { OSImage } from '../../manifests/rancher/schema.ts';
 
 const UPGRADER = 'os-upgrader';
 

@@ -2,7 +2,7 @@
 import { canonicalJson } from '../../model/digest.ts';
 import { targetsOf } from './bundle.ts';
 import { uniquePlanName, usualPlanName } from './names.ts';
-import type { OSImage, Selector, Target } from './schema.ts';
+import type { OSImage, Selector, Target } from '../../manifests/rancher/schema.ts';
 import { namesAnImage } from './upgrade.ts';
 
 export interface Contender extends OSImage {

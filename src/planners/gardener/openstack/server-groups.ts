@@ -1,9 +1,9 @@
 import type { ServerGroupRecord } from '../../../model/gardener.ts';
-import type { Cluster } from '../cluster.ts';
+import type { Cluster } from '../../../manifests/gardener/cluster.ts';
 import { isBelow, sha256 } from '../pool-hash.ts';
-import { type Field, SHOOT } from '../problems.ts';
-import { mapPools, type Pool, type Worker } from '../worker.ts';
-import { profileConfigOf, technicalIdOf, workerConfigOf } from './config.ts';
+import { type Field, SHOOT } from '../../../manifests/gardener/problems.ts';
+import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
+import { profileConfigOf, technicalIdOf, workerConfigOf } from '../../../manifests/gardener/openstack/config.ts';
 
 export interface WantedGroup {
   poolName: string;

@@ -1,5 +1,5 @@
 import { canonicalJson } from '../../../model/digest.ts';
-import { type Cluster, machineTypeOf } from '../cluster.ts';
+import { type Cluster, machineTypeOf } from '../../../manifests/gardener/cluster.ts';
 import {
   checkNameLength,
   type DeploymentPlan,
@@ -9,9 +9,15 @@ import {
 } from '../deployments.ts';
 import { imageNotFound, profileEntries, statusEntries, withoutDuplicates } from '../machine-images.ts';
 import { legacyItems, shootVersion, shortHash } from '../pool-hash.ts';
-import { type Field, WORKER_SPEC } from '../problems.ts';
-import { mapPools, type Pool, type Worker } from '../worker.ts';
-import { type KubeVirtImage, networksOf, profileConfigOf, statusImagesOf, workerConfigOf } from './config.ts';
+import { type Field, WORKER_SPEC } from '../../../manifests/gardener/problems.ts';
+import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
+import {
+  type KubeVirtImage,
+  networksOf,
+  profileConfigOf,
+  statusImagesOf,
+  workerConfigOf,
+} from '../../../manifests/gardener/kubevirt/config.ts';
 
 export const DATA_VOLUME = { apiVersion: 'cdi.kubevirt.io/v1beta1', kind: 'DataVolume' };
 export const VOLUME_OWNER_LABEL = 'kubevirt.provider.extensions.gardener.cloud/cluster';
