@@ -4,7 +4,7 @@ import { resolve } from '../model/image.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { MachineInput } from '../model/machine.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
-import { updatedIn } from './seats.ts';
+import { updatedIn } from './member-health.ts';
 
 export function memberInput(pool: PoolRecord, member: Member, uuid: string): MachineInput {
   const { ref, spec, images } = pool;

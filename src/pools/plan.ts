@@ -1,7 +1,7 @@
 // The planner: from what a pool has, to the next members that leave and join.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolSpec } from '../model/pool.ts';
-import { countOf, HEALTHS, replicasOf, seatsOf, type Seat } from './seats.ts';
+import { countOf, HEALTHS, replicasOf, seatsOf, type Seat } from './member-health.ts';
 import { zonesToFill } from './zones.ts';
 
 export interface Budget {

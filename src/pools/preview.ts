@@ -5,7 +5,7 @@ import type { PoolInput } from '../model/pool.ts';
 import { memberSpec } from './member-spec.ts';
 import { planPool } from './plan.ts';
 import { acceptPlan, acceptSearch, acceptSpec, newRecord } from './record.ts';
-import { updatedIn } from './seats.ts';
+import { updatedIn } from './member-health.ts';
 
 export interface Change {
   action: 'create' | 'remove';

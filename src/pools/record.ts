@@ -6,7 +6,7 @@ import type { PoolInput, PoolSignals } from '../model/pool.ts';
 import { rememberImage } from './member-spec.ts';
 import { memberName, parseMemberName, revisionOf } from './names.ts';
 import { budgetOf, type Plan } from './plan.ts';
-import { countOf, replicasOf } from './seats.ts';
+import { countOf, replicasOf } from './member-health.ts';
 import { rezone, zoneOfHost } from './zones.ts';
 
 const WARNINGS_KEPT = 5;

@@ -3,7 +3,7 @@ import { digestOf } from '../model/digest.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf } from '../model/reasons.ts';
-import { countOf, isRetrying, mustSearch, replicasOf, seatsOf, updatedIn, type Seat } from './seats.ts';
+import { countOf, isRetrying, mustSearch, replicasOf, seatsOf, updatedIn, type Seat } from './member-health.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
 const JOIN_DEADLINE_MS = 15 * 60_000;

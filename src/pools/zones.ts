@@ -1,6 +1,6 @@
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { Zone } from '../model/pool.ts';
-import { countOf, HEALTHS, replicasOf, seatsOf } from './seats.ts';
+import { countOf, HEALTHS, replicasOf, seatsOf } from './member-health.ts';
 
 export const zoneOfHost = (zones: Zone[], host: string | null): string | undefined =>
   zones.find(({ hosts }) => host !== null && hosts.includes(host))?.name;

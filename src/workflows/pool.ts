@@ -9,7 +9,7 @@ import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
 import { finishDrains } from '../pools/nodes.ts';
 import { planPool } from '../pools/plan.ts';
 import { acceptPlan, newRecord } from '../pools/record.ts';
-import { mustSearch } from '../pools/seats.ts';
+import { mustSearch } from '../pools/member-health.ts';
 import { statusOf } from '../pools/status.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showStatus } from './visibility.ts';

@@ -13,7 +13,7 @@ import {
 import { kindOf } from '../../model/reasons.ts';
 import { reviewSpec } from '../../model/spec-change.ts';
 import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
-import { machineSections } from './machine-sections.ts';
+import { machineSections } from '../../cli/layouts/machine.ts';
 
 type Context = ReviewContext<MachineStatus, MachineRecord>;
 

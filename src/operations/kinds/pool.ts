@@ -22,7 +22,7 @@ import {
   type State,
 } from './kind.ts';
 import { machines, missingFromCatalogue } from './machine.ts';
-import { poolSections } from './pool-sections.ts';
+import { poolSections } from '../../cli/layouts/pool.ts';
 
 type Context = ReviewContext<PoolStatus, PoolRecord>;
 

@@ -1,7 +1,7 @@
 import { condition } from '@temporalio/workflow';
 import type { PoolRecord } from '../../model/pool-record.ts';
 import type { PoolStatus } from '../../model/pool.ts';
-import { availableAt } from '../../pools/seats.ts';
+import { availableAt } from '../../pools/member-health.ts';
 import { POOL_RECHECK } from '../retries.ts';
 
 /** When a pool looks again: at each signal, and unasked ever more rarely while nothing changes. */

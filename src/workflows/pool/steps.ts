@@ -9,7 +9,7 @@ import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.t
 import { memberInput, memberSpec } from '../../pools/member-spec.ts';
 import { acceptNodes, nodeErrands } from '../../pools/nodes.ts';
 import { acceptRoll, acceptSearch } from '../../pools/record.ts';
-import { mustSearch, updatedIn } from '../../pools/seats.ts';
+import { mustSearch, updatedIn } from '../../pools/member-health.ts';
 import { needsRetry } from '../../pools/status.ts';
 import { explain } from '../failures.ts';
 import { readProxmox } from '../machine/steps.ts';

@@ -1,8 +1,8 @@
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
 import { budgetOf } from '../../pools/plan.ts';
-import { replicasOf, seatsOf, updatedIn } from '../../pools/seats.ts';
+import { replicasOf, seatsOf, updatedIn } from '../../pools/member-health.ts';
 import { leavingConcern, seatConcern } from '../../pools/status.ts';
-import type { Section } from './kind.ts';
+import type { Section } from '../../operations/kinds/kind.ts';
 
 /** What `describe` shows of a pool below its status. */
 export function poolSections(pool: PoolRecord): Section[] {

@@ -1,5 +1,5 @@
 import type { Attempt, MachineRecord } from '../../model/machine.ts';
-import type { Section } from './kind.ts';
+import type { Section } from '../../operations/kinds/kind.ts';
 
 /** What `describe` shows of a machine below its status. The spec holds references to secrets, never their values. */
 export function machineSections({ spec, image, verdicts, attempts }: MachineRecord): Section[] {
