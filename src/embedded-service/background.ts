@@ -2,7 +2,7 @@
 import { SettingsError } from '../process/errors.ts';
 import { slipwayHome } from '../process/home.ts';
 import { createLog } from '../process/log.ts';
-import { embeddedSettings } from '../temporal-connection/settings.ts';
+import { embeddedSettings } from './settings.ts';
 import { shutdownSignal } from '../process/signals.ts';
 import { ServiceFolder } from './folder.ts';
 import type { LaunchMessage } from './join.ts';

@@ -4,7 +4,7 @@ import { get } from 'node:http';
 import { createServer, type AddressInfo, type Server } from 'node:net';
 import { createInterface } from 'node:readline';
 import { ServiceError } from '../process/errors.ts';
-import type { EmbeddedSettings } from '../temporal-connection/settings.ts';
+import type { EmbeddedSettings } from './settings.ts';
 import { pause } from '../process/signals.ts';
 import type { ServiceFolder } from './folder.ts';
 import { endServer } from './stop.ts';

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { builtAt, SERVICE_PROGRAM } from '../process/build.ts';
 import { ServiceError, SettingsError } from '../process/errors.ts';
 import { slipwayHome } from '../process/home.ts';
-import type { TemporalTarget } from '../temporal-connection/service.ts';
+import type { TemporalService } from '../temporal-connection/service.ts';
 import { ServiceFolder, type ServiceState } from './folder.ts';
 import { endService } from './stop.ts';
 
@@ -25,7 +25,7 @@ const SLOW_START_MS = 15_000;
 /** Longer than installing `temporal` may take. */
 const START_LIMIT_MS = 12 * 60_000;
 
-export const embeddedTarget = ({ address, ui }: Pick<ServiceState, 'address' | 'ui'>): TemporalTarget => ({
+export const embeddedService = ({ address, ui }: Pick<ServiceState, 'address' | 'ui'>): TemporalService => ({
   address,
   ui,
   namespace: 'default',
@@ -33,7 +33,7 @@ export const embeddedTarget = ({ address, ui }: Pick<ServiceState, 'address' | '
   embedded: true,
 });
 
-export async function joinService(options: JoinOptions): Promise<TemporalTarget | undefined> {
+export async function joinService(options: JoinOptions): Promise<TemporalService | undefined> {
   const folder = new ServiceFolder(slipwayHome(options.env));
   if (!options.start && !folder.lock.holder()) return undefined;
   // Sign in, then look. A leaving service withdraws, then looks. So at least one of the two sees the other.
@@ -41,7 +41,7 @@ export async function joinService(options: JoinOptions): Promise<TemporalTarget 
   try {
     await replaceIfOutdated(folder, options);
     const state = await awaitService(folder, options);
-    if (state) return { ...embeddedTarget(state), release };
+    if (state) return { ...embeddedService(state), release };
   } catch (error) {
     release();
     throw error;

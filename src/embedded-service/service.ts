@@ -5,11 +5,11 @@ import { FileSecrets } from '../secret-stores/file-secrets.ts';
 import { aborted, pause } from '../process/signals.ts';
 import { makePrivateFolder } from '../process/private-files.ts';
 import { findProgram } from './programs.ts';
-import type { EmbeddedSettings } from '../temporal-connection/settings.ts';
+import type { EmbeddedSettings } from './settings.ts';
 import { LOOPBACK, startDevServer, startOnFreePorts, type DevServer, type DevServerOptions } from './dev-server.ts';
 import type { ServiceFolder } from './folder.ts';
 import { IdleWatch } from './idle.ts';
-import { embeddedTarget } from './join.ts';
+import { embeddedService } from './join.ts';
 import { endServer } from './stop.ts';
 
 export interface ServiceOptions {
@@ -70,7 +70,7 @@ async function serve(options: ServiceOptions): Promise<void> {
   const addresses = { address: `${LOOPBACK}:${server.ports.grpc}`, ui: `http://${LOOPBACK}:${server.ports.ui}` };
   const state = { ...addresses, builtAt: builtAt(), foreground };
   const publish = (): void => folder.publish(state);
-  const worker = startWorker({ env, log, target: embeddedTarget(addresses) });
+  const worker = startWorker({ env, log, findTemporal: () => Promise.resolve(embeddedService(addresses)) });
   const serverKept = keepServerUp(server, serverOptions, options);
   try {
     const client = await Promise.race([worker.ready, serverKept]);

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { connect, type TemporalConnection } from '../temporal-connection/client.ts';
+import { connect, type TemporalConnection } from './connect.ts';
 import { ServiceFolder } from '../embedded-service/folder.ts';
 import { ServiceError } from '../process/errors.ts';
 import { FileSecrets } from '../secret-stores/file-secrets.ts';

@@ -6,68 +6,28 @@ import {
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
 import { ServiceError, SettingsError } from '../process/errors.ts';
-import { findTemporal, type TemporalTarget } from './service.ts';
-
-export interface ConnectOptions {
-  env?: NodeJS.ProcessEnv;
-  /** False: if the embedded service is down, return undefined rather than start it. */
-  start?: boolean;
-  /** Gets what a person should know meanwhile, such as that `temporal` is being installed. Default: stderr. */
-  onNotice?: (message: string) => void;
-}
-
-export interface TemporalConnection {
-  client: Client;
-  address: string;
-  embedded: boolean;
-  /** The page of one workflow, or the list of all. Undefined for a remote service with no `TEMPORAL_UI_URL`. */
-  uiUrl(workflowId?: string): string | undefined;
-  close(): Promise<void>;
-}
+import type { TemporalService } from './service.ts';
 
 const FIRST_CALL_SECONDS = 5;
 const GRPC = { deadlineExceeded: 4, cancelled: 1, notFound: 5, permissionDenied: 7, unauthenticated: 16 };
 
-/** Connects to the service in `TEMPORAL_ADDRESS`, else to the embedded one, which stays up until `close`. */
-export async function connect(options?: ConnectOptions & { start?: true }): Promise<TemporalConnection>;
-export async function connect(options: ConnectOptions): Promise<TemporalConnection | undefined>;
-export async function connect(options: ConnectOptions = {}): Promise<TemporalConnection | undefined> {
-  const { env = process.env, start = true, onNotice = (message: string): void => console.error(message) } = options;
-  const target = await findTemporal({ env, start, onNotice });
-  if (!target) return undefined;
-  const client = await openClient(target).catch((error: unknown) => {
-    target.release?.();
-    throw error;
-  });
-  return {
-    client,
-    address: target.address,
-    embedded: target.embedded,
-    uiUrl: (workflowId) => uiUrlOf(target, workflowId),
-    async close() {
-      target.release?.();
-      await client.connection.close();
-    },
-  };
-}
-
 /** The first call is not retried, so that a wrong address fails at once and with its true cause. */
-export async function openClient(target: TemporalTarget): Promise<Client> {
+export async function openClient(service: TemporalService): Promise<Client> {
   let reached = false;
-  const connection = lazyConnection(target, () => reached);
-  const { namespace } = target;
+  const connection = lazyConnection(service, () => reached);
+  const { namespace } = service;
   try {
-    const deadline = Date.now() + FIRST_CALL_SECONDS * 1000 * (target.embedded ? 6 : 1);
+    const deadline = Date.now() + FIRST_CALL_SECONDS * 1000 * (service.embedded ? 6 : 1);
     await connection.withDeadline(deadline, () => connection.workflowService.describeNamespace({ namespace }));
   } catch (error) {
     await connection.close();
-    throw explain(error, target);
+    throw explain(error, service);
   }
   reached = true;
   return new Client({ connection, namespace });
 }
 
-function lazyConnection({ address, tls, apiKey, embedded }: TemporalTarget, mayRetry: () => boolean): Connection {
+function lazyConnection({ address, tls, apiKey, embedded }: TemporalService, mayRetry: () => boolean): Connection {
   const retry = defaultGrpcRetryOptions();
   const interceptor = makeGrpcRetryInterceptor({
     ...retry,
@@ -103,7 +63,7 @@ const cancelIfClosed = ((options, nextCall) => {
   }
 }) as ReturnType<typeof makeGrpcRetryInterceptor>;
 
-function explain(cause: unknown, { address, namespace, embedded }: TemporalTarget): unknown {
+function explain(cause: unknown, { address, namespace, embedded }: TemporalService): unknown {
   if (!isGrpcServiceError(cause)) return cause;
   const code: number = cause.code;
   if (code === GRPC.notFound) {
@@ -122,9 +82,4 @@ function explain(cause: unknown, { address, namespace, embedded }: TemporalTarge
     ? 'Run `slipway down`, then try again.'
     : 'Check that it runs, and TEMPORAL_ADDRESS and TEMPORAL_TLS*; with no address Slipway runs its own.';
   return new ServiceError(`Temporal at ${address} cannot be reached (${problem}). ${cure}`, { passing: true });
-}
-
-function uiUrlOf({ ui, namespace }: TemporalTarget, workflowId?: string): string | undefined {
-  const list = ui && `${ui}/namespaces/${encodeURIComponent(namespace)}/workflows`;
-  return list && workflowId ? `${list}/${encodeURIComponent(workflowId)}` : list;
 }

@@ -15,15 +15,16 @@ import { installRuntime } from './runtime.ts';
 import { registerSearchAttributes } from './search-attributes.ts';
 import { aborted, pause } from '../process/signals.ts';
 import { fileSource, type Source } from './source.ts';
-import { findTemporal, type TemporalTarget } from '../temporal-connection/service.ts';
+import type { TemporalService } from '../temporal-connection/service.ts';
+import { remoteService } from '../temporal-connection/settings.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
 export interface WorkerOptions {
   /** For `TEMPORAL_*` and `SLIPWAY_*`. Default: the process's. */
   env?: NodeJS.ProcessEnv;
   log?: Logger;
-  /** Default: the service that `env` names, else the embedded one. */
-  target?: TemporalTarget;
+  /** Called once the other options have been checked. Default: the remote service that `env` names. */
+  findTemporal?: () => Promise<TemporalService | undefined>;
   /** Serves this management cluster in place of applied files. */
   cluster?: ClusterOptions;
   schedulerSettings?: SchedulerSettings;
@@ -46,7 +47,7 @@ const PROBE_TIMEOUT_MS = 900;
 /** Waits for Temporal if it is not there yet, and outlasts its outages. */
 export function startWorker(options: WorkerOptions = {}): RunningWorker {
   const stopping = new AbortController();
-  const run = new WorkerRun(options, stopping.signal);
+  const run = new WorkerProcess(options, stopping.signal);
   const serving = run.start();
   const done = serving.then((started) => started?.polling).finally(() => run.close());
   const ended = done.catch(() => undefined);
@@ -62,7 +63,7 @@ export function startWorker(options: WorkerOptions = {}): RunningWorker {
   };
 }
 
-class WorkerRun {
+class WorkerProcess {
   readonly #options: WorkerOptions;
   readonly #env: NodeJS.ProcessEnv;
   readonly #log: Logger;
@@ -100,12 +101,12 @@ class WorkerRun {
     installRuntime(this.#log);
     const source = await this.#openSource();
     const metrics = await this.#serveHealth();
-    const name = await this.#patiently(() => source.name());
-    const target = await this.#findTarget();
-    const client = await this.#patiently(() => openClient(target));
+    const name = await this.#retrying(() => source.name());
+    const service = await this.#findTemporal();
+    const client = await this.#retrying(() => openClient(service));
     this.#closers.push(() => client.connection.close());
-    await this.#patiently(() => registerSearchAttributes(client));
-    const connection = await this.#patiently(() => connectNatively(target));
+    await this.#retrying(() => registerSearchAttributes(client));
+    const connection = await this.#retrying(() => connectNatively(service));
     this.#closers.push(() => connection.close());
 
     const { schedulerSettings = {} } = this.#options;
@@ -113,7 +114,7 @@ class WorkerRun {
     const worker = await Worker.create({
       ...WORKER_TUNING,
       connection,
-      namespace: target.namespace,
+      namespace: service.namespace,
       taskQueue: taskQueueOf(name),
       workflowBundle: { codePath: WORKFLOW_BUNDLE },
       activities: { ...createActivities(dependencies), ...source.activities?.(dependencies) },
@@ -123,8 +124,8 @@ class WorkerRun {
     this.#closers.push(keepObserving(client, name, this.#log));
     const watches = source.watch?.(name, client, this.#log);
     this.#closers.push(() => watches?.stop());
-    this.#notReady = async () => [...(await probe(client, target)), ...(watches?.notReady() ?? [])];
-    this.#log.info({ source: name, temporal: target.address, namespace: target.namespace }, 'The worker is ready');
+    this.#notReady = async () => [...(await probe(client, service)), ...(watches?.notReady() ?? [])];
+    this.#log.info({ source: name, temporal: service.address, namespace: service.namespace }, 'The worker is ready');
     return { client, polling: this.#poll(worker) };
   }
 
@@ -157,16 +158,16 @@ class WorkerRun {
     return health.metrics;
   }
 
-  async #findTarget(): Promise<TemporalTarget> {
-    const onNotice = (message: string): void => this.#log.info(message);
-    const target = this.#options.target ?? (await findTemporal({ env: this.#env, start: true, onNotice }));
-    if (!target) throw new ServiceError('There is no Temporal service. Set TEMPORAL_ADDRESS.');
-    this.#closers.push(() => target.release?.());
-    return target;
+  async #findTemporal(): Promise<TemporalService> {
+    const { findTemporal } = this.#options;
+    const service = findTemporal ? await findTemporal() : remoteService(this.#env);
+    if (!service) throw new ServiceError('There is no Temporal service. Set TEMPORAL_ADDRESS.');
+    this.#closers.push(() => service.release?.());
+    return service;
   }
 
   /** Repeats a step for as long as waiting may cure it. Each new obstacle is logged once, and shown by /readyz. */
-  async #patiently<T>(step: () => Promise<T>): Promise<T> {
+  async #retrying<T>(step: () => Promise<T>): Promise<T> {
     let reported: string | undefined;
     for (let waitMs = 100; ; waitMs = Math.min(2 * waitMs, MAX_WAIT_MS)) {
       this.#signal.throwIfAborted();
@@ -183,13 +184,13 @@ class WorkerRun {
   }
 }
 
-function connectNatively({ address, tls, apiKey }: TemporalTarget): Promise<NativeConnection> {
+function connectNatively({ address, tls, apiKey }: TemporalService): Promise<NativeConnection> {
   return NativeConnection.connect({ address, tls, apiKey }).catch((error: Error) => {
     throw new ServiceError(`Temporal at ${address} cannot be reached (${error.message}).`, { passing: true });
   });
 }
 
-function probe({ connection }: Client, { address }: TemporalTarget): Promise<string[]> {
+function probe({ connection }: Client, { address }: TemporalService): Promise<string[]> {
   const silent = [`Temporal at ${address} does not answer.`];
   const asking = connection.withDeadline(Date.now() + PROBE_TIMEOUT_MS, () =>
     connection.workflowService.getSystemInfo({}),

@@ -4,7 +4,7 @@ import { stopService } from '../../embedded-service/stop.ts';
 import { ServiceError } from '../../process/errors.ts';
 import { slipwayHome } from '../../process/home.ts';
 import { createLog } from '../../process/log.ts';
-import { embeddedSettings } from '../../temporal-connection/settings.ts';
+import { embeddedSettings } from '../../embedded-service/settings.ts';
 import { exitSoon, shutdownSignal } from '../../process/signals.ts';
 
 interface Options {

@@ -1,3 +1,4 @@
+import { findTemporal } from '../../operations/connect.ts';
 import type { ClusterOptions } from '../../worker/cluster-source.ts';
 import { SettingsError } from '../../process/errors.ts';
 import { createLog } from '../../process/log.ts';
@@ -25,6 +26,7 @@ export async function run(options: Options): Promise<void> {
   const pluginConfig = options.schedulerPluginConfig;
   const worker = startWorker({
     log,
+    findTemporal: () => findTemporal({ env: process.env, start: true, onNotice: (message) => log.info(message) }),
     cluster: clusterOf(options),
     schedulerSettings: pluginConfig === undefined ? undefined : readSchedulerSettings(pluginConfig, log),
     healthAddress: options.healthAddress,

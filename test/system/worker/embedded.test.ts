@@ -4,7 +4,7 @@ import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, 
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, test as base } from 'vitest';
-import { connect } from '../../../src/temporal-connection/client.ts';
+import { connect } from '../../../src/operations/connect.ts';
 import { ServiceFolder } from '../../../src/embedded-service/folder.ts';
 import { identify, isAlive } from '../../../src/embedded-service/processes.ts';
 import { createCli } from '../../support/cli.ts';

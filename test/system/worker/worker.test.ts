@@ -1,7 +1,7 @@
 import { channel } from 'node:diagnostics_channel';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { connect } from '../../../src/temporal-connection/client.ts';
+import { connect } from '../../../src/operations/connect.ts';
 import { startWorker } from '../../../src/worker/run.ts';
 import { openClient } from '../../../src/temporal-connection/client.ts';
 import { createCli } from '../../support/cli.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { embeddedSettings, remoteTarget } from '../../../src/temporal-connection/settings.ts';
+import { remoteService } from '../../../src/temporal-connection/settings.ts';
 
 const address = { TEMPORAL_ADDRESS: 'localhost:7233' };
 
@@ -15,7 +15,7 @@ test.each([
     want: { tls: { serverRootCACertificate: Buffer.from('pem') } },
   },
 ])('$name', ({ env, want }) => {
-  expect(remoteTarget({ ...address, ...env })).toMatchObject(want);
+  expect(remoteService({ ...address, ...env })).toMatchObject(want);
 });
 
 test.each([
@@ -28,10 +28,5 @@ test.each([
   [{ TEMPORAL_TLS_DISABLE_HOST_VERIFICATION: 'true' }, 'is not supported'],
   [{ TEMPORAL_API_KEY: 'two words' }, /^TEMPORAL_API_KEY must be one word of ASCII\.$/],
 ])('refuses %j', (env, message) => {
-  expect(() => remoteTarget({ ...address, ...env })).toThrow(message);
-});
-
-test('the embedded service has well-known ports unless asked for free ones', () => {
-  expect(embeddedSettings({})).toEqual({ idleMs: 600_000, ports: { grpc: 7233, ui: 8233 } });
-  expect(embeddedSettings({ SLIPWAY_PORT: '0' }).ports).toEqual({ grpc: 0, ui: 0 });
+  expect(() => remoteService({ ...address, ...env })).toThrow(message);
 });

@@ -1,0 +1,56 @@
+import type { Client } from '@temporalio/client';
+import { joinService, type JoinOptions } from '../embedded-service/join.ts';
+import { openClient } from '../temporal-connection/client.ts';
+import type { TemporalService } from '../temporal-connection/service.ts';
+
+export interface ConnectOptions {
+  env?: NodeJS.ProcessEnv;
+  /** False: if the embedded service is down, return undefined rather than start it. */
+  start?: boolean;
+  /** Gets what a person should know meanwhile, such as that `temporal` is being installed. Default: stderr. */
+  onNotice?: (message: string) => void;
+}
+
+export interface TemporalConnection {
+  client: Client;
+  address: string;
+  embedded: boolean;
+  /** The page of one workflow, or the list of all. Undefined for a remote service with no `TEMPORAL_UI_URL`. */
+  uiUrl(workflowId?: string): string | undefined;
+  close(): Promise<void>;
+}
+
+/** Connects to the service in `TEMPORAL_ADDRESS`, else to the embedded one, which stays up until `close`. */
+export async function connect(options?: ConnectOptions & { start?: true }): Promise<TemporalConnection>;
+export async function connect(options: ConnectOptions): Promise<TemporalConnection | undefined>;
+export async function connect(options: ConnectOptions = {}): Promise<TemporalConnection | undefined> {
+  const { env = process.env, start = true, onNotice = (message: string): void => console.error(message) } = options;
+  const service = await findTemporal({ env, start, onNotice });
+  if (!service) return undefined;
+  const client = await openClient(service).catch((error: unknown) => {
+    service.release?.();
+    throw error;
+  });
+  return {
+    client,
+    address: service.address,
+    embedded: service.embedded,
+    uiUrl: (workflowId) => uiUrlOf(service, workflowId),
+    async close() {
+      service.release?.();
+      await client.connection.close();
+    },
+  };
+}
+
+/** The service in `TEMPORAL_ADDRESS`, else the embedded one. Undefined if that is down and may not be started. */
+export async function findTemporal(options: JoinOptions): Promise<TemporalService | undefined> {
+  if (!options.env.TEMPORAL_ADDRESS) return joinService(options);
+  // Loaded late, since zod would add a sixth to the time that `slipway get` takes.
+  return (await import('../temporal-connection/settings.ts')).remoteService(options.env);
+}
+
+function uiUrlOf({ ui, namespace }: TemporalService, workflowId?: string): string | undefined {
+  const list = ui && `${ui}/namespaces/${encodeURIComponent(namespace)}/workflows`;
+  return list && workflowId ? `${list}/${encodeURIComponent(workflowId)}` : list;
+}
