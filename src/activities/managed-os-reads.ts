@@ -4,11 +4,11 @@ import { names } from '../manifests/objects.ts';
 import { createReport, type Findings, type Problem } from '../manifests/problems.ts';
 import { ownsBundle } from '../planners/rancher/bundle.ts';
 import { readDeployed } from '../manifests/rancher/deployed.ts';
-import { bundleNameOf, isElemental } from '../planners/rancher/names.ts';
+import { bundleNameOf } from '../planners/rancher/names.ts';
 import type { Contender } from '../planners/rancher/overlap.ts';
 import { parseImageSpec, registryOf } from '../manifests/rancher/schema.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import { BUNDLE, OS_IMAGE_API_VERSIONS, type OSImageReport, REGISTRY_SETTING } from '../model/os-image.ts';
+import { isElemental, BUNDLE, OS_IMAGE_API_VERSIONS, type OSImageReport, REGISTRY_SETTING } from '../model/os-image.ts';
 
 export interface LiveImage extends Contender {
   target: OSImageReport['target'];

@@ -13,10 +13,10 @@ import {
 } from '../clients/kubernetes/index.ts';
 import { type Bundle, controllerOf, ownsBundle } from '../planners/rancher/bundle.ts';
 import { decide, type Decision } from '../planners/rancher/decision.ts';
-import { isElemental, isLabelValue } from '../planners/rancher/names.ts';
+import { isLabelValue } from '../planners/rancher/names.ts';
 import { describeProgress } from '../planners/rancher/progress.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import type { OSImageReport, OSImageVerdict, PlanNames } from '../model/os-image.ts';
+import { isElemental, type OSImageReport, type OSImageVerdict, type PlanNames } from '../model/os-image.ts';
 import { type LiveImage, readReferences, readSurroundings, type Surroundings } from './managed-os-reads.ts';
 
 const VERSION_LABEL = 'elemental.cattle.io/managed-os-version-name';

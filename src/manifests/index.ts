@@ -1,9 +1,7 @@
-import { clusterApi } from './cluster-api/reader.ts';
 import { readDocuments } from './documents.ts';
-import { gardener } from '../planners/gardener/from-files.ts';
 import { ObjectSet } from './objects.ts';
 import type { Findings, Problem } from './problems.ts';
-import { rancher } from '../planners/rancher/from-files.ts';
+import type { Reader } from './reader.ts';
 import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts';
 
 export { toCloudConfig, toClusterSpec, toMachineSpec } from './cluster-api/live.ts';
@@ -23,21 +21,16 @@ export interface ReadOptions extends SecretOptions {
 }
 
 /** Act on none of it unless `problems` is empty. */
-export interface Manifests
-  extends
-    Findings,
-    ReturnType<typeof clusterApi.read>,
-    ReturnType<typeof gardener.read>,
-    ReturnType<typeof rancher.read> {
-  secrets: Secret[];
-}
+export type ReadResult<Result> = Result & Findings & { secrets: Secret[] };
 
-const readers = [clusterApi, gardener, rancher];
-
-/** Turns files into the model, and finds all that is wrong with them. */
-export function readManifests(files: ManifestFile[], options: ReadOptions): Manifests {
+/** Gives the files' objects to `reader`, and finds all that is wrong with them. */
+export function readObjects<Result>(
+  files: ManifestFile[],
+  options: ReadOptions,
+  reader: Reader<Result>,
+): ReadResult<Result> {
   const findings: Findings = { problems: [], notes: [] };
-  const objects = new ObjectSet([SECRET, ...readers.flatMap((reader) => reader.kinds)]);
+  const objects = new ObjectSet([SECRET, ...reader.kinds]);
   for (const { path, bytes } of files) {
     const { documents, problems } = readDocuments(bytes, path);
     findings.problems.push(...problems);
@@ -46,9 +39,7 @@ export function readManifests(files: ManifestFile[], options: ReadOptions): Mani
   const secrets = new SecretSet(objects, options);
   const context = { objects, secrets, secretSalt: options.secretSalt, purpose: options.purpose ?? 'apply' };
   return {
-    ...clusterApi.read(context),
-    ...gardener.read(context),
-    ...rancher.read(context),
+    ...reader.read(context),
     secrets: secrets.needed(),
     notes: inFileOrder(findings.notes, files),
     problems: inFileOrder(findings.problems, files),

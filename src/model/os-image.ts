@@ -5,6 +5,9 @@ export const OS_IMAGE_API_VERSIONS = {
   elemental: 'elemental.cattle.io/v1beta1',
 } as const;
 
+export const isElemental = ({ apiVersion }: { apiVersion: string }): boolean =>
+  apiVersion === OS_IMAGE_API_VERSIONS.elemental;
+
 export const REGISTRY_SETTING = {
   apiVersion: 'management.cattle.io/v3',
   kind: 'Setting',

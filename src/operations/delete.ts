@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import type { Manifests } from '../manifests/index.ts';
+import type { Manifests } from '../planners/from-files.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { refuseIfAny, unplaced } from './errors.ts';

@@ -1,5 +1,5 @@
 import { ProxmoxClients } from '../clients/proxmox/index.ts';
-import type { Manifests } from '../manifests/index.ts';
+import type { Manifests } from '../planners/from-files.ts';
 import type { Secret } from '../manifests/secrets.ts';
 import type { SecretReader } from '../model/secret.ts';
 import { InputError } from './errors.ts';

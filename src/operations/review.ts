@@ -1,6 +1,7 @@
 // The read-only half of `apply`: what each object of the manifests would do to what exists.
 import pLimit from 'p-limit';
-import type { Manifests, Problem } from '../manifests/index.ts';
+import type { Problem } from '../manifests/index.ts';
+import type { Manifests } from '../planners/from-files.ts';
 import type { Entry } from '../manifests/reader.ts';
 import { digestOf } from '../model/digest.ts';
 import { FILE_SOURCE } from '../model/ids.ts';

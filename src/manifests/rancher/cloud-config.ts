@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { parseDocument, stringify } from 'yaml';
+import { isElemental } from '../../model/os-image.ts';
 import { isMapping } from '../shape.ts';
-import { isElemental } from '../../planners/rancher/names.ts';
 import type { OSImage } from './schema.ts';
 
 /**

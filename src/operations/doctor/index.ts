@@ -4,7 +4,7 @@ import { readInventory } from '../../activities/proxmox/inventory.ts';
 import { placeMachines, wantOf } from '../../activities/proxmox/place.ts';
 import { ignoring } from '../../clients/proxmox/errors.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
-import type { Manifests } from '../../manifests/index.ts';
+import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
 import { ReasonError } from '../../model/reasons.ts';

@@ -1,4 +1,5 @@
-import type { Manifests, Problem } from '../../manifests/index.ts';
+import type { Problem } from '../../manifests/index.ts';
+import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import type { PlanSummary } from '../../model/gardener.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { imageFileName, machineTag, templateIdentity } from '../../activities/proxmox/marks.ts';
 import { siteOf } from '../../activities/proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
-import type { Manifests } from '../../manifests/index.ts';
+import type { Manifests } from '../../planners/from-files.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import { storageIdOf } from '../../model/scheduling.ts';

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { BUNDLE } from '../../model/os-image.ts';
+import { isElemental, BUNDLE } from '../../model/os-image.ts';
 import type { Report } from '../../manifests/problems.ts';
 import { encodeCloudConfig } from '../../manifests/rancher/cloud-config.ts';
 import { type Deployed, parseContent } from '../../manifests/rancher/deployed.ts';
-import { bundleNameOf, isElemental, safeConcatName, sha256, usualPlanName } from './names.ts';
+import { bundleNameOf, safeConcatName, sha256, usualPlanName } from './names.ts';
 import { type Resource, resourcesOf } from './resources.ts';
 import type { OSImage, Target, VersionSpec } from '../../manifests/rancher/schema.ts';
 import { resolveUpgrade } from './upgrade.ts';

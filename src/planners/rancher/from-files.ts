@@ -1,8 +1,7 @@
-import { OS_IMAGE_API_VERSIONS, REGISTRY_SETTING } from '../../model/os-image.ts';
+import { isElemental, OS_IMAGE_API_VERSIONS, REGISTRY_SETTING } from '../../model/os-image.ts';
 import type { Kind, ManifestObject, ObjectSet } from '../../manifests/objects.ts';
 import { type Entry, entryOf, type Reader } from '../../manifests/reader.ts';
 import { type Bundle, renderBundle, targetsOf } from './bundle.ts';
-import { isElemental } from './names.ts';
 import { type Contender, firstPlanName, heldBy } from './overlap.ts';
 import { parseImageSpec, parseVersionSpec, registryOf } from '../../manifests/rancher/schema.ts';
 import { namesAnImage } from './upgrade.ts';

@@ -1,13 +1,10 @@
 import { createHash } from 'node:crypto';
-import { OS_IMAGE_API_VERSIONS } from '../../model/os-image.ts';
+import { isElemental } from '../../model/os-image.ts';
 import type { OSImage } from '../../manifests/rancher/schema.ts';
 
 const UPGRADER = 'os-upgrader';
 
 export const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
-
-export const isElemental = ({ apiVersion }: { apiVersion: string }): boolean =>
-  apiVersion === OS_IMAGE_API_VERSIONS.elemental;
 
 export const isLabelValue = (text: string): boolean => /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i.test(text);
 

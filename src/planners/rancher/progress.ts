@@ -1,7 +1,12 @@
 import { z } from 'zod';
-import { OS_IMAGE_PHASES, type OSImageReport, type OSImageSummary, type OSImageVerdict } from '../../model/os-image.ts';
+import {
+  isElemental,
+  OS_IMAGE_PHASES,
+  type OSImageReport,
+  type OSImageSummary,
+  type OSImageVerdict,
+} from '../../model/os-image.ts';
 import { readDeployed } from '../../manifests/rancher/deployed.ts';
-import { isElemental } from './names.ts';
 import type { OSImage } from '../../manifests/rancher/schema.ts';
 
 const text = z.string().catch('');

@@ -1,5 +1,6 @@
 // The five objects that Fleet ships. Fields stand in the order that Go writes them, since file names hash the text.
-import { isElemental, secretNameOf } from './names.ts';
+import { isElemental } from '../../model/os-image.ts';
+import { secretNameOf } from './names.ts';
 import type { ImageSpec, OSImage } from '../../manifests/rancher/schema.ts';
 import type { Upgrade } from './upgrade.ts';
 

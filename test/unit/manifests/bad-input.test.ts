@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { formatProblem, readManifests } from '../../../src/manifests/index.ts';
+import { formatProblem } from '../../../src/manifests/index.ts';
+import { readManifests } from '../../../src/planners/from-files.ts';
 import {
   accepted,
   cluster,

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
-import { formatProblem, readManifests } from '../../../src/manifests/index.ts';
+import { formatProblem } from '../../../src/manifests/index.ts';
+import { readManifests } from '../../../src/planners/from-files.ts';
 
 export const INFRASTRUCTURE = 'infrastructure.cluster.x-k8s.io/v1beta1';
 export const CORE = 'cluster.x-k8s.io/v1beta1';

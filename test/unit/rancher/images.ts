@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import { readManifests } from '../../../src/manifests/index.ts';
+import { readManifests } from '../../../src/planners/from-files.ts';
 
 export const RANCHEROS = 'rancheros.cattle.io/v1';
 export const ELEMENTAL = 'elemental.cattle.io/v1beta1';
