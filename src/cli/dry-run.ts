@@ -1,8 +1,8 @@
 import { stringify } from 'yaml';
 import { nameOf } from '../operations/kinds/index.ts';
-import { planSections } from '../operations/kinds/worker.ts';
 import { plan, type PlannedMachine, type PlannedObject, type PlanOptions } from '../operations/plan.ts';
 import { EXIT } from './exit.ts';
+import { planSections } from './layouts/worker.ts';
 import { formatSection } from './sections.ts';
 import { withSession } from './session.ts';
 import { formatTable } from './table.ts';

@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import type { Section } from '../operations/kinds/kind.ts';
+import type { Section } from './layouts/layout.ts';
 import { formatTable } from './table.ts';
 import { paint, printable, widthOf } from './text.ts';
 

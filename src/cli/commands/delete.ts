@@ -1,9 +1,10 @@
 import { remove } from '../../operations/delete.ts';
 import { InputError } from '../../operations/errors.ts';
-import { kindNamed, nameOf } from '../../operations/kinds/index.ts';
+import { nameOf } from '../../operations/kinds/index.ts';
 import type { Item } from '../../operations/kinds/kind.ts';
 import { confirm } from '../ask.ts';
 import { EXIT } from '../exit.ts';
+import { LAYOUTS } from '../layouts/index.ts';
 import { showProgress } from '../progress/index.ts';
 import { printNote, withSession } from '../session.ts';
 import { formatTable } from '../table.ts';
@@ -36,7 +37,7 @@ export async function run(names: string[], flags: Flags): Promise<number> {
 }
 
 function askAbout(items: Item[], forget: boolean): Promise<boolean> {
-  const rows = items.map((item) => [nameOf(item), item.phase, kindNamed(item.kind).progressOf(item)]);
+  const rows = items.map((item) => [nameOf(item), item.phase, LAYOUTS[item.kind].brief(item)]);
   console.error(formatTable(rows, { indent: '  ' }));
   const [these, their] = items.length === 1 ? ['this', 'its VM'] : [`these ${items.length}`, 'their VMs'];
   return confirm(forget ? `Forget ${these}, and leave ${their}?` : `Delete ${these}, with ${their} and disks?`);

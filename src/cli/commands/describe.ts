@@ -1,5 +1,6 @@
 import { describe, type Description } from '../../operations/get.ts';
 import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
+import { LAYOUTS } from '../layouts/index.ts';
 import { formatSection } from '../sections.ts';
 import { printNote, withSession } from '../session.ts';
 import { labelled, widthOf } from '../text.ts';
@@ -7,7 +8,7 @@ import { labelled, widthOf } from '../text.ts';
 export async function run(name: string, { namespace }: { namespace?: string }): Promise<void> {
   const description = await withSession((session) => describe(session, name, namespace));
   const { item, record } = description;
-  const sections = record ? kindNamed(item.kind).sections(record) : [];
+  const sections = record ? LAYOUTS[item.kind].sections(record) : [];
   console.log([summaryOf(description), ...sections.flatMap(formatSection)].join('\n\n'));
   if (!record)
     printNote('No worker answered, so this is only the last status that was saved. Is `slipway worker` running?');
@@ -19,7 +20,7 @@ function summaryOf({ item, link }: Description): string {
     ['Name', item.name],
     ['Namespace', item.namespace],
     ['Source', item.source],
-    ...kind.columns.map((column): (typeof facts)[number] => [labelOf(column.title), column.value(item)]),
+    ...LAYOUTS[item.kind].columns.map((column): (typeof facts)[number] => [labelOf(column.title), column.value(item)]),
     ['Message', item.message],
     ...(item.warnings ?? []).map((warning): (typeof facts)[number] => ['Warning', warning]),
     ['Workflow', item.workflowId],

@@ -5,6 +5,8 @@ import { get, type GetOptions } from '../../operations/get.ts';
 import { kindNamed } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
+import { LAYOUTS } from '../layouts/index.ts';
+import type { Column } from '../layouts/layout.ts';
 import { withSession } from '../session.ts';
 import { alignRow, measure } from '../table.ts';
 import { formatDuration, formatJson, printable } from '../text.ts';
@@ -46,11 +48,11 @@ function tablePrinter(kind: Kind, { output, allNamespaces, namespace = 'default'
       return console.error(`There are no ${kind.plural} in ${where}${watch ? ' yet' : ''}.`);
     }
     withSource ??= wide || items.some(({ source }) => source !== FILE_SOURCE);
-    const columns: { title: string; value(item: Item): string | number | null | undefined }[] = [
+    const columns: Column<Item>[] = [
       ...(allNamespaces ? [{ title: 'NAMESPACE', value: (item: Item) => item.namespace }] : []),
       { title: 'NAME', value: (item) => item.name },
       ...(withSource ? [{ title: 'SOURCE', value: (item: Item) => item.source }] : []),
-      ...kind.columns.filter((column) => wide || !column.wide),
+      ...LAYOUTS[kind.name].columns.filter((column) => wide || !column.wide),
       { title: 'AGE', value: (item) => formatDuration(Date.now() - Date.parse(item.createdAt)) },
       ...(wide ? [{ title: 'MESSAGE', value: (item: Item) => item.message }] : []),
     ];

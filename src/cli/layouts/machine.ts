@@ -1,8 +1,26 @@
-import type { Attempt, MachineRecord } from '../../model/machine.ts';
-import type { Section } from '../../operations/kinds/kind.ts';
+import type { Attempt, MachineRecord, MachineStatus } from '../../model/machine.ts';
+import { addressesOf } from '../../operations/kinds/machine.ts';
+import type { Layout, Section } from './layout.ts';
 
-/** What `describe` shows of a machine below its status. The spec holds references to secrets, never their values. */
-export function machineSections({ spec, image, verdicts, attempts }: MachineRecord): Section[] {
+export const machineLayout: Layout<MachineStatus, MachineRecord> = {
+  columns: [
+    { title: 'PHASE', value: ({ phase }) => phase },
+    { title: 'REASON', value: ({ reason }) => reason },
+    { title: 'HOST', value: ({ host }) => host },
+    { title: 'VMID', value: ({ vmid }) => vmid },
+    { title: 'ADDRESS', value: (status) => addressesOf(status)[0] },
+    { title: 'CLUSTER', wide: true, value: ({ cluster }) => cluster },
+    { title: 'POOL', wide: true, value: ({ pool }) => pool },
+    { title: 'STORAGE', wide: true, value: ({ storage }) => storage },
+    { title: 'ATTEMPT', wide: true, value: ({ attempt }) => attempt },
+    { title: 'PROVIDER-ID', wide: true, value: ({ providerID }) => providerID },
+  ],
+  brief: (status) => [status.host && `${status.host}/${status.vmid}`, addressesOf(status)[0]].join(' ').trim(),
+  sections,
+};
+
+/** The spec holds references to secrets, never their values. */
+function sections({ spec, image, verdicts, attempts }: MachineRecord): Section[] {
   const { connection, machineImages: _catalogue, ...cluster } = spec.cluster;
   const secret = connection.credentials.name;
   return [

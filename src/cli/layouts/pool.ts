@@ -1,11 +1,28 @@
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
+import type { PoolStatus } from '../../model/pool.ts';
+import { pools } from '../../operations/kinds/pool.ts';
 import { budgetOf } from '../../pools/plan.ts';
 import { replicasOf, seatsOf, updatedIn } from '../../pools/member-health.ts';
 import { leavingConcern, seatConcern } from '../../pools/status.ts';
-import type { Section } from '../../operations/kinds/kind.ts';
+import type { Layout, Section } from './layout.ts';
 
-/** What `describe` shows of a pool below its status. */
-export function poolSections(pool: PoolRecord): Section[] {
+export const poolLayout: Layout<PoolStatus, PoolRecord> = {
+  columns: [
+    { title: 'PHASE', value: ({ phase }) => phase },
+    { title: 'REASON', value: ({ reason }) => reason },
+    { title: 'REPLICAS', value: ({ replicas }) => replicas },
+    { title: 'CURRENT', value: ({ current }) => current },
+    { title: 'UPDATED', value: ({ updated }) => updated },
+    { title: 'AVAILABLE', value: ({ available }) => available },
+    { title: 'CLUSTER', wide: true, value: ({ cluster }) => cluster },
+    { title: 'OWNER', wide: true, value: (status) => pools.ownerOf(status) },
+  ],
+  brief: ({ phase, available, updated, replicas, current }) =>
+    phase === 'Deleting' ? `${current} left` : `${available}/${replicas} available, ${updated} updated`,
+  sections,
+};
+
+function sections(pool: PoolRecord): Section[] {
   const { template, zones, kubeconfig, replicas: _replicas, ...rollout } = pool.spec;
   const { maxTotal, minAvailable } = budgetOf(pool.spec, replicasOf(pool));
   return [

@@ -1,6 +1,7 @@
 // The words for one object's progress, shared by the live view, the plain one and the final report.
 import type { Progress } from '../../operations/follow.ts';
-import { kindNamed, nameOf } from '../../operations/kinds/index.ts';
+import { nameOf } from '../../operations/kinds/index.ts';
+import { LAYOUTS } from '../layouts/index.ts';
 import { printable } from '../text.ts';
 
 export interface Line {
@@ -21,7 +22,7 @@ export function linesOf(all: Progress[]): Line[] {
   return all.map((progress) => {
     const { item } = progress;
     const name = mixed ? `${item.namespace}/${nameOf(item)}` : nameOf(item);
-    const where = isGone(progress) ? '' : kindNamed(item.kind).progressOf(item);
+    const where = isGone(progress) ? '' : LAYOUTS[item.kind].brief(item);
     const { phase, reason, message } = statusOf(progress);
     return { name, phase, where: printable(where), reason: printable(reason ?? ''), message: printable(message ?? '') };
   });

@@ -8,6 +8,9 @@ import type { PoolInput } from '../../model/pool.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
 import type { SecretRef } from '../../model/secret.ts';
 
+/** The workflows that `get` lists. The others only serve a Kubernetes object. */
+export type ListedKind = Extract<EntityKind, 'machine' | 'pool' | 'worker' | 'osimage'>;
+
 /** What every kind keeps in its memo. */
 export interface Status {
   phase: string;
@@ -19,7 +22,7 @@ export interface Status {
 
 /** One machine, pool or the like, as `get` lists it. */
 export type Item<S extends Status = Status> = ObjectRef &
-  S & { kind: EntityKind; workflowId: string; runId: string; createdAt: string };
+  S & { kind: ListedKind; workflowId: string; runId: string; createdAt: string };
 
 /** The least that a kind's `record` query answers. */
 export interface Recorded<Spec = unknown> {
@@ -62,38 +65,23 @@ export type Goal = 'running' | 'address';
 /** `failed` is for what will not change until a person acts. */
 export type State = 'waiting' | 'done' | 'failed';
 
-export interface Column<S extends Status> {
-  title: string;
-  /** Shown only by `-o wide`. */
-  wide?: boolean;
-  value(status: S): string | number | null | undefined;
-}
-
-/** A part of `describe`: a table, whose first row is its heading, or a value to show as YAML. */
-export type Section = { title: string } & ({ table: string[][] } | { value: unknown });
-
 /**
  * All that the operations need to know about a long-lived workflow. Each keeps a `Status` in its memo, answers the
  * query `record` and takes the signal `retry`. Those from files also take `apply` and `delete`.
  */
-export interface Kind<Spec = unknown, S extends Status = Status, R extends Recorded<Spec> = Recorded<Spec>> {
+export interface Kind<Spec = unknown, S extends Status = Status> {
   /** Also the first part of its workflow ids. */
-  name: EntityKind;
+  name: ListedKind;
   plural: string;
   workflowType: string;
-  /** Those between NAME and AGE. */
-  columns: Column<S>[];
   /** The object that makes and removes this one, such as `pool/workers`. */
   ownerOf(status: S): string | undefined;
   stateOf(status: S, goal: Goal | 'gone'): State;
-  /** A few words for a line of progress. */
-  progressOf(status: S): string;
   /** Undefined if there is nothing to retry; else tells the new attempt's statuses from the last one's. */
   afterRetry(status: S): StatusTest<S> | undefined;
   secretsOf(spec: Spec): SecretRef[];
   /** Stored secrets that nothing else can use, and that go when it does. */
   ownSecrets(ref: ObjectRef): SecretRef[];
-  sections(record: R): Section[];
 }
 
 /** A kind that files can make. The others come only from Kubernetes clusters. */
@@ -101,7 +89,7 @@ export interface FileKind<
   Spec = unknown,
   S extends Status = Status,
   R extends Recorded<Spec> = Recorded<Spec>,
-> extends Kind<Spec, S, R> {
+> extends Kind<Spec, S> {
   entriesIn(manifests: Manifests): Entry<Spec>[];
   /** Says what applying would do, and changes nothing. */
   review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
@@ -112,7 +100,7 @@ export interface FileKind<
 
 export interface PreviewContext {
   /** Undefined for what does not exist. */
-  recordOf: <R extends Recorded>(kind: Kind<unknown, Status, R>, ref: ObjectRef) => Promise<R | undefined>;
+  recordOf: <R extends Recorded>(kind: FileKind<unknown, Status, R>, ref: ObjectRef) => Promise<R | undefined>;
   /** The VMs that carry the names and tags of this pool's members. */
   vmsOf: (pool: PoolInput) => Promise<{ name: string; host: string }[]>;
 }

@@ -13,29 +13,16 @@ import {
 import { kindOf } from '../../model/reasons.ts';
 import { reviewSpec } from '../../model/spec-change.ts';
 import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
-import { machineSections } from '../../cli/layouts/machine.ts';
 
 type Context = ReviewContext<MachineStatus, MachineRecord>;
 
-const addressesOf = ({ addresses }: MachineStatus): string[] =>
+export const addressesOf = ({ addresses }: MachineStatus): string[] =>
   addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
 
 export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
   name: 'machine',
   plural: 'machines',
   workflowType: 'machine',
-  columns: [
-    { title: 'PHASE', value: ({ phase }) => phase },
-    { title: 'REASON', value: ({ reason }) => reason },
-    { title: 'HOST', value: ({ host }) => host },
-    { title: 'VMID', value: ({ vmid }) => vmid },
-    { title: 'ADDRESS', value: (status) => addressesOf(status)[0] },
-    { title: 'CLUSTER', wide: true, value: ({ cluster }) => cluster },
-    { title: 'POOL', wide: true, value: ({ pool }) => pool },
-    { title: 'STORAGE', wide: true, value: ({ storage }) => storage },
-    { title: 'ATTEMPT', wide: true, value: ({ attempt }) => attempt },
-    { title: 'PROVIDER-ID', wide: true, value: ({ providerID }) => providerID },
-  ],
   entriesIn: (manifests) => manifests.machines,
   review,
   start({ ref, spec }, { adopt }) {
@@ -48,11 +35,9 @@ export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
     Promise.resolve({ changes: spec.providerID || existing?.vmid ? [] : [{ ref, spec, action: 'create' }] }),
   ownerOf: ({ pool }) => (pool ? `pool/${pool}` : undefined),
   stateOf,
-  progressOf: (status) => [status.host && `${status.host}/${status.vmid}`, addressesOf(status)[0]].join(' ').trim(),
   afterRetry: (status) => (['Failed', 'Stopped', 'Deleting'].includes(status.phase) ? laterThan(status) : undefined),
   secretsOf,
   ownSecrets: ({ namespace, name }) => [{ namespace, name: `${name}_cloud-init` }],
-  sections: machineSections,
 };
 
 function secretsOf({ cluster, vm }: MachineSpec): ReturnType<typeof machines.secretsOf> {

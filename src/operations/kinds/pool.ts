@@ -22,7 +22,6 @@ import {
   type State,
 } from './kind.ts';
 import { machines, missingFromCatalogue } from './machine.ts';
-import { poolSections } from '../../cli/layouts/pool.ts';
 
 type Context = ReviewContext<PoolStatus, PoolRecord>;
 
@@ -30,16 +29,6 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
   name: 'pool',
   plural: 'pools',
   workflowType: 'pool',
-  columns: [
-    { title: 'PHASE', value: ({ phase }) => phase },
-    { title: 'REASON', value: ({ reason }) => reason },
-    { title: 'REPLICAS', value: ({ replicas }) => replicas },
-    { title: 'CURRENT', value: ({ current }) => current },
-    { title: 'UPDATED', value: ({ updated }) => updated },
-    { title: 'AVAILABLE', value: ({ available }) => available },
-    { title: 'CLUSTER', wide: true, value: ({ cluster }) => cluster },
-    { title: 'OWNER', wide: true, value: ownerOf },
-  ],
   entriesIn: (manifests) => manifests.pools,
   review,
   start({ ref, spec }, { adopt }) {
@@ -51,12 +40,9 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
   preview: async (entry, _existing, context) => ({ changes: await changesOf(entry, context) }),
   ownerOf,
   stateOf,
-  progressOf: ({ phase, available, updated, replicas, current }) =>
-    phase === 'Deleting' ? `${current} left` : `${available}/${replicas} available, ${updated} updated`,
   afterRetry: (status) => (status.phase === 'Ready' ? undefined : laterThan(status)),
   secretsOf: ({ template, kubeconfig }) => [...machines.secretsOf(template), ...(kubeconfig ? [kubeconfig] : [])],
   ownSecrets: (ref) => machines.ownSecrets(ref),
-  sections: poolSections,
 };
 
 function ownerOf({ owner }: PoolStatus): string | undefined {

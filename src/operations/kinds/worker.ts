@@ -2,13 +2,7 @@ import type { Problem } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import { digestOf } from '../../model/digest.ts';
 import { imageOf, imagesIn, resolveImages, summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
-import {
-  initialWorkerStatus,
-  type PlanSummary,
-  type WorkerOffer,
-  type WorkerRecord,
-  type WorkerStatus,
-} from '../../model/gardener.ts';
+import { initialWorkerStatus, type WorkerOffer, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
 import {
   laterThan,
   type FileKind,
@@ -16,7 +10,6 @@ import {
   type PreviewContext,
   type Review,
   type ReviewContext,
-  type Section,
 } from './kind.ts';
 import { changesOf, pools } from './pool.ts';
 
@@ -27,12 +20,6 @@ export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
   name: 'worker',
   plural: 'workers',
   workflowType: 'gardenerWorker',
-  columns: [
-    { title: 'TYPE', value: ({ type }) => type },
-    { title: 'PHASE', value: ({ phase }) => phase },
-    { title: 'REASON', value: ({ reason }) => reason },
-    { title: 'OPERATION', wide: true, value: ({ operation }) => operation },
-  ],
   entriesIn: (manifests) => manifests.workers,
   review,
   start({ ref, spec }, { adopt }) {
@@ -47,25 +34,10 @@ export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
     if (goal === 'gone' && phase !== 'Deleting') return 'waiting';
     return failed ? 'failed' : phase === 'Succeeded' ? 'done' : 'waiting';
   },
-  progressOf: () => '',
   afterRetry: (status) => (status.failed ? laterThan(status) : undefined),
   secretsOf: (plan) => plan.pools.flatMap(({ spec }) => pools.secretsOf(spec)),
   ownSecrets: () => [],
-  sections: ({ summary }) => (summary ? planSections(summary) : []),
 };
-
-export const planSections = ({ images, deployments }: PlanSummary): Section[] => [
-  { title: 'Images', value: images },
-  {
-    title: 'Deployments',
-    table: [
-      ['NAME', 'POOL', 'ZONES', 'MIN', 'MAX', 'REVISION'],
-      ...deployments.map(({ name, pool, zones, minimum, maximum, revision }) =>
-        [name, pool, zones.join(','), minimum, maximum, revision].map(String),
-      ),
-    ],
-  },
-];
 
 /** An image that the cloud profile has dropped goes on resolving for a Worker that uses it. */
 const resolved = (plan: PoolPlan, record: FileRecord | undefined): PoolPlan =>
