@@ -1,5 +1,5 @@
 // What a Gardener Worker of type `proxmox` comes to: pools of our own.
-import type { PlanSummary, WorkerImage } from './gardener.ts';
+import type { PlanSummary, WorkerImage } from './gardener-summary.ts';
 import type { CatalogueEntry } from './image.ts';
 import type { PoolSpec } from './pool.ts';
 

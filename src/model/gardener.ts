@@ -1,5 +1,6 @@
 import type { ObjectRef } from './ids.ts';
 import type { PoolPlan } from './gardener-pools.ts';
+import type { PlanSummary } from './gardener-summary.ts';
 import type { PoolSpec } from './pool.ts';
 
 const EXTENSIONS_API = 'extensions.gardener.cloud/v1alpha1';
@@ -44,25 +45,10 @@ export class WorkerError extends Error {
   }
 }
 
-/** An entry of `status.providerStatus.machineImages`. Each type has its own further fields. */
-export interface WorkerImage {
-  name: string;
-  version: string;
-  [field: string]: unknown;
-}
-
 export interface ServerGroupRecord {
   poolName: string;
   id: string;
   name: string;
-}
-
-/** An entry of `status.machineDeployments`. */
-export interface DeploymentBounds {
-  name: string;
-  minimum: number;
-  maximum: number;
-  priority?: number;
 }
 
 /** One run of the extension protocol, for a Worker as it stood when the run began. */
@@ -90,21 +76,6 @@ export type Skip = 'Done' | 'NotOurs' | 'Migrated' | 'WaitingForState' | 'ShootF
 
 /** The type of the failure that ends a run because the Worker has changed, or asks for another. */
 export const SUPERSEDED = 'Superseded';
-
-/** A MachineDeployment, or one of our own pools. */
-export interface DeploymentSummary extends DeploymentBounds {
-  pool: string;
-  zones: string[];
-  /** A new one replaces every node. */
-  revision: string;
-}
-
-/** What a Worker was last planned as. */
-export interface PlanSummary {
-  images: WorkerImage[];
-  deployments: DeploymentSummary[];
-  notes: string[];
-}
 
 /** What `slipway get workers` shows. */
 export interface WorkerStatus {

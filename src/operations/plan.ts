@@ -4,7 +4,7 @@ import { findPoolVms } from '../activities/proxmox/pool-vms.ts';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import { summarize, type DeploymentPlan } from '../planners/gardener/deployments.ts';
 import type { Entry } from '../manifests/reader.ts';
-import type { PlanSummary } from '../model/gardener.ts';
+import type { PlanSummary } from '../model/gardener-summary.ts';
 import type { EntityKind } from '../model/ids.ts';
 import type { Sighting } from '../model/attempt.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';

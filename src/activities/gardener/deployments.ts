@@ -12,7 +12,7 @@ import {
 import { chooseReplicas, deploymentOverLive, liveDeployment } from '../../planners/gardener/live-deployments.ts';
 import { type SavedDeployment, savedDeployments } from '../../manifests/gardener/saved-state.ts';
 import { canonicalJson } from '../../model/digest.ts';
-import type { DeploymentSummary } from '../../model/gardener.ts';
+import type { DeploymentSummary } from '../../model/gardener-summary.ts';
 import { planOf } from './classes.ts';
 import { createIfAbsent, put } from './objects.ts';
 import { publishBounds } from './protocol.ts';

@@ -1,5 +1,6 @@
 import { classNameOf } from '../../planners/gardener/deployments.ts';
-import type { DeploymentSummary, Operation, OperationFailure, PlanSummary } from '../../model/gardener.ts';
+import type { DeploymentSummary, PlanSummary } from '../../model/gardener-summary.ts';
+import type { Operation, OperationFailure } from '../../model/gardener.ts';
 import type { PoolPlan } from '../../model/gardener-pools.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import { applyMachineClasses, refreshMachineClasses } from './classes.ts';

@@ -8,8 +8,8 @@ import {
 } from '../../clients/kubernetes/index.ts';
 import { nextUpdateTime } from '../../planners/gardener/live-deployments.ts';
 import { endedStatus, requestedOperation, startedStatus } from '../../manifests/gardener/protocol.ts';
+import type { DeploymentSummary } from '../../model/gardener-summary.ts';
 import {
-  type DeploymentSummary,
   FINALIZER,
   GARDENER_CLUSTER,
   GARDENER_WORKER,

@@ -1,4 +1,5 @@
-import type { PlanSummary, WorkerRecord, WorkerStatus } from '../../model/gardener.ts';
+import type { PlanSummary } from '../../model/gardener-summary.ts';
+import type { WorkerRecord, WorkerStatus } from '../../model/gardener.ts';
 import type { Layout, Section } from './layout.ts';
 
 export const workerLayout: Layout<WorkerStatus, WorkerRecord> = {

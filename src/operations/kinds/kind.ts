@@ -1,7 +1,7 @@
 import type { Problem } from '../../manifests/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
-import type { PlanSummary } from '../../model/gardener.ts';
+import type { PlanSummary } from '../../model/gardener-summary.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { PoolInput } from '../../model/pool.ts';

@@ -1,5 +1,5 @@
 // What the types that are run by machine-controller-manager have in common: one deployment and class for each zone.
-import type { DeploymentSummary, PlanSummary, WorkerImage } from '../../model/gardener.ts';
+import type { DeploymentSummary, PlanSummary, WorkerImage } from '../../model/gardener-summary.ts';
 import type { Field } from '../../manifests/gardener/problems.ts';
 import type { Pool } from '../../manifests/gardener/worker.ts';
 import { share, shareOfBudget, type ZoneSlot } from './zones.ts';

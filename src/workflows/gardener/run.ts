@@ -1,5 +1,6 @@
 import { condition, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
-import { initialWorkerStatus, type PlanSummary, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
+import type { PlanSummary } from '../../model/gardener-summary.ts';
+import { initialWorkerStatus, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
 import { escapeMarkdown, showStatus } from '../visibility.ts';
 
