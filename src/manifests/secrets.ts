@@ -3,6 +3,7 @@ import { STORABLE_NAME, type SecretData, type SecretKeyRef, type SecretRef } fro
 import { ignored, objectOf, stringMap, type Kind, type ManifestObject, type ObjectSet } from './objects.ts';
 import { didYouMean, type Report } from './problems.ts';
 import { parseShape } from './shape.ts';
+import { isUnfilledVariable } from './variables.ts';
 
 export const SECRET: Kind = { group: '', kind: 'Secret', versions: ['v1'] };
 
@@ -129,7 +130,7 @@ function credentialsFault(data: SecretData): string | undefined {
     return 'has no usable credentials. Set PROXMOX_TOKENID and PROXMOX_SECRET, or PROXMOX_USER and PROXMOX_PASSWORD.';
   }
   // An unfilled variable is reported as that.
-  if (pair[0] === 'PROXMOX_USER' || /^\$\{\w+\}$/.test(text('PROXMOX_TOKENID'))) return undefined;
+  if (pair[0] === 'PROXMOX_USER' || isUnfilledVariable(text('PROXMOX_TOKENID'))) return undefined;
   if (!/^[^\s@]\S*@[^\s@!]+![\w.-]+$/.test(text('PROXMOX_TOKENID'))) {
     return 'has a malformed PROXMOX_TOKENID. Write it as user@realm!name, with the secret in PROXMOX_SECRET.';
   }

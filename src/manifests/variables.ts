@@ -6,11 +6,14 @@ const VARIABLE = /\$\{([A-Za-z_]\w*)(?:[:=-][^}$]*)?\}/;
 const FREE_TEXT = new Set(['cloudInit', 'data', 'stringData', 'description', 'annotations', 'command', 'args', 'env']);
 const NOT_READ = new Set(['status', 'managedFields']);
 
+/** Whether the text is one variable and nothing else. */
+export const isUnfilledVariable = (text: string): boolean => VARIABLE.exec(text)?.[0] === text.trim();
+
 /** Finds what `clusterctl generate` or `envsubst` should have replaced. */
 export function reportUnfilledVariables(value: unknown, report: Report, freeText = false): void {
   if (typeof value === 'string') {
     const match = VARIABLE.exec(value);
-    if (!match || (freeText && match[0] !== value.trim())) return;
+    if (!match || (freeText && !isUnfilledVariable(value))) return;
     report.problem(
       `holds the variable \${${match[1]}}. Fill it in, by hand, with \`envsubst\` or with \`clusterctl generate yaml\`.`,
     );

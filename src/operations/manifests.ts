@@ -46,13 +46,24 @@ export async function loadManifests(
   return purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests;
 }
 
+const poolsOfWorker = ({ ref, spec, location }: Manifests['workers'][number]): Manifests['pools'] =>
+  spec.pools.map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location }));
+
 /** Those of MachineDeployments, and those of Workers. */
 export const poolsIn = ({ pools, workers }: Manifests): Manifests['pools'] => [
   ...pools,
-  ...workers.flatMap(({ ref, spec, location }) =>
-    spec.pools.map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location })),
-  ),
+  ...workers.flatMap(poolsOfWorker),
 ];
+
+/** The ProxmoxClusters, and for each Worker the one cluster that all its pools are on. */
+export function requireClusters({ clusters, workers }: Manifests): Manifests['clusters'] {
+  const ofWorkers = workers.flatMap((worker) => {
+    const [pool] = poolsOfWorker(worker);
+    return pool ? [{ ...worker, spec: pool.spec.template.cluster }] : [];
+  });
+  if (clusters.length + ofWorkers.length > 0) return [...clusters, ...ofWorkers];
+  throw new InputError('The files have no ProxmoxCluster, so there is no Proxmox to look at. Add one.');
+}
 
 const forKubectl = ({ bundles, managedWorkers }: Manifests): Problem[] => [
   ...bundles.map(({ location }) => ({

@@ -1,8 +1,6 @@
 import { ProxmoxClients } from '../clients/proxmox/index.ts';
-import type { Manifests } from '../planners/from-files.ts';
 import type { Secret } from '../manifests/secrets.ts';
 import type { SecretReader } from '../model/secret.ts';
-import { InputError } from './errors.ts';
 import { secretId } from './secrets.ts';
 import type { Session } from './session.ts';
 
@@ -24,12 +22,4 @@ export async function withProxmox<T>(
   } finally {
     await clients.close();
   }
-}
-
-export function requireClusters({ clusters, workers }: Manifests): Manifests['clusters'] {
-  const ofWorkers = workers.flatMap(({ spec, ...entry }) =>
-    spec.pools.slice(0, 1).map((pool) => ({ ...entry, spec: pool.spec.template.cluster })),
-  );
-  if (clusters.length + ofWorkers.length > 0) return [...clusters, ...ofWorkers];
-  throw new InputError('The files have no ProxmoxCluster, so there is no Proxmox to look at. Add one.');
 }

@@ -1,6 +1,7 @@
 import { RE2JS } from 're2js';
 import type { Zone } from '../../model/pool.ts';
 import type { SchedulingRules } from '../../model/scheduling.ts';
+import { durationSeconds } from '../duration.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import { compact, parseBoolean } from '../shape.ts';
 
@@ -92,14 +93,10 @@ function readZones(text: string, report: Report): Zone[] | undefined {
   return void report.problem('names a zone or a host twice. Give each zone once, and each host to one zone.');
 }
 
-const MILLISECONDS: Record<string, number> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
-
 /** A duration as Go writes it, in seconds. It is rounded up, since zero means no limit. */
 export function readDuration(text: string, report: Report): number | undefined {
   if (!/^(0|(\d{1,9}(\.\d+)?(h|ms|m|s))+)$/.test(text)) {
     return void report.problem('must be a duration with its unit, such as 90s, 10m or 1h30m.');
   }
-  const terms = [...text.matchAll(/([\d.]+)(h|ms|m|s)/g)];
-  const total = terms.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
-  return Math.ceil(total / 1000);
+  return Math.ceil(durationSeconds(text));
 }

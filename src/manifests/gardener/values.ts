@@ -1,5 +1,6 @@
 // The scalar types of Kubernetes and Go that Gardener's resources are made of.
 import { z } from 'zod';
+import { durationSeconds } from '../duration.ts';
 
 export const text = z.string().min(1, 'must not be empty');
 export const count = z.int().min(0);
@@ -27,13 +28,6 @@ export function quantityValue(value: string): number {
   if (suffix === '' || /\d$/.test(suffix)) return Number(value);
   const power = 'KMGTPE'.indexOf(suffix.charAt(0).toUpperCase()) + 1;
   return Number(amount) * (suffix.endsWith('i') ? 1024 : 1000) ** power;
-}
-
-const MILLISECONDS: Record<string, number> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
-
-export function durationSeconds(value: string): number {
-  const parts = [...value.matchAll(/([\d.]+)(ms|h|m|s)/g)];
-  return parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0) / 1000;
 }
 
 function formatDuration(seconds: number): string {

@@ -1,10 +1,8 @@
 // A pool's hash ends the names of its MachineClasses, so any change to it replaces every node of the pool.
-import { createHash } from 'node:crypto';
 import type { Shoot } from '../../manifests/gardener/cluster.ts';
 import { SHOOT } from '../../manifests/gardener/problems.ts';
 import type { Pool } from '../../manifests/gardener/worker.ts';
-
-export const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
+import { sha256 } from '../sha256.ts';
 
 export const hashItems = (items: string[]): string => sha256(items.map(sha256).join(''));
 

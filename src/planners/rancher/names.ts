@@ -1,10 +1,8 @@
-import { createHash } from 'node:crypto';
 import { isElemental } from '../../model/os-image.ts';
+import { sha256 } from '../sha256.ts';
 import type { OSImage } from '../../manifests/rancher/schema.ts';
 
 const UPGRADER = 'os-upgrader';
-
-export const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
 
 export const isLabelValue = (text: string): boolean => /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i.test(text);
 

@@ -1,5 +1,6 @@
 import type { Report } from '../../manifests/problems.ts';
-import { isLabelValue, sha256 } from './names.ts';
+import { sha256 } from '../sha256.ts';
+import { isLabelValue } from './names.ts';
 import type { Container, ImageSpec, VersionSpec } from '../../manifests/rancher/schema.ts';
 
 export interface Upgrade {

@@ -1,6 +1,7 @@
 import type { ServerGroupRecord } from '../../../model/gardener.ts';
 import type { Cluster } from '../../../manifests/gardener/cluster.ts';
-import { isBelow, sha256 } from '../pool-hash.ts';
+import { sha256 } from '../../sha256.ts';
+import { isBelow } from '../pool-hash.ts';
 import { type Field, SHOOT } from '../../../manifests/gardener/problems.ts';
 import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
 import { profileConfigOf, technicalIdOf, workerConfigOf } from '../../../manifests/gardener/openstack/config.ts';

@@ -6,7 +6,7 @@ import { type Cluster, isHibernating } from '../../../manifests/gardener/cluster
 import { imageNotFound } from '../machine-images.ts';
 import { poolHash } from '../pool-hash.ts';
 import { type Field, mapAll, WORKER_SPEC } from '../../../manifests/gardener/problems.ts';
-import { durationSeconds } from '../../../manifests/gardener/values.ts';
+import { durationSeconds } from '../../../manifests/duration.ts';
 import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
 import { type Site, siteOf, statusImagesOf, workerConfigOf } from '../../../manifests/gardener/proxmox/config.ts';
 import { planVm } from './machine.ts';
