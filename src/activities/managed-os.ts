@@ -14,7 +14,7 @@ import {
 import { type Bundle, controllerOf, ownsBundle } from '../planners/rancher/bundle.ts';
 import { decide, type Decision } from '../planners/rancher/decision.ts';
 import { isLabelValue } from '../planners/rancher/names.ts';
-import { describeProgress } from '../planners/rancher/progress.ts';
+import { describeProgress } from '../planners/rancher/rollout-status.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import { isElemental, type OSImageReport, type OSImageVerdict, type PlanNames } from '../model/os-image.ts';
 import { type LiveImage, readReferences, readSurroundings, type Surroundings } from './managed-os-reads.ts';

@@ -16,7 +16,7 @@ import type { PlanSummary } from '../../model/gardener-summary.ts';
 import { GO_AHEAD, TAKEOVER_ANNOTATION, WorkerError } from '../../model/gardener.ts';
 import { ensureImageVolumes, type VmCluster, vmClusterOf } from './image-volumes.ts';
 import { put } from './objects.ts';
-import { type Subject, targetOf } from './subject.ts';
+import { type Subject, targetOf } from './operation-context.ts';
 
 export async function planOf(subject: Subject): Promise<DeploymentPlan & { vmCluster?: VmCluster }> {
   const { worker, cluster } = subject;

@@ -16,7 +16,7 @@ import type { DeploymentSummary } from '../../model/gardener-summary.ts';
 import { planOf } from './classes.ts';
 import { createIfAbsent, put } from './objects.ts';
 import { publishBounds } from './protocol.ts';
-import { type Subject, superseded } from './subject.ts';
+import { type Subject, superseded } from './operation-context.ts';
 
 /** `wanted` is what the classes were written for. Returns whether the shoot is to hibernate. */
 export async function applyMachineDeployments(subject: Subject, wanted: DeploymentSummary[]): Promise<boolean> {

@@ -5,7 +5,7 @@ import { vmNamespaceOf } from '../../manifests/gardener/kubevirt/config.ts';
 import { DATA_VOLUME, VOLUME_OWNER_LABEL } from '../../planners/gardener/kubevirt/plan.ts';
 import { type ErrorCode, WorkerError } from '../../model/gardener.ts';
 import { createIfAbsent } from './objects.ts';
-import type { Subject } from './subject.ts';
+import type { Subject } from './operation-context.ts';
 
 export interface VmCluster {
   kubeconfig: Uint8Array;

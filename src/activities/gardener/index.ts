@@ -10,7 +10,7 @@ import { removeUnusedImageVolumes } from './image-volumes.ts';
 import { planPools, planPoolsToDelete } from './pools.ts';
 import { beginOperation, type Beginning, endOperation } from './protocol.ts';
 import { ensureServerGroups, removeUnusedServerGroups } from './server-groups.ts';
-import { type SeedDependencies, Subject } from './subject.ts';
+import { type SeedDependencies, Subject } from './operation-context.ts';
 import { awaitMachines, type Wait } from './waits.ts';
 
 /** For Workers in Kubernetes. Between the first two, each fails as superseded if the Worker has moved on. */

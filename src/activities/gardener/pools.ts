@@ -2,7 +2,7 @@ import { checkImages, planProxmox } from '../../planners/gardener/proxmox/plan.t
 import { summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
 import { WorkerError } from '../../model/gardener.ts';
 import { publishBounds } from './protocol.ts';
-import type { Subject } from './subject.ts';
+import type { Subject } from './operation-context.ts';
 
 /** Plans a Worker of type `proxmox`, and records its images and its pools' bounds. */
 export async function planPools(subject: Subject): Promise<PoolPlan> {

@@ -20,7 +20,7 @@ import {
   type WorkerType,
 } from '../../model/gardener.ts';
 import type { ObjectRef } from '../../model/ids.ts';
-import { type SeedDependencies, type Subject, targetOf } from './subject.ts';
+import { type SeedDependencies, type Subject, targetOf } from './operation-context.ts';
 
 export type Beginning = { operation: Operation } | { skip: Skip; workerType: WorkerType } | 'gone';
 

@@ -3,7 +3,7 @@ import { keystoneUrlOf, workerStatusOf } from '../../manifests/gardener/openstac
 import { planOpenStack } from '../../planners/gardener/openstack/plan.ts';
 import { existingGroup, ownGroups, wantedGroups } from '../../planners/gardener/openstack/server-groups.ts';
 import type { ServerGroupRecord } from '../../model/gardener.ts';
-import type { Subject } from './subject.ts';
+import type { Subject } from './operation-context.ts';
 
 /** Each group is recorded as soon as it exists, and one whose record was lost is found again by its name. */
 export async function ensureServerGroups(subject: Subject): Promise<void> {

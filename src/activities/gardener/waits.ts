@@ -18,7 +18,7 @@ import {
 } from '../../planners/gardener/live-deployments.ts';
 import { WorkerError } from '../../model/gardener.ts';
 import { managerOf } from './deployments.ts';
-import type { Subject } from './subject.ts';
+import type { Subject } from './operation-context.ts';
 
 export type Goal =
   | { until: 'available'; deployments: string[]; hibernating: boolean }
