@@ -18,7 +18,7 @@ export interface LiveImage extends Contender {
   problems: Problem[];
 }
 
-export interface Surroundings {
+export interface RelatedObjects {
   /** Whatever has the name of the image's Bundle, or why that is not known. */
   bundle?: KubeObject;
   failure?: KubeError;
@@ -28,9 +28,9 @@ export interface Surroundings {
   served: string[];
 }
 
-export async function readSurroundings(kube: KubeClient, { namespace, name }: ObjectRef): Promise<Surroundings> {
+export async function readRelatedObjects(kube: KubeClient, { namespace, name }: ObjectRef): Promise<RelatedObjects> {
   const signal = cancellationSignal();
-  const bundleOf = (imageName: string): Promise<Pick<Surroundings, 'bundle' | 'failure'>> =>
+  const bundleOf = (imageName: string): Promise<Pick<RelatedObjects, 'bundle' | 'failure'>> =>
     kube.get({ ...BUNDLE, namespace, name: bundleNameOf(imageName) }, { signal }).then(
       (bundle) => ({ bundle }),
       (failure: unknown) => {
@@ -41,16 +41,16 @@ export async function readSurroundings(kube: KubeClient, { namespace, name }: Ob
 
   // The Bundle is read first. Then a pass that lags behind a newer one loses its compare-and-set, and rolls nothing back.
   const own = await bundleOf(name);
-  const surroundings: Surroundings = { ...own, images: [], served: [] };
+  const related: RelatedObjects = { ...own, images: [], served: [] };
   for (const apiVersion of Object.values(OS_IMAGE_API_VERSIONS)) {
     const objects = await unlessUnserved(kube.list({ apiVersion, kind: 'ManagedOSImage' }, { namespace, signal }));
-    if (objects) surroundings.served.push(apiVersion);
+    if (objects) related.served.push(apiVersion);
     for (const object of objects ?? []) {
       const { bundle } = object.metadata.name === name ? own : await bundleOf(object.metadata.name);
-      surroundings.images.push(liveImage(object, namespace, bundle));
+      related.images.push(liveImage(object, namespace, bundle));
     }
   }
-  return surroundings;
+  return related;
 }
 
 function liveImage(object: KubeObject, namespace: string, bundle: KubeObject | undefined): LiveImage {

@@ -12,12 +12,12 @@ import {
   timestamp,
 } from '../clients/kubernetes/index.ts';
 import { type Bundle, controllerOf, ownsBundle } from '../planners/rancher/bundle.ts';
-import { decide, type Decision } from '../planners/rancher/decision.ts';
+import { decide, type BundleDecision } from '../planners/rancher/decision.ts';
 import { isLabelValue } from '../planners/rancher/names.ts';
-import { describeProgress } from '../planners/rancher/rollout-status.ts';
+import { describeRollout } from '../planners/rancher/rollout-status.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import { isElemental, type OSImageReport, type OSImageVerdict, type PlanNames } from '../model/os-image.ts';
-import { type LiveImage, readReferences, readSurroundings, type Surroundings } from './managed-os-reads.ts';
+import { type LiveImage, readReferences, readRelatedObjects, type RelatedObjects } from './managed-os-reads.ts';
 
 const VERSION_LABEL = 'elemental.cattle.io/managed-os-version-name';
 
@@ -41,17 +41,17 @@ export function createManagedOSActivities({
 
   async function sync(
     image: LiveImage,
-    around: Surroundings,
+    related: RelatedObjects,
     lastPlanName?: string,
   ): Promise<{ bundle?: KubeObject; verdict?: OSImageVerdict }> {
-    const { bundle } = around;
+    const { bundle } = related;
     const own = bundle && ownsBundle(image, bundle.metadata) ? bundle : undefined;
     if (image.deleting) return { bundle: own, verdict: { reason: 'Deleting', message: 'The image is being deleted.' } };
     try {
-      if (around.failure) throw around.failure;
+      if (related.failure) throw related.failure;
       await labelWithVersion(kube, image);
       const references = await readReferences(kube, image, elementalRegistry);
-      const others = around.images.filter((other) => other.name !== image.name && !other.deleting);
+      const others = related.images.filter((other) => other.name !== image.name && !other.deleting);
       const decision = decide({ image, problems: image.problems, others, bundle, lastPlanName, ...references });
       return { bundle: await carryOut(kube, decision, own), verdict: decision.verdict };
     } catch (error) {
@@ -62,16 +62,16 @@ export function createManagedOSActivities({
   return {
     syncBundle: (ref, planNames) =>
       retryingConflicts(async () => {
-        const around = await readSurroundings(kube, ref);
+        const related = await readRelatedObjects(kube, ref);
         const reports: OSImageReport[] = [];
-        for (const image of around.images.filter(({ name }) => name === ref.name)) {
-          const outcome = await sync(image, around, planNames[image.target.uid]);
-          const report = { target: image.target, ...describeProgress(image, image.generation, outcome) };
+        for (const image of related.images.filter(({ name }) => name === ref.name)) {
+          const outcome = await sync(image, related, planNames[image.target.uid]);
+          const report = { target: image.target, ...describeRollout(image, image.generation, outcome) };
           if (outcome.bundle) reports.unshift(report);
           else reports.push(report);
-          around.bundle = outcome.bundle ?? around.bundle;
+          related.bundle = outcome.bundle ?? related.bundle;
         }
-        await removeOrphan(kube, ref, around);
+        await removeOrphan(kube, ref, related);
         return reports;
       }),
 
@@ -94,7 +94,7 @@ export function createManagedOSActivities({
 }
 
 /** Returns the image's own Bundle as it is afterwards. */
-async function carryOut(kube: KubeClient, decision: Decision, own?: KubeObject): Promise<KubeObject | undefined> {
+async function carryOut(kube: KubeClient, decision: BundleDecision, own?: KubeObject): Promise<KubeObject | undefined> {
   const options = { signal: cancellationSignal() };
   if (decision.action === 'write') {
     if (!own) return kube.create(decision.bundle, options);
@@ -132,7 +132,11 @@ async function deleteBundle(kube: KubeClient, bundle: KubeObject): Promise<void>
 }
 
 /** Only if it still names its owner: `kubectl delete --cascade=orphan` removes that, to keep the Bundle. */
-async function removeOrphan(kube: KubeClient, ref: ObjectRef, { bundle, images, served }: Surroundings): Promise<void> {
+async function removeOrphan(
+  kube: KubeClient,
+  ref: ObjectRef,
+  { bundle, images, served }: RelatedObjects,
+): Promise<void> {
   if (!bundle || !controllerOf(bundle.metadata)) return;
   const group = served.find((apiVersion) => ownsBundle({ ...ref, apiVersion }, bundle.metadata));
   const exists = images.some(({ apiVersion, name }) => apiVersion === group && name === ref.name);

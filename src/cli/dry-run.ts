@@ -47,7 +47,7 @@ function rowsOf(object: PlannedObject, prefix: string): string[][] {
     const where = place ? [place.host, String(place.vmid), place.storage] : ['-', '-', '-'];
     return [
       label,
-      obstacle ? 'held up' : place?.adopted ? 'adopted' : action,
+      obstacle ? 'blocked' : place?.adopted ? 'adopted' : action,
       ...where,
       ...(machine.why ? [machine.why] : []),
     ];
@@ -62,6 +62,6 @@ function printObstacles(machines: PlannedMachine[]): void {
     const cause = obstacle && `${obstacle.reason}: ${obstacle.message}`;
     if (cause) names.set(cause, [...(names.get(cause) ?? []), name]);
   }
-  for (const [cause, held] of names)
-    console.error(`\n${held.join(', ')}:\n${labelled('  ', cause, widthOf(process.stderr))}`);
+  for (const [cause, blocked] of names)
+    console.error(`\n${blocked.join(', ')}:\n${labelled('  ', cause, widthOf(process.stderr))}`);
 }

@@ -12,7 +12,7 @@ export function measure(rows: string[][], atLeast: number[] = []): number[] {
 export const alignRow = (row: string[], widths: number[]): string =>
   row.map((cell, index) => cell.padEnd((widths[index] ?? 0) + GAP)).join('');
 
-/** Aligned columns. Given a width, the last column, which is meant for sentences, is wrapped to fit. */
+/** Aligned columns. Given a width, the last column, which is meant for messages, is wrapped to fit. */
 export function formatTable(cells: string[][], { width = Infinity, indent = '' } = {}): string {
   const rows = cells.map((row) => row.map(printable));
   const widths = measure(rows);

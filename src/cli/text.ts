@@ -35,7 +35,7 @@ export function wrap(text: string, width: number): string[] {
   return lines;
 }
 
-/** A sentence after a label, with its later lines indented to match. */
+/** A message after a label, with its later lines indented to match. */
 export function labelled(label: string, text: string, width: number): string {
   const indent = ' '.repeat(label.length);
   return label + wrap(printable(text), width - label.length).join(`\n${indent}`);

@@ -28,7 +28,7 @@ export interface ControllerOptions {
 }
 
 export interface RunningControllers {
-  /** A sentence for each watch that is not up to date. Empty means ready. */
+  /** A message for each watch that is not up to date. Empty means ready. */
   notReady: () => string[];
   stop: () => Promise<void>;
 }

@@ -4,16 +4,16 @@ import { ServiceError } from '../process/errors.ts';
 import { createFileOnce, makePrivateFolder, replaceFile, unlessMissing } from '../process/private-files.ts';
 import { identify, isAlive, type ProcessId } from './processes.ts';
 
-interface Claim extends ProcessId {
+interface LockFile extends ProcessId {
   /** Where the pid means something: one boot of one machine, and one container. */
   scope: string;
 }
 
-const FOREIGN_CLAIM_MS = 10_000;
+const FOREIGN_LOCK_MS = 10_000;
 
 /**
  * A lock that lasts exactly as long as its holder, so a crash is noticed at once and a laptop's sleep is not taken for
- * one. Claims are numbered files and the highest counts. A dead claim is outbid, never removed, because two processes
+ * one. Lock files are numbered and the highest counts. A dead one is superseded, never removed, because two processes
  * that both remove a stale lock can both end up holding it.
  */
 export class ServiceLock {
@@ -34,15 +34,15 @@ export class ServiceLock {
     const last = this.#highest();
     if (this.#holderOf(last)) return false;
     const path = this.#pathOf(last + 1);
-    const claim = { ...identify(process.pid), scope: pidScope() };
+    const lockFile = { ...identify(process.pid), scope: pidScope() };
     // Had this process stalled, its number could be one that was since used, outbid and tidied away.
-    if (!createFileOnce(path, JSON.stringify(claim)) || this.#highest() > last + 1) return this.acquire();
+    if (!createFileOnce(path, JSON.stringify(lockFile)) || this.#highest() > last + 1) return this.acquire();
     for (const number of this.#numbers()) if (number <= last) rmSync(this.#pathOf(number), { force: true });
     this.#own = path;
     return true;
   }
 
-  /** A sign of life for those who cannot see this pid. False if the claim is gone, as when the home was deleted. */
+  /** A sign of life for those who cannot see this pid. False if the lock file is gone, as when the home was deleted. */
   renew(): boolean {
     const path = this.#own;
     if (!path || this.holder()?.pid !== process.pid) return false;
@@ -57,10 +57,10 @@ export class ServiceLock {
 
   #holderOf(number: number): ProcessId | undefined {
     const path = this.#pathOf(number);
-    const claim = readRecord<Claim>(path);
-    if (!claim) return undefined;
-    if (claim.scope === pidScope()) return isAlive(claim) ? claim : undefined;
-    if (Date.now() - statSync(path).mtimeMs > FOREIGN_CLAIM_MS) return undefined;
+    const lockFile = readRecord<LockFile>(path);
+    if (!lockFile) return undefined;
+    if (lockFile.scope === pidScope()) return isAlive(lockFile) ? lockFile : undefined;
+    if (Date.now() - statSync(path).mtimeMs > FOREIGN_LOCK_MS) return undefined;
     throw new ServiceError(
       `The embedded service that holds ${path} runs on another machine or in another container. ` +
         'Stop it there and wait ten seconds, or use another SLIPWAY_HOME.',

@@ -17,9 +17,9 @@ export function identify(pid: number): ProcessId | undefined {
 
 export const isAlive = ({ pid, started }: ProcessId): boolean => identify(pid)?.started === started;
 
-/** Asks the process to end, kills it once `patienceMs` have passed, and waits until it is gone. */
-export async function terminate(target: ProcessId, patienceMs: number): Promise<void> {
-  const deadline = Date.now() + patienceMs;
+/** Asks the process to end, kills it once `graceMs` have passed, and waits until it is gone. */
+export async function terminate(target: ProcessId, graceMs: number): Promise<void> {
+  const deadline = Date.now() + graceMs;
   send(target, 'SIGTERM');
   while (isAlive(target)) {
     if (Date.now() >= deadline) send(target, 'SIGKILL');

@@ -32,7 +32,7 @@ export async function runService(options: ServiceOptions): Promise<boolean> {
   if (!folder.lock.acquire()) return false;
   const ending = new AbortController();
   const signal = AbortSignal.any([options.signal, ending.signal]);
-  const housekeeping = setInterval(() => keepHouse(options, ending), TICK_MS);
+  const housekeeping = setInterval(() => renewLockAndTrimLog(options, ending), TICK_MS);
   try {
     await serve({ ...options, signal });
     return true;
@@ -44,7 +44,7 @@ export async function runService(options: ServiceOptions): Promise<boolean> {
   }
 }
 
-function keepHouse({ folder, log }: ServiceOptions, ending: AbortController): void {
+function renewLockAndTrimLog({ folder, log }: ServiceOptions, ending: AbortController): void {
   try {
     if (!folder.lock.renew()) throw new Error(`The lock in ${folder.path} was removed.`);
     folder.trimLog();

@@ -4,7 +4,7 @@ import { createReport, didYouMean, formatLocation, type Findings, type Report } 
 import { isMapping, parseShape } from './shape.ts';
 import { reportUnfilledVariables } from './variables.ts';
 
-export interface Kind {
+export interface ResourceKind {
   /** Empty for the core group. */
   group: string;
   kind: string;
@@ -75,17 +75,17 @@ export function readObject(value: unknown, namespace: string, report: Report): M
 
 /** The objects of all files, for the kinds that some reader knows. */
 export class ObjectSet {
-  readonly #byKind: Map<Kind, Map<string, ManifestObject>>;
+  readonly #byKind: Map<ResourceKind, Map<string, ManifestObject>>;
 
-  constructor(kinds: Kind[]) {
+  constructor(kinds: ResourceKind[]) {
     this.#byKind = new Map(kinds.map((kind) => [kind, new Map<string, ManifestObject>()]));
   }
 
-  all(kind: Kind): ManifestObject[] {
+  all(kind: ResourceKind): ManifestObject[] {
     return [...(this.#byKind.get(kind)?.values() ?? [])];
   }
 
-  find(kind: Kind, namespace: string, name: string): ManifestObject | undefined {
+  find(kind: ResourceKind, namespace: string, name: string): ManifestObject | undefined {
     return this.#byKind.get(kind)?.get(`${kind.clusterScoped ? '' : namespace}/${name}`);
   }
 
@@ -103,7 +103,7 @@ export class ObjectSet {
     report.at('metadata', 'name').problem(`${kind.kind} "${object.name}" is also at ${first}. Rename or remove one.`);
   }
 
-  #kindOf(value: unknown, report: Report): Kind | undefined {
+  #kindOf(value: unknown, report: Report): ResourceKind | undefined {
     if (!isMapping(value)) return void report.problem(NO_OBJECT);
     const given = parseShape(header, value, report);
     if (!given) return undefined;
@@ -128,6 +128,6 @@ export class ObjectSet {
   }
 }
 
-const apiVersionOf = ({ group }: Kind, version?: string): string => [group, version].filter(Boolean).join('/');
+const apiVersionOf = ({ group }: ResourceKind, version?: string): string => [group, version].filter(Boolean).join('/');
 
-const isOnlyOurs = ({ kind }: Kind): boolean => kind.startsWith('Proxmox');
+const isOnlyOurs = ({ kind }: ResourceKind): boolean => kind.startsWith('Proxmox');

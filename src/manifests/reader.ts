@@ -1,5 +1,5 @@
 import { FILE_SOURCE, type ObjectRef } from '../model/ids.ts';
-import type { Kind, ManifestObject, ObjectSet } from './objects.ts';
+import type { ResourceKind, ManifestObject, ObjectSet } from './objects.ts';
 import type { Location } from './problems.ts';
 import type { SecretSet } from './secrets.ts';
 
@@ -12,7 +12,7 @@ export interface ReadContext {
 
 /** Reads one family of kinds. Problems and notes go to each object's own report. */
 export interface Reader<Result> {
-  kinds: Kind[];
+  kinds: ResourceKind[];
   read(context: ReadContext): Result;
 }
 

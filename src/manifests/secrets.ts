@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { STORABLE_NAME, type SecretData, type SecretKeyRef, type SecretRef } from '../model/secret.ts';
-import { ignored, objectOf, stringMap, type Kind, type ManifestObject, type ObjectSet } from './objects.ts';
+import { ignored, objectOf, stringMap, type ResourceKind, type ManifestObject, type ObjectSet } from './objects.ts';
 import { didYouMean, type Report } from './problems.ts';
 import { parseShape } from './shape.ts';
 import { isUnfilledVariable } from './variables.ts';
 
-export const SECRET: Kind = { group: '', kind: 'Secret', versions: ['v1'] };
+export const SECRET: ResourceKind = { group: '', kind: 'Secret', versions: ['v1'] };
 
 export interface Secret {
   namespace: string;

@@ -93,7 +93,7 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return 'is required. Add it.';
   switch (issue.code) {
     case 'unrecognized_keys':
-      // Only here is the schema at hand; `faultsOf` makes a sentence for each key out of this list.
+      // Only here is the schema at hand; `faultsOf` makes a message for each key out of this list.
       return issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape).join(', ') : '';
     case 'invalid_type':
       return `must be ${TYPES[issue.expected] ?? issue.expected}.`;

@@ -39,17 +39,26 @@ export interface Obstacle {
   message: string;
 }
 
+/** The UID tells an object from a later one of the same name. */
+export interface ObjectIdentity {
+  apiVersion: string;
+  kind: string;
+  namespace: string;
+  name: string;
+  uid: string;
+}
+
 /** One object as it was last read. */
-export interface Sighted {
-  target: { apiVersion: string; kind: string; namespace: string; name: string; uid: string };
+export interface ObservedObject {
+  target: ObjectIdentity;
   generation: number;
-  /** What pauses it, as a sentence. */
+  /** What pauses it, as a message. */
   paused?: string;
   deleting: boolean;
   obstacle?: Obstacle;
 }
 
-export interface ProxmoxMachineView extends Sighted {
+export interface ProxmoxMachineView extends ObservedObject {
   providerID?: string;
   /** Whether a VM may have been made for it, by anyone. */
   begun: boolean;
@@ -62,13 +71,13 @@ export interface ProxmoxMachineView extends Sighted {
   holdsMove: boolean;
 }
 
-export interface ProxmoxMachineState extends Sighted {
+export interface ProxmoxMachineState extends ObservedObject {
   providerID?: string;
   machine?: MachineStatus;
   config?: Record<string, string | number>;
 }
 
-export interface ProxmoxClusterState extends Sighted {
+export interface ProxmoxClusterState extends ObservedObject {
   /** Unset while Proxmox cannot be read. */
   hosts?: { name: string; online: boolean }[];
 }

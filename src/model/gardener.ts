@@ -108,7 +108,7 @@ export interface WorkerRecord {
 }
 
 /** The argument of the `apply` signal, for a Worker from a file. */
-export interface WorkerOffer {
+export interface WorkerApplySignal {
   spec: PoolPlan;
   adopt?: boolean;
   secretsChanged?: boolean;

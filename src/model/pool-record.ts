@@ -52,7 +52,7 @@ export interface PoolRecord extends PoolInput {
   images: Record<string, ResolvedImage>;
   /** Whether Temporal and Proxmox have been searched for earlier members. Until then none is created or replaced. */
   searched: boolean;
-  /** What that search is held up by. */
+  /** What blocks that search. */
   obstacle?: Explained;
   workload: Workload;
   /** What signals have asked for, and members have yet to be told. */
@@ -63,7 +63,7 @@ export interface PoolRecord extends PoolInput {
 }
 
 /** How the members' workflows differ from what a pool has on record. */
-export interface Roll {
+export interface MemberDiff {
   found: { name: string; uuid: string; status: MachineStatus; imageSpec: ImageSpec; image?: ResolvedImage }[];
   /** Deleted, or the name turned out to be another's. */
   gone: string[];
@@ -71,7 +71,7 @@ export interface Roll {
   abandoned: string[];
 }
 
-export interface NodeErrand {
+export interface NodeRequest {
   name: string;
   providerID: string | null;
   task: 'read' | 'drain' | 'remove';

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { formatProblem } from '../manifests/problems.ts';
 import type { SecretRef } from '../model/secret.ts';
-import { checkWait, follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
+import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
 import type { Goal, Status } from './kinds/kind.ts';
 import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
@@ -37,37 +37,37 @@ export async function apply(session: Session, options: ApplyOptions): Promise<Pr
   const reviews = await reviewer.reviewAll();
 
   for (const secret of await storeSecrets(session, manifests.secrets)) options.onSecret?.(secret);
-  const request = async (reviewed: Reviewed): Promise<Target> => {
-    let target = await carryOut(session, reviewed, adopt);
+  const request = async (reviewed: Reviewed): Promise<Tracker> => {
+    let tracker = await carryOut(session, reviewed, adopt);
     // Another command came between the review and now, so the review is out of date.
-    while (!target) target = await carryOut(session, await reviewer.review(reviewed.kind, reviewed.entry), adopt);
-    return target;
+    while (!tracker) tracker = await carryOut(session, await reviewer.review(reviewed.kind, reviewed.entry), adopt);
+    return tracker;
   };
-  const targets: Target[] = [];
+  const trackers: Tracker[] = [];
   for (const size of GROUPS) {
     const group = await pLimit(CONCURRENCY).map(reviews.splice(0, size), request);
-    targets.push(...group);
-    if (reviews.length > 0) await untilUnderWay(session, group);
+    trackers.push(...group);
+    if (reviews.length > 0) await untilStarted(session, group);
   }
-  return follow(session, targets, wait, options);
+  return follow(session, trackers, wait, options);
 }
 
-async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): Promise<Target | undefined> {
+async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): Promise<Tracker | undefined> {
   const { kind, entry, existing, problems, retrying } = reviewed;
   if (problems.length > 0) throw new Error(problems.map(formatProblem).join('\n'));
   if (!existing) {
     const item = await start(session, kind, entry, adopt);
-    return item && targetOf(kind, item, 'created');
+    return item && trackerOf(kind, item, 'created');
   }
   if (reviewed.signal && !(await signal(session, existing, 'apply', reviewed.signal))) return undefined;
   const action = actionOf(reviewed);
   // Any other digest will do, since a later apply may overtake this one.
   const isCurrent = (status: Status): boolean =>
     (action !== 'updated' || status.specDigest !== existing.specDigest) && (retrying?.(status) ?? true);
-  return targetOf(kind, existing, action, isCurrent);
+  return trackerOf(kind, existing, action, isCurrent);
 }
 
-async function untilUnderWay(session: Session, group: Target[]): Promise<void> {
+async function untilStarted(session: Session, group: Tracker[]): Promise<void> {
   const last = group.findLast(({ progress }) => progress.action === 'created');
   const deadline = Date.now() + HEAD_START_MS;
   while (last && Date.now() < deadline) {

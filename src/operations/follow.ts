@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { InputError } from './errors.ts';
 import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
-import { ABANDONED, CONCURRENCY, list, look, type Sighting } from './lookup.ts';
+import { ABANDONED, CONCURRENCY, list, look, type Lookup } from './lookup.ts';
 import type { Session } from './session.ts';
 
 export type Action = 'created' | 'updated' | 'unchanged' | 'retried' | 'scaled' | 'deleted' | 'forgotten' | 'absent';
@@ -32,7 +32,7 @@ export interface WaitOptions {
   onProgress?: (progress: Progress[]) => void;
 }
 
-export interface Target {
+export interface Tracker {
   kind: Kind;
   progress: Progress;
   /** Whether a status is of the work that was asked for, and not left over from before it. */
@@ -41,7 +41,12 @@ export interface Target {
   goal?: 'gone';
 }
 
-export function targetOf(kind: Kind, item: Item, action: Action, isCurrent: Target['isCurrent'] = () => true): Target {
+export function trackerOf(
+  kind: Kind,
+  item: Item,
+  action: Action,
+  isCurrent: Tracker['isCurrent'] = () => true,
+): Tracker {
   return { kind, progress: { action, state: 'waiting', item, current: isCurrent(item) }, isCurrent };
 }
 
@@ -52,7 +57,7 @@ const PAUSE_MS = { few: 50, many: 150, perObject: 5, patient: 1_000, longest: 5_
 const QUICK_FOR_MS = 5 * 60_000;
 const CALL_TIMEOUT_MS = 10_000;
 /** gRPC's DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
-const PASSING_CODES = [4, 8, 14];
+const TRANSIENT_CODES = [4, 8, 14];
 
 /** A program in plain JavaScript can pass anything. */
 export function checkWait(wait: string = 'running'): Goal | 'none' {
@@ -62,46 +67,46 @@ export function checkWait(wait: string = 'running'): Goal | 'none' {
 
 export async function follow(
   session: Session,
-  targets: Target[],
+  trackers: Tracker[],
   goal: Goal | 'gone' | 'none',
   { timeoutMs = DEFAULT_TIMEOUT_MS, signal, onProgress }: WaitOptions,
 ): Promise<Progress[]> {
   const report = (): Progress[] => {
-    const progress = targets.map(({ progress }) => ({ ...progress, link: session.linkTo(progress.item.workflowId) }));
+    const progress = trackers.map(({ progress }) => ({ ...progress, link: session.linkTo(progress.item.workflowId) }));
     onProgress?.(progress);
     return progress;
   };
-  const waiting = (): Target[] => targets.filter(({ progress }) => progress.state === 'waiting');
-  for (const target of waiting()) {
-    record(target, { life: 'running', item: target.progress.item }, goal === 'none' ? 'running' : goal);
+  const waiting = (): Tracker[] => trackers.filter(({ progress }) => progress.state === 'waiting');
+  for (const tracker of waiting()) {
+    record(tracker, { life: 'running', item: tracker.progress.item }, goal === 'none' ? 'running' : goal);
   }
   let latest = report();
   const started = Date.now();
   const left = (): number => started + timeoutMs - Date.now();
-  let setbacks = 0;
+  let outages = 0;
   let lookMs = 0;
   while (goal !== 'none' && waiting().length > 0 && left() > 0) {
-    const pause = Math.min(pauseFor(waiting().length, Date.now() - started, lookMs, setbacks), left());
+    const pause = Math.min(pauseFor(waiting().length, Date.now() - started, lookMs, outages), left());
     await sleep(pause, undefined, { signal }).catch(() => undefined);
     if (signal?.aborted) break;
     const lookedAt = Date.now();
-    setbacks = (await ridingOutages(session, () => refresh(session, waiting(), goal))) ? 0 : setbacks + 1;
+    outages = (await toleratingOutage(session, () => refresh(session, waiting(), goal))) ? 0 : outages + 1;
     lookMs = Date.now() - lookedAt;
     latest = report();
   }
   return latest;
 }
 
-function pauseFor(count: number, elapsedMs: number, lookMs: number, setbacks: number): number {
+function pauseFor(count: number, elapsedMs: number, lookMs: number, outages: number): number {
   const quick = count <= FEW ? PAUSE_MS.few : PAUSE_MS.many + count * PAUSE_MS.perObject;
   // A slow answer means a busy server, which has better things to do.
   const courteous = elapsedMs < QUICK_FOR_MS ? Math.min(10 * lookMs, PAUSE_MS.patient) : PAUSE_MS.patient;
   const usual = Math.max(quick, courteous);
-  return Math.min(usual * 4 ** setbacks, PAUSE_MS.longest);
+  return Math.min(usual * 4 ** outages, PAUSE_MS.longest);
 }
 
 /** False if Temporal is throttling or restarting, which the work itself survives. */
-export async function ridingOutages(session: Session, read: () => Promise<void>): Promise<boolean> {
+export async function toleratingOutage(session: Session, read: () => Promise<void>): Promise<boolean> {
   await session.keepService();
   const client = await session.temporal();
   try {
@@ -109,26 +114,26 @@ export async function ridingOutages(session: Session, read: () => Promise<void>)
     return true;
   } catch (error) {
     const cause = error instanceof Error && error.cause ? error.cause : error;
-    if (isGrpcServiceError(cause) && PASSING_CODES.includes(cause.code)) return false;
+    if (isGrpcServiceError(cause) && TRANSIENT_CODES.includes(cause.code)) return false;
     throw error;
   }
 }
 
-async function refresh(session: Session, targets: Target[], goal: Goal | 'gone'): Promise<void> {
-  const kinds = targets.length > FEW ? [...new Set(targets.map(({ kind }) => kind))] : [];
+async function refresh(session: Session, trackers: Tracker[], goal: Goal | 'gone'): Promise<void> {
+  const kinds = trackers.length > FEW ? [...new Set(trackers.map(({ kind }) => kind))] : [];
   const lists = await Promise.all(kinds.map((kind) => list(session, kind)));
   const listed = new Map(lists.flat().map((item) => [item.workflowId, item]));
-  await pLimit(CONCURRENCY).map(targets, async (target) => {
-    const { kind, progress } = target;
+  await pLimit(CONCURRENCY).map(trackers, async (tracker) => {
+    const { kind, progress } = tracker;
     const item = listed.get(progress.item.workflowId);
     // A list may lag, so it is believed only about the run that is known, and never about a failure or an end.
     const believed = item?.runId === progress.item.runId && kind.stateOf(item, goal) !== 'failed';
-    record(target, believed ? { life: 'running', item } : await look(session, kind, progress.item), goal);
+    record(tracker, believed ? { life: 'running', item } : await look(session, kind, progress.item), goal);
   });
 }
 
-function record(target: Target, { life, item }: Sighting, usualGoal: Goal | 'gone'): void {
-  const { kind, progress, isCurrent, goal = usualGoal } = target;
+function record(tracker: Tracker, { life, item }: Lookup, usualGoal: Goal | 'gone'): void {
+  const { kind, progress, isCurrent, goal = usualGoal } = tracker;
   if (life === 'running') {
     const current = isCurrent(item);
     if (current || !progress.current) Object.assign(progress, { item, current });

@@ -28,11 +28,11 @@ export interface Description {
   link?: string;
 }
 
-const PATIENCE_MS = 4_000;
+const RECORD_TIMEOUT_MS = 4_000;
 
 export async function describe(session: Session, name: string, namespace?: string): Promise<Description> {
   const { kind, ref } = parseName(name, namespace);
   const item = await find(session, kind, ref);
-  const record = await recordOf(session, item, PATIENCE_MS).catch(() => undefined);
+  const record = await recordOf(session, item, RECORD_TIMEOUT_MS).catch(() => undefined);
   return { item, record, link: session.linkTo(item.workflowId) };
 }

@@ -44,9 +44,9 @@ export async function list(session: Session, kind: Kind, where: Partial<ObjectRe
   return [...items.values()].sort((a, b) => byName.compare(key(a), key(b)));
 }
 
-export type Sighting = { life: 'running' | 'completed' | 'abandoned'; item: Item } | { life: 'absent'; item?: never };
+export type Lookup = { life: 'running' | 'completed' | 'abandoned'; item: Item } | { life: 'absent'; item?: never };
 
-export async function look(session: Session, kind: Kind, ref: ObjectRef): Promise<Sighting> {
+export async function look(session: Session, kind: Kind, ref: ObjectRef): Promise<Lookup> {
   const client = await session.temporal();
   try {
     const info = await client.workflow.getHandle(workflowIdOf(kind.name, ref)).describe();
@@ -62,8 +62,8 @@ export async function look(session: Session, kind: Kind, ref: ObjectRef): Promis
 /** Finds a running workflow by name: the one from a file, else the one from a Kubernetes cluster. */
 export async function find(session: Session, kind: Kind, ref: ObjectRef): Promise<Item> {
   const { namespace, name } = ref;
-  const sighting = await look(session, kind, { ...ref, source: FILE_SOURCE });
-  if (sighting.life === 'running') return sighting.item;
+  const lookup = await look(session, kind, { ...ref, source: FILE_SOURCE });
+  if (lookup.life === 'running') return lookup.item;
   const named = (await list(session, kind, { name })).filter(({ source }) => source !== FILE_SOURCE);
   const [listed, ...more] = named.filter((item) => item.namespace === namespace);
   if (listed && more.length > 0) {
@@ -73,7 +73,7 @@ export async function find(session: Session, kind: Kind, ref: ObjectRef): Promis
   const current = listed && (await look(session, kind, listed));
   if (current?.life === 'running') return current.item;
   const advice =
-    sighting.life === 'abandoned' ? ABANDONED : `\`slipway get ${kind.plural} -A\` lists all; a pool is pool/NAME.`;
+    lookup.life === 'abandoned' ? ABANDONED : `\`slipway get ${kind.plural} -A\` lists all; a pool is pool/NAME.`;
   throw new InputError(`There is no ${kind.name} ${name} in namespace ${namespace}. ${advice}`);
 }
 

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { checkWait, follow, targetOf, type Progress, type Target, type WaitOptions } from './follow.ts';
+import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
 import { checkName, KINDS, parseName } from './kinds/index.ts';
 import type { Goal, Item, Kind } from './kinds/kind.ts';
 import { CONCURRENCY, findAll, list, look } from './lookup.ts';
@@ -27,8 +27,8 @@ export async function retry(session: Session, options: RetryOptions): Promise<Pr
           session,
           [...new Set(names)].map((name) => parseName(name, namespace)),
         );
-  const targets = await pLimit(CONCURRENCY).map(found, ({ kind, item }) => retryOne(session, kind, item));
-  return follow(session, targets, wait, options);
+  const trackers = await pLimit(CONCURRENCY).map(found, ({ kind, item }) => retryOne(session, kind, item));
+  return follow(session, trackers, wait, options);
 }
 
 async function failedMachines(session: Session, options: RetryOptions): Promise<{ kind: Kind; item: Item }[]> {
@@ -36,13 +36,13 @@ async function failedMachines(session: Session, options: RetryOptions): Promise<
   const namespace = options.allNamespaces ? undefined : checkName(options.namespace ?? 'default', 'namespace');
   // The list may lag, so whatever is not plainly well is looked at.
   const suspects = (await list(session, kind, { namespace })).filter(({ phase }) => phase !== 'Running');
-  const sightings = await pLimit(CONCURRENCY).map(suspects, (item) => look(session, kind, item));
-  return sightings.flatMap(({ life, item }) => (life === 'running' && item.phase === 'Failed' ? [{ kind, item }] : []));
+  const lookups = await pLimit(CONCURRENCY).map(suspects, (item) => look(session, kind, item));
+  return lookups.flatMap(({ life, item }) => (life === 'running' && item.phase === 'Failed' ? [{ kind, item }] : []));
 }
 
-async function retryOne(session: Session, kind: Kind, item: Item): Promise<Target> {
+async function retryOne(session: Session, kind: Kind, item: Item): Promise<Tracker> {
   const isCurrent = kind.afterRetry(item);
   if (isCurrent) await signal(session, item, 'retry');
-  const target = targetOf(kind, item, isCurrent ? 'retried' : 'unchanged', isCurrent);
-  return item.phase === 'Deleting' ? { ...target, goal: 'gone' } : target;
+  const tracker = trackerOf(kind, item, isCurrent ? 'retried' : 'unchanged', isCurrent);
+  return item.phase === 'Deleting' ? { ...tracker, goal: 'gone' } : tracker;
 }

@@ -53,8 +53,8 @@ export class Reviewer {
 
   async review(kind: FileKind, entry: Entry<unknown>): Promise<Reviewed> {
     const session = this.#session;
-    const sighting = this.#options.offline ? undefined : await look(session, kind, entry.ref);
-    const existing = sighting?.life === 'running' ? sighting.item : undefined;
+    const lookup = this.#options.offline ? undefined : await look(session, kind, entry.ref);
+    const existing = lookup?.life === 'running' ? lookup.item : undefined;
     const objection = existing ? objectionTo(kind, existing) : await this.#namesake(kind, entry);
     if (objection) {
       return { kind, entry, existing, problems: [{ ...entry.location, field: '', message: objection }], notes: [] };

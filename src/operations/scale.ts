@@ -1,6 +1,6 @@
 import { isReplicaCount, MAX_REPLICAS, type PoolStatus } from '../model/pool.ts';
 import { InputError } from './errors.ts';
-import { checkWait, follow, targetOf, type Progress, type WaitOptions } from './follow.ts';
+import { checkWait, follow, trackerOf, type Progress, type WaitOptions } from './follow.ts';
 import { KINDS, parseName } from './kinds/index.ts';
 import type { Goal, Item, Status } from './kinds/kind.ts';
 import { find } from './lookup.ts';
@@ -33,5 +33,5 @@ export async function scale(session: Session, options: ScaleOptions): Promise<Pr
   const unchanged = item.replicas === replicas;
   // Any other count will do, since a later command may overtake this one.
   const isCurrent = (status: Status): boolean => unchanged || (status as PoolStatus).replicas !== item.replicas;
-  return follow(session, [targetOf(kind, item, unchanged ? 'unchanged' : 'scaled', isCurrent)], wait, options);
+  return follow(session, [trackerOf(kind, item, unchanged ? 'unchanged' : 'scaled', isCurrent)], wait, options);
 }

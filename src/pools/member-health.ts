@@ -6,7 +6,7 @@ import { parseMemberName, revisionOf } from './names.ts';
 export const HEALTHS = ['failed', 'noRoom', 'building', 'notReady', 'unknown', 'available'] as const;
 export type Health = (typeof HEALTHS)[number];
 
-export interface Seat {
+export interface AssessedMember {
   member: Member;
   updated: boolean;
   health: Health;
@@ -16,7 +16,7 @@ export const replicasOf = ({ deleting, scaledTo, spec }: PoolRecord): number =>
   deleting ? 0 : (scaledTo ?? spec.replicas);
 
 /** The members that are not leaving, oldest first. */
-export function seatsOf(pool: PoolRecord, now: number): Seat[] {
+export function assessMembers(pool: PoolRecord, now: number): AssessedMember[] {
   const isUpdated = updatedIn(pool);
   return pool.members
     .filter(({ leaving }) => !leaving)

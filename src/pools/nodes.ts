@@ -1,13 +1,13 @@
 // What a pool asks of the workload cluster, and what it makes of the answer.
-import type { Member, NodeErrand, NodeFindings, PoolRecord } from '../model/pool-record.ts';
+import type { Member, NodeRequest, NodeFindings, PoolRecord } from '../model/pool-record.ts';
 import { drop, warn } from './record.ts';
 
 /** How long an unreachable API server may hold up the deletion of a whole pool, or the removal of a Node. */
-const PATIENCE_MS = 30_000;
+const UNREACHABLE_TIMEOUT_MS = 30_000;
 
 const TASKS = { drain: 'drain', deleteVm: 'read', removeNode: 'remove' } as const;
 
-export const nodeErrands = ({ members, deleting, spec }: PoolRecord): NodeErrand[] =>
+export const nodeRequests = ({ members, deleting, spec }: PoolRecord): NodeRequest[] =>
   members
     .filter(({ status, leaving }) => status.built && (!deleting?.forget || leaving?.step === 'removeNode'))
     .map(({ name, status, leaving, node }) => ({
@@ -17,17 +17,17 @@ export const nodeErrands = ({ members, deleting, spec }: PoolRecord): NodeErrand
       hasToken: spec.template.vm.bootstrap?.placeholders !== undefined && node?.state !== 'Ready',
     }));
 
-export function acceptNodes(pool: PoolRecord, errands: NodeErrand[], findings: NodeFindings, now: number): void {
+export function acceptNodes(pool: PoolRecord, requests: NodeRequest[], findings: NodeFindings, now: number): void {
   const since = pool.workload.access === 'failed' ? pool.workload.since : now;
   pool.workload = findings.access === 'failed' ? { ...findings, since } : { access: findings.access };
-  const removed = new Set(errands.filter(({ task }) => task === 'remove').map(({ name }) => name));
+  const removed = new Set(requests.filter(({ task }) => task === 'remove').map(({ name }) => name));
   for (const member of pool.members) {
     member.node = findings.access === 'read' ? findings.nodes[member.name] : undefined;
     // A drain that an earlier run of the pool began.
     if (member.node?.cordoned) member.leaving ??= { since: now, step: 'drain' };
     if (!removed.has(member.name)) continue;
     if (findings.access === 'failed') {
-      if (!outOfPatience(pool, now)) continue;
+      if (!unreachableTooLong(pool, now)) continue;
       warn(pool, `The Node of ${member.name} could not be removed. If it is still there, remove it with kubectl.`);
     }
     drop(pool, member);
@@ -43,7 +43,7 @@ export function finishDrains(pool: PoolRecord, now: number): Member[] {
     const needsDrain = status.built && status.phase !== 'Deleting' && !pool.deleting?.forget;
     if (needsDrain && pool.workload.access !== 'none' && node?.blockers?.length !== 0) {
       const timedOut = drainTimeoutSeconds > 0 && now >= leaving.since + drainTimeoutSeconds * 1000;
-      if (!timedOut && !(pool.deleting && outOfPatience(pool, now))) return false;
+      if (!timedOut && !(pool.deleting && unreachableTooLong(pool, now))) return false;
       warn(pool, `${name} was deleted undrained: ${node?.blockers?.join('; ') ?? 'its Node could not be read'}.`);
     }
     leaving.step = 'deleteVm';
@@ -55,5 +55,5 @@ export function finishDrains(pool: PoolRecord, now: number): Member[] {
 const isBeingTakenOver = ({ status, launch }: Member): boolean =>
   launch !== undefined || (status.built && !status.providerID && ['Pending', 'Scheduling'].includes(status.phase));
 
-const outOfPatience = ({ workload }: PoolRecord, now: number): boolean =>
-  workload.access === 'failed' && now >= workload.since + PATIENCE_MS;
+const unreachableTooLong = ({ workload }: PoolRecord, now: number): boolean =>
+  workload.access === 'failed' && now >= workload.since + UNREACHABLE_TIMEOUT_MS;

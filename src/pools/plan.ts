@@ -1,7 +1,7 @@
 // The planner: from what a pool has, to the next members that leave and join.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolSpec } from '../model/pool.ts';
-import { countOf, HEALTHS, replicasOf, seatsOf, type Seat } from './member-health.ts';
+import { countOf, HEALTHS, replicasOf, assessMembers, type AssessedMember } from './member-health.ts';
 import { zonesToFill } from './zones.ts';
 
 export interface Budget {
@@ -10,7 +10,7 @@ export interface Budget {
   minAvailable: number;
 }
 
-export interface Plan {
+export interface MemberPlan {
   remove: Member[];
   /** The zone of each new member. */
   create: (string | undefined)[];
@@ -29,24 +29,24 @@ export function budgetOf({ maxSurge, maxUnavailable }: PoolSpec, replicas: numbe
   };
 }
 
-export function planPool(pool: PoolRecord, now: number): Plan {
+export function planPool(pool: PoolRecord, now: number): MemberPlan {
   if (pool.deleting) return { remove: pool.members.filter(({ leaving }) => !leaving), create: [] };
   if (!pool.searched) return { remove: [], create: [] };
   const budget = budgetOf(pool.spec, replicasOf(pool));
   const blind = pool.workload.access === 'failed' && budget.replicas > 0;
 
-  let staying = seatsOf(pool, now);
+  let staying = assessMembers(pool, now);
   const remove: Member[] = [];
   for (;;) {
     // While Nodes cannot be read, there is no telling which running members the pool can spare.
-    const spare = [...stillborn(staying), ...surplus(staying, budget), ...replaceable(staying, budget)];
+    const spare = [...neverBuilt(staying), ...surplus(staying, budget), ...replaceable(staying, budget)];
     const next = firstToLeave(spare, staying);
     if (!next || (blind && next.member.status.phase === 'Running')) break;
     remove.push(next.member);
-    staying = staying.filter((seat) => seat !== next);
+    staying = staying.filter((one) => one !== next);
   }
 
-  const updated = staying.filter((seat) => seat.updated).map(({ member }) => member);
+  const updated = staying.filter((one) => one.updated).map(({ member }) => member);
   const wanted = budget.replicas - (isHalted(staying) ? staying : updated).length;
   // Those that are leaving count until their VMs are gone.
   const room = budget.maxTotal - countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode');
@@ -54,44 +54,44 @@ export function planPool(pool: PoolRecord, now: number): Plan {
 }
 
 /** A failed new member says that the template may be bad, and an unknown member that the counts may be. */
-const isHalted = (seats: Seat[]): boolean =>
-  seats.some(({ updated, health }) => health === 'unknown' || (updated && health === 'failed'));
+const isHalted = (assessed: AssessedMember[]): boolean =>
+  assessed.some(({ updated, health }) => health === 'unknown' || (updated && health === 'failed'));
 
 /** Outdated before they ever ran, so nothing depends on them. */
-const stillborn = (seats: Seat[]): Seat[] =>
-  seats.filter(({ updated, health, member }) => !updated && !member.status.built && health !== 'unknown');
+const neverBuilt = (assessed: AssessedMember[]): AssessedMember[] =>
+  assessed.filter(({ updated, health, member }) => !updated && !member.status.built && health !== 'unknown');
 
 /** Those among which a scale-down must choose. It goes on even while a rollout is halted. */
-function surplus(seats: Seat[], { replicas, maxTotal }: Budget): Seat[] {
-  if (seats.length > maxTotal) return seats;
-  const updated = seats.filter((seat) => seat.updated);
+function surplus(assessed: AssessedMember[], { replicas, maxTotal }: Budget): AssessedMember[] {
+  if (assessed.length > maxTotal) return assessed;
+  const updated = assessed.filter((one) => one.updated);
   return updated.length > replicas ? updated : [];
 }
 
 /** The outdated members, if the rollout can spare the weakest of them. */
-function replaceable(seats: Seat[], budget: Budget): Seat[] {
-  if (isHalted(seats)) return [];
+function replaceable(assessed: AssessedMember[], budget: Budget): AssessedMember[] {
+  if (isHalted(assessed)) return [];
   // An outdated member that is unavailable counts here, or a passing outage would let all of them go at once.
-  const counted = countOf(seats, ({ updated, health }) => !updated || health === 'available');
-  const floor = awaitsProof(seats, budget) ? budget.replicas : budget.minAvailable;
-  return counted > floor ? seats.filter(({ updated }) => !updated) : [];
+  const counted = countOf(assessed, ({ updated, health }) => !updated || health === 'available');
+  const floor = awaitsProof(assessed, budget) ? budget.replicas : budget.minAvailable;
+  return counted > floor ? assessed.filter(({ updated }) => !updated) : [];
 }
 
 /** Where it can surge, a rollout spends none of `maxUnavailable` before one new member has shown that it works. */
-const awaitsProof = (seats: Seat[], { replicas, maxTotal }: Budget): boolean =>
-  maxTotal > replicas && !seats.some(({ updated, health }) => updated && ['available', 'noRoom'].includes(health));
+const awaitsProof = (assessed: AssessedMember[], { replicas, maxTotal }: Budget): boolean =>
+  maxTotal > replicas && !assessed.some(({ updated, health }) => updated && ['available', 'noRoom'].includes(health));
 
 /** The least healthy; then outdated before updated; then from the fullest zone and host; then the oldest. */
-function firstToLeave(candidates: Seat[], all: Seat[]): Seat | undefined {
+function firstToLeave(candidates: AssessedMember[], all: AssessedMember[]): AssessedMember | undefined {
   if (candidates.length === 0) return undefined;
   const inZone = tally(all.map(({ member }) => member.zone));
   const onHost = tally(all.map(({ member }) => member.status.host));
-  const compare = (a: Seat, b: Seat): number =>
+  const compare = (a: AssessedMember, b: AssessedMember): number =>
     HEALTHS.indexOf(a.health) - HEALTHS.indexOf(b.health) ||
     Number(a.updated) - Number(b.updated) ||
     inZone(b.member.zone) - inZone(a.member.zone) ||
     onHost(b.member.status.host) - onHost(a.member.status.host);
-  return candidates.reduce((first, seat) => (compare(first, seat) <= 0 ? first : seat));
+  return candidates.reduce((first, one) => (compare(first, one) <= 0 ? first : one));
 }
 
 function tally<Key>(keys: Key[]): (key: Key) => number {

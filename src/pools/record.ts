@@ -1,11 +1,11 @@
 // Each way in which a pool's record changes. The workflow, the dry run and the property test all go through these.
 import { canonicalJson, digestOf } from '../model/digest.ts';
 import type { MachineReport, MachineStatus } from '../model/machine.ts';
-import type { Member, MemberStatus, PoolRecord, Roll } from '../model/pool-record.ts';
+import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
 import type { PoolInput, PoolSignals } from '../model/pool.ts';
 import { rememberImage } from './member-spec.ts';
 import { memberName, parseMemberName, revisionOf } from './names.ts';
-import { budgetOf, type Plan } from './plan.ts';
+import { budgetOf, type MemberPlan } from './plan.ts';
 import { countOf, replicasOf } from './member-health.ts';
 import { rezone, zoneOfHost } from './zones.ts';
 
@@ -18,8 +18,8 @@ export function newRecord(input: PoolInput): PoolRecord {
   return pool;
 }
 
-export function acceptSpec(pool: PoolRecord, offer: PoolSignals['apply'][0], now: number): void {
-  const { spec, adopt, secretsChanged } = offer;
+export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], now: number): void {
+  const { spec, adopt, secretsChanged } = applied;
   const before = pool.spec;
   if (spec.replicas !== before.replicas) pool.scaledTo = undefined;
   Object.assign(pool, { spec, adopt, warnings: [] });
@@ -44,17 +44,17 @@ export function acceptScale(pool: PoolRecord, replicas: number): void {
 
 /** A report from a member that is not on record means that the record is behind, as after a reset. */
 export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: MachineReport, now: number): void {
-  const member = memberNamed(pool, ref.name) ?? (gone ? undefined : enrol(pool, ref.name, now));
+  const member = memberNamed(pool, ref.name) ?? (gone ? undefined : addMember(pool, ref.name, now));
   if (!member || sequence < member.sequence) return;
   member.sequence = sequence;
   if (gone) markGone(pool, member, now);
   else takeStatus(pool, member, status, now);
 }
 
-export function acceptRoll(pool: PoolRecord, { found, gone, abandoned }: Roll, now: number): void {
+export function acceptMemberDiff(pool: PoolRecord, { found, gone, abandoned }: MemberDiff, now: number): void {
   for (const { name, uuid, status, imageSpec, image } of found) {
     if (image && 'name' in imageSpec) pool.images[digestOf(imageSpec)] ??= image;
-    const member = memberNamed(pool, name) ?? enrol(pool, name, now);
+    const member = memberNamed(pool, name) ?? addMember(pool, name, now);
     if (member) member.uuid = uuid;
     if (member?.sequence === 0) takeStatus(pool, member, status, now);
   }
@@ -76,7 +76,7 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
     return;
   }
   for (const { name, host } of unclaimed) {
-    const member = enrol(pool, name, now);
+    const member = addMember(pool, name, now);
     if (!member) continue;
     member.zone = zoneOfHost(pool.spec.zones, host);
     member.status = { ...member.status, host, built: true };
@@ -90,7 +90,7 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
   if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
 }
 
-export function acceptPlan(pool: PoolRecord, { remove, create }: Plan, now: number): void {
+export function acceptPlan(pool: PoolRecord, { remove, create }: MemberPlan, now: number): void {
   for (const member of remove) {
     if (member.launch === 'create') drop(pool, member);
     else member.leaving = { since: now, step: 'drain' };
@@ -120,7 +120,7 @@ function pending(since: number): MemberStatus {
   return { phase: 'Pending', reason: 'Starting', message: null, ...unplaced, built: false, attempt: 0, since };
 }
 
-function enrol(pool: PoolRecord, name: string, now: number): Member | undefined {
+function addMember(pool: PoolRecord, name: string, now: number): Member | undefined {
   const number = numberOf(pool, { name });
   if (number === 0) return undefined;
   const member: Member = { name, status: pending(now), sequence: 0 };

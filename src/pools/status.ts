@@ -3,12 +3,20 @@ import { digestOf } from '../model/digest.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf } from '../model/reasons.ts';
-import { countOf, isRetrying, mustSearch, replicasOf, seatsOf, updatedIn, type Seat } from './member-health.ts';
+import {
+  countOf,
+  isRetrying,
+  mustSearch,
+  replicasOf,
+  assessMembers,
+  updatedIn,
+  type AssessedMember,
+} from './member-health.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
 const JOIN_DEADLINE_MS = 15 * 60_000;
 
-/** `stuck` needs a person or a change in the world; `waiting` is held up; `working` is going as it should. */
+/** `stuck` needs a person or a change in the world; `waiting` is blocked for now; `working` is going as it should. */
 const URGENCIES = ['stuck', 'waiting', 'working'] as const;
 
 export interface Concern {
@@ -18,24 +26,24 @@ export interface Concern {
 }
 
 export function statusOf(pool: PoolRecord, now: number): PoolStatus {
-  const seats = seatsOf(pool, now);
+  const assessed = assessMembers(pool, now);
   const concerns = [
     ...poolConcerns(pool),
     ...pool.members.flatMap((member) => named(member, member.leaving && leavingConcern(member))),
-    ...seats.flatMap((seat) => named(seat.member, seatConcern(seat, pool, now))),
+    ...assessed.flatMap((one) => named(one.member, stayingConcern(one, pool, now))),
   ].sort((a, b) => URGENCIES.indexOf(a.urgency) - URGENCIES.indexOf(b.urgency));
   const [first] = concerns;
   const alike = countOf(concerns, ({ reason }) => reason === first?.reason) - 1;
   return {
-    phase: phaseOf(pool, seats, concerns),
+    phase: phaseOf(pool, assessed, concerns),
     reason: first?.reason ?? null,
     message: first ? first.message + (alike > 0 ? ` The same goes for ${alike} more.` : '') : null,
     cluster: pool.spec.template.cluster.name,
     replicas: replicasOf(pool),
     current: pool.members.length,
-    updated: countOf(seats, ({ updated }) => updated),
-    available: countOf(seats, ({ health }) => health === 'available'),
-    addressed: countOf(seats, ({ member }) => member.status.addressed === true),
+    updated: countOf(assessed, ({ updated }) => updated),
+    available: countOf(assessed, ({ health }) => health === 'available'),
+    addressed: countOf(assessed, ({ member }) => member.status.addressed === true),
     specDigest: digestOf(pool.spec),
     attempt: pool.attempt,
     owner: pool.owner?.workflowId ?? null,
@@ -44,12 +52,12 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
 }
 
 /** `Halted` only once nothing else is under way, so that whoever waits sees all that could be done. */
-function phaseOf(pool: PoolRecord, seats: Seat[], concerns: Concern[]): PoolStatus['phase'] {
+function phaseOf(pool: PoolRecord, assessed: AssessedMember[], concerns: Concern[]): PoolStatus['phase'] {
   if (pool.deleting) return 'Deleting';
   if (concerns[0]?.urgency === 'stuck' && concerns.every(({ urgency }) => urgency !== 'working')) return 'Halted';
   if (!pool.searched) return 'Pending';
   if (!pool.members.every(updatedIn(pool))) return 'Rolling';
-  return concerns.length === 0 && seats.length === replicasOf(pool) ? 'Ready' : 'Scaling';
+  return concerns.length === 0 && assessed.length === replicasOf(pool) ? 'Ready' : 'Scaling';
 }
 
 const named = ({ name }: Member, concern: Concern | undefined): Concern[] =>
@@ -70,7 +78,7 @@ function urgencyOf(reason: string): Concern['urgency'] {
   return kind === 'needsPerson' ? 'stuck' : kind === 'progress' ? 'working' : 'waiting';
 }
 
-/** The member's own reason and sentence. */
+/** The member's own reason and message. */
 function machineConcern(member: Member): Concern {
   const { phase, reason, message } = member.status;
   if (isRetrying(member)) return { urgency: 'working', reason: 'Starting', message: 'Trying again.' };
@@ -91,7 +99,7 @@ export function leavingConcern(member: Member): Concern {
 }
 
 /** Undefined for a member that is available, or that only waits for Nodes to be read. */
-export function seatConcern({ member, health }: Seat, pool: PoolRecord, now: number): Concern | undefined {
+export function stayingConcern({ member, health }: AssessedMember, pool: PoolRecord, now: number): Concern | undefined {
   const { status, node } = member;
   if (status.phase !== 'Running') return machineConcern(member);
   if (health === 'available' || pool.workload.access === 'failed') return undefined;

@@ -1,6 +1,6 @@
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { Zone } from '../model/pool.ts';
-import { countOf, HEALTHS, replicasOf, seatsOf } from './member-health.ts';
+import { countOf, HEALTHS, replicasOf, assessMembers } from './member-health.ts';
 
 export const zoneOfHost = (zones: Zone[], host: string | null): string | undefined =>
   zones.find(({ hosts }) => host !== null && hosts.includes(host))?.name;
@@ -27,15 +27,15 @@ export function rezone(pool: PoolRecord, now: number): void {
     member.zone = host ? zoneOfHost(zones, host) : zones.find(({ name }) => name === member.zone)?.name;
     member.misplaced = zones.length > 0 && member.zone === undefined;
   }
-  const healthiestFirst = seatsOf(pool, now)
+  const healthiestFirst = assessMembers(pool, now)
     .filter(({ updated }) => updated)
     .sort((a, b) => HEALTHS.indexOf(b.health) - HEALTHS.indexOf(a.health));
   const fullestFirst = zones
     .map(({ name }) => healthiestFirst.filter(({ member }) => member.zone === name))
     .sort((a, b) => b.length - a.length);
   const replicas = replicasOf(pool);
-  fullestFirst.forEach((seats, index) => {
+  fullestFirst.forEach((assessed, index) => {
     const share = Math.floor(replicas / zones.length) + Number(index < replicas % zones.length);
-    for (const { member } of seats.slice(share)) member.misplaced = true;
+    for (const { member } of assessed.slice(share)) member.misplaced = true;
   });
 }

@@ -4,10 +4,10 @@ export class SettingsError extends Error {}
 /** Temporal, or the embedded service, cannot be used. The message says why, and what to do. */
 export class ServiceError extends Error {
   /** Whether waiting may cure it. */
-  readonly passing: boolean;
+  readonly transient: boolean;
 
-  constructor(message: string, { passing = false }: { passing?: boolean } = {}) {
+  constructor(message: string, { transient = false }: { transient?: boolean } = {}) {
     super(message);
-    this.passing = passing;
+    this.transient = transient;
   }
 }

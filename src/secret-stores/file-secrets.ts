@@ -74,9 +74,9 @@ export class FileSecrets implements SecretReader {
   /** Whether it was there. */
   async remove(ref: SecretRef): Promise<boolean> {
     const folder = this.#folderOf(ref);
-    const doomed = draftIn(dirname(folder));
-    const existed = await move(folder, doomed, 'ENOENT');
-    await rm(doomed, { recursive: true, force: true });
+    const removed = draftIn(dirname(folder));
+    const existed = await move(folder, removed, 'ENOENT');
+    await rm(removed, { recursive: true, force: true });
     return existed;
   }
 

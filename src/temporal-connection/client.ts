@@ -68,7 +68,7 @@ function explain(cause: unknown, { address, namespace, embedded }: TemporalServi
   const code: number = cause.code;
   if (code === GRPC.notFound) {
     const message = `Temporal at ${address} has no namespace "${namespace}". Create it, or set TEMPORAL_NAMESPACE.`;
-    return new ServiceError(message, { passing: true });
+    return new ServiceError(message, { transient: true });
   }
   if (code === GRPC.permissionDenied || code === GRPC.unauthenticated) {
     const cure = 'Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate.';
@@ -81,5 +81,5 @@ function explain(cause: unknown, { address, namespace, embedded }: TemporalServi
   const cure = embedded
     ? 'Run `slipway down`, then try again.'
     : 'Check that it runs, and TEMPORAL_ADDRESS and TEMPORAL_TLS*; with no address Slipway runs its own.';
-  return new ServiceError(`Temporal at ${address} cannot be reached (${problem}). ${cure}`, { passing: true });
+  return new ServiceError(`Temporal at ${address} cannot be reached (${problem}). ${cure}`, { transient: true });
 }

@@ -70,11 +70,11 @@ async function nameOf(kube: KubeClient): Promise<string> {
     .catch((error: unknown) => {
       if (!isKubeError(error)) throw error;
       if (error.kind === 'BadKubeconfig') throw new SettingsError(error.message);
-      if (error.kind !== 'Forbidden') throw new ServiceError(error.message, { passing: true });
+      if (error.kind !== 'Forbidden') throw new ServiceError(error.message, { transient: true });
       throw new SettingsError(
         'The worker may not get the namespace kube-system, whose UID names this cluster. Allow that, or pass --source.',
       );
     });
-  if (!system) throw new ServiceError('The cluster has no namespace kube-system yet.', { passing: true });
+  if (!system) throw new ServiceError('The cluster has no namespace kube-system yet.', { transient: true });
   return `k8s-${system.metadata.uid.slice(0, 8)}`;
 }

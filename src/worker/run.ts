@@ -174,7 +174,7 @@ class WorkerProcess {
       try {
         return await step();
       } catch (error) {
-        if (!(error instanceof ServiceError && error.passing)) throw error;
+        if (!(error instanceof ServiceError && error.transient)) throw error;
         if (error.message !== reported) this.#log.warn(`Waiting: ${error.message}`);
         reported = error.message;
         this.#notReady = () => Promise.resolve([error.message]);
@@ -186,7 +186,7 @@ class WorkerProcess {
 
 function connectNatively({ address, tls, apiKey }: TemporalService): Promise<NativeConnection> {
   return NativeConnection.connect({ address, tls, apiKey }).catch((error: Error) => {
-    throw new ServiceError(`Temporal at ${address} cannot be reached (${error.message}).`, { passing: true });
+    throw new ServiceError(`Temporal at ${address} cannot be reached (${error.message}).`, { transient: true });
   });
 }
 

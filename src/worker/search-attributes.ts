@@ -21,7 +21,7 @@ export async function registerSearchAttributes(client: Client): Promise<void> {
     throw new ServiceError(`${problem}, and Temporal refused to add them (${refusal.details}). ${cure}`);
   }
   // A production server takes some seconds to notice new ones.
-  throw new ServiceError(`${problem} so far.`, { passing: true });
+  throw new ServiceError(`${problem} so far.`, { transient: true });
 }
 
 async function add({ connection, options: { namespace } }: Client, names: string[]): Promise<void> {
@@ -43,6 +43,6 @@ async function canQuery({ workflowService, options: { namespace } }: Client, nam
     if (!isGrpcServiceError(error)) throw error;
     const code: number = error.code;
     if (code === GRPC.invalidArgument) return false;
-    throw new ServiceError(`Temporal cannot list workflows (${error.details}).`, { passing: true });
+    throw new ServiceError(`Temporal cannot list workflows (${error.details}).`, { transient: true });
   }
 }

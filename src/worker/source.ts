@@ -9,7 +9,7 @@ import { slipwayHome } from '../process/home.ts';
 
 /** Where a worker's manifests and secrets come from: applied files, or a management cluster. */
 export interface Source {
-  /** Fails with a passing `ServiceError` while the name cannot be learnt. */
+  /** Fails with a transient `ServiceError` while the name cannot be learnt. */
   name(): Promise<string>;
   secrets: SecretReader;
   activities?(dependencies: ActivityDependencies): object;

@@ -39,7 +39,8 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     if (plan.remove.length > 0) alarm.ring();
     const drained = finishDrains(record, Date.now());
     const status = statusOf(record, Date.now());
-    const gone = record.deleting !== undefined && record.members.length === 0 && !alarm.rollDue && !mustSearch(record);
+    const gone =
+      record.deleting !== undefined && record.members.length === 0 && !alarm.resyncDue && !mustSearch(record);
     show(record, status);
     if (record.owner) owner.publish({ status, gone });
     if (gone) return owner.flush();

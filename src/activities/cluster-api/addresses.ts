@@ -2,9 +2,9 @@
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { type KubeClient, type KubeObject, type Manifest, refOf } from '../../clients/kubernetes/index.ts';
-import type { AddressWish, Lease } from '../../manifests/cluster-api/ip-pools.ts';
+import type { AddressRequest, AddressLease } from '../../manifests/cluster-api/ip-pools.ts';
 import { CLUSTER_NAME_LABEL } from '../../manifests/cluster-api/kinds.ts';
-import { IPAM_APIS, type Obstacle, type Sighted } from '../../model/cluster-api.ts';
+import { IPAM_APIS, type Obstacle, type ObjectIdentity } from '../../model/cluster-api.ts';
 import { inServedVersion } from './objects.ts';
 
 const kind = 'IPAddressClaim';
@@ -15,8 +15,8 @@ const claimStatusSchema = z.object({
 });
 const addressSchema = z.object({ address: z.string(), prefix: z.int(), gateway: z.string().optional() });
 
-export interface Claimant {
-  target: Sighted['target'];
+export interface AddressOwner {
+  target: ObjectIdentity;
   cluster: string;
   /** Its VM has whatever addresses it has, so no new one is claimed. */
   built: boolean;
@@ -24,25 +24,25 @@ export interface Claimant {
 
 const waiting = (message: string): Obstacle => ({ reason: 'WaitingForAddress', message });
 
-const isOwnedBy = ({ metadata }: KubeObject, { uid }: Sighted['target']): boolean =>
+const isOwnedBy = ({ metadata }: KubeObject, { uid }: ObjectIdentity): boolean =>
   metadata.ownerReferences?.some((owner) => owner.uid === uid) ?? false;
 
 /** Undefined for a built machine that never claimed this address. */
 export async function leaseAddress(
   kube: KubeClient,
-  claimant: Claimant,
-  wish: AddressWish,
-): Promise<Lease | Obstacle | undefined> {
-  const { namespace } = claimant.target;
-  const version = wish.field === 'ip' ? 4 : 6;
-  const name = `${claimant.target.name}-net${wish.nic}-ipv${version}`;
+  addressOwner: AddressOwner,
+  request: AddressRequest,
+): Promise<AddressLease | Obstacle | undefined> {
+  const { namespace } = addressOwner.target;
+  const version = request.field === 'ip' ? 4 : 6;
+  const name = `${addressOwner.target.name}-net${request.nic}-ipv${version}`;
   const claim = await inServedVersion(IPAM_APIS, async (apiVersion) => {
     const existing = await kube.get({ apiVersion, kind, namespace, name });
-    return existing ?? (claimant.built ? undefined : kube.create(claimOf(apiVersion, name, claimant, wish)));
+    return existing ?? (addressOwner.built ? undefined : kube.create(claimOf(apiVersion, name, addressOwner, request)));
   });
   if (!claim)
-    return claimant.built ? undefined : waiting(`The cluster has no kind ${kind}. Install Cluster API's CRDs.`);
-  if (!isOwnedBy(claim, claimant.target) || (claim.metadata.deletionTimestamp && !claimant.built)) {
+    return addressOwner.built ? undefined : waiting(`The cluster has no kind ${kind}. Install Cluster API's CRDs.`);
+  if (!isOwnedBy(claim, addressOwner.target) || (claim.metadata.deletionTimestamp && !addressOwner.built)) {
     return waiting(`${kind} ${name} is not this machine's, or is being deleted. It is made anew once it is gone.`);
   }
 
@@ -50,13 +50,13 @@ export async function leaseAddress(
   const { apiVersion } = claim;
   const given =
     addressRef?.name && (await kube.get({ apiVersion, kind: 'IPAddress', namespace, name: addressRef.name }));
-  const pool = `${wish.poolRef.kind} ${wish.poolRef.name}`;
+  const pool = `${request.poolRef.kind} ${request.poolRef.name}`;
   if (!given) {
     const why = conditions.find(({ type }) => type === 'Ready')?.reason ?? 'no answer yet';
     return waiting(`${kind} ${name} has no address from ${pool} (${why}). Check the pool and its IPAM provider.`);
   }
   const { address, prefix, gateway } = addressSchema.parse(given.spec);
-  if (isIP(address) === version) return { ...wish, cidr: `${address}/${prefix}`, gateway };
+  if (isIP(address) === version) return { ...request, cidr: `${address}/${prefix}`, gateway };
   return waiting(
     `${pool} gave ${address}, which is no IPv${version} address. Name another pool, and delete ${kind} ${name}.`,
   );
@@ -65,8 +65,8 @@ export async function leaseAddress(
 function claimOf(
   apiVersion: string,
   name: string,
-  { target, cluster }: Claimant,
-  { poolRef }: AddressWish,
+  { target, cluster }: AddressOwner,
+  { poolRef }: AddressRequest,
 ): Manifest & { spec: object } {
   const { namespace, ...owner } = target;
   const ownerReferences = [{ ...owner, controller: true, blockOwnerDeletion: true }];
@@ -75,7 +75,7 @@ function claimOf(
 }
 
 /** Deletes the machine's claims, and says so if their provider has yet to let one go. */
-export async function releaseAddresses(kube: KubeClient, target: Sighted['target']): Promise<Obstacle | undefined> {
+export async function releaseAddresses(kube: KubeClient, target: ObjectIdentity): Promise<Obstacle | undefined> {
   const all = await inServedVersion(IPAM_APIS, (apiVersion) =>
     kube.list({ apiVersion, kind }, { namespace: target.namespace, metadataOnly: true }),
   );

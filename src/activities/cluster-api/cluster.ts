@@ -4,14 +4,22 @@ import { addFinalizer, editObject, type KubeObject, refOf, removeFinalizer } fro
 import { toClusterSpec } from '../../manifests/cluster-api/live.ts';
 import { parseBoolean } from '../../manifests/shape.ts';
 import { clusterNameOf, ownerOf } from '../../model/cluster-api.ts';
-import type { Obstacle, ProxmoxClusterState, Sighted } from '../../model/cluster-api.ts';
+import type { Obstacle, ProxmoxClusterState, ObjectIdentity, ObservedObject } from '../../model/cluster-api.ts';
 import { digestOf } from '../../model/digest.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import type { ClusterSpec } from '../../model/machine-spec.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import type { SecretRef } from '../../model/secret.ts';
 import { asManifest, CLUSTER_FINALIZER, FAILURE_DOMAINS, MACHINE_FINALIZER } from './marks.ts';
-import { forbiddenSecret, getCluster, getOwn, invalid, listOwn, type Management, sighted } from './objects.ts';
+import {
+  forbiddenSecret,
+  getCluster,
+  getOwn,
+  invalid,
+  listOwn,
+  type ManagementCluster,
+  observedObject,
+} from './objects.ts';
 
 const MANAGED_BY = 'cluster.x-k8s.io/managed-by';
 const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
@@ -19,14 +27,14 @@ const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 
 /** Takes the object as far as it can go. Undefined if it is gone, or not ours to manage. */
 export async function syncProxmoxCluster(
-  management: Management,
+  management: ManagementCluster,
   ref: ObjectRef,
 ): Promise<ProxmoxClusterState | undefined> {
   const { kube } = management;
   const object = await getOwn(management, 'ProxmoxCluster', ref);
   if (!object || MANAGED_BY in { ...object.metadata.labels, ...object.metadata.annotations }) return undefined;
   const cluster = await getCluster(kube, ref.namespace, clusterNameOf(object));
-  const seen = sighted(object, cluster);
+  const seen = observedObject(object, cluster);
   if (seen.paused) return seen;
   if (seen.deleting) return release(management, object, seen);
   if (!cluster || !ownerOf(object, 'Cluster')) {
@@ -54,7 +62,7 @@ function missingEndpoint({ controlPlaneHost }: ClusterSpec): Obstacle | undefine
 
 /** Proxmox is asked even when no domain is wanted, since that proves the address, the certificate and the token. */
 async function failureDomains(
-  { proxmox }: Management,
+  { proxmox }: ManagementCluster,
   { metadata: { annotations = {} } }: KubeObject,
   { connection }: ClusterSpec,
 ): Promise<ProxmoxClusterState['hosts']> {
@@ -66,7 +74,11 @@ async function failureDomains(
     .map(({ node, status }) => ({ name: node, online: status === 'online' }));
 }
 
-async function release(management: Management, object: KubeObject, seen: Sighted): Promise<Sighted | undefined> {
+async function release(
+  management: ManagementCluster,
+  object: KubeObject,
+  seen: ObservedObject,
+): Promise<ObservedObject | undefined> {
   const { kube } = management;
   const machines = (await listOwn(kube, 'ProxmoxMachine', seen.target.namespace))
     .filter((machine) => machine.metadata.finalizers?.includes(MACHINE_FINALIZER))
@@ -82,7 +94,7 @@ async function release(management: Management, object: KubeObject, seen: Sighted
 }
 
 /** Keeps this Secret from being deleted, and lets go of any other. Each cluster that shares one has its own finalizer. */
-async function holdOnly(management: Management, cluster: Sighted['target'], wanted?: SecretRef): Promise<void> {
+async function holdOnly(management: ManagementCluster, cluster: ObjectIdentity, wanted?: SecretRef): Promise<void> {
   const { kube, sharedSecretNamespaces } = management;
   const finalizer = `slipway/proxmoxcluster-${digestOf([cluster.namespace, cluster.name])}`;
   for (const namespace of new Set([cluster.namespace, ...sharedSecretNamespaces])) {

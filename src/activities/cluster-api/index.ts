@@ -10,13 +10,13 @@ import {
   recordPlacement,
   releaseProxmoxMachine,
 } from './machine.ts';
-import type { Management } from './objects.ts';
+import type { ManagementCluster } from './objects.ts';
 import { publish, publishCapacity, readVmConfig } from './status.ts';
 
 export type ClusterApiActivities = ReturnType<typeof createClusterApiActivities>;
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- it would repeat every signature
-export function createClusterApiActivities(management: Management) {
+export function createClusterApiActivities(management: ManagementCluster) {
   const { kube } = management;
   const updater = new StatusUpdater(kube);
   return {

@@ -1,16 +1,16 @@
 // From a ProxmoxMachine and the objects around it to the spec of a machine, or to what is in the way.
 import type { KubeObject } from '../../clients/kubernetes/index.ts';
-import { readAddressWishes, type Lease, withLeases } from '../../manifests/cluster-api/ip-pools.ts';
+import { readAddressRequests, type AddressLease, withLeases } from '../../manifests/cluster-api/ip-pools.ts';
 import { toMachineSpec } from '../../manifests/cluster-api/live.ts';
-import { clusterNameOf, type Obstacle, type Sighted } from '../../model/cluster-api.ts';
+import { clusterNameOf, type Obstacle, type ObservedObject } from '../../model/cluster-api.ts';
 import { providerIdOf } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import { INLINE_CLOUD_INIT } from '../../model/secret.ts';
 import { leaseAddress } from './addresses.ts';
 import { asManifest, uuidOf } from './marks.ts';
-import { type CoreCluster, forbiddenSecret, invalid, listOwn, type Management } from './objects.ts';
+import { type CoreCluster, forbiddenSecret, invalid, listOwn, type ManagementCluster } from './objects.ts';
 
-export interface Family extends Sighted {
+export interface MachineObjects extends ObservedObject {
   object: KubeObject;
   machine?: KubeObject;
   cluster?: CoreCluster;
@@ -19,8 +19,8 @@ export interface Family extends Sighted {
 export const providerIdIn = ({ spec }: KubeObject): string | undefined =>
   (spec as { providerID?: string } | undefined)?.providerID?.toLowerCase() || undefined;
 
-export async function specOf(management: Management, family: Family): Promise<MachineSpec | Obstacle> {
-  const { object, machine, cluster, target, deleting } = family;
+export async function specOf(management: ManagementCluster, objects: MachineObjects): Promise<MachineSpec | Obstacle> {
+  const { object, machine, cluster, target, deleting } = objects;
   const { namespace, name } = target;
   const clusterName = cluster?.name ?? clusterNameOf(object);
   const proxmoxCluster = (await listOwn(management.kube, 'ProxmoxCluster', namespace)).find((candidate) =>
@@ -43,13 +43,13 @@ export async function specOf(management: Management, family: Family): Promise<Ma
     cloudInit: { kind: 'ProxmoxMachine', namespace, name, key: INLINE_CLOUD_INIT },
   });
   if (!spec) return invalid(problems);
-  const obstacle = forbiddenSecret(management, namespace, spec.cluster) ?? (await duplicateOf(management, family));
+  const obstacle = forbiddenSecret(management, namespace, spec.cluster) ?? (await duplicateOf(management, objects));
   if (obstacle || deleting) return obstacle ?? spec;
-  return tooEarly(family, spec) ?? withAddresses(management, family, spec);
+  return tooEarly(objects, spec) ?? withAddresses(management, objects, spec);
 }
 
 /** A VM that exists is taken over at once: after a move, the Cluster's status is yet to be rebuilt. */
-function tooEarly({ cluster, machine }: Family, spec: MachineSpec): Obstacle | undefined {
+function tooEarly({ cluster, machine }: MachineObjects, spec: MachineSpec): Obstacle | undefined {
   if (spec.providerID) return undefined;
   if (!cluster?.provisioned) {
     const message = `The infrastructure of Cluster ${cluster?.name} is not provisioned yet. Its ProxmoxCluster says why.`;
@@ -61,7 +61,10 @@ function tooEarly({ cluster, machine }: Family, spec: MachineSpec): Obstacle | u
 }
 
 /** Deleting either of two objects with one providerID would destroy the other's VM, so only one may hold it. */
-async function duplicateOf({ kube }: Management, { object, target }: Family): Promise<Obstacle | undefined> {
+async function duplicateOf(
+  { kube }: ManagementCluster,
+  { object, target }: MachineObjects,
+): Promise<Obstacle | undefined> {
   const providerID = providerIdIn(object);
   const holds = (one: KubeObject): boolean => providerIdOf(uuidOf(one) ?? '') === providerID;
   if (!providerID || holds(object)) return undefined;
@@ -75,13 +78,17 @@ async function duplicateOf({ kube }: Management, { object, target }: Family): Pr
   return { reason: 'DuplicateProviderID', message };
 }
 
-async function withAddresses({ kube }: Management, family: Family, spec: MachineSpec): Promise<MachineSpec | Obstacle> {
-  const { object, machine, target } = family;
-  const wishes = readAddressWishes({ ...machine?.metadata.annotations, ...object.metadata.annotations }, spec);
-  if (!wishes.value) return invalid(wishes.problems);
-  const claimant = { target, cluster: spec.cluster.name, built: spec.providerID !== undefined };
-  const answers = await Promise.all(wishes.value.map((wish) => leaseAddress(kube, claimant, wish)));
-  const leases = answers.filter((answer): answer is Lease => answer !== undefined && 'cidr' in answer);
+async function withAddresses(
+  { kube }: ManagementCluster,
+  objects: MachineObjects,
+  spec: MachineSpec,
+): Promise<MachineSpec | Obstacle> {
+  const { object, machine, target } = objects;
+  const requests = readAddressRequests({ ...machine?.metadata.annotations, ...object.metadata.annotations }, spec);
+  if (!requests.value) return invalid(requests.problems);
+  const addressOwner = { target, cluster: spec.cluster.name, built: spec.providerID !== undefined };
+  const answers = await Promise.all(requests.value.map((request) => leaseAddress(kube, addressOwner, request)));
+  const leases = answers.filter((answer): answer is AddressLease => answer !== undefined && 'cidr' in answer);
   return (
     answers.find((answer): answer is Obstacle => answer !== undefined && 'reason' in answer) ?? withLeases(spec, leases)
   );

@@ -4,20 +4,18 @@ import { addFinalizer, editObject, type KubeClient, type KubeObject } from '../.
 import { removeFinalizer } from '../../clients/kubernetes/index.ts';
 import { compact } from '../../manifests/shape.ts';
 import { clusterNameOf, ownerOf } from '../../model/cluster-api.ts';
-import type { Obstacle, ProxmoxMachineView, Sighted } from '../../model/cluster-api.ts';
+import type { Obstacle, ProxmoxMachineView, ObjectIdentity, ObservedObject } from '../../model/cluster-api.ts';
 import { type ObjectRef, uuidOfProviderId } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { MachineStatus } from '../../model/machine.ts';
 import { releaseAddresses } from './addresses.ts';
-import { type Family, providerIdIn, specOf } from './machine-spec.ts';
+import { type MachineObjects, providerIdIn, specOf } from './machine-spec.ts';
 import { BLOCK_MOVE, IDENTITY, identityText, MACHINE_FINALIZER, RETRY, uuidOf } from './marks.ts';
-import { getCluster, getCore, getOwn, getSecret, type Management, sighted } from './objects.ts';
-
-type Target = Sighted['target'];
+import { getCluster, getCore, getOwn, getSecret, type ManagementCluster, observedObject } from './objects.ts';
 
 /** Reads the object and gives it, in the contract's order, a finalizer, addresses and an identity. Undefined if gone. */
 export async function prepareProxmoxMachine(
-  management: Management,
+  management: ManagementCluster,
   ref: ObjectRef,
 ): Promise<ProxmoxMachineView | undefined> {
   const { kube } = management;
@@ -26,26 +24,26 @@ export async function prepareProxmoxMachine(
   const machine = await getCore(kube, 'Machine', ref.namespace, ownerOf(object, 'Machine'));
   const named = (machine?.spec as { clusterName?: string } | undefined)?.clusterName;
   const cluster = await getCluster(kube, ref.namespace, named ?? clusterNameOf(object));
-  const family = { ...sighted(object, cluster), object, machine, cluster };
-  const view = viewOf(family);
+  const objects = { ...observedObject(object, cluster), object, machine, cluster };
+  const view = viewOf(objects);
   const finalized = object.metadata.finalizers?.includes(MACHINE_FINALIZER);
   if (view.deleting && !finalized) return undefined;
   if (view.paused) return view;
 
-  const orphaned = view.deleting ? undefined : missingOwner(family);
+  const orphaned = view.deleting ? undefined : missingOwner(objects);
   if (orphaned) return { ...view, obstacle: orphaned };
   if (!finalized && !(await addFinalizer(kube, view.target, MACHINE_FINALIZER))) return undefined;
-  const spec = await specOf(management, family);
+  const spec = await specOf(management, objects);
   if ('reason' in spec) {
     return { ...view, obstacle: spec, begun: view.begun && spec.reason !== 'DuplicateProviderID' };
   }
   if (view.deleting && !view.begun) return view;
-  const uuid = await recordIdentity(kube, family, spec);
+  const uuid = await recordIdentity(kube, objects, spec);
   if (!uuid) return prepareProxmoxMachine(management, ref);
   return { ...view, holdsMove: true, machine: { uuid, spec }, secretsVersion: await secretsVersion(kube, spec) };
 }
 
-function viewOf({ object, machine, cluster: _cluster, ...seen }: Family): ProxmoxMachineView {
+function viewOf({ object, machine, cluster: _cluster, ...seen }: MachineObjects): ProxmoxMachineView {
   const { annotations = {} } = object.metadata;
   const providerID = providerIdIn(object);
   return {
@@ -58,7 +56,7 @@ function viewOf({ object, machine, cluster: _cluster, ...seen }: Family): Proxmo
   };
 }
 
-function missingOwner({ machine, cluster }: Family): Obstacle | undefined {
+function missingOwner({ machine, cluster }: MachineObjects): Obstacle | undefined {
   if (!machine) {
     const message = 'No Machine owns it yet. Cluster API sets that once a Machine names it in spec.infrastructureRef.';
     return { reason: 'WaitingForOwner', message };
@@ -73,7 +71,7 @@ function missingOwner({ machine, cluster }: Family): Obstacle | undefined {
 /** By compare-and-set, before any VM is made. Undefined if the object has changed since it was read. */
 async function recordIdentity(
   kube: KubeClient,
-  { object, target }: Family,
+  { object, target }: MachineObjects,
   spec: MachineSpec,
 ): Promise<string | undefined> {
   const uuid = uuidOf(object) ?? (spec.providerID ? uuidOfProviderId(spec.providerID) : randomUUID());
@@ -95,7 +93,11 @@ async function secretsVersion(kube: KubeClient, { cluster, vm }: MachineSpec): P
 }
 
 /** Fills in where the VM was built. What the user pinned stays as it is written. */
-export async function recordPlacement({ kube }: Management, target: Target, status: MachineStatus): Promise<void> {
+export async function recordPlacement(
+  { kube }: ManagementCluster,
+  target: ObjectIdentity,
+  status: MachineStatus,
+): Promise<void> {
   const { providerID, host: node, vmid: vmID, storage } = status;
   await editObject(kube, target, (object) => {
     const given = object.spec as Record<string, unknown>;
@@ -104,20 +106,23 @@ export async function recordPlacement({ kube }: Management, target: Target, stat
   });
 }
 
-async function removeAnnotation(kube: KubeClient, target: Target, key: string): Promise<void> {
+async function removeAnnotation(kube: KubeClient, target: ObjectIdentity, key: string): Promise<void> {
   await editObject(kube, target, ({ metadata: { annotations = {} } }) =>
     key in annotations ? { metadata: { annotations: { [key]: null } } } : undefined,
   );
 }
 
-export const acknowledgeRetry = ({ kube }: Management, target: Target): Promise<void> =>
+export const acknowledgeRetry = ({ kube }: ManagementCluster, target: ObjectIdentity): Promise<void> =>
   removeAnnotation(kube, target, RETRY);
 
-export const allowMove = ({ kube }: Management, target: Target): Promise<void> =>
+export const allowMove = ({ kube }: ManagementCluster, target: ObjectIdentity): Promise<void> =>
   removeAnnotation(kube, target, BLOCK_MOVE);
 
 /** For when the VM is gone: its addresses go, and then the object. */
-export async function releaseProxmoxMachine({ kube }: Management, target: Target): Promise<Obstacle | undefined> {
+export async function releaseProxmoxMachine(
+  { kube }: ManagementCluster,
+  target: ObjectIdentity,
+): Promise<Obstacle | undefined> {
   const obstacle = await releaseAddresses(kube, target);
   if (!obstacle) await removeFinalizer(kube, target, MACHINE_FINALIZER);
   return obstacle;

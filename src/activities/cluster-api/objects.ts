@@ -4,12 +4,12 @@ import { z } from 'zod';
 import { isKubeError, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
 import type { ProxmoxClients } from '../../clients/proxmox/index.ts';
 import { formatProblem, type Problem } from '../../manifests/problems.ts';
-import { CORE_APIS, INFRASTRUCTURE_API, type Obstacle, type Sighted } from '../../model/cluster-api.ts';
+import { CORE_APIS, INFRASTRUCTURE_API, type Obstacle, type ObservedObject } from '../../model/cluster-api.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import type { ClusterSpec } from '../../model/machine-spec.ts';
 import type { SecretRef } from '../../model/secret.ts';
 
-export interface Management {
+export interface ManagementCluster {
   kube: KubeClient;
   proxmox: ProxmoxClients;
   watchFilter?: string;
@@ -45,7 +45,7 @@ export async function getCore(
 
 /** Undefined if it is gone, or if the watch filter gives it to another worker. */
 export async function getOwn(
-  { kube, watchFilter }: Management,
+  { kube, watchFilter }: ManagementCluster,
   kind: string,
   { namespace, name }: ObjectRef,
 ): Promise<KubeObject | undefined> {
@@ -101,7 +101,7 @@ export async function getCluster(kube: KubeClient, namespace: string, name?: str
 
 const PAUSING_ANNOTATIONS = ['cluster.x-k8s.io/paused', 'clusterctl.cluster.x-k8s.io/delete-for-move'];
 
-export function sighted({ apiVersion, kind, metadata }: KubeObject, cluster?: CoreCluster): Sighted {
+export function observedObject({ apiVersion, kind, metadata }: KubeObject, cluster?: CoreCluster): ObservedObject {
   const { namespace = '', name, uid, generation = 0, annotations = {}, deletionTimestamp } = metadata;
   const annotation = PAUSING_ANNOTATIONS.find((key) => key in annotations);
   return {
@@ -120,7 +120,11 @@ export const invalid = (problems: Problem[]): Obstacle => ({
 });
 
 /** Or whoever may write a ProxmoxCluster could send any Secret of the cluster to a server of their own. */
-export function forbiddenSecret(management: Management, namespace: string, spec: ClusterSpec): Obstacle | undefined {
+export function forbiddenSecret(
+  management: ManagementCluster,
+  namespace: string,
+  spec: ClusterSpec,
+): Obstacle | undefined {
   const wanted = spec.connection.credentials.namespace;
   if (wanted === namespace || management.sharedSecretNamespaces.includes(wanted)) return undefined;
   const cure = `Copy the Secret to ${namespace}, or add ${wanted} to the worker's SLIPWAY_SHARED_SECRET_NAMESPACES.`;

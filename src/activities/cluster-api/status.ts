@@ -4,17 +4,17 @@ import { isKubeError, type KubeClient, mergeStatus, recordEvent, refOf } from '.
 import type { Status, StatusUpdater } from '../../clients/kubernetes/index.ts';
 import { parseProperties } from '../../clients/proxmox/encoding.ts';
 import { type Condition, type StatusPatch, templateStatusOf } from '../../manifests/cluster-api/live-status.ts';
-import type { Sighted } from '../../model/cluster-api.ts';
+import type { ObservedObject } from '../../model/cluster-api.ts';
 import type { Connection } from '../../model/connection.ts';
 import { type ObjectRef, providerIdOf } from '../../model/ids.ts';
 import type { MachineStatus } from '../../model/machine.ts';
 import { kindOf, ReasonError } from '../../model/reasons.ts';
-import { getOwn, type Management } from './objects.ts';
+import { getOwn, type ManagementCluster } from './objects.ts';
 
 /** Writes the status, and an Event for each condition that has a new reason. */
 export async function publish(
   { kube, updater }: { kube: KubeClient; updater: StatusUpdater },
-  { target }: Sighted,
+  { target }: ObservedObject,
   patch: StatusPatch,
   sequence: number,
 ): Promise<void> {
@@ -56,7 +56,11 @@ function giveUpIfRefused(error: unknown): never {
     : error;
 }
 
-export async function publishCapacity(management: Management, updater: StatusUpdater, ref: ObjectRef): Promise<void> {
+export async function publishCapacity(
+  management: ManagementCluster,
+  updater: StatusUpdater,
+  ref: ObjectRef,
+): Promise<void> {
   const template = await getOwn(management, 'ProxmoxMachineTemplate', ref);
   if (!template) return;
   const target = { ...refOf(template), uid: template.metadata.uid };
@@ -71,7 +75,7 @@ const SHOWN_AS_NUMBER = /^(cores|sockets|memory)$/;
 
 /** For `status.config`. Undefined if it cannot be read at the moment. */
 export async function readVmConfig(
-  { proxmox }: Management,
+  { proxmox }: ManagementCluster,
   connection: Connection,
   { host, vmid, providerID }: MachineStatus,
 ): Promise<Record<string, string | number> | undefined> {

@@ -16,57 +16,61 @@ import type { PlanSummary } from '../../model/gardener-summary.ts';
 import { GO_AHEAD, TAKEOVER_ANNOTATION, WorkerError } from '../../model/gardener.ts';
 import { ensureImageVolumes, type VmCluster, vmClusterOf } from './image-volumes.ts';
 import { put } from './objects.ts';
-import { type Subject, targetOf } from './operation-context.ts';
+import { type OperationContext, workerRefOf } from './operation-context.ts';
 
-export async function planOf(subject: Subject): Promise<DeploymentPlan & { vmCluster?: VmCluster }> {
-  const { worker, cluster } = subject;
+export async function planOf(context: OperationContext): Promise<DeploymentPlan & { vmCluster?: VmCluster }> {
+  const { worker, cluster } = context;
   if (worker.spec.type === 'openstack') return planOpenStack(worker, cluster);
-  const vmCluster = await vmClusterOf(subject);
+  const vmCluster = await vmClusterOf(context);
   return { ...planKubeVirt(worker, cluster, vmCluster.namespace), vmCluster };
 }
 
 /** Plans the Worker, writes its classes with what they need, and records its images. */
-export async function applyMachineClasses(subject: Subject): Promise<PlanSummary> {
-  const plan = await planOf(subject);
-  await takeOver(subject, plan.deployments);
+export async function applyMachineClasses(context: OperationContext): Promise<PlanSummary> {
+  const plan = await planOf(context);
+  await takeOver(context, plan.deployments);
   if (plan.vmCluster) await ensureImageVolumes(plan.vmCluster, plan.imageVolumes);
-  for (const deployment of plan.deployments) await putClass(subject, deployment, plan.vmCluster);
-  await subject.patchProviderStatus({ machineImages: plan.images });
+  for (const deployment of plan.deployments) await putClass(context, deployment, plan.vmCluster);
+  await context.patchProviderStatus({ machineImages: plan.images });
   return summarize(plan);
 }
 
 /** Before a deletion, so that it runs on today's credentials. A Worker that cannot be planned is deleted all the same. */
-export async function refreshMachineClasses(subject: Subject): Promise<void> {
-  const live = (await subject.list(MACHINE_CLASS)).map(({ metadata }) => metadata.name);
+export async function refreshMachineClasses(context: OperationContext): Promise<void> {
+  const live = (await context.list(MACHINE_CLASS)).map(({ metadata }) => metadata.name);
   try {
-    const { deployments, vmCluster } = await planOf(subject);
+    const { deployments, vmCluster } = await planOf(context);
     for (const deployment of deployments) {
-      if (live.includes(deployment.machineClass.metadata.name)) await putClass(subject, deployment, vmCluster);
+      if (live.includes(deployment.machineClass.metadata.name)) await putClass(context, deployment, vmCluster);
     }
   } catch (error) {
     if (!(error instanceof WorkerError)) throw error;
   }
 }
 
-async function putClass(subject: Subject, deployment: PlannedDeployment, vmCluster?: VmCluster): Promise<void> {
-  const userData = await subject.secretKey(deployment.userData);
+async function putClass(
+  context: OperationContext,
+  deployment: PlannedDeployment,
+  vmCluster?: VmCluster,
+): Promise<void> {
+  const userData = await context.secretKey(deployment.userData);
   const secret = classSecret(deployment, { userData, ...(vmCluster && { kubeconfig: vmCluster.kubeconfig }) });
   for (const object of [secret, deployment.machineClass])
-    await put(subject.kube, object, (live) => overLive(object, live));
+    await put(context.kube, object, (live) => overLive(object, live));
 }
 
 /** The first time that we meet a Worker, nodes that someone else made are replaced only if a person says so. */
-async function takeOver(subject: Subject, planned: PlannedDeployment[]): Promise<void> {
-  if (subject.takeoverAccepted) return;
-  const live = (await subject.list(MACHINE_DEPLOYMENT)).map((object) => liveDeployment.parse(object));
-  const objection = takeoverObjection(planned, live) ?? (live.length === 0 ? restoreObjection(subject) : undefined);
+async function takeOver(context: OperationContext, planned: PlannedDeployment[]): Promise<void> {
+  if (context.takeoverAccepted) return;
+  const live = (await context.list(MACHINE_DEPLOYMENT)).map((object) => liveDeployment.parse(object));
+  const objection = takeoverObjection(planned, live) ?? (live.length === 0 ? restoreObjection(context) : undefined);
   if (objection) throw new WorkerError(`${objection}. ${GO_AHEAD}`);
   const annotations = { [TAKEOVER_ANNOTATION]: 'accepted' };
-  await editObject(subject.kube, targetOf(subject.operation), () => ({ metadata: { annotations } }));
+  await editObject(context.kube, workerRefOf(context.operation), () => ({ metadata: { annotations } }));
 }
 
 /** machine-controller-manager deletes the VMs for which it finds no Machine. */
-function restoreObjection({ operation, object, cluster }: Subject): string | undefined {
+function restoreObjection({ operation, object, cluster }: OperationContext): string | undefined {
   if (operation.type !== 'Restore' || isHibernating(cluster) || savedDeployments(object.status?.state))
     return undefined;
   return 'status.state holds no saved machines, so restoring would replace every node';

@@ -16,36 +16,39 @@ import type { DeploymentSummary } from '../../model/gardener-summary.ts';
 import { planOf } from './classes.ts';
 import { createIfAbsent, put } from './objects.ts';
 import { publishBounds } from './protocol.ts';
-import { type Subject, superseded } from './operation-context.ts';
+import { type OperationContext, superseded } from './operation-context.ts';
 
 /** `wanted` is what the classes were written for. Returns whether the shoot is to hibernate. */
-export async function applyMachineDeployments(subject: Subject, wanted: DeploymentSummary[]): Promise<boolean> {
-  const plan = await planOf(subject);
+export async function applyMachineDeployments(
+  context: OperationContext,
+  wanted: DeploymentSummary[],
+): Promise<boolean> {
+  const plan = await planOf(context);
   if (canonicalJson(summarize(plan).deployments) !== canonicalJson(wanted))
     throw superseded('The Cluster has changed.');
-  const hibernating = isHibernating(subject.cluster);
-  const autoscaled = subject.worker.spec.pools.some(({ minimum, maximum }) => maximum > minimum);
-  const saved = subject.operation.type === 'Restore' ? savedDeployments(subject.object.status?.state) : undefined;
-  const existing = (await subject.list(MACHINE_DEPLOYMENT)).map(({ metadata }) => metadata.name);
-  if (hibernating) await skipDraining(subject);
+  const hibernating = isHibernating(context.cluster);
+  const autoscaled = context.worker.spec.pools.some(({ minimum, maximum }) => maximum > minimum);
+  const saved = context.operation.type === 'Restore' ? savedDeployments(context.object.status?.state) : undefined;
+  const existing = (await context.list(MACHINE_DEPLOYMENT)).map(({ metadata }) => metadata.name);
+  if (hibernating) await skipDraining(context);
   for (const deployment of plan.deployments) {
     const state = saved?.[deployment.name];
     const restored = state?.machineSets.length ? state : undefined;
     // Only before the deployment exists; after that a missing Machine is one that was deleted on purpose.
-    if (restored && !existing.includes(deployment.name)) await restoreMachines(subject, restored);
-    await put(subject.kube, deployment.machineDeployment, (live) => {
+    if (restored && !existing.includes(deployment.name)) await restoreMachines(context, restored);
+    await put(context.kube, deployment.machineDeployment, (live) => {
       const current = live ? liveDeployment.parse(live).spec.replicas : restored?.replicas;
       return deploymentOverLive(deployment, chooseReplicas(deployment, { hibernating, autoscaled, current }), live);
     });
   }
-  await publishBounds(subject, wanted);
-  if (subject.operation.type === 'Restore' && !subject.cluster.shoot.status.isHibernated)
-    await scaleManager(subject, 1);
+  await publishBounds(context, wanted);
+  if (context.operation.type === 'Restore' && !context.cluster.shoot.status.isHibernated)
+    await scaleManager(context, 1);
   return hibernating;
 }
 
 async function restoreMachines(
-  { kube, namespace }: Subject,
+  { kube, namespace }: OperationContext,
   { machineSets, machines }: SavedDeployment,
 ): Promise<void> {
   const objects = [
@@ -56,7 +59,7 @@ async function restoreMachines(
 }
 
 /** Deletes the deployments, classes and class Secrets that are not wanted. */
-export async function removeUnwanted(subject: Subject, wanted: DeploymentSummary[]): Promise<void> {
+export async function removeUnwanted(context: OperationContext, wanted: DeploymentSummary[]): Promise<void> {
   const classes = wanted.map(classNameOf);
   const spared = [
     [MACHINE_DEPLOYMENT, wanted.map(({ name }) => name)],
@@ -64,26 +67,26 @@ export async function removeUnwanted(subject: Subject, wanted: DeploymentSummary
     [CLASS_SECRET, classes],
   ] as const;
   for (const [type, names] of spared) {
-    await subject.delete((await subject.list(type)).filter(({ metadata }) => !names.includes(metadata.name)));
+    await context.delete((await context.list(type)).filter(({ metadata }) => !names.includes(metadata.name)));
   }
 }
 
 /** Where every node goes, no disruption budget could be kept. */
-export async function skipDraining(subject: Subject): Promise<void> {
+export async function skipDraining(context: OperationContext): Promise<void> {
   const patch = { metadata: { labels: { 'force-deletion': 'True' } } };
-  for (const machine of await subject.list({ ...MACHINE, labelSelector: 'force-deletion!=True', metadataOnly: true })) {
-    await editObject(subject.kube, refOf(machine), () => patch);
+  for (const machine of await context.list({ ...MACHINE, labelSelector: 'force-deletion!=True', metadataOnly: true })) {
+    await editObject(context.kube, refOf(machine), () => patch);
   }
 }
 
-export const managerOf = ({ namespace }: Subject): KubeRef => ({
+export const managerOf = ({ namespace }: OperationContext): KubeRef => ({
   ...{ apiVersion: 'apps/v1', kind: 'Deployment' },
   ...{ namespace, name: 'machine-controller-manager' },
 });
 
-export async function scaleManager(subject: Subject, replicas: number): Promise<void> {
-  await subject.kube
-    .mergePatch(managerOf(subject), { spec: { replicas } }, { subresource: 'scale' })
+export async function scaleManager(context: OperationContext, replicas: number): Promise<void> {
+  await context.kube
+    .mergePatch(managerOf(context), { spec: { replicas } }, { subresource: 'scale' })
     .catch((error: unknown) => {
       if (!isKubeError(error, 'NotFound')) throw error;
     });

@@ -1,37 +1,37 @@
 // KubeVirt's image volumes: one DataVolume for each class, in the cluster that runs the VMs.
 import { isKubeError, KubeClient, type KubeErrorKind, refOf } from '../../clients/kubernetes/index.ts';
-import type { PlannedObject } from '../../planners/gardener/deployments.ts';
+import type { DesiredObject } from '../../planners/gardener/deployments.ts';
 import { vmNamespaceOf } from '../../manifests/gardener/kubevirt/config.ts';
 import { DATA_VOLUME, VOLUME_OWNER_LABEL } from '../../planners/gardener/kubevirt/plan.ts';
 import { type ErrorCode, WorkerError } from '../../model/gardener.ts';
 import { createIfAbsent } from './objects.ts';
-import type { Subject } from './operation-context.ts';
+import type { OperationContext } from './operation-context.ts';
 
 export interface VmCluster {
   kubeconfig: Uint8Array;
   namespace: string;
 }
 
-export async function vmClusterOf(subject: Subject): Promise<VmCluster> {
-  const { name } = subject.worker.spec.secretRef;
-  const kubeconfig = await subject.secretKey({ name, key: 'kubeconfig' });
+export async function vmClusterOf(context: OperationContext): Promise<VmCluster> {
+  const { name } = context.worker.spec.secretRef;
+  const kubeconfig = await context.secretKey({ name, key: 'kubeconfig' });
   const namespace = vmNamespaceOf(new TextDecoder().decode(kubeconfig));
   if (namespace) return { kubeconfig, namespace };
-  const message = `Secret ${subject.namespace}/${name} holds no kubeconfig with a current context under the key kubeconfig`;
+  const message = `Secret ${context.namespace}/${name} holds no kubeconfig with a current context under the key kubeconfig`;
   throw new WorkerError(message, ['ERR_CONFIGURATION_PROBLEM']);
 }
 
 /** One that exists is left as it is, because CDI lets no spec change. Imports are not awaited: some need a VM first. */
-export function ensureImageVolumes(vmCluster: VmCluster, volumes: PlannedObject[]): Promise<void> {
+export function ensureImageVolumes(vmCluster: VmCluster, volumes: DesiredObject[]): Promise<void> {
   return withClient(vmCluster, async (kube) => {
     for (const volume of volumes) await createIfAbsent(kube, volume);
   });
 }
 
 /** `wanted` names the classes to spare. One that is still being deleted has no use for its image. */
-export async function removeUnusedImageVolumes(subject: Subject, wanted: string[]): Promise<void> {
-  const vmCluster = await vmClusterOf(subject);
-  const labelSelector = `${VOLUME_OWNER_LABEL}=${subject.namespace}`;
+export async function removeUnusedImageVolumes(context: OperationContext, wanted: string[]): Promise<void> {
+  const vmCluster = await vmClusterOf(context);
+  const labelSelector = `${VOLUME_OWNER_LABEL}=${context.namespace}`;
   await withClient(vmCluster, async (kube) => {
     for (const volume of await kube.list(DATA_VOLUME, { namespace: vmCluster.namespace, labelSelector })) {
       if (!wanted.includes(volume.metadata.name)) await kube.delete(refOf(volume));

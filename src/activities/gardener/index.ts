@@ -10,7 +10,7 @@ import { removeUnusedImageVolumes } from './image-volumes.ts';
 import { planPools, planPoolsToDelete } from './pools.ts';
 import { beginOperation, type Beginning, endOperation } from './protocol.ts';
 import { ensureServerGroups, removeUnusedServerGroups } from './server-groups.ts';
-import { type SeedDependencies, Subject } from './operation-context.ts';
+import { type SeedDependencies, OperationContext } from './operation-context.ts';
 import { awaitMachines, type Wait } from './waits.ts';
 
 /** For Workers in Kubernetes. Between the first two, each fails as superseded if the Worker has moved on. */
@@ -33,9 +33,9 @@ export interface GardenerActivities {
 
 export function createGardenerActivities(seed: SeedDependencies): GardenerActivities {
   const step =
-    <Args extends unknown[], Result>(work: (subject: Subject, ...args: Args) => Promise<Result>) =>
+    <Args extends unknown[], Result>(work: (context: OperationContext, ...args: Args) => Promise<Result>) =>
     async (operation: Operation, ...args: Args): Promise<Result> =>
-      work(await Subject.read(seed, operation), ...args);
+      work(await OperationContext.read(seed, operation), ...args);
 
   return withErrorCodes<GardenerActivities>({
     beginOperation: (ref, sequence) => beginOperation(seed, ref, sequence),
@@ -43,20 +43,20 @@ export function createGardenerActivities(seed: SeedDependencies): GardenerActivi
     ensureServerGroups: step(ensureServerGroups),
     applyMachineClasses: step(applyMachineClasses),
     applyMachineDeployments: step(applyMachineDeployments),
-    awaitMachines: (operation, wait) => awaitMachines(() => Subject.read(seed, operation), wait),
+    awaitMachines: (operation, wait) => awaitMachines(() => OperationContext.read(seed, operation), wait),
     removeUnwantedMachines: step(removeUnwanted),
-    stopMachineManager: step((subject) => scaleManager(subject, 0)),
-    prepareMachineDeletion: step(async (subject) => {
-      await refreshMachineClasses(subject);
-      await skipDraining(subject);
+    stopMachineManager: step((context) => scaleManager(context, 0)),
+    prepareMachineDeletion: step(async (context) => {
+      await refreshMachineClasses(context);
+      await skipDraining(context);
     }),
     planPools: step(planPools),
-    planPoolsToDelete: step((subject) => Promise.resolve(planPoolsToDelete(subject))),
+    planPoolsToDelete: step((context) => Promise.resolve(planPoolsToDelete(context))),
     checkOperation: step(() => Promise.resolve()),
-    removeUnusedResources: step((subject, wanted: DeploymentSummary[]) =>
-      subject.operation.workerType === 'openstack'
-        ? removeUnusedServerGroups(subject)
-        : removeUnusedImageVolumes(subject, wanted.map(classNameOf)),
+    removeUnusedResources: step((context, wanted: DeploymentSummary[]) =>
+      context.operation.workerType === 'openstack'
+        ? removeUnusedServerGroups(context)
+        : removeUnusedImageVolumes(context, wanted.map(classNameOf)),
     ),
   });
 }

@@ -31,13 +31,13 @@ export interface SeedDependencies {
 export const superseded = (why: string): ApplicationFailure =>
   ApplicationFailure.create({ type: SUPERSEDED, message: why, nonRetryable: true, category: 'BENIGN' });
 
-export const targetOf = ({ ref: { namespace, name }, uid }: Pick<Operation, 'ref' | 'uid'>): StatusTarget => ({
+export const workerRefOf = ({ ref: { namespace, name }, uid }: Pick<Operation, 'ref' | 'uid'>): StatusTarget => ({
   ...GARDENER_WORKER,
   ...{ namespace, name, uid },
 });
 
 /** The Worker that an operation is for, and its namespace. Each step reads it afresh, so none of it enters history. */
-export class Subject {
+export class OperationContext {
   readonly kube: KubeClient;
   readonly operation: Operation;
   readonly namespace: string;
@@ -55,9 +55,9 @@ export class Subject {
   }
 
   /** Fails as superseded unless the Worker still asks for this very operation. */
-  static async read(seed: SeedDependencies, operation: Operation): Promise<Subject> {
+  static async read(seed: SeedDependencies, operation: Operation): Promise<OperationContext> {
     const [object, cluster] = await Promise.all([
-      seed.kube.get(targetOf(operation)),
+      seed.kube.get(workerRefOf(operation)),
       seed.kube.get({ ...GARDENER_CLUSTER, name: operation.ref.namespace }),
     ]);
     if (object?.metadata.generation !== operation.generation) throw superseded('The Worker has changed.');
@@ -66,7 +66,7 @@ export class Subject {
     if (!same || object.metadata.annotations?.[OPERATION_ANNOTATION] === 'reconcile') {
       throw superseded('The Worker no longer asks for this operation.');
     }
-    return new Subject(seed, operation, object, cluster);
+    return new OperationContext(seed, operation, object, cluster);
   }
 
   get worker(): Worker {
@@ -106,7 +106,7 @@ export class Subject {
 
   async patchStatus(patch: Status): Promise<void> {
     const { operation } = this;
-    const { outcome } = await new StatusUpdater(this.kube).patch(targetOf(operation), patch, operation);
+    const { outcome } = await new StatusUpdater(this.kube).patch(workerRefOf(operation), patch, operation);
     if (outcome === 'superseded' || outcome === 'gone') throw superseded('A later operation has begun.');
   }
 

@@ -2,22 +2,22 @@ import { checkImages, planProxmox } from '../../planners/gardener/proxmox/plan.t
 import { summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
 import { WorkerError } from '../../model/gardener.ts';
 import { publishBounds } from './protocol.ts';
-import type { Subject } from './operation-context.ts';
+import type { OperationContext } from './operation-context.ts';
 
 /** Plans a Worker of type `proxmox`, and records its images and its pools' bounds. */
-export async function planPools(subject: Subject): Promise<PoolPlan> {
-  const plan = planProxmox(subject.worker, subject.cluster);
+export async function planPools(context: OperationContext): Promise<PoolPlan> {
+  const plan = planProxmox(context.worker, context.cluster);
   checkImages(plan);
   const { images, deployments } = summarizePools(plan);
-  await subject.patchProviderStatus({ machineImages: images });
-  await publishBounds(subject, deployments);
+  await context.patchProviderStatus({ machineImages: images });
+  await publishBounds(context, deployments);
   return plan;
 }
 
 /** Says where VMs may be that Temporal has forgotten. A Worker that cannot be planned is deleted all the same. */
-export function planPoolsToDelete(subject: Subject): PoolPlan {
+export function planPoolsToDelete(context: OperationContext): PoolPlan {
   try {
-    return planProxmox(subject.worker, subject.cluster);
+    return planProxmox(context.worker, context.cluster);
   } catch (error) {
     if (error instanceof WorkerError) return { pools: [], notes: [] };
     throw error;

@@ -20,7 +20,7 @@ import {
   type WorkerType,
 } from '../../model/gardener.ts';
 import type { ObjectRef } from '../../model/ids.ts';
-import { type SeedDependencies, type Subject, targetOf } from './operation-context.ts';
+import { type SeedDependencies, type OperationContext, workerRefOf } from './operation-context.ts';
 
 export type Beginning = { operation: Operation } | { skip: Skip; workerType: WorkerType } | 'gone';
 
@@ -38,8 +38,8 @@ export async function beginOperation({ kube }: SeedDependencies, ref: ObjectRef,
   const asked = annotationOf(object) === 'reconcile';
   const operation = { ref, uid, generation, workerType, ...request, asked, sequence };
   // The status comes first: once the annotation is gone, only `Processing` shows that work is owed.
-  await new StatusUpdater(kube).patch(targetOf(operation), startedStatus(request.type, timestamp()), { sequence });
-  await editObject(kube, targetOf(operation), (current) => {
+  await new StatusUpdater(kube).patch(workerRefOf(operation), startedStatus(request.type, timestamp()), { sequence });
+  await editObject(kube, workerRefOf(operation), (current) => {
     const { finalizers = [], deletionTimestamp } = current.metadata;
     const held = finalizers.includes(FINALIZER) || deletionTimestamp || request.type === 'Migrate';
     const metadata = {
@@ -58,7 +58,7 @@ export async function endOperation(
   failure?: OperationFailure,
 ): Promise<void> {
   const { type, sequence } = operation;
-  const target = targetOf(operation);
+  const target = workerRefOf(operation);
   const status = endedStatus(operation, failure, timestamp());
   const { outcome } = await new StatusUpdater(kube).patch(target, status, { sequence });
   if (failure || outcome === 'superseded') return;
@@ -72,8 +72,8 @@ export async function endOperation(
 }
 
 /** gardenlet sets up the autoscaler from these, without waiting for the machines. */
-export async function publishBounds(subject: Subject, deployments: DeploymentSummary[]): Promise<void> {
-  await subject.patchStatus({
+export async function publishBounds(context: OperationContext, deployments: DeploymentSummary[]): Promise<void> {
+  await context.patchStatus({
     machineDeployments: deployments.map(({ name, minimum, maximum, priority }) => ({
       name,
       minimum,
@@ -81,7 +81,7 @@ export async function publishBounds(subject: Subject, deployments: DeploymentSum
       priority,
     })),
     machineDeploymentsLastUpdateTime: nextUpdateTime(
-      subject.object.status?.machineDeploymentsLastUpdateTime,
+      context.object.status?.machineDeploymentsLastUpdateTime,
       Date.now(),
     ),
   });

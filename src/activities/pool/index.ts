@@ -1,23 +1,23 @@
 import type { ObjectRef } from '../../model/ids.ts';
-import type { NodeErrand, NodeFindings, Roll } from '../../model/pool-record.ts';
+import type { NodeRequest, NodeFindings, MemberDiff } from '../../model/pool-record.ts';
 import type { SecretKeyRef } from '../../model/secret.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 import { callRoll, updateMembers, type MemberUpdates } from './members.ts';
 import { tendNodes } from './nodes.ts';
-import { lookAtPools, type PoolFate } from './owned.ts';
+import { lookAtPools, type PoolLookup } from './owned.ts';
 
 export interface PoolActivities {
-  callRoll: (pool: ObjectRef, known: string[]) => Promise<Roll>;
+  callRoll: (pool: ObjectRef, known: string[]) => Promise<MemberDiff>;
   updateMembers: (pool: ObjectRef, updates: MemberUpdates) => Promise<void>;
-  tendNodes: (kubeconfig: SecretKeyRef, errands: NodeErrand[]) => Promise<NodeFindings>;
-  lookAtPools: (worker: ObjectRef, names: string[]) => Promise<Record<string, PoolFate>>;
+  tendNodes: (kubeconfig: SecretKeyRef, requests: NodeRequest[]) => Promise<NodeFindings>;
+  lookAtPools: (worker: ObjectRef, names: string[]) => Promise<Record<string, PoolLookup>>;
 }
 
 export const createPoolActivities = ({ temporal, secrets }: ActivityDependencies): PoolActivities =>
   withReasons({
     callRoll: (pool, known) => callRoll(temporal, pool, known),
     updateMembers: (pool, updates) => updateMembers(temporal, pool, updates),
-    tendNodes: (kubeconfig, errands) => tendNodes(secrets, kubeconfig, errands),
+    tendNodes: (kubeconfig, requests) => tendNodes(secrets, kubeconfig, requests),
     lookAtPools: (worker, names) => lookAtPools(temporal, worker, names),
   } satisfies PoolActivities);

@@ -4,27 +4,27 @@ import pLimit from 'p-limit';
 import { lifeOf, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { MachineRecord, MachineSignals, MachineStatus } from '../../model/machine.ts';
-import type { Roll } from '../../model/pool-record.ts';
+import type { MemberDiff } from '../../model/pool-record.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../../model/search-attributes.ts';
 
 const CALLS_AT_ONCE = 16;
 
 /** Compares the names on record with the workflows there are. The list may lag, so it only says whom to ask. */
-export async function callRoll(temporal: Client, pool: ObjectRef, known: string[]): Promise<Roll> {
+export async function callRoll(temporal: Client, pool: ObjectRef, known: string[]): Promise<MemberDiff> {
   const listed = await listMembers(temporal, pool);
   const doubtful = [
     ...listed.filter((name) => !known.includes(name)),
     ...known.filter((name) => !listed.includes(name)),
   ];
-  const roll: Roll = { found: [], gone: [], abandoned: [] };
+  const diff: MemberDiff = { found: [], gone: [], abandoned: [] };
   await pLimit(CALLS_AT_ONCE).map(doubtful, async (name) => {
-    const fate = await fateOf(temporal, pool, name);
-    if (fate !== 'running') return void roll[fate].push(name);
+    const state = await workflowStateOf(temporal, pool, name);
+    if (state !== 'running') return void diff[state].push(name);
     if (known.includes(name)) return;
     const { uuid, status, spec, image } = await recordOf(temporal, { ...pool, name });
-    roll.found.push({ name, uuid, status, imageSpec: spec.vm.image, image });
+    diff.found.push({ name, uuid, status, imageSpec: spec.vm.image, image });
   });
-  return roll;
+  return diff;
 }
 
 async function listMembers(temporal: Client, pool: ObjectRef): Promise<string[]> {
@@ -35,7 +35,11 @@ async function listMembers(temporal: Client, pool: ObjectRef): Promise<string[]>
   return [...names];
 }
 
-async function fateOf(temporal: Client, pool: ObjectRef, name: string): Promise<'running' | 'gone' | 'abandoned'> {
+async function workflowStateOf(
+  temporal: Client,
+  pool: ObjectRef,
+  name: string,
+): Promise<'running' | 'gone' | 'abandoned'> {
   try {
     const { status, memo } = await temporal.workflow.getHandle(workflowIdOf('machine', { ...pool, name })).describe();
     const isOurs = (memo?.[STATUS_MEMO] as MachineStatus | undefined)?.pool === pool.name;
@@ -60,11 +64,11 @@ export async function updateMembers(temporal: Client, pool: ObjectRef, updates: 
     const ref = { ...pool, name };
     try {
       const { spec } = await recordOf(temporal, ref);
-      const offer: MachineSignals['apply'][0] = {
+      const applied: MachineSignals['apply'][0] = {
         spec: { ...spec, cluster, ejectSeed, scheduling: scheduling ?? spec.scheduling },
         secretsChanged,
       };
-      await temporal.workflow.getHandle(workflowIdOf('machine', ref)).signal('apply', offer);
+      await temporal.workflow.getHandle(workflowIdOf('machine', ref)).signal('apply', applied);
     } catch (error) {
       if (!(error instanceof WorkflowNotFoundError)) throw error;
     }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isKubeError, refOf, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
 import { uuidOfProviderId } from '../../model/ids.ts';
-import type { NodeErrand, NodeFindings, NodeState } from '../../model/pool-record.ts';
+import type { NodeRequest, NodeFindings, NodeState } from '../../model/pool-record.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import type { SecretKeyRef, SecretReader } from '../../model/secret.ts';
 import { revokeBootstrapToken } from '../bootstrap-token.ts';
@@ -30,13 +30,13 @@ interface Node {
 export async function tendNodes(
   secrets: SecretReader,
   kubeconfig: SecretKeyRef,
-  errands: NodeErrand[],
+  requests: NodeRequest[],
 ): Promise<NodeFindings> {
   try {
     const nodes = await inWorkloadCluster(secrets, kubeconfig, async (kube) => {
       const all = (await kube.list(NODE)).map(readNode);
-      const states = errands.map(
-        async (errand) => [errand.name, await tend(kube, nodeOf(errand, all), errand)] as const,
+      const states = requests.map(
+        async (request) => [request.name, await tend(kube, nodeOf(request, all), request)] as const,
       );
       return Object.fromEntries(await Promise.all(states));
     });
@@ -61,14 +61,14 @@ function readNode(object: KubeObject): Node {
 }
 
 /** A name counts only for a Node that states no identity, so that another VM's Node is never drained. */
-function nodeOf({ name, providerID }: NodeErrand, nodes: Node[]): Node | undefined {
+function nodeOf({ name, providerID }: NodeRequest, nodes: Node[]): Node | undefined {
   const own = nodes.filter(({ uuids }) => providerID !== null && uuids.includes(uuidOfProviderId(providerID)));
   const namesake = ({ object, uuids }: Node): boolean => uuids.length === 0 && object.metadata.name === name;
   return own.find(({ ready }) => ready) ?? own[0] ?? nodes.find(namesake);
 }
 
-async function tend(kube: KubeClient, node: Node | undefined, errand: NodeErrand): Promise<NodeState> {
-  const { task, providerID, hasToken } = errand;
+async function tend(kube: KubeClient, node: Node | undefined, request: NodeRequest): Promise<NodeState> {
+  const { task, providerID, hasToken } = request;
   const tokenIsSpent = hasToken && (node?.ready || task === 'remove');
   if (tokenIsSpent && providerID) await revokeBootstrapToken(kube, uuidOfProviderId(providerID));
   if (node && task === 'remove') await kube.delete(refOf(node.object));

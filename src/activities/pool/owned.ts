@@ -4,27 +4,27 @@ import type { PoolStatus } from '../../model/pool.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
 
 /** `abandoned`: its workflow ended without a deletion, so its members may be there. */
-export type PoolFate = PoolStatus | 'gone' | 'abandoned' | 'unknown';
+export type PoolLookup = PoolStatus | 'gone' | 'abandoned' | 'unknown';
 
 /** What has become of the named pools, and of any others that this Worker owns. */
 export async function lookAtPools(
   temporal: Client,
   worker: ObjectRef,
   names: string[],
-): Promise<Record<string, PoolFate>> {
+): Promise<Record<string, PoolLookup>> {
   const prefix = workflowIdOf('pool', { ...worker, name: '' });
   const query = `WorkflowType = 'pool' AND ExecutionStatus = 'Running' AND WorkflowId STARTS_WITH '${prefix}'`;
   const all = new Set(names);
   for await (const { workflowId, memo } of temporal.workflow.list({ query })) {
     if (statusIn(memo).owner === workflowIdOf('worker', worker)) all.add(workflowId.slice(prefix.length));
   }
-  const fates = [...all].map(async (name) => [name, await fateOf(temporal, prefix + name)] as const);
-  return Object.fromEntries(await Promise.all(fates));
+  const lookups = [...all].map(async (name) => [name, await lookUpPool(temporal, prefix + name)] as const);
+  return Object.fromEntries(await Promise.all(lookups));
 }
 
 const statusIn = (memo: Record<string, unknown> | undefined): PoolStatus => memo?.[STATUS_MEMO] as PoolStatus;
 
-async function fateOf(temporal: Client, workflowId: string): Promise<PoolFate> {
+async function lookUpPool(temporal: Client, workflowId: string): Promise<PoolLookup> {
   try {
     const { status, memo } = await temporal.workflow.getHandle(workflowId).describe();
     const life = lifeOf(status.name);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_SOURCE } from '../../model/ids.ts';
-import { ridingOutages } from '../../operations/follow.ts';
+import { toleratingOutage } from '../../operations/follow.ts';
 import { get, type GetOptions } from '../../operations/get.ts';
 import { kindNamed } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
@@ -76,7 +76,7 @@ async function watch(session: Session, kind: Kind, options: GetOptions, first: I
   process.stdout.once('error', () => closed.abort());
   while (!closed.signal.aborted) {
     await sleep(WATCH_MS + known.size);
-    await ridingOutages(session, async () => {
+    await toleratingOutage(session, async () => {
       const items = (await get(session, kind, scope)).filter((item) => (name ?? item.name) === item.name);
       const changes = items.filter((item) => {
         const before = known.get(item.workflowId)?.item;

@@ -2,8 +2,8 @@ import type { Member, PoolRecord } from '../../model/pool-record.ts';
 import type { PoolStatus } from '../../model/pool.ts';
 import { pools } from '../../operations/kinds/pool.ts';
 import { budgetOf } from '../../pools/plan.ts';
-import { replicasOf, seatsOf, updatedIn } from '../../pools/member-health.ts';
-import { leavingConcern, seatConcern } from '../../pools/status.ts';
+import { replicasOf, assessMembers, updatedIn } from '../../pools/member-health.ts';
+import { leavingConcern, stayingConcern } from '../../pools/status.ts';
 import type { Layout, Section } from './layout.ts';
 
 export const poolLayout: Layout<PoolStatus, PoolRecord> = {
@@ -43,7 +43,7 @@ function sections(pool: PoolRecord): Section[] {
 function memberRows(pool: PoolRecord): string[][] {
   const now = Date.now();
   const isUpdated = updatedIn(pool);
-  const concerns = new Map(seatsOf(pool, now).map((seat) => [seat.member, seatConcern(seat, pool, now)]));
+  const concerns = new Map(assessMembers(pool, now).map((one) => [one.member, stayingConcern(one, pool, now)]));
   const detailOf = (member: Member): string => {
     const concern = member.leaving ? leavingConcern(member) : concerns.get(member);
     return concern ? `${concern.reason}: ${concern.message}` : '';

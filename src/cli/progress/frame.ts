@@ -10,8 +10,8 @@ const URGENCY: Record<State, number> = { failed: 0, waiting: 1, done: 2 };
 const COLOURS: Record<State, Colour> = { failed: 'red', waiting: 'yellow', done: 'green' };
 /** Wide enough for every phase, so that columns stay where they are. */
 const PHASE_WIDTH = 'Provisioning'.length;
-/** Below this, the reason's code takes the place of the host and the sentence. */
-const ROOM_FOR_SENTENCE = 30;
+/** Below this, the reason's code takes the place of the host and the message. */
+const ROOM_FOR_MESSAGE = 30;
 
 interface Screen {
   columns: number;
@@ -39,7 +39,7 @@ export function drawFrame(all: Progress[], elapsedMs: number, { columns, rows, p
 
 function rowOf({ name, phase, where, reason, message }: Line, widths: number[], width: number): string {
   const start = alignRow([name, phase, where], widths);
-  if (width - start.length >= ROOM_FOR_SENTENCE) return clip((start + (message || reason)).trimEnd(), width);
+  if (width - start.length >= ROOM_FOR_MESSAGE) return clip((start + (message || reason)).trimEnd(), width);
   return clip((alignRow([name], widths) + (reason || `${phase}  ${where}`)).trimEnd(), width);
 }
 

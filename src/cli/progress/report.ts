@@ -40,10 +40,10 @@ function paragraph({ phase, reason, message }: Line, names: string[], members: P
   const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
   const heading = `${names.slice(0, NAMES_SHOWN).join(', ')}${more}: ${[phase, reason].filter(Boolean).join(': ')}`;
   const awaitsAddress = state === 'waiting' && phase === 'Running';
-  const sentence = awaitsAddress ? NO_ADDRESS : message;
+  const detail = awaitsAddress ? NO_ADDRESS : message;
   return [
     paint(process.stderr, state === 'failed' ? 'red' : 'yellow', labelled('', heading, width)),
-    sentence && labelled('  ', sentence, width),
+    detail && labelled('  ', detail, width),
     link && `  History: ${link}`,
     state === 'failed' &&
       !problem &&

@@ -76,12 +76,12 @@ export class StatusUpdater {
       if (hasStatus(object, endpoint === 'main' ? notBehind(status, object) : status)) {
         return { outcome: 'unchanged', object };
       }
-      return this.#write(await this.#claim(object, sequence, signal), status, endpoint, signal);
+      return this.#write(await this.#recordSequence(object, sequence, signal), status, endpoint, signal);
     });
   }
 
-  /** Comes before the status, so that an older writer either reads the claim or loses its compare-and-set to it. */
-  async #claim(object: KubeObject, sequence: number | undefined, signal?: AbortSignal): Promise<KubeObject> {
+  /** Comes before the status, so that an older writer either reads the sequence or loses its compare-and-set to it. */
+  async #recordSequence(object: KubeObject, sequence: number | undefined, signal?: AbortSignal): Promise<KubeObject> {
     if (sequence === undefined || sequence === sequenceOf(object)) return object;
     const annotations = { [statusSequenceAnnotation]: `${object.metadata.uid}/${sequence}` };
     return this.#kube.mergePatch(refOf(object), guarded(object, { metadata: { annotations } }), { signal });

@@ -21,19 +21,19 @@ export function readMachines(context: ReadContext, clusters: FileClusters): Entr
   const owners = readOwners(context);
   const machines = context.objects.all(PROXMOX_MACHINE).flatMap((object) => {
     const owner = owners.get(object);
-    const blueprint = readProxmoxMachine(object);
+    const declared = readProxmoxMachine(object);
     const marks = readMarks(object, owner?.object);
     const cluster = clusters.of(object, [labelMention(object), ...(owner ? mentionsOf(owner) : [])]);
-    if (!blueprint || !cluster) return [];
-    const spec = assembleMachine(blueprint, {
+    if (!declared || !cluster) return [];
+    const spec = assembleMachine(declared, {
       ...marks,
       namespace: object.namespace,
       cluster,
       failureDomain: owner?.spec.failureDomain,
       bootstrapSecret: owner?.spec.bootstrap?.dataSecretName,
-      cloudInit: blueprint.cloudConfig ? storeCloudConfig(blueprint.cloudConfig, object, context) : undefined,
+      cloudInit: declared.cloudConfig ? storeCloudConfig(declared.cloudConfig, object, context) : undefined,
     });
-    return [{ name: object.name, blueprint, cluster, entry: entryOf(object, spec) }];
+    return [{ name: object.name, declared, cluster, entry: entryOf(object, spec) }];
   });
   refuseSharedPins(machines);
   return machines.map(({ entry }) => entry);

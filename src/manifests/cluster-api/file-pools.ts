@@ -8,7 +8,7 @@ import { readAnnotations, type Annotations } from './annotations.ts';
 import { storeCloudConfig } from './cloud-config.ts';
 import { labelMention, type FileClusters, type Mention } from './file-clusters.ts';
 import { MACHINE_DEPLOYMENT, PROXMOX_MACHINE_TEMPLATE } from './kinds.ts';
-import { assembleMachine, readBlueprint, type Blueprint } from './machine.ts';
+import { assembleMachine, readDeclaredMachine, type DeclaredMachine } from './machine.ts';
 import { refusePinsInPool } from './pins.ts';
 import { checkCoreMachine, findInfrastructure } from './references.ts';
 import { readRollout } from './rollout.ts';
@@ -25,7 +25,7 @@ interface Deployment {
 }
 
 interface Template {
-  blueprint?: Blueprint;
+  declared?: DeclaredMachine;
   annotations: Annotations;
 }
 
@@ -65,7 +65,7 @@ function readTemplate({ value, annotations, report }: ManifestObject): Template 
   const template = parseShape(templateSchema, value, report)?.spec.template;
   const at = report.at('spec', 'template');
   return {
-    blueprint: template && readBlueprint(template.spec, at.at('spec')),
+    declared: template && readDeclaredMachine(template.spec, at.at('spec')),
     annotations: {
       ...readAnnotations(annotations, report.at('metadata')),
       ...readAnnotations(template?.['metadata.omitempty']?.annotations, at.at('metadata.omitempty')),
@@ -76,7 +76,7 @@ function readTemplate({ value, annotations, report }: ManifestObject): Template 
 
 function readPool(
   deployment: Deployment,
-  { blueprint, annotations: inherited }: Template,
+  { declared, annotations: inherited }: Template,
   clusters: FileClusters,
   context: ReadContext,
 ): Entry<PoolSpec> | undefined {
@@ -90,17 +90,17 @@ function readPool(
     ...readAnnotations(object.annotations, report.at('metadata')),
     ...readAnnotations(spec.template.metadata?.annotations, report.at('spec', 'template', 'metadata')),
   };
-  if (blueprint) refusePinsInPool(blueprint, name);
-  if (!blueprint || !cluster) return undefined;
+  if (declared) refusePinsInPool(declared, name);
+  if (!declared || !cluster) return undefined;
   const { failureDomain, bootstrap, version } = spec.template.spec;
-  const template = assembleMachine(blueprint, {
+  const template = assembleMachine(declared, {
     namespace,
     cluster,
     annotations,
     group: name,
     failureDomain,
     bootstrapSecret: bootstrap?.dataSecretName,
-    cloudInit: blueprint.cloudConfig ? storeCloudConfig(blueprint.cloudConfig, object, context) : undefined,
+    cloudInit: declared.cloudConfig ? storeCloudConfig(declared.cloudConfig, object, context) : undefined,
   });
   const kubeconfig = { namespace, name: `${cluster.spec.name}-kubeconfig`, key: 'value' };
   if (context.secrets.use(kubeconfig)) context.secrets.requireKey(kubeconfig, report.at('spec', 'clusterName'));

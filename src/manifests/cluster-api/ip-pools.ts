@@ -6,14 +6,14 @@ import { compact } from '../shape.ts';
 export const POOL_ANNOTATION = /^slipway\/(ip6?)-pool(?:\.([1-9]\d?))?$/;
 const POOL = /^([A-Z]\w*)(?:\.([a-z\d.-]+))?\/([a-z\d][a-z\d.-]*)$/;
 
-export interface AddressWish {
+export interface AddressRequest {
   /** 0 is `hardware.networkDevice`; the extra devices count from 1. */
   nic: number;
   field: 'ip' | 'ip6';
   poolRef: { apiGroup: string; kind: string; name: string };
 }
 
-export interface Lease extends AddressWish {
+export interface AddressLease extends AddressRequest {
   cidr: string;
   gateway?: string;
 }
@@ -23,12 +23,12 @@ const ipConfigsOf = ({ vm }: MachineSpec): (IpConfig | undefined)[] => [
   ...vm.hardware.extraNetworkDevices.map(({ ipConfig }) => ipConfig ?? {}),
 ];
 
-export function readAddressWishes(annotations: Record<string, string>, spec: MachineSpec): Checked<AddressWish[]> {
+export function readAddressRequests(annotations: Record<string, string>, spec: MachineSpec): Checked<AddressRequest[]> {
   return check((report) =>
     Object.entries(annotations).flatMap(([key, text]) => {
       const [, family, index = 0] = POOL_ANNOTATION.exec(key) ?? [];
       if (!family) return [];
-      const [nic, field] = [Number(index), family as AddressWish['field']];
+      const [nic, field] = [Number(index), family as AddressRequest['field']];
       const [, kind = '', apiGroup = 'ipam.cluster.x-k8s.io', name] = POOL.exec(text.trim()) ?? [];
       const ipConfig = ipConfigsOf(spec)[nic];
       const at = report.at('metadata', 'annotations', key);
@@ -41,7 +41,7 @@ export function readAddressWishes(annotations: Record<string, string>, spec: Mac
   );
 }
 
-export function withLeases(spec: MachineSpec, leases: Lease[]): MachineSpec {
+export function withLeases(spec: MachineSpec, leases: AddressLease[]): MachineSpec {
   const leased = structuredClone(spec);
   for (const { nic, field, cidr, gateway } of leases) {
     const device = leased.vm.hardware.extraNetworkDevices[nic - 1] ?? leased.vm.network;

@@ -1,5 +1,5 @@
 // The statuses that Cluster API reads, as merge patches with the fields of both of its contracts.
-import type { Obstacle, ProxmoxClusterState, ProxmoxMachineState, Sighted } from '../../model/cluster-api.ts';
+import type { Obstacle, ProxmoxClusterState, ProxmoxMachineState, ObservedObject } from '../../model/cluster-api.ts';
 import type { MachineStatus } from '../../model/machine.ts';
 import { SPEC_REFUSED } from '../../model/spec-change.ts';
 import { check } from '../problems.ts';
@@ -88,7 +88,7 @@ export function templateStatusOf(spec: unknown): Record<string, unknown> | undef
 const holdsUnless = (type: string, obstacle?: Obstacle): Condition =>
   obstacle ? { type, status: 'False', ...obstacle } : { type, status: 'True', reason: type, message: '' };
 
-function describing({ paused, generation }: Sighted, conditions: (Condition | undefined)[]): StatusPatch {
+function describing({ paused, generation }: ObservedObject, conditions: (Condition | undefined)[]): StatusPatch {
   const pause = holdsUnless('Paused');
   const all: (Condition | undefined)[] = [
     ...conditions,

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
 import type { SchedulerSettings } from '../../model/scheduling.ts';
 import type { SecretKeyRef } from '../../model/secret.ts';
-import { readObject, type Kind, type ManifestObject } from '../objects.ts';
+import { readObject, type ResourceKind, type ManifestObject } from '../objects.ts';
 import { check, createReport, type Checked, type Findings } from '../problems.ts';
 import { parseShape } from '../shape.ts';
 import { readCloudConfig } from './cloud-config.ts';
@@ -37,15 +37,15 @@ export function toMachineSpec(live: LiveMachine): Checked<MachineSpec> {
     const core = machine && parseShape(liveMachineSpecSchema, machine.value.spec, machine.report.at('spec'));
     const owner = live.owner ?? (core?.clusterName ? { name: core.clusterName } : undefined);
     const cluster = liveCluster(live.proxmoxCluster, owner, findings);
-    const blueprint = object && readProxmoxMachine(object);
-    if (!object || !blueprint || !cluster) return undefined;
-    return assembleMachine(blueprint, {
+    const declared = object && readProxmoxMachine(object);
+    if (!object || !declared || !cluster) return undefined;
+    return assembleMachine(declared, {
       ...readMarks(object, machine),
       namespace: object.namespace,
       cluster: { ...cluster, settings: live.settings },
       failureDomain: core?.failureDomain,
       bootstrapSecret: core?.bootstrap?.dataSecretName,
-      cloudInit: blueprint.cloudConfig ? live.cloudInit : undefined,
+      cloudInit: declared.cloudConfig ? live.cloudInit : undefined,
     });
   });
 }
@@ -65,7 +65,7 @@ function liveCluster(value: unknown, owner: ClusterOwner | undefined, findings: 
   return object && readCluster(object, owner ?? { name: object.labels[CLUSTER_NAME_LABEL] || object.name });
 }
 
-function liveObject(value: unknown, { kind }: Kind, findings: Findings): ManifestObject | undefined {
+function liveObject(value: unknown, { kind }: ResourceKind, findings: Findings): ManifestObject | undefined {
   const report = createReport(findings, () => ({ file: kind, line: 0 }));
   return readObject(value, 'default', report);
 }

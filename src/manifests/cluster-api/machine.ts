@@ -16,7 +16,7 @@ import { readOptions } from './options.ts';
 import { proxmoxMachineSpecSchema, type ProxmoxMachineSpec } from './schemas/machine.ts';
 
 /** What a ProxmoxMachine or a template says by itself. */
-export interface Blueprint {
+export interface DeclaredMachine {
   vm: VmSpec;
   cloudConfig?: string;
   pins: Pick<SchedulingRules, 'node' | 'vmID' | 'storage'>;
@@ -26,8 +26,8 @@ export interface Blueprint {
   report: Report;
 }
 
-/** What the objects around a blueprint add to it. */
-export interface Surroundings {
+/** What the objects around a machine add to it. */
+export interface MachineContext {
   namespace: string;
   cluster: Cluster;
   annotations: Annotations;
@@ -40,15 +40,15 @@ export interface Surroundings {
 
 const schema = objectOf({ spec: proxmoxMachineSpecSchema });
 
-export function readProxmoxMachine({ name, value, report }: ManifestObject): Blueprint | undefined {
+export function readProxmoxMachine({ name, value, report }: ManifestObject): DeclaredMachine | undefined {
   if (name.split('.').some((label) => label.length > 63)) {
     report.at('metadata', 'name').problem("is too long for the guest's host name. Shorten it to 63 characters.");
   }
   const spec = parseShape(schema, value, report)?.spec;
-  return spec && readBlueprint(spec, report.at('spec'));
+  return spec && readDeclaredMachine(spec, report.at('spec'));
 }
 
-export function readBlueprint(spec: ProxmoxMachineSpec, report: Report): Blueprint | undefined {
+export function readDeclaredMachine(spec: ProxmoxMachineSpec, report: Report): DeclaredMachine | undefined {
   // CAPPX, which ran as root, could build VMs that Slipway cannot. They must still be taken over.
   const building = spec.providerID ? forgiving(report, 'It is accepted here because the VM exists.') : report;
   const image = readImage(spec.image, report.at('image'), building.at('image'));
@@ -70,7 +70,10 @@ function readProviderId(text: string, report: Report): string | undefined {
 }
 
 /** The labels and annotations of a ProxmoxMachine, over those of its Machine. */
-export function readMarks(own: ManifestObject, machine?: ManifestObject): Pick<Surroundings, 'annotations' | 'group'> {
+export function readMarks(
+  own: ManifestObject,
+  machine?: ManifestObject,
+): Pick<MachineContext, 'annotations' | 'group'> {
   const annotations: Annotations = {};
   for (const { annotations: given, report } of machine ? [machine, own] : [own]) {
     Object.assign(annotations, readAnnotations(given, report.at('metadata')));
@@ -87,28 +90,27 @@ export function readMarks(own: ManifestObject, machine?: ManifestObject): Pick<S
 const hasLabel = ({ labels, report }: ManifestObject, label: string): boolean =>
   label in labels || report.at('metadata', 'labels', label).spelling() !== undefined;
 
-export function assembleMachine(blueprint: Blueprint, surroundings: Surroundings): MachineSpec {
-  const { namespace, cluster, bootstrapSecret, cloudInit } = surroundings;
-  const annotations = { ...cluster.annotations, ...surroundings.annotations };
+export function assembleMachine(declared: DeclaredMachine, context: MachineContext): MachineSpec {
+  const { namespace, cluster, bootstrapSecret, cloudInit } = context;
+  const annotations = { ...cluster.annotations, ...context.annotations };
   const bootstrap = bootstrapSecret ? { namespace, name: bootstrapSecret, key: 'value' } : undefined;
   return compact({
     cluster: cluster.spec,
-    vm: compact({ ...blueprint.vm, bootstrap, cloudInit }),
-    scheduling: schedulingRules(blueprint, { ...surroundings, annotations }),
-    providerID: blueprint.providerID,
+    vm: compact({ ...declared.vm, bootstrap, cloudInit }),
+    scheduling: schedulingRules(declared, { ...context, annotations }),
+    providerID: declared.providerID,
     ejectSeed: annotations.ejectSeed,
   });
 }
 
-function schedulingRules(blueprint: Blueprint, surroundings: Surroundings): SchedulingRules {
-  const { pins, providerID, report } = blueprint;
-  const { nodeRegex, vmidRange, vmidRegex, cpuOvercommit, memoryOvercommit, buildsPerStorage } =
-    surroundings.annotations;
+function schedulingRules(declared: DeclaredMachine, context: MachineContext): SchedulingRules {
+  const { pins, providerID, report } = declared;
+  const { nodeRegex, vmidRange, vmidRegex, cpuOvercommit, memoryOvercommit, buildsPerStorage } = context.annotations;
   const settings = {
-    ...surroundings.cluster.settings,
+    ...context.cluster.settings,
     ...compact({ cpuOvercommit, memoryOvercommit, buildsPerStorage }),
   };
-  const domain = surroundings.failureDomain || blueprint.failureDomain;
+  const domain = context.failureDomain || declared.failureDomain;
   if (domain && pins.node && domain !== pins.node && !providerID) {
     report.at('node').problem(`contradicts the failureDomain "${domain}", which also names a host. Remove one.`);
   }
@@ -118,13 +120,13 @@ function schedulingRules(blueprint: Blueprint, surroundings: Surroundings): Sche
     nodeRegex,
     vmidRange,
     vmidRegex,
-    spread: spreadOf(surroundings),
+    spread: spreadOf(context),
     settings: Object.keys(settings).length > 0 ? settings : undefined,
   });
 }
 
 /** Machines that ask to be spread and are in no group make one of their own, for the whole cluster. */
-function spreadOf({ namespace, cluster, annotations, group }: Surroundings): SchedulingRules['spread'] {
+function spreadOf({ namespace, cluster, annotations, group }: MachineContext): SchedulingRules['spread'] {
   const { spread, spreadGroup = group } = annotations;
   if (spread === 'none' || !(spread ?? spreadGroup)) return undefined;
   return { group: [namespace, cluster.spec.name, spreadGroup].filter(Boolean).join('/'), hard: spread === 'hard' };

@@ -1,7 +1,7 @@
 import type { NetworkDevice, IpConfig } from '../../model/machine-spec.ts';
 import { formatLocation, type Report } from '../problems.ts';
 import type { Cluster } from './cluster.ts';
-import type { Blueprint } from './machine.ts';
+import type { DeclaredMachine } from './machine.ts';
 import { staticAddress } from './network.ts';
 
 /** Something that only one VM can have. */
@@ -20,7 +20,7 @@ const INSTEAD: Record<Pin['what'], string> = {
   address: 'Use DHCP, or a ProxmoxMachine for each address.',
 };
 
-function pinsOf({ vm, pins, providerID, report }: Blueprint): Pin[] {
+function pinsOf({ vm, pins, providerID, report }: DeclaredMachine): Pin[] {
   const all: Pin[] = [
     { what: 'VMID', value: pins.vmID, report: report.at('vmID') },
     { what: 'providerID', value: providerID, report: report.at('providerID') },
@@ -48,16 +48,16 @@ function devicePins(device: NetworkDevice & { ipConfig?: IpConfig }, report: Rep
 }
 
 /** Even a pool of one can be scaled, and has two members while it surges. */
-export function refusePinsInPool(blueprint: Blueprint, pool: string): void {
-  for (const { what, report } of pinsOf(blueprint)) {
+export function refusePinsInPool(declared: DeclaredMachine, pool: string): void {
+  for (const { what, report } of pinsOf(declared)) {
     report.problem(`would give every member of pool "${pool}" the same ${what}. Remove it. ${INSTEAD[what]}`);
   }
 }
 
-export function refuseSharedPins(machines: { name: string; blueprint: Blueprint; cluster: Cluster }[]): void {
+export function refuseSharedPins(machines: { name: string; declared: DeclaredMachine; cluster: Cluster }[]): void {
   const holders = new Map<string, string>();
-  for (const { name, blueprint, cluster } of machines) {
-    for (const { what, value, network, report } of pinsOf(blueprint)) {
+  for (const { name, declared, cluster } of machines) {
+    for (const { what, value, network, report } of pinsOf(declared)) {
       const site = what === 'providerID' ? '' : cluster.spec.connection.endpoints[0];
       const id = [site, network, what, value].join(' ');
       const holder = holders.get(id);

@@ -1,4 +1,4 @@
-import { names, type Kind, type ManifestObject, type ObjectSet } from '../objects.ts';
+import { names, type ResourceKind, type ManifestObject, type ObjectSet } from '../objects.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import type { ReadContext } from '../reader.ts';
 import { parseShape } from '../shape.ts';
@@ -12,7 +12,11 @@ interface Reference {
 }
 
 /** Follows an `infrastructureRef`. An owner that is for another provider is skipped. */
-export function findInfrastructure(objects: ObjectSet, wanted: Kind, reference: Reference): ManifestObject | undefined {
+export function findInfrastructure(
+  objects: ObjectSet,
+  wanted: ResourceKind,
+  reference: Reference,
+): ManifestObject | undefined {
   const { kind, name, owner, report } = reference;
   if (kind !== wanted.kind) {
     const meant = /^proxmox/i.test(kind) || didYouMean(kind, [wanted.kind], '');

@@ -3,7 +3,7 @@ import { WorkerError } from '../../model/gardener.ts';
 import { createReport, type Findings, type FieldPath, formatField, type Report } from '../problems.ts';
 import { parseShape } from '../shape.ts';
 
-export interface Problem {
+export interface PlanProblem {
   /** The document at fault. */
   kind: 'Worker' | 'Cluster';
   field: string;
@@ -14,9 +14,9 @@ export interface Problem {
 }
 
 export class PlanError extends WorkerError {
-  readonly problems: Problem[];
+  readonly problems: PlanProblem[];
 
-  constructor(problems: Problem[]) {
+  constructor(problems: PlanProblem[]) {
     const lines = problems.map(({ kind, field, message }) => `${kind} ${field}: ${message.replace(/\.$/, '')}`);
     super(lines.join('; '), problems.some(({ permanent }) => permanent) ? ['ERR_CONFIGURATION_PROBLEM'] : []);
     this.problems = problems;
@@ -25,10 +25,10 @@ export class PlanError extends WorkerError {
 
 /** A place in a Worker or its Cluster, so that whatever goes wrong there can name it. */
 export class Field {
-  readonly #kind: Problem['kind'];
+  readonly #kind: PlanProblem['kind'];
   readonly #path: FieldPath;
 
-  constructor(kind: Problem['kind'], ...path: FieldPath) {
+  constructor(kind: PlanProblem['kind'], ...path: FieldPath) {
     this.#kind = kind;
     this.#path = path;
   }
@@ -76,7 +76,7 @@ export const SHOOT = new Field('Cluster', 'spec', 'shoot');
 
 /** Like `map`, but goes on after a failure, so that one run reports the problems of every item. */
 export function mapAll<T, R>(items: T[], plan: (item: T, index: number) => R): R[] {
-  const problems = new Map<string, Problem>();
+  const problems = new Map<string, PlanProblem>();
   const results = items.flatMap((item, index) => {
     try {
       return [plan(item, index)];

@@ -1,7 +1,7 @@
 import { INFRASTRUCTURE_GROUP, INFRASTRUCTURE_VERSION } from '../cluster-api/kinds.ts';
 import { isMapping } from '../shape.ts';
 import { toJsonSchema, type JsonSchema } from './json-schema.ts';
-import type { Resource } from './resources.ts';
+import type { CustomResource } from './resources.ts';
 
 const LABELS = {
   // Each names a contract of Cluster API, and the version of ours that keeps it.
@@ -12,9 +12,9 @@ const LABELS = {
   'clusterctl.cluster.x-k8s.io': '',
 };
 
-export const pluralOf = ({ kind }: Resource): string => `${kind.toLowerCase()}s`;
+export const pluralOf = ({ kind }: CustomResource): string => `${kind.toLowerCase()}s`;
 
-export function crdOf(resource: Resource): object {
+export function crdOf(resource: CustomResource): object {
   const { kind, spec, status, columns } = resource;
   const plural = pluralOf(resource);
   const openAPIV3Schema = {

@@ -2,7 +2,7 @@ import { INFRASTRUCTURE_GROUP, INFRASTRUCTURE_VERSION } from '../cluster-api/kin
 import { pluginConfigSchema } from '../cluster-api/plugin-config.ts';
 import { metadataSchema, objectOf } from '../objects.ts';
 import { toJsonSchema, type JsonSchema } from './json-schema.ts';
-import { RESOURCES, type Resource } from './resources.ts';
+import { RESOURCES, type CustomResource } from './resources.ts';
 
 // Draft 7 is the newest that every editor knows.
 const $schema = 'http://json-schema.org/draft-07/schema#';
@@ -22,7 +22,7 @@ export function manifestSchema(): object {
   };
 }
 
-function objectSchema({ spec }: Resource): JsonSchema {
+function objectSchema({ spec }: CustomResource): JsonSchema {
   const schema = toJsonSchema(objectOf({ spec }));
   return {
     ...schema,

@@ -21,7 +21,7 @@ interface Column {
 }
 
 /** A kind that Slipway serves in a management cluster. */
-export interface Resource {
+export interface CustomResource {
   kind: string;
   spec: z.ZodType;
   status?: z.ZodType;
@@ -35,7 +35,7 @@ const ready = (name: string, field: string): Column => column(name, `.status.con
 const CLUSTER = column('Cluster', `.metadata.labels.${CLUSTER_NAME_LABEL.replaceAll('.', '\\.')}`);
 const AGE = column('Age', '.metadata.creationTimestamp', 'date');
 
-export const RESOURCES: Resource[] = [
+export const RESOURCES: CustomResource[] = [
   {
     kind: 'ProxmoxCluster',
     spec: proxmoxClusterSpecSchema,

@@ -108,11 +108,11 @@ const versionSpecSchema = z
   })
   .partial();
 
-export type ImageSpec = z.infer<typeof imageSpecSchema>;
+export type OSImageSpec = z.infer<typeof imageSpecSchema>;
 export type VersionSpec = z.infer<typeof versionSpecSchema>;
 export type Container = z.infer<typeof container>;
 export type Selector = z.infer<typeof selector>;
-export type Target = z.infer<typeof target>;
+export type ClusterTarget = z.infer<typeof target>;
 
 export interface OSImage {
   apiVersion: string;
@@ -120,10 +120,10 @@ export interface OSImage {
   name: string;
   /** Missing for an object from a file. */
   uid?: string;
-  spec: ImageSpec;
+  spec: OSImageSpec;
 }
 
-export function parseImageSpec(object: unknown, report: Report): ImageSpec {
+export function parseImageSpec(object: unknown, report: Report): OSImageSpec {
   if (isMapping(object) && isMapping(object.spec) && 'targets' in object.spec) {
     report.at('spec', 'targets').problem('is not a known field. Did you mean "clusterTargets"?');
   }

@@ -2,7 +2,12 @@ import type { Problem } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import { digestOf } from '../../model/digest.ts';
 import { imageOf, imagesIn, resolveImages, summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
-import { initialWorkerStatus, type WorkerOffer, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
+import {
+  initialWorkerStatus,
+  type WorkerApplySignal,
+  type WorkerRecord,
+  type WorkerStatus,
+} from '../../model/gardener.ts';
 import {
   laterThan,
   type FileKind,
@@ -56,7 +61,7 @@ async function review(
   const secretsChanged = workers.secretsOf(spec).some((secret) => context.changes(secret));
   if (status.specDigest === digestOf(spec) && !secretsChanged && !(adopt && status.failed))
     return { problems, notes: [] };
-  const signal: WorkerOffer = { spec, adopt, secretsChanged };
+  const signal: WorkerApplySignal = { spec, adopt, secretsChanged };
   return { problems, notes: [], signal, retrying: status.failed ? laterThan(status) : undefined };
 }
 

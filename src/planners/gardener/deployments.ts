@@ -19,7 +19,7 @@ export const CLASS_SECRET = {
   metadataOnly: true,
 };
 
-export interface PlannedObject {
+export interface DesiredObject {
   apiVersion: string;
   kind: string;
   metadata: { name: string; namespace: string; labels?: Record<string, string>; annotations?: Record<string, string> };
@@ -42,9 +42,9 @@ export interface PlannedDeployment {
   maxUnavailable: number | string;
   priority?: number;
   userData: { name: string; key: string };
-  machineClass: PlannedObject;
+  machineClass: DesiredObject;
   /** Without `spec.replicas`, which depends on what is live. */
-  machineDeployment: PlannedObject & { spec: DeploymentSpec };
+  machineDeployment: DesiredObject & { spec: DeploymentSpec };
 }
 
 export interface DeploymentPlan {
@@ -52,7 +52,7 @@ export interface DeploymentPlan {
   images: WorkerImage[];
   deployments: PlannedDeployment[];
   /** KubeVirt's DataVolumes, for the cluster that runs the VMs. */
-  imageVolumes: PlannedObject[];
+  imageVolumes: DesiredObject[];
   notes: string[];
 }
 
@@ -172,7 +172,7 @@ export const summarize = ({ images, deployments, notes }: DeploymentPlan): PlanS
 export const classNameOf = ({ name, revision }: DeploymentSummary): string => `${name}-${revision}`;
 
 /** The placeholders stay in the user data: machine-controller-manager fills them for each machine. */
-export function classSecret({ machineClass }: PlannedDeployment, data: Record<string, Uint8Array>): PlannedObject {
+export function classSecret({ machineClass }: PlannedDeployment, data: Record<string, Uint8Array>): DesiredObject {
   const { name, namespace } = machineClass.metadata;
   const encoded = Object.entries(data).map(([key, bytes]) => [key, Buffer.from(bytes).toString('base64')]);
   return {

@@ -1,5 +1,5 @@
 import type { PoolPlan } from '../../model/gardener-pools.ts';
-import type { Kind, ManifestObject } from '../../manifests/objects.ts';
+import type { ResourceKind, ManifestObject } from '../../manifests/objects.ts';
 import { didYouMean, type Report } from '../../manifests/problems.ts';
 import { entryOf, type Entry, type ReadContext, type Reader } from '../../manifests/reader.ts';
 import { isMapping } from '../../manifests/shape.ts';
@@ -12,8 +12,8 @@ import { PlanError } from '../../manifests/gardener/problems.ts';
 import { planProxmox } from './proxmox/plan.ts';
 import { parseWorker, type Worker } from '../../manifests/gardener/worker.ts';
 
-const WORKER: Kind = { group: 'extensions.gardener.cloud', kind: 'Worker', versions: ['v1alpha1'] };
-const CLUSTER: Kind = { ...WORKER, kind: 'Cluster', clusterScoped: true };
+const WORKER: ResourceKind = { group: 'extensions.gardener.cloud', kind: 'Worker', versions: ['v1alpha1'] };
+const CLUSTER: ResourceKind = { ...WORKER, kind: 'Cluster', clusterScoped: true };
 
 interface Workers {
   /** Of type `proxmox`. An image that the cloud profile lacks is left unresolved. */

@@ -1,6 +1,6 @@
 // Decisions about the objects that machine-controller-manager is running.
 import { z } from 'zod';
-import { AUTOSCALER_ANNOTATIONS, type PlannedDeployment, type PlannedObject } from './deployments.ts';
+import { AUTOSCALER_ANNOTATIONS, type PlannedDeployment, type DesiredObject } from './deployments.ts';
 import { listOf } from '../../manifests/gardener/values.ts';
 
 const replicas = z.number().default(0);
@@ -65,7 +65,7 @@ interface LiveObject {
 }
 
 /** The body is ours entirely. Finalizers, and others' labels and annotations, stay. */
-export function overLive(wanted: PlannedObject, live?: LiveObject): PlannedObject {
+export function overLive(wanted: DesiredObject, live?: LiveObject): DesiredObject {
   const ours = Object.values(AUTOSCALER_ANNOTATIONS);
   const others = Object.entries(live?.metadata.annotations ?? {}).filter(([key]) => !ours.includes(key));
   const labels = { ...live?.metadata.labels, ...wanted.metadata.labels };
@@ -78,7 +78,7 @@ export function deploymentOverLive(
   { machineDeployment }: PlannedDeployment,
   replicas: number,
   live?: LiveObject,
-): PlannedObject {
+): DesiredObject {
   const { template, ...spec } = machineDeployment.spec;
   const annotations = live && liveDeployment.parse(live).spec.template.metadata?.annotations;
   const metadata = { ...template.metadata, annotations };

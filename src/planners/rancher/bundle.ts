@@ -6,8 +6,8 @@ import { encodeCloudConfig } from '../../manifests/rancher/cloud-config.ts';
 import { type Deployed, parseContent } from '../../manifests/rancher/deployed.ts';
 import { sha256 } from '../sha256.ts';
 import { bundleNameOf, safeConcatName, usualPlanName } from './names.ts';
-import { type Resource, resourcesOf } from './resources.ts';
-import type { OSImage, Target, VersionSpec } from '../../manifests/rancher/schema.ts';
+import { type BundleResource, resourcesOf } from './resources.ts';
+import type { OSImage, ClusterTarget, VersionSpec } from '../../manifests/rancher/schema.ts';
 import { resolveUpgrade } from './upgrade.ts';
 
 interface Owner {
@@ -30,7 +30,7 @@ export interface Bundle {
   apiVersion: string;
   kind: string;
   metadata: BundleMetadata;
-  spec: { resources: { name: string; content: string }[]; rolloutStrategy?: object; targets?: Target[] };
+  spec: { resources: { name: string; content: string }[]; rolloutStrategy?: object; targets?: ClusterTarget[] };
 }
 
 export interface RenderOptions {
@@ -65,7 +65,7 @@ export function renderBundle(image: OSImage, options: RenderOptions, report: Rep
   };
 }
 
-export const targetsOf = ({ namespace, spec }: OSImage): Target[] =>
+export const targetsOf = ({ namespace, spec }: OSImage): ClusterTarget[] =>
   namespace === LOCAL ? [{ clusterName: 'local' }] : (spec.clusterTargets ?? []);
 
 /** What would otherwise fail only in the target clusters, where nobody is looking. */
@@ -80,7 +80,7 @@ function checkSpec({ namespace, spec: { clusterTargets = [], drain, prepare } }:
   if (prepare && !prepare.image) report.at('prepare', 'image').problem('is required. Add it.');
 }
 
-function fileOf(object: Resource, deployed: Deployed | undefined): { name: string; content: string } {
+function fileOf(object: BundleResource, deployed: Deployed | undefined): { name: string; content: string } {
   const content = JSON.stringify(object).replace(/[<>&\u2028\u2029]/g, escapeAsGo);
   const meaning = parseContent(content);
   const same = deployed?.files.find((other) => isDeepStrictEqual(other.object, meaning));

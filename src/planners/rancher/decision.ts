@@ -22,16 +22,19 @@ export interface Situation {
 }
 
 /** A verdict says why the spec is not being rolled out. */
-export type Decision =
+export type BundleDecision =
   | { action: 'write'; bundle: Bundle; verdict?: OSImageVerdict }
   | { action: 'leave' | 'delete'; verdict: OSImageVerdict };
 
-const leave = (reason: OSImageReason, message: string): Decision => ({ action: 'leave', verdict: { reason, message } });
+const leave = (reason: OSImageReason, message: string): BundleDecision => ({
+  action: 'leave',
+  verdict: { reason, message },
+});
 
-const invalid = (problems: Problem[], subject = ''): Decision =>
+const invalid = (problems: Problem[], subject = ''): BundleDecision =>
   leave('InvalidSpec', subject + problems.slice(0, 10).map(formatProblem).join(' '));
 
-export function decide(situation: Situation): Decision {
+export function decide(situation: Situation): BundleDecision {
   const { image, problems, bundle, registry, version } = situation;
   const { managedOSVersionName: versionName } = image.spec;
   const ours = bundle && ownsBundle(image, bundle.metadata);
@@ -65,7 +68,7 @@ export function decide(situation: Situation): Decision {
   return rollOut(situation, registry);
 }
 
-function rollOut({ image, others, bundle, lastPlanName, ...situation }: Situation, registry: string): Decision {
+function rollOut({ image, others, bundle, lastPlanName, ...situation }: Situation, registry: string): BundleDecision {
   const version = check((report) => (situation.version ? parseVersionSpec(situation.version, report) : undefined));
   if (version.problems.length > 0)
     return invalid(version.problems, `ManagedOSVersion ${image.spec.managedOSVersionName}: `);

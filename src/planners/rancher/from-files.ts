@@ -1,12 +1,12 @@
 import { isElemental, OS_IMAGE_API_VERSIONS, REGISTRY_SETTING } from '../../model/os-image.ts';
-import type { Kind, ManifestObject, ObjectSet } from '../../manifests/objects.ts';
+import type { ResourceKind, ManifestObject, ObjectSet } from '../../manifests/objects.ts';
 import { type Entry, entryOf, type Reader } from '../../manifests/reader.ts';
 import { type Bundle, renderBundle, targetsOf } from './bundle.ts';
 import { type Contender, firstPlanName, heldBy } from './overlap.ts';
 import { parseImageSpec, parseVersionSpec, registryOf } from '../../manifests/rancher/schema.ts';
 import { namesAnImage } from './upgrade.ts';
 
-function kindOf(apiVersion: string, kind: string): Kind {
+function kindOf(apiVersion: string, kind: string): ResourceKind {
   const [group = '', version = ''] = apiVersion.split('/');
   return { group, kind, versions: [version] };
 }
@@ -23,7 +23,7 @@ const ELEMENTAL_DRAIN = { deleteLocalData: true, ignoreDaemonSets: true, force: 
 
 interface FileImage extends Contender {
   object: ManifestObject;
-  versions: Kind;
+  versions: ResourceKind;
 }
 
 /** The Bundles that the controller would write, if the files were all that a cluster held. */

@@ -2,7 +2,7 @@
 import { canonicalJson } from '../../model/digest.ts';
 import { targetsOf } from './bundle.ts';
 import { uniquePlanName, usualPlanName } from './names.ts';
-import type { OSImage, Selector, Target } from '../../manifests/rancher/schema.ts';
+import type { OSImage, Selector, ClusterTarget } from '../../manifests/rancher/schema.ts';
 import { namesAnImage } from './upgrade.ts';
 
 export interface Contender extends OSImage {
@@ -43,7 +43,7 @@ function plainlyOverlap(a: OSImage, b: OSImage): boolean {
 }
 
 function mayShareCluster(a: OSImage, b: OSImage): boolean {
-  const differ = (one: Target, other: Target): boolean =>
+  const differ = (one: ClusterTarget, other: ClusterTarget): boolean =>
     Boolean(one.clusterName && other.clusterName && one.clusterName !== other.clusterName);
   return targetsOf(a).some((one) => targetsOf(b).some((other) => !differ(one, other)));
 }

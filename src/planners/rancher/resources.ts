@@ -1,10 +1,10 @@
 // The five objects that Fleet ships. Fields stand in the order that Go writes them, since file names hash the text.
 import { isElemental } from '../../model/os-image.ts';
 import { secretNameOf } from './names.ts';
-import type { ImageSpec, OSImage } from '../../manifests/rancher/schema.ts';
+import type { OSImageSpec, OSImage } from '../../manifests/rancher/schema.ts';
 import type { Upgrade } from './upgrade.ts';
 
-export interface Resource {
+export interface BundleResource {
   kind: string;
   apiVersion: string;
   metadata: { name: string; namespace?: string };
@@ -14,8 +14,8 @@ export interface Resource {
 const NAMESPACE = 'cattle-system';
 const RBAC = 'rbac.authorization.k8s.io';
 
-export function resourcesOf(image: OSImage, name: string, upgrade: Upgrade, cloudConfig: string): Resource[] {
-  const header = (kind: string, apiVersion: string, metadata: Resource['metadata']): Resource => ({
+export function resourcesOf(image: OSImage, name: string, upgrade: Upgrade, cloudConfig: string): BundleResource[] {
+  const header = (kind: string, apiVersion: string, metadata: BundleResource['metadata']): BundleResource => ({
     kind,
     apiVersion,
     metadata: { ...metadata, ...(isElemental(image) ? {} : { creationTimestamp: null }) },
@@ -51,7 +51,7 @@ function rulesOf(image: OSImage): object[] {
   ];
 }
 
-function planOf(spec: ImageSpec, name: string, { version, container }: Upgrade): object {
+function planOf(spec: OSImageSpec, name: string, { version, container }: Upgrade): object {
   const { concurrency = 1, cordon = true, nodeSelector = {}, prepare, drain } = spec;
   return {
     concurrency: concurrency || undefined,

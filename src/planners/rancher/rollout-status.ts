@@ -43,7 +43,7 @@ interface Outcome {
 const MAX_MESSAGE = 2000;
 
 /** How far a rollout is: for `slipway get`, and as the status that the image's group expects. */
-export function describeProgress(image: OSImage, generation: number, outcome: Outcome): Omit<OSImageReport, 'target'> {
+export function describeRollout(image: OSImage, generation: number, outcome: Outcome): Omit<OSImageReport, 'target'> {
   const mirrored = withoutDiffs(outcome.bundle?.status ?? {});
   const fleet = fleetStatusSchema.parse(mirrored);
   const summary = summarize(image, outcome, fleet);

@@ -1,7 +1,7 @@
 import type { Report } from '../../manifests/problems.ts';
 import { sha256 } from '../sha256.ts';
 import { isLabelValue } from './names.ts';
-import type { Container, ImageSpec, VersionSpec } from '../../manifests/rancher/schema.ts';
+import type { Container, OSImageSpec, VersionSpec } from '../../manifests/rancher/schema.ts';
 
 export interface Upgrade {
   /** Any change of this upgrades every selected node. */
@@ -24,12 +24,12 @@ export function splitImage(reference: string): { image: string; version: string 
 }
 
 /** Whether the spec asks for any upgrade at all. */
-export const namesAnImage = (spec: ImageSpec): boolean =>
+export const namesAnImage = (spec: OSImageSpec): boolean =>
   Boolean(spec.osImage || spec.managedOSVersionName || spec.upgradeContainer?.image);
 
 /** `report` is for the image's `spec`. */
 export function resolveUpgrade(
-  spec: ImageSpec,
+  spec: OSImageSpec,
   { version, registry }: { version?: VersionSpec; registry: string },
   report: Report,
 ): Upgrade | undefined {
@@ -57,7 +57,7 @@ export function resolveUpgrade(
   };
 }
 
-function upgradeImageOf({ type = '', metadata }: VersionSpec, spec: ImageSpec, report: Report): string | undefined {
+function upgradeImageOf({ type = '', metadata }: VersionSpec, spec: OSImageSpec, report: Report): string | undefined {
   if (type.toLowerCase() !== 'container') {
     const fault = `ManagedOsVersion ${spec.managedOSVersionName} is not of a container type: ${type}`;
     report.problem(`${fault}. Name one that is, or set osImage.`);

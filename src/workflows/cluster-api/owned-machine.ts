@@ -61,7 +61,7 @@ export class OwnedMachine {
     this.#told = { digest, secretsVersion, paused: false };
   }
 
-  async offer(spec: MachineSpec, secretsVersion?: string): Promise<void> {
+  async apply(spec: MachineSpec, secretsVersion?: string): Promise<void> {
     const digest = digestOf(spec);
     const secretsChanged = (this.#told.secretsVersion ?? secretsVersion) !== secretsVersion;
     if (digest === this.#told.digest && !secretsChanged) return;

@@ -33,7 +33,7 @@ export async function proxmoxMachine(ref: ObjectRef, uid?: string): Promise<void
       view = await activities.prepareProxmoxMachine(ref);
       if (!view || view.target.uid !== (uid ?? view.target.uid)) await machine.forget();
       uid = view?.target.uid;
-      if (view) await steer(machine, view);
+      if (view) await syncMachine(machine, view);
     }
     due.report = false;
     if (view) await reporter.report(view, machine, await followUp(machine, view));
@@ -45,7 +45,7 @@ export async function proxmoxMachine(ref: ObjectRef, uid?: string): Promise<void
 }
 
 /** Tells the machine what the object asks for. Only a fresh read leads here. */
-async function steer(machine: OwnedMachine, view: ProxmoxMachineView): Promise<void> {
+async function syncMachine(machine: OwnedMachine, view: ProxmoxMachineView): Promise<void> {
   await machine.look();
   if (view.paused) return machine.pause(true);
   if (view.deleting && machine.gone) return;
@@ -53,7 +53,7 @@ async function steer(machine: OwnedMachine, view: ProxmoxMachineView): Promise<v
     const { uuid, spec } = view.machine;
     // With a providerID it only looks for the VM, so a machine that is started in order to delete it builds nothing.
     const wanted = view.deleting ? { ...spec, providerID: spec.providerID ?? providerIdOf(uuid) } : spec;
-    if (machine.running) await machine.offer(spec, view.secretsVersion);
+    if (machine.running) await machine.apply(spec, view.secretsVersion);
     else await machine.start({ uuid, spec: wanted }, view.secretsVersion);
   }
   if (view.deleting && machine.running) await machine.tell('delete');

@@ -2,13 +2,13 @@
 import { defineSignal, log, setHandler, workflowInfo } from '@temporalio/workflow';
 import { digestOf } from '../../model/digest.ts';
 import { imagesIn, resolveImages, summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
-import type { WorkerOffer } from '../../model/gardener.ts';
+import type { WorkerApplySignal } from '../../model/gardener.ts';
 import { GARDENER_TIMING } from '../retries.ts';
 import { tendPools } from './pools.ts';
-import type { WorkerRun } from './run.ts';
+import type { GardenerWorkerRun } from './run.ts';
 
 /** True once the Worker is gone; false when the history has grown long. */
-export async function followFile(run: WorkerRun): Promise<boolean> {
+export async function followFile(run: GardenerWorkerRun): Promise<boolean> {
   const { record } = run;
   listen(run);
   while (!workflowInfo().continueAsNewSuggested) {
@@ -30,13 +30,13 @@ export async function followFile(run: WorkerRun): Promise<boolean> {
   return false;
 }
 
-function listen(run: WorkerRun): void {
+function listen(run: GardenerWorkerRun): void {
   const { record } = run;
-  setHandler(defineSignal<[WorkerOffer | undefined]>('apply'), (offer) => {
+  setHandler(defineSignal<[WorkerApplySignal | undefined]>('apply'), (applied) => {
     // The UI lets anyone send anything.
-    if (!Array.isArray(offer?.spec?.pools)) return log.warn('An apply signal without a spec was dropped');
-    Object.assign(record, { spec: offer.spec, adopt: offer.adopt });
-    record.untold = { ...record.untold, secretsChanged: record.untold?.secretsChanged || offer.secretsChanged };
+    if (!Array.isArray(applied?.spec?.pools)) return log.warn('An apply signal without a spec was dropped');
+    Object.assign(record, { spec: applied.spec, adopt: applied.adopt });
+    record.untold = { ...record.untold, secretsChanged: record.untold?.secretsChanged || applied.secretsChanged };
     run.woken = true;
   });
   setHandler(defineSignal<[{ forget?: boolean }?]>('delete'), (options) => {

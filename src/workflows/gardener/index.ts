@@ -2,11 +2,11 @@ import { defineQuery, defineSignal, makeContinueAsNewFunc, setHandler, workflowI
 import type { WorkerRecord } from '../../model/gardener.ts';
 import { followFile } from './file.ts';
 import { followProtocol } from './protocol.ts';
-import { WorkerRun } from './run.ts';
+import { GardenerWorkerRun } from './run.ts';
 
 /** Keeps a Gardener Worker's machines as it asks, for as long as the Worker exists. */
 export async function gardenerWorker(record: WorkerRecord): Promise<void> {
-  const run = new WorkerRun(record);
+  const run = new GardenerWorkerRun(record);
   setHandler(defineQuery('record'), () => record);
   for (const signal of ['nudge', 'poolReport']) setHandler(defineSignal(signal), () => void (run.woken = true));
   setHandler(defineSignal('retry'), () => {

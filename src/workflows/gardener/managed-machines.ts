@@ -1,14 +1,14 @@
 // Types `openstack` and `kubevirt`, whose VMs Gardener's machine-controller-manager makes.
 import { proxyActivities } from '@temporalio/workflow';
 import type { GardenerActivities } from '../../activities/gardener/index.ts';
-import type { Goal } from '../../activities/gardener/waits.ts';
+import type { WaitGoal } from '../../activities/gardener/waits.ts';
 import type { Operation } from '../../model/gardener.ts';
 import { GARDENER_STEP, GARDENER_TIMING } from '../retries.ts';
-import type { WorkerRun } from './run.ts';
+import type { GardenerWorkerRun } from './run.ts';
 
 const steps = proxyActivities<GardenerActivities>(GARDENER_STEP);
 
-export async function reconcileManagedMachines(run: WorkerRun, operation: Operation): Promise<void> {
+export async function reconcileManagedMachines(run: GardenerWorkerRun, operation: Operation): Promise<void> {
   if (operation.workerType === 'openstack') await steps.ensureServerGroups(operation);
   const plan = await steps.applyMachineClasses(operation);
   run.planned(plan);
@@ -21,7 +21,7 @@ export async function reconcileManagedMachines(run: WorkerRun, operation: Operat
   await steps.removeUnusedResources(operation, plan.deployments);
 }
 
-export async function deleteManagedMachines(run: WorkerRun, operation: Operation): Promise<void> {
+export async function deleteManagedMachines(run: GardenerWorkerRun, operation: Operation): Promise<void> {
   await steps.prepareMachineDeletion(operation);
   await waitFor(run, operation, { until: 'credentialsHeld' });
   await steps.removeUnwantedMachines(operation, []);
@@ -29,7 +29,7 @@ export async function deleteManagedMachines(run: WorkerRun, operation: Operation
   await steps.removeUnusedResources(operation, []);
 }
 
-async function waitFor(run: WorkerRun, operation: Operation, goal: Goal): Promise<void> {
+async function waitFor(run: GardenerWorkerRun, operation: Operation, goal: WaitGoal): Promise<void> {
   const deadline = Date.now() + GARDENER_TIMING.wait;
   let missing: string | undefined;
   while ((missing = await steps.awaitMachines(operation, { goal, known: missing, deadline }))) {

@@ -5,7 +5,7 @@ import { summarizePools, type PlannedPool } from '../../model/gardener-pools.ts'
 import type { ErrorCode, Operation } from '../../model/gardener.ts';
 import { GARDENER_STEP, GARDENER_TIMING } from '../retries.ts';
 import { tendPools } from './pools.ts';
-import type { WorkerRun } from './run.ts';
+import type { GardenerWorkerRun } from './run.ts';
 
 const steps = proxyActivities<GardenerActivities>(GARDENER_STEP);
 
@@ -18,7 +18,7 @@ const CODES: Record<string, ErrorCode> = {
   UntrustedCertificate: 'ERR_CONFIGURATION_PROBLEM',
 };
 
-export async function operateOwnMachines(run: WorkerRun, operation: Operation): Promise<void> {
+export async function operateOwnMachines(run: GardenerWorkerRun, operation: Operation): Promise<void> {
   const { record } = run;
   // The Worker is the record that VMs with its pools' tags are its own, here or after a move to another seed.
   record.adopt = true;
@@ -35,7 +35,7 @@ export async function operateOwnMachines(run: WorkerRun, operation: Operation): 
   await converge(run, operation, plan.pools);
 }
 
-async function converge(run: WorkerRun, operation: Operation, pools: PlannedPool[]): Promise<void> {
+async function converge(run: GardenerWorkerRun, operation: Operation, pools: PlannedPool[]): Promise<void> {
   const deadline = Date.now() + GARDENER_TIMING.wait;
   for (;;) {
     run.woken = false;

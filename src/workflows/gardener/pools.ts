@@ -2,7 +2,7 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { getExternalWorkflowHandle, proxyActivities, startChild } from '@temporalio/workflow';
 import type { PoolActivities } from '../../activities/pool/index.ts';
-import type { PoolFate } from '../../activities/pool/owned.ts';
+import type { PoolLookup } from '../../activities/pool/owned.ts';
 import { digestOf } from '../../model/digest.ts';
 import type { PlannedPool } from '../../model/gardener-pools.ts';
 import type { WorkerRecord } from '../../model/gardener.ts';
@@ -18,7 +18,7 @@ import { kindOf } from '../../model/reasons.ts';
 import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
 import { explain } from '../failures.ts';
 import { THROUGH_OUTAGES } from '../retries.ts';
-import type { WorkerRun } from './run.ts';
+import type { GardenerWorkerRun } from './run.ts';
 
 const { lookAtPools } = proxyActivities<PoolActivities>(THROUGH_OUTAGES);
 
@@ -30,16 +30,16 @@ export interface Shortfall {
 }
 
 /** One round towards exactly these pools. Others go only once the wanted ones are ready to take their pods. */
-export async function tendPools(run: WorkerRun, wanted: PlannedPool[]): Promise<Shortfall | undefined> {
+export async function tendPools(run: GardenerWorkerRun, wanted: PlannedPool[]): Promise<Shortfall | undefined> {
   const { record } = run;
   const { untold } = record;
   record.untold = undefined;
   const names = wanted.map(({ name }) => name);
-  const fates = await lookAtPools(record.ref, [...names, ...Object.keys((record.pools ??= {}))]);
-  const unwanted = Object.keys(fates).filter((name) => !names.includes(name));
+  const lookups = await lookAtPools(record.ref, [...names, ...Object.keys((record.pools ??= {}))]);
+  const unwanted = Object.keys(lookups).filter((name) => !names.includes(name));
   return (
-    worstOf(await Promise.all(wanted.map((pool) => keepPool(run, pool, fates[pool.name], untold)))) ??
-    worstOf(await Promise.all(unwanted.map((name) => removePool(run, name, fates[name], untold))))
+    worstOf(await Promise.all(wanted.map((pool) => keepPool(run, pool, lookups[pool.name], untold)))) ??
+    worstOf(await Promise.all(unwanted.map((name) => removePool(run, name, lookups[name], untold))))
   );
 }
 
@@ -48,49 +48,50 @@ const worstOf = (shortfalls: (Shortfall | undefined)[]): Shortfall | undefined =
   shortfalls.find((one) => one?.stuck === false) ?? shortfalls.find(Boolean);
 
 async function keepPool(
-  run: WorkerRun,
+  run: GardenerWorkerRun,
   { name, spec }: PlannedPool,
-  fate: PoolFate | undefined,
+  found: PoolLookup | undefined,
   untold: WorkerRecord['untold'],
 ): Promise<Shortfall | undefined> {
-  if (typeof fate !== 'object') return startPool(run, name, spec);
-  if (!isOwn(run, fate)) {
+  if (typeof found !== 'object') return startPool(run, name, spec);
+  if (!isOwn(run, found)) {
     const message = `pool/${name} exists and is not this Worker's. Delete it, or rename the Worker's pool.`;
     return { reason: 'AlreadyExists', message, stuck: true };
   }
-  if (fate.phase === 'Deleting') return shortfallOf(name, fate);
+  if (found.phase === 'Deleting') return shortfallOf(name, found);
   const { record } = run;
   record.pools = { ...record.pools, [name]: spec };
-  if (untold || fate.specDigest !== digestOf(spec)) {
-    run.toldAt.set(name, fate.attempt);
+  if (untold || found.specDigest !== digestOf(spec)) {
+    run.toldAt.set(name, found.attempt);
     await signalPool(run, name, 'apply', { spec, adopt: record.adopt, secretsChanged: untold?.secretsChanged });
     if (untold?.retry) await signalPool(run, name, 'retry');
   }
-  if (run.toldAt.get(name) === fate.attempt) return working('UpdatingPool', `Updating pool/${name}.`);
-  return fate.phase === 'Ready' ? undefined : shortfallOf(name, fate);
+  if (run.toldAt.get(name) === found.attempt) return working('UpdatingPool', `Updating pool/${name}.`);
+  return found.phase === 'Ready' ? undefined : shortfallOf(name, found);
 }
 
 async function removePool(
-  run: WorkerRun,
+  run: GardenerWorkerRun,
   name: string,
-  fate: PoolFate | undefined,
+  found: PoolLookup | undefined,
   untold: WorkerRecord['untold'],
 ): Promise<Shortfall | undefined> {
   const { pools = {}, adopt, deletion } = run.record;
   const forget = deletion?.forget ?? false;
   const spec = pools[name];
-  const mayHaveMembers = fate === 'abandoned' || (fate === 'unknown' && adopt);
+  const mayHaveMembers = found === 'abandoned' || (found === 'unknown' && adopt);
   // Only a pool's workflow can find its members. With no replicas it creates none.
   if (spec && mayHaveMembers) await startPool(run, name, { ...spec, replicas: 0 });
-  else if (typeof fate !== 'object' || !isOwn(run, fate)) return void delete pools[name];
-  if (typeof fate === 'object' && fate.phase === 'Deleting' && !forget && !untold?.retry)
-    return shortfallOf(name, fate);
+  else if (typeof found !== 'object' || !isOwn(run, found)) return void delete pools[name];
+  if (typeof found === 'object' && found.phase === 'Deleting' && !forget && !untold?.retry)
+    return shortfallOf(name, found);
   await signalPool(run, name, 'delete', { forget });
   if (untold?.retry) await signalPool(run, name, 'retry');
   return working('DeletingPool', `Deleting pool/${name}.`);
 }
 
-const isOwn = ({ record }: WorkerRun, { owner }: PoolStatus): boolean => owner === workflowIdOf('worker', record.ref);
+const isOwn = ({ record }: GardenerWorkerRun, { owner }: PoolStatus): boolean =>
+  owner === workflowIdOf('worker', record.ref);
 
 const working = (reason: string, message: string): Shortfall => ({ reason, message, stuck: false });
 
@@ -99,7 +100,7 @@ function shortfallOf(name: string, { phase, reason, message }: PoolStatus): Shor
   return { reason: reason ?? phase, message: `pool/${name}: ${message ?? `It is ${phase}.`}`, stuck };
 }
 
-async function startPool(run: WorkerRun, name: string, spec: PoolSpec): Promise<Shortfall> {
+async function startPool(run: GardenerWorkerRun, name: string, spec: PoolSpec): Promise<Shortfall> {
   const { record } = run;
   const owner = { workflowId: workflowIdOf('worker', record.ref) };
   const input: PoolInput = { ref: { ...record.ref, name }, spec, adopt: record.adopt, owner };
@@ -125,7 +126,7 @@ async function startPool(run: WorkerRun, name: string, spec: PoolSpec): Promise<
 }
 
 async function signalPool<Name extends keyof PoolSignals>(
-  run: WorkerRun,
+  run: GardenerWorkerRun,
   name: string,
   signal: Name,
   ...args: PoolSignals[Name]

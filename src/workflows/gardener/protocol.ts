@@ -18,14 +18,14 @@ import {
 import { GARDENER_TIMING, THROUGH_OUTAGES } from '../retries.ts';
 import { deleteManagedMachines, reconcileManagedMachines } from './managed-machines.ts';
 import { operateOwnMachines } from './own-machines.ts';
-import type { WorkerRun } from './run.ts';
+import type { GardenerWorkerRun } from './run.ts';
 
 const { beginOperation, endOperation } = proxyActivities<GardenerActivities>(THROUGH_OUTAGES);
 
 type Outcome = 'gone' | 'idle' | 'failed' | 'again';
 
 /** True once the Worker is gone; false when the history has grown long. */
-export async function followProtocol(run: WorkerRun): Promise<boolean> {
+export async function followProtocol(run: GardenerWorkerRun): Promise<boolean> {
   const { first, longest } = GARDENER_TIMING.again;
   let failures = 0;
   while (!workflowInfo().continueAsNewSuggested) {
@@ -39,7 +39,7 @@ export async function followProtocol(run: WorkerRun): Promise<boolean> {
   return false;
 }
 
-async function serveRequest(run: WorkerRun): Promise<Outcome> {
+async function serveRequest(run: GardenerWorkerRun): Promise<Outcome> {
   const beginning = await beginOperation(run.record.ref, Date.now());
   if (beginning === 'gone') return 'gone';
   if ('skip' in beginning) {
@@ -58,7 +58,7 @@ async function serveRequest(run: WorkerRun): Promise<Outcome> {
   return failure ? showFailure(run, failure) : 'again';
 }
 
-async function carryOut(run: WorkerRun, operation: Operation): Promise<void> {
+async function carryOut(run: GardenerWorkerRun, operation: Operation): Promise<void> {
   if (operation.workerType === 'proxmox') return operateOwnMachines(run, operation);
   // Both leave the VMs as they are.
   if (operation.type === 'Migrate' || operation.force) return;
@@ -79,7 +79,7 @@ function failureOf(error: unknown): OperationFailure & { superseded: boolean } {
   throw error;
 }
 
-function showFailure(run: WorkerRun, { message, codes }: OperationFailure): Outcome {
+function showFailure(run: GardenerWorkerRun, { message, codes }: OperationFailure): Outcome {
   const phase = run.status.phase === 'Deleting' ? 'Deleting' : 'Error';
   run.show({ phase, reason: codes[0] ?? 'StepFailed', message, failed: true });
   return 'failed';

@@ -5,7 +5,7 @@ import { STATUS_MEMO } from '../../model/search-attributes.ts';
 import { escapeMarkdown, showStatus } from '../visibility.ts';
 
 /** What the parts of a Worker's workflow share: its record, what it shows, and whether a signal has come. */
-export class WorkerRun {
+export class GardenerWorkerRun {
   readonly record: WorkerRecord;
   status: WorkerStatus;
   woken = false;

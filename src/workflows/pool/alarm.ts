@@ -7,10 +7,10 @@ import { POOL_RECHECK } from '../retries.ts';
 /** When a pool looks again: at each signal, and unasked ever more rarely while nothing changes. */
 export class Alarm {
   #rung = false;
-  #rollAt = 0;
+  #resyncAt = 0;
   #last = { status: '', since: 0 };
-  /** The last errands to the workload cluster, so that a burst of reports does not repeat them. */
-  lastLook = { errands: '', at: 0 };
+  /** The last requests to the workload cluster, so that a burst of reports does not repeat them. */
+  lastLook = { requests: '', at: 0 };
 
   ring(): void {
     this.#rung = true;
@@ -21,17 +21,17 @@ export class Alarm {
   }
 
   /** For when a member's workflow may not be what the record says. */
-  ringForRoll(): void {
-    this.#rollAt = 0;
+  ringForResync(): void {
+    this.#resyncAt = 0;
     this.ring();
   }
 
-  get rollDue(): boolean {
-    return Date.now() >= this.#rollAt;
+  get resyncDue(): boolean {
+    return Date.now() >= this.#resyncAt;
   }
 
-  postponeRoll(): void {
-    this.#rollAt = Date.now() + POOL_RECHECK.latest;
+  postponeResync(): void {
+    this.#resyncAt = Date.now() + POOL_RECHECK.latest;
   }
 
   async wait(pool: PoolRecord, status: PoolStatus): Promise<void> {
@@ -39,7 +39,7 @@ export class Alarm {
     const now = Date.now();
     if (JSON.stringify(status) !== this.#last.status) this.#last = { status: JSON.stringify(status), since: now };
     const backoff = status.phase === 'Ready' ? latest : Math.max(soonest, (now - this.#last.since) * share);
-    const ripening = pool.members.map((member) => availableAt(member, pool) - now).filter((left) => left > 0);
-    if (!this.#rung) await condition(() => this.#rung, Math.ceil(Math.min(backoff, latest, ...ripening)));
+    const untilAvailable = pool.members.map((member) => availableAt(member, pool) - now).filter((left) => left > 0);
+    if (!this.#rung) await condition(() => this.#rung, Math.ceil(Math.min(backoff, latest, ...untilAvailable)));
   }
 }

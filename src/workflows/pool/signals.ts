@@ -10,12 +10,12 @@ export function listen(pool: PoolRecord, alarm: Alarm, owner: { republish(): voi
   const on = <Name extends keyof PoolSignals>(name: Name, handle: (...args: PoolSignals[Name]) => void): void =>
     setHandler(defineSignal<PoolSignals[Name], string>(name), (...args) => {
       handle(...args);
-      alarm.ringForRoll();
+      alarm.ringForResync();
     });
 
-  on('apply', (offer) => {
-    const { template, zones, replicas } = offer?.spec ?? {};
-    if (template?.vm && Array.isArray(zones) && isReplicaCount(replicas)) acceptSpec(pool, offer, Date.now());
+  on('apply', (applied) => {
+    const { template, zones, replicas } = applied?.spec ?? {};
+    if (template?.vm && Array.isArray(zones) && isReplicaCount(replicas)) acceptSpec(pool, applied, Date.now());
     else log.warn('An apply signal without a spec was dropped');
   });
   on('scale', (replicas) => {

@@ -7,8 +7,8 @@ import { initialStatus, type MachineSignals } from '../../model/machine.ts';
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
 import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
 import { memberInput, memberSpec } from '../../pools/member-spec.ts';
-import { acceptNodes, nodeErrands } from '../../pools/nodes.ts';
-import { acceptRoll, acceptSearch } from '../../pools/record.ts';
+import { acceptNodes, nodeRequests } from '../../pools/nodes.ts';
+import { acceptMemberDiff, acceptSearch } from '../../pools/record.ts';
 import { mustSearch, updatedIn } from '../../pools/member-health.ts';
 import { needsRetry } from '../../pools/status.ts';
 import { explain } from '../failures.ts';
@@ -23,10 +23,10 @@ const LAUNCHES_AT_ONCE = 100;
 
 /** A new pool may be an old one whose workflow was lost, so it asks Temporal and Proxmox before it creates. */
 export async function findMembers(pool: PoolRecord, alarm: Alarm): Promise<void> {
-  if (alarm.rollDue) {
-    alarm.postponeRoll();
+  if (alarm.resyncDue) {
+    alarm.postponeResync();
     const known = pool.members.filter(({ launch }) => !launch).map(({ name }) => name);
-    acceptRoll(pool, await callRoll(pool.ref, known), Date.now());
+    acceptMemberDiff(pool, await callRoll(pool.ref, known), Date.now());
   }
   if (!mustSearch(pool)) return;
   try {
@@ -66,12 +66,12 @@ export async function tellMembers(pool: PoolRecord): Promise<void> {
 
 export async function lookAtNodes(pool: PoolRecord, alarm: Alarm): Promise<void> {
   const { kubeconfig } = pool.spec;
-  const errands = nodeErrands(pool);
-  const look = { errands: JSON.stringify([kubeconfig, errands]), at: Date.now() };
-  if (look.errands === alarm.lastLook.errands && look.at < alarm.lastLook.at + POOL_RECHECK.soonest) return;
+  const requests = nodeRequests(pool);
+  const look = { requests: JSON.stringify([kubeconfig, requests]), at: Date.now() };
+  if (look.requests === alarm.lastLook.requests && look.at < alarm.lastLook.at + POOL_RECHECK.soonest) return;
   alarm.lastLook = look;
-  if (errands.length === 0) return void (pool.workload = { access: kubeconfig ? 'read' : 'none' });
-  acceptNodes(pool, errands, kubeconfig ? await tendNodes(kubeconfig, errands) : { access: 'none' }, Date.now());
+  if (requests.length === 0) return void (pool.workload = { access: kubeconfig ? 'read' : 'none' });
+  acceptNodes(pool, requests, kubeconfig ? await tendNodes(kubeconfig, requests) : { access: 'none' }, Date.now());
 }
 
 export async function launchMembers(pool: PoolRecord, alarm: Alarm): Promise<void> {
@@ -103,16 +103,16 @@ async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<v
     });
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    // Either an earlier run's member, which answers, or another's machine, which the roll call strikes off.
+    // Either an earlier run's member, which answers, or another's machine, which the next resync drops.
     await signalMember(pool, member, 'report');
-    alarm.ringForRoll();
+    alarm.ringForResync();
   }
 }
 
 export async function deleteMembers(pool: PoolRecord, members: Member[], alarm: Alarm): Promise<void> {
   const forget = pool.deleting?.forget ?? false;
   const received = await Promise.all(members.map((member) => signalMember(pool, member, 'delete', { forget })));
-  if (received.includes(false)) alarm.ringForRoll();
+  if (received.includes(false)) alarm.ringForResync();
 }
 
 /** False if its workflow has ended. */

@@ -5,7 +5,7 @@ import { budgetOf, planPool } from '../../../src/pools/plan.ts';
 import {
   acceptPlan,
   acceptReport,
-  acceptRoll,
+  acceptMemberDiff,
   acceptSearch,
   acceptSpec,
   newRecord,
@@ -74,7 +74,7 @@ class World {
   restart() {
     this.pool = newRecord({ ref, spec: this.pool.spec });
     const found = [...this.machines].map(([name, status]) => ({ name, uuid: name, status, imageSpec: {} }));
-    acceptRoll(this.pool, { found, gone: [], abandoned: [] }, 0);
+    acceptMemberDiff(this.pool, { found, gone: [], abandoned: [] }, 0);
     acceptSearch(this.pool, [], 0);
   }
 

@@ -42,14 +42,14 @@ const statusImage = machineImagesSchema.element.shape.versions.element.extend({ 
 
 export type WorkerConfig = z.infer<typeof workerConfig>;
 
-export interface Site {
+export interface Region {
   cluster: ClusterSpec;
   zones: Zone[];
   catalogue: CatalogueEntry[];
 }
 
 /** The Proxmox cluster of the Worker's region. */
-export function siteOf({ metadata, spec }: Worker, { cloudProfile }: Cluster, notes: string[]): Site {
+export function regionOf({ metadata, spec }: Worker, { cloudProfile }: Cluster, notes: string[]): Region {
   const at = PROFILE.at('providerConfig');
   const { regions, machineImages } = at.decode(profileConfig, cloudProfile.spec.providerConfig);
   const index = regions.findIndex(({ name }) => name === spec.region);

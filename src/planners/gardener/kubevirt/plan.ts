@@ -4,7 +4,7 @@ import {
   checkNameLength,
   type DeploymentPlan,
   planDeployments,
-  type PlannedObject,
+  type DesiredObject,
   zoneNotes,
 } from '../deployments.ts';
 import { imageNotFound, profileEntries, statusEntries, withoutDuplicates } from '../machine-images.ts';
@@ -67,7 +67,7 @@ function planPool(
       return { provider: 'kubevirtdriver//127.0.0.1:8080', providerSpec: { ...common, zone, rootVolume, tags } };
     },
   });
-  const imageVolumes = deployments.map(({ machineClass }): PlannedObject => ({
+  const imageVolumes = deployments.map(({ machineClass }): DesiredObject => ({
     ...DATA_VOLUME,
     metadata: { name: machineClass.metadata.name, namespace: vmNamespace, labels: { [VOLUME_OWNER_LABEL]: namespace } },
     spec: imported,

@@ -1,6 +1,6 @@
 import type { ExtraDisk, MachineSpec } from '../../../model/machine-spec.ts';
 import { GiB, MiB } from '../../../model/sizes.ts';
-import { readBlueprint } from '../../../manifests/cluster-api/machine.ts';
+import { readDeclaredMachine } from '../../../manifests/cluster-api/machine.ts';
 import { refusePinsInPool } from '../../../manifests/cluster-api/pins.ts';
 import { compact } from '../../../manifests/shape.ts';
 import { type Cluster, machineTypeOf } from '../../../manifests/gardener/cluster.ts';
@@ -38,9 +38,9 @@ export function planVm(
     ...{ network, options },
   };
   const { vm } = at.at('providerConfig').read((report) => {
-    const blueprint = readBlueprint(spec, report);
-    if (blueprint) refusePinsInPool(blueprint, pool.name);
-    return blueprint;
+    const declared = readDeclaredMachine(spec, report);
+    if (declared) refusePinsInPool(declared, pool.name);
+    return declared;
   }, notes);
   return { vm, storage: root?.storage ?? storage?.class };
 }

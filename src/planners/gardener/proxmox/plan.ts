@@ -8,23 +8,23 @@ import { poolHash } from '../pool-hash.ts';
 import { type Field, mapAll, WORKER_SPEC } from '../../../manifests/gardener/problems.ts';
 import { durationSeconds } from '../../../manifests/duration.ts';
 import { mapPools, type Pool, type Worker } from '../../../manifests/gardener/worker.ts';
-import { type Site, siteOf, statusImagesOf, workerConfigOf } from '../../../manifests/gardener/proxmox/config.ts';
+import { type Region, regionOf, statusImagesOf, workerConfigOf } from '../../../manifests/gardener/proxmox/config.ts';
 import { planVm } from './machine.ts';
 
 interface Inputs {
   worker: Worker;
   cluster: Cluster;
-  site: Site;
+  region: Region;
   notes: string[];
 }
 
 /** Images come from the cloud profile, else from the Worker's status. `checkImages` names those still missing. */
 export function planProxmox(worker: Worker, cluster: Cluster): PoolPlan {
   const notes: string[] = [];
-  const site = siteOf(worker, cluster, notes);
+  const region = regionOf(worker, cluster, notes);
   if (worker.spec.sshPublicKey) notes.push('The sshPublicKey is not installed; the user data must do that.');
-  const pools = mapPools(worker, (pool, at) => planPool({ worker, cluster, site, notes }, pool, at));
-  return resolveImages({ pools, notes }, [...site.catalogue, ...statusImagesOf(worker)]);
+  const pools = mapPools(worker, (pool, at) => planPool({ worker, cluster, region, notes }, pool, at));
+  return resolveImages({ pools, notes }, [...region.catalogue, ...statusImagesOf(worker)]);
 }
 
 export function checkImages({ pools }: PoolPlan): void {
@@ -35,7 +35,7 @@ export function checkImages({ pools }: PoolPlan): void {
 }
 
 function planPool(inputs: Inputs, pool: Pool, at: Field): PlannedPool {
-  const { worker, cluster, site, notes } = inputs;
+  const { worker, cluster, region, notes } = inputs;
   const { namespace } = worker.metadata;
   const { minimum, maximum, priority, maxSurge, maxUnavailable, userDataSecretRef: userData } = pool;
   const name = `${worker.metadata.name}-${pool.name}`;
@@ -43,15 +43,15 @@ function planPool(inputs: Inputs, pool: Pool, at: Field): PlannedPool {
   notes.push(...notesOn(pool));
 
   const { vm, storage } = planVm(cluster, pool, at, notes);
-  const kubeconfig = { namespace, name: `${site.cluster.name}-kubeconfig`, key: 'value' };
+  const kubeconfig = { namespace, name: `${region.cluster.name}-kubeconfig`, key: 'value' };
   const bootstrap = { namespace, name: userData.name, key: userData.key, placeholders: { kubeconfig } };
-  const spread = { group: `${namespace}/${site.cluster.name}/${name}`, hard: false };
+  const spread = { group: `${namespace}/${region.cluster.name}/${name}`, hard: false };
   const hibernating = isHibernating(cluster);
   const spec: PoolSpec = compact({
     replicas: hibernating ? 0 : minimum,
-    template: { cluster: site.cluster, vm: { ...vm, bootstrap }, scheduling: compact({ storage, spread }) },
+    template: { cluster: region.cluster, vm: { ...vm, bootstrap }, scheduling: compact({ storage, spread }) },
     revision: revisionOf(cluster, pool),
-    zones: pool.zones.map((zone, index) => zoneNamed(site, zone, at.at('zones', index))),
+    zones: pool.zones.map((zone, index) => zoneNamed(region, zone, at.at('zones', index))),
     ...{ maxSurge, maxUnavailable, kubeconfig },
     minReadySeconds: workerConfigOf(pool, at).minReadySeconds,
     // Hibernation ignores disruption budgets, since the pods have nowhere to go.
@@ -70,7 +70,7 @@ function revisionOf({ shoot }: Cluster, pool: Pool): string | undefined {
 const drainTimeoutOf = ({ machineControllerManager }: Pool): number =>
   Math.max(1, Math.ceil(durationSeconds(machineControllerManager?.machineDrainTimeout ?? '2h')));
 
-function zoneNamed({ zones }: Site, name: string, at: Field): Zone {
+function zoneNamed({ zones }: Region, name: string, at: Field): Zone {
   const offered = zones.map((zone) => zone.name).join(', ') || 'none';
   return zones.find((zone) => zone.name === name) ?? at.fail(`"${name}" is not among the region's zones: ${offered}`);
 }
