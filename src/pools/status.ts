@@ -1,5 +1,5 @@
 // A pool's phase, and the one thing that it most needs to say.
-import { digestOf } from '../model/digest.ts';
+import { canonicalJson, digestOf } from '../model/digest.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf } from '../model/reasons.ts';
@@ -37,7 +37,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   return {
     phase: phaseOf(pool, assessed, concerns),
     reason: first?.reason ?? null,
-    message: first ? first.message + (alike > 0 ? ` The same goes for ${alike} more.` : '') : null,
+    message: first ? first.message + (alike > 0 ? ` (Other members with this reason: ${alike}.)` : '') : null,
     cluster: pool.spec.template.cluster.name,
     replicas: replicasOf(pool),
     current: pool.members.length,
@@ -49,6 +49,12 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
     owner: pool.owner?.workflowId ?? null,
     warnings: pool.warnings,
   };
+}
+
+/** A run can inherit its memo from 0.1.0. Rewording that would take a command which the run's history lacks. */
+export function keepInheritedWording(status: PoolStatus, shown: PoolStatus | undefined): PoolStatus {
+  const message = status.message?.replace(/\(Other members with this reason: (\d+)\.\)$/, 'The same goes for $1 more.');
+  return message && shown && canonicalJson(shown) === canonicalJson({ ...status, message }) ? shown : status;
 }
 
 /** `Halted` only once nothing else is under way, so that whoever waits sees all that could be done. */

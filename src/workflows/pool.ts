@@ -6,11 +6,12 @@ import {
 } from '@temporalio/workflow';
 import type { PoolRecord } from '../model/pool-record.ts';
 import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
+import { STATUS_MEMO } from '../model/search-attributes.ts';
 import { finishDrains } from '../pools/nodes.ts';
 import { planPool } from '../pools/plan.ts';
 import { acceptPlan, newRecord } from '../pools/record.ts';
 import { mustSearch } from '../pools/member-health.ts';
-import { statusOf } from '../pools/status.ts';
+import { keepInheritedWording, statusOf } from '../pools/status.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
@@ -59,6 +60,7 @@ async function reportTo({ ref, owner }: PoolRecord, report: Report, sequence: nu
 
 function show({ ref }: PoolRecord, status: PoolStatus): void {
   const { phase, reason, message, cluster, available, replicas } = status;
-  showStatus(status, { phase, reason, cluster, namespace: ref.namespace });
+  const shown = workflowInfo().memo?.[STATUS_MEMO] as PoolStatus | undefined;
+  showStatus(keepInheritedWording(status, shown), { phase, reason, cluster, namespace: ref.namespace });
   setCurrentDetails(`**${phase}**, ${available} of ${replicas} available. ${escapeMarkdown(message ?? '')}`);
 }
