@@ -1,3 +1,5 @@
+import { createTextFileResource } from 'cspell-io';
+
 /** A fault that ends the reading of a file or of a document. */
 export class Unreadable extends Error {
   readonly line: number;
@@ -8,32 +10,26 @@ export class Unreadable extends Error {
   }
 }
 
+const NOT_TEXT = 'is not valid UTF-8 or UTF-16. Save the file as UTF-8.';
+
 /** Reads UTF-8 or UTF-16, with or without byte order marks, and makes every line end in LF. */
 export function decodeText(bytes: Uint8Array): string {
-  const encoding = encodingOf(bytes);
+  const file = createTextFileResource({ url: new URL('file:///'), content: bytes });
+  // The library would unpack it, to any size.
+  if (file.gz) throw new Unreadable(1, NOT_TEXT);
+  const decoded = file.getText();
   // Files that were joined with `cat` have a mark at the start of each part.
-  const tidy = (text: string): string => text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
-  const text = tidy(new TextDecoder(encoding).decode(bytes));
+  const text = decoded.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
   const lineAt = (offset: number): number => text.slice(0, offset).split('\n').length;
-  if (text.includes('\uFFFD') && !isValid(bytes, encoding)) {
-    throw new Unreadable(lineAt(text.indexOf('\uFFFD')), 'is not valid UTF-8 or UTF-16. Save the file as UTF-8.');
-  }
+  const replaced = text.indexOf('\uFFFD');
+  if (replaced >= 0 && !isLossless(decoded, bytes)) throw new Unreadable(lineAt(replaced), NOT_TEXT);
   const control = text.search(/[^\P{Cc}\t\n\x7f-\x9f]/u);
   if (control < 0) return text;
   throw new Unreadable(lineAt(control), 'holds a control character. Remove it, and save the file as UTF-8 text.');
 }
 
-/** A manifest starts with an ASCII character, so without a mark a zero byte gives UTF-16 away. */
-function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
-  return (first === 0xfe && second === 0xff) || first === 0 ? 'utf-16be' : 'utf-8';
-}
-
-function isValid(bytes: Uint8Array, encoding: string): boolean {
-  try {
-    new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    return true;
-  } catch {
-    return false;
-  }
+/** The library puts U+FFFD for a broken byte. Only if the file itself has that character does the text encode back. */
+function isLossless(text: string, bytes: Uint8Array): boolean {
+  const encodings = [Buffer.from(text), Buffer.from(text, 'utf16le'), Buffer.from(text, 'utf16le').swap16()];
+  return encodings.some((encoded) => encoded.equals(bytes.subarray(-encoded.length)));
 }

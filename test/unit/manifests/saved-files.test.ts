@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { accepted, everyField, read, refusal, secretText, toYaml, withCluster } from './files.ts';
@@ -39,6 +40,9 @@ describe('gives the same result as the clean file', () => {
       'UTF-16 LE': utf16(`\uFEFF${everyField}`),
       'UTF-16 BE': utf16(`\uFEFF${everyField}`).swap16(),
       'UTF-16 with no mark': utf16(everyField),
+      'UTF-16 BE with no mark': utf16(everyField).swap16(),
+      'a replacement character that was saved as such': `# \uFFFD\n${everyField}`,
+      'the same in UTF-16': utf16(`\uFEFF# \uFFFD\n${everyField}`),
       'no last newline': everyField.trimEnd(),
       comments: `# Lab\n${edited('memory: 8192', 'memory: 8192 # MiB')}`,
       'empty documents': `---\n---\n# nothing\n---\n${everyField}---\nnull\n---\n...\n`,
@@ -83,6 +87,8 @@ describe('names the cause', () => {
     ['a.yaml:48: is not valid YAML. Resolve the merge conflict', edited('    memory:', '<<<<<<< HEAD\n    memory:')],
     ['a.yaml:8: repeats the key of line 1', edited('---\n', '')],
     ['a.yaml:87: is not valid UTF-8', Buffer.from(everyField, 'latin1')],
+    ['a.yaml:2: is not valid UTF-8 or UTF-16', utf16(`\uFEFF#\n# \uD800\n${everyField}`)],
+    ['a.yaml:1: is not valid UTF-8', gzipSync(everyField)],
     ['a.yaml:48: holds a control character', edited('8192', '\x1b[32m8192')],
     ['a.yaml:48: has an alias with no anchor', edited('8192', '*memory')],
     ['a.yaml:48: is not valid YAML. Tags are not supported', edited('8192', '!env MEMORY')],
