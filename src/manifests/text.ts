@@ -14,7 +14,7 @@ const NOT_TEXT = 'is not valid UTF-8 or UTF-16. Save the file as UTF-8.';
 
 /** Reads UTF-8 or UTF-16, with or without byte order marks, and makes every line end in LF. */
 export function decodeText(bytes: Uint8Array): string {
-  const file = createTextFileResource({ url: new URL('file:///'), content: bytes });
+  const file = createTextFileResource({ url: new URL('file:///'), content: new Uint8Array(bytes) });
   // The library would unpack it, to any size.
   if (file.gz) throw new Unreadable(1, NOT_TEXT);
   const decoded = file.getText();
