@@ -61,7 +61,7 @@ export function expectRunning(simulator, count) {
 export async function withRig(cluster, work) {
   const simulator = await startCluster(cluster);
   const folder = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
-  const env = { SLIPWAY_HOME: join(folder, 'home'), SLIPWAY_PORT: '0', TEMPORAL_ADDRESS: '' };
+  const env = { SLIPWAY_HOME: join(folder, 'home'), SLIPWAY_PORT: '0', TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
   const slipway = (...args) => timed([inProject('dist/cli/main.js'), ...args], env);
   const file = (count, { image, from = 0 } = {}) => {
     const path = join(folder, 'machines.yaml');

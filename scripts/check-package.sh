@@ -5,7 +5,7 @@ set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 folder=$(mktemp -d)
 export SLIPWAY_HOME=$folder/home SLIPWAY_PORT=0
-unset TEMPORAL_ADDRESS
+unset TEMPORAL_ADDRESS TEMPORAL_PROFILE
 slipway=$folder/user/node_modules/.bin/slipway
 trap '[ ! -x "$slipway" ] || "$slipway" down >/dev/null; rm -rf "$folder"' EXIT
 

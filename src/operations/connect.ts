@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { joinService, type JoinOptions } from '../embedded-service/join.ts';
 import { openClient } from '../temporal-connection/client.ts';
-import type { TemporalService } from '../temporal-connection/service.ts';
+import { remoteVariableIn, type TemporalService } from '../temporal-connection/service.ts';
 
 export interface ConnectOptions {
   env?: NodeJS.ProcessEnv;
@@ -20,7 +20,7 @@ export interface TemporalConnection {
   close(): Promise<void>;
 }
 
-/** Connects to the service in `TEMPORAL_ADDRESS`, else to the embedded one, which stays up until `close`. */
+/** Connects to the service that `env` names, else to the embedded one, which stays up until `close`. */
 export async function connect(options?: ConnectOptions & { start?: true }): Promise<TemporalConnection>;
 export async function connect(options: ConnectOptions): Promise<TemporalConnection | undefined>;
 export async function connect(options: ConnectOptions = {}): Promise<TemporalConnection | undefined> {
@@ -43,9 +43,9 @@ export async function connect(options: ConnectOptions = {}): Promise<TemporalCon
   };
 }
 
-/** The service in `TEMPORAL_ADDRESS`, else the embedded one. Undefined if that is down and may not be started. */
+/** The service that `env` names, else the embedded one. Undefined if that is down and may not be started. */
 export async function findTemporal(options: JoinOptions): Promise<TemporalService | undefined> {
-  if (!options.env.TEMPORAL_ADDRESS) return joinService(options);
+  if (!remoteVariableIn(options.env)) return joinService(options);
   // Loaded late, since zod would add a sixth to the time that `slipway get` takes.
   return (await import('../temporal-connection/settings.ts')).remoteService(options.env);
 }

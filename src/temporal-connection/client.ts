@@ -27,7 +27,10 @@ export async function openClient(service: TemporalService): Promise<Client> {
   return new Client({ connection, namespace });
 }
 
-function lazyConnection({ address, tls, apiKey, embedded }: TemporalService, mayRetry: () => boolean): Connection {
+function lazyConnection(
+  { address, tls, apiKey, metadata, embedded }: TemporalService,
+  mayRetry: () => boolean,
+): Connection {
   const retry = defaultGrpcRetryOptions();
   const interceptor = makeGrpcRetryInterceptor({
     ...retry,
@@ -36,7 +39,14 @@ function lazyConnection({ address, tls, apiKey, embedded }: TemporalService, may
   // By default gRPC waits up to two minutes between attempts to reconnect, and sends loopback through `https_proxy`.
   const channelArgs = { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.enable_http_proxy': embedded ? 0 : 1 };
   try {
-    return Connection.lazy({ address, tls, apiKey, channelArgs, interceptors: [interceptor, cancelIfClosed] });
+    return Connection.lazy({
+      address,
+      tls,
+      apiKey,
+      metadata,
+      channelArgs,
+      interceptors: [interceptor, cancelIfClosed],
+    });
   } catch (cause) {
     const problem = (cause as Error).message;
     throw new SettingsError(`The certificates in TEMPORAL_TLS_* cannot be used (${problem}). They must be PEM.`);

@@ -6,9 +6,15 @@ export interface TemporalService {
   namespace: string;
   tls: TLSConfig | false;
   apiKey?: string;
+  /** Headers for every call, from a profile's `grpc_meta`. */
+  metadata?: Record<string, string>;
   /** The root of its web UI, if that is known. */
   ui?: string;
   embedded: boolean;
   /** Lets the embedded service leave again. */
   release?: () => void;
 }
+
+/** The variable that chooses a remote service. With neither set, the embedded one is used. */
+export const remoteVariableIn = (env: NodeJS.ProcessEnv): string | undefined =>
+  ['TEMPORAL_ADDRESS', 'TEMPORAL_PROFILE'].find((name) => env[name]);

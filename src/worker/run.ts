@@ -184,8 +184,8 @@ class WorkerProcess {
   }
 }
 
-function connectNatively({ address, tls, apiKey }: TemporalService): Promise<NativeConnection> {
-  return NativeConnection.connect({ address, tls, apiKey }).catch((error: Error) => {
+function connectNatively({ address, tls, apiKey, metadata }: TemporalService): Promise<NativeConnection> {
+  return NativeConnection.connect({ address, tls, apiKey, metadata }).catch((error: Error) => {
     throw new ServiceError(`Temporal at ${address} cannot be reached (${error.message}).`, { transient: true });
   });
 }

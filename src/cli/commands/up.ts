@@ -6,6 +6,7 @@ import { slipwayHome } from '../../process/home.ts';
 import { createLog } from '../../process/log.ts';
 import { embeddedSettings } from '../../embedded-service/settings.ts';
 import { exitSoon, shutdownSignal } from '../../process/signals.ts';
+import { remoteVariableIn } from '../../temporal-connection/service.ts';
 
 interface Options {
   logLevel?: string;
@@ -16,7 +17,8 @@ export async function run(options: Options): Promise<void> {
   const log = createLog(env, options.logLevel);
   const settings = embeddedSettings(env);
   const folder = new ServiceFolder(slipwayHome(env));
-  if (env.TEMPORAL_ADDRESS) console.error('note: commands will not use this service while TEMPORAL_ADDRESS is set.');
+  const remote = remoteVariableIn(env);
+  if (remote) console.error(`note: commands will not use this service while ${remote} is set.`);
   if (folder.state()?.foreground === false && folder.countClients() === 0) {
     console.error('Taking over from the service in the background.');
     await stopService(folder);
