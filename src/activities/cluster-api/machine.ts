@@ -4,7 +4,7 @@ import { addFinalizer, editObject, type KubeClient, type KubeObject } from '../.
 import { removeFinalizer } from '../../clients/kubernetes/index.ts';
 import { compact } from '../../manifests/shape.ts';
 import { clusterNameOf, ownerOf } from '../../model/cluster-api.ts';
-import type { Obstacle, ProxmoxMachineView, ObjectIdentity, ObservedObject } from '../../model/cluster-api.ts';
+import type { Obstacle, ProxmoxMachineView, ObjectIdentity } from '../../model/cluster-api.ts';
 import { type ObjectRef, uuidOfProviderId } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { MachineStatus } from '../../model/machine.ts';
