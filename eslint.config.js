@@ -1,5 +1,6 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import tseslint from 'typescript-eslint';
 
 const NODE_GLOBALS = Object.fromEntries(
@@ -8,12 +9,14 @@ const NODE_GLOBALS = Object.fromEntries(
 
 const TOP_LEVEL = ':matches(Program, ExportNamedDeclaration) > VariableDeclaration';
 
-const pure = ['model', 'manifests', 'scheduler', 'seed', 'pools'];
+const pure = ['model', 'manifests', 'planners', 'scheduler', 'seed', 'pools'];
+const base = ['process', 'secret-stores', 'temporal-connection'];
 
 /** Which of our folders each folder may import. docs/architecture.md says why. */
 const mayImport = {
   model: [],
   manifests: ['model'],
+  planners: ['model', 'manifests'],
   scheduler: ['model'],
   seed: ['model'],
   pools: ['model'],
@@ -21,9 +24,13 @@ const mayImport = {
   clients: ['model'],
   activities: [...pure, 'clients'],
   controllers: ['model', 'clients'],
-  worker: [...pure, 'clients', 'activities', 'controllers'],
-  operations: [...pure, 'clients', 'activities', 'worker'],
-  cli: [...pure, 'clients', 'worker', 'operations', 'sim'],
+  process: [],
+  'secret-stores': ['model', 'manifests', 'clients', 'process'],
+  'temporal-connection': ['process'],
+  worker: [...pure, ...base, 'clients', 'activities', 'controllers'],
+  'embedded-service': ['model', ...base, 'worker'],
+  operations: [...pure, ...base, 'clients', 'activities', 'embedded-service'],
+  cli: [...pure, ...base, 'clients', 'worker', 'embedded-service', 'operations', 'sim'],
   sim: [],
 };
 
@@ -63,6 +70,15 @@ export default defineConfig(
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }] } },
   importRules,
+  {
+    files: ['src/**/*.ts'],
+    // The simulated cluster and three of its parts still need each other's types.
+    ignores: ['src/sim/proxmox/cluster/{cluster,access,samples,snapshot}.ts'],
+    plugins: { 'import-x': importX },
+    // Without the first setting the rule follows no .ts file, and passes in silence.
+    settings: { 'import-x/extensions': ['.ts'], 'import-x/resolver-next': [createNodeResolver()] },
+    rules: { 'import-x/no-cycle': ['error', { includeTypes: true, ignoreExternal: true }] },
+  },
   {
     files: ['src/{workflows,model,pools}/**/*.ts'],
     rules: {
