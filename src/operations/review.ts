@@ -1,6 +1,7 @@
 // The read-only half of `apply`: what each object of the manifests would do to what exists.
 import pLimit from 'p-limit';
-import type { Manifests, Problem } from '../manifests/index.ts';
+import type { Problem } from '../manifests/index.ts';
+import type { Manifests } from '../planners/from-files.ts';
 import type { Entry } from '../manifests/reader.ts';
 import { digestOf } from '../model/digest.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
@@ -52,8 +53,8 @@ export class Reviewer {
 
   async review(kind: FileKind, entry: Entry<unknown>): Promise<Reviewed> {
     const session = this.#session;
-    const sighting = this.#options.offline ? undefined : await look(session, kind, entry.ref);
-    const existing = sighting?.life === 'running' ? sighting.item : undefined;
+    const lookup = this.#options.offline ? undefined : await look(session, kind, entry.ref);
+    const existing = lookup?.life === 'running' ? lookup.item : undefined;
     const objection = existing ? objectionTo(kind, existing) : await this.#namesake(kind, entry);
     if (objection) {
       return { kind, entry, existing, problems: [{ ...entry.location, field: '', message: objection }], notes: [] };

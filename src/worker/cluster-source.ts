@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { isKubeError, KubeClient } from '../clients/kubernetes/index.ts';
 import { runControllers } from '../controllers/run.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
-import { ClusterSecrets } from './cluster-secrets.ts';
+import { ClusterSecrets } from '../secret-stores/cluster-secrets.ts';
 import { CONTROLLERS, type ControllerEntry } from './controllers.ts';
-import { ServiceError, SettingsError } from './errors.ts';
+import { ServiceError, SettingsError } from '../process/errors.ts';
 import type { Source } from './source.ts';
 
 export interface ClusterOptions {
@@ -70,11 +70,11 @@ async function nameOf(kube: KubeClient): Promise<string> {
     .catch((error: unknown) => {
       if (!isKubeError(error)) throw error;
       if (error.kind === 'BadKubeconfig') throw new SettingsError(error.message);
-      if (error.kind !== 'Forbidden') throw new ServiceError(error.message, { passing: true });
+      if (error.kind !== 'Forbidden') throw new ServiceError(error.message, { transient: true });
       throw new SettingsError(
         'The worker may not get the namespace kube-system, whose UID names this cluster. Allow that, or pass --source.',
       );
     });
-  if (!system) throw new ServiceError('The cluster has no namespace kube-system yet.', { passing: true });
+  if (!system) throw new ServiceError('The cluster has no namespace kube-system yet.', { transient: true });
   return `k8s-${system.metadata.uid.slice(0, 8)}`;
 }

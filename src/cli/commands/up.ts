@@ -1,11 +1,12 @@
-import { ServiceFolder } from '../../worker/embedded/folder.ts';
-import { runService } from '../../worker/embedded/service.ts';
-import { stopService } from '../../worker/embedded/stop.ts';
-import { ServiceError } from '../../worker/errors.ts';
-import { slipwayHome } from '../../worker/home.ts';
-import { createLog } from '../../worker/log.ts';
-import { embeddedSettings } from '../../worker/settings.ts';
-import { exitSoon, shutdownSignal } from '../../worker/signals.ts';
+import { ServiceFolder } from '../../embedded-service/folder.ts';
+import { runService } from '../../embedded-service/service.ts';
+import { stopService } from '../../embedded-service/stop.ts';
+import { ServiceError } from '../../process/errors.ts';
+import { slipwayHome } from '../../process/home.ts';
+import { createLog } from '../../process/log.ts';
+import { embeddedSettings } from '../../embedded-service/settings.ts';
+import { exitSoon, shutdownSignal } from '../../process/signals.ts';
+import { remoteVariableIn } from '../../temporal-connection/service.ts';
 
 interface Options {
   logLevel?: string;
@@ -16,7 +17,8 @@ export async function run(options: Options): Promise<void> {
   const log = createLog(env, options.logLevel);
   const settings = embeddedSettings(env);
   const folder = new ServiceFolder(slipwayHome(env));
-  if (env.TEMPORAL_ADDRESS) console.error('note: commands will not use this service while TEMPORAL_ADDRESS is set.');
+  const remote = remoteVariableIn(env);
+  if (remote) console.error(`note: commands will not use this service while ${remote} is set.`);
   if (folder.state()?.foreground === false && folder.countClients() === 0) {
     console.error('Taking over from the service in the background.');
     await stopService(folder);

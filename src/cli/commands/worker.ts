@@ -1,9 +1,10 @@
+import { findTemporal } from '../../operations/connect.ts';
 import type { ClusterOptions } from '../../worker/cluster-source.ts';
-import { SettingsError } from '../../worker/errors.ts';
-import { createLog } from '../../worker/log.ts';
+import { SettingsError } from '../../process/errors.ts';
+import { createLog } from '../../process/log.ts';
 import { startWorker } from '../../worker/run.ts';
 import { readSchedulerSettings } from '../../worker/scheduler-settings.ts';
-import { aborted, exitSoon, shutdownSignal } from '../../worker/signals.ts';
+import { aborted, exitSoon, shutdownSignal } from '../../process/signals.ts';
 
 interface Options extends Omit<ClusterOptions, 'controllers'> {
   controllers?: string;
@@ -25,6 +26,7 @@ export async function run(options: Options): Promise<void> {
   const pluginConfig = options.schedulerPluginConfig;
   const worker = startWorker({
     log,
+    findTemporal: () => findTemporal({ env: process.env, start: true, onNotice: (message) => log.info(message) }),
     cluster: clusterOf(options),
     schedulerSettings: pluginConfig === undefined ? undefined : readSchedulerSettings(pluginConfig, log),
     healthAddress: options.healthAddress,
