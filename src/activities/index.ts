@@ -1,6 +1,6 @@
 import type { ActivityDependencies } from './dependencies.ts';
 import { createPoolActivities } from './pool/index.ts';
-import { createProxmoxActivities } from './proxmox/index.ts';
+import { createProxmoxActivities } from './proxmox.ts';
 import { createSignalActivities } from './signals.ts';
 
 /** The activities that every worker serves, whatever its source. */

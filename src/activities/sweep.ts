@@ -5,7 +5,7 @@ import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { Sweep } from '../model/attempt.ts';
 import { lifeOf, workflowIdOf } from '../model/ids.ts';
 import { vmMayExist, type MachineRecord } from '../model/machine.ts';
-import { removeLateVm } from './proxmox/late-writes.ts';
+import { removeLateVm } from '../proxmox/late-writes.ts';
 
 const INTERVAL_MS = 10_000;
 

@@ -1,6 +1,6 @@
 // `apply --dry-run`. It writes nothing, and starts no service.
-import { planMachines, type MachinePlan } from '../activities/dry-run.ts';
-import { findPoolVms } from '../activities/proxmox/pool-vms.ts';
+import { planMachines, type MachinePlan } from './plan-machines.ts';
+import { findPoolVms } from '../proxmox/pool-vms.ts';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import { summarize, type DeploymentPlan } from '../planners/gardener/deployments.ts';
 import type { Entry } from '../manifests/reader.ts';

@@ -7,11 +7,11 @@ import { vmMayExist } from '../model/machine.ts';
 import { REASONS } from '../model/reasons.ts';
 import { storageIdOf, type CloneSource, type Placement } from '../model/scheduling.ts';
 import { failedFor } from './failures.ts';
-import { Booking } from './machine/booking.ts';
-import { claimVm, findClaimedVm } from './machine/claims.ts';
-import { schedule, sendCreate } from './machine/schedule.ts';
-import { Steps } from './machine/steps.ts';
-import { serve } from './questions.ts';
+import { Booking } from './placement/client.ts';
+import { claimVm, findClaimedVm } from './attempt/find-vm.ts';
+import { schedule, sendCreate } from './provision/place.ts';
+import { Steps } from './attempt/step-runner.ts';
+import { serve } from './requests.ts';
 import { fileOf, orderImage, sharedIdOf, type Site } from './stage-image.ts';
 import { escapeMarkdown } from './visibility.ts';
 

@@ -3,10 +3,10 @@ import type { AttemptInput, Progress, Sighting } from '../model/attempt.ts';
 import { canonicalJson } from '../model/digest.ts';
 import { uuidOfProviderId, workflowIdOf } from '../model/ids.ts';
 import { explain } from './failures.ts';
-import { runAttempt } from './machine/attempt.ts';
-import { claimVm, giveUpClaim, noteSighting } from './machine/claims.ts';
-import { readProxmox, type Steps } from './machine/steps.ts';
-import { signals } from './questions.ts';
+import { runAttempt } from './attempt/attempt.ts';
+import { claimVm, giveUpClaim, noteSighting } from './attempt/find-vm.ts';
+import { readProxmox, type Steps } from './attempt/step-runner.ts';
+import { signals } from './requests.ts';
 
 export function deleteMachine(input: AttemptInput): Promise<Progress> {
   return runAttempt('delete', input, async (steps) => {

@@ -1,7 +1,7 @@
 // Lives as long as the machine. It holds the record and runs one attempt at a time; the attempts know Proxmox.
 import { condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { MachineInput, MachineRecord } from '../model/machine.ts';
-import { runChild } from './machine/child.ts';
+import { runChild } from './machine/attempts.ts';
 import { ejectSeed, readAddresses } from './machine/guest.ts';
 import { listen } from './machine/signals.ts';
 import { MachineState } from './machine/state.ts';

@@ -1,5 +1,5 @@
 import { proxyActivities, setCurrentDetails } from '@temporalio/workflow';
-import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
+import type { ProxmoxActivities } from '../activities/proxmox.ts';
 import { OBSERVATION } from './retries.ts';
 
 /** One per source; its workers keep it running. It holds no state, so its history never grows. */

@@ -10,13 +10,13 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
+import type { ProxmoxActivities } from '../activities/proxmox.ts';
 import type { SharedWorkflow } from '../activities/signals.ts';
 import type { Answer, Hold, Want } from '../model/ledger.ts';
 import type { Quarantine } from '../model/scheduling.ts';
 import { explain } from './failures.ts';
-import { Ledger, type LedgerState } from './ledger.ts';
-import { answer, onQuestion } from './questions.ts';
+import { Ledger, type LedgerState } from './placement/ledger.ts';
+import { answer, onQuestion } from './requests.ts';
 import { PROXMOX_READ } from './retries.ts';
 
 /** How often expired leases are dropped, and how long an empty ledger stays. */

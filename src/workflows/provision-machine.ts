@@ -2,11 +2,11 @@
 import type { AttemptInput, Progress, Sighting } from '../model/attempt.ts';
 import { uuidOfProviderId } from '../model/ids.ts';
 import { failure } from './failures.ts';
-import { runAttempt } from './machine/attempt.ts';
-import { placeAndCreate } from './machine/build.ts';
-import { claimVm, findClaimedVm, noteSighting } from './machine/claims.ts';
-import { configureVm, moveDisks, resizeDisk, rewriteSeed } from './machine/outfit.ts';
-import type { Steps } from './machine/steps.ts';
+import { runAttempt } from './attempt/attempt.ts';
+import { placeAndCreate } from './provision/create-vm.ts';
+import { claimVm, findClaimedVm, noteSighting } from './attempt/find-vm.ts';
+import { configureVm, moveDisks, resizeDisk, rewriteSeed } from './provision/prepare-vm.ts';
+import type { Steps } from './attempt/step-runner.ts';
 
 export function provisionMachine(input: AttemptInput): Promise<Progress> {
   return runAttempt('provision', input, async (steps) => {

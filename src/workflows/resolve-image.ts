@@ -3,7 +3,7 @@ import type { AttemptInput, Origin } from '../model/attempt.ts';
 import { resolve, type ResolvedImage, type UrlImage } from '../model/image.ts';
 import { orderTemplate } from './build-template.ts';
 import { explain, failedFor, failure } from './failures.ts';
-import type { Steps } from './machine/steps.ts';
+import type { Steps } from './attempt/step-runner.ts';
 import { orderImage, type Site } from './stage-image.ts';
 
 /** Storage types on which a clone can share its template's disk. */

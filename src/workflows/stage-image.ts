@@ -3,8 +3,8 @@ import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
 import type { ImagePlace, UrlImage } from '../model/image.ts';
 import { storageIdOf } from '../model/scheduling.ts';
-import { writeProxmox, type Steps } from './machine/steps.ts';
-import { serve } from './questions.ts';
+import { writeProxmox, type Steps } from './attempt/step-runner.ts';
+import { serve } from './requests.ts';
 import { escapeMarkdown } from './visibility.ts';
 
 /** A physical Proxmox cluster, as the workers of one source know it. */

@@ -2,7 +2,7 @@
 // some minutes, and is watched meanwhile if its machine has given it up.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { proxyActivities, setCurrentDetails, startChild } from '@temporalio/workflow';
-import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
+import type { ProxmoxActivities } from '../activities/proxmox.ts';
 import type { Sweep } from '../model/attempt.ts';
 import { sweepIdOf } from '../model/ids.ts';
 import { SWEEP } from './retries.ts';

@@ -1,7 +1,7 @@
 // The statuses that Cluster API reads, as merge patches with the fields of both of its contracts.
 import type { Obstacle, ProxmoxClusterState, ProxmoxMachineState, ObservedObject } from '../../model/cluster-api.ts';
 import type { MachineStatus } from '../../model/machine.ts';
-import { SPEC_REFUSED } from '../../model/spec-change.ts';
+import { SPEC_REFUSED } from '../../machines/spec-change.ts';
 import { check } from '../problems.ts';
 import { parseShape } from '../shape.ts';
 import { proxmoxMachineTemplateSpecSchema } from './schemas/templates.ts';

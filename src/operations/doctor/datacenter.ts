@@ -1,5 +1,5 @@
 // Settings of the datacenter and its hosts that would stop a build only after it has begun.
-import { isOurTag } from '../../activities/proxmox/marks.ts';
+import { isOurTag } from '../../proxmox/marks.ts';
 import { CURES, ignoring } from '../../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';

@@ -1,8 +1,8 @@
 // A check of real Proxmox clusters against manifests. It only reads, and needs no Temporal.
 import { randomUUID } from 'node:crypto';
-import { bridgePathOf } from '../../activities/proxmox/bridges.ts';
-import { readInventory } from '../../activities/proxmox/inventory.ts';
-import { placeMachines, wantOf } from '../../activities/proxmox/place.ts';
+import { bridgePathOf } from '../../proxmox/bridges.ts';
+import { readInventory } from '../../proxmox/inventory.ts';
+import { placeMachines, wantOf } from '../../proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';

@@ -1,5 +1,5 @@
 // The least that a token needs. docs/proxmox.md sets up the same roles.
-import { vlanPathsOf } from '../../activities/proxmox/bridges.ts';
+import { vlanPathsOf } from '../../proxmox/bridges.ts';
 import type { VmSpec } from '../../model/machine-spec.ts';
 
 export interface Role {

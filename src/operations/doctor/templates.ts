@@ -1,7 +1,7 @@
 // Whether the templates that the manifests name can be cloned.
-import { findNamed } from '../../activities/proxmox/clone-sources.ts';
-import { bootDiskOf, storageOf } from '../../activities/proxmox/sighting.ts';
-import { templateObstacles } from '../../activities/proxmox/template-obstacles.ts';
+import { findNamed } from '../../proxmox/clone-sources.ts';
+import { bootDiskOf, storageOf } from '../../proxmox/read-config.ts';
+import { templateObstacles } from '../../proxmox/template-obstacles.ts';
 import type { ProxmoxApi, VmAddress } from '../../clients/proxmox/index.ts';
 import type { VmConfig } from '../../clients/proxmox/replies.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';

@@ -1,5 +1,5 @@
 // Learns what a first manifest needs from a Proxmox cluster. It only reads.
-import { readInventory } from '../../activities/proxmox/inventory.ts';
+import { readInventory } from '../../proxmox/inventory.ts';
 import { parseCredentials } from '../../clients/proxmox/credentials.ts';
 import { UntrustedCertificate } from '../../clients/proxmox/tls.ts';
 import { readEndpoint, readFingerprint } from '../../manifests/cluster-api/connection.ts';

@@ -11,7 +11,7 @@ import {
   type MachineStatus,
 } from '../../model/machine.ts';
 import { kindOf } from '../../model/reasons.ts';
-import { reviewSpec } from '../../model/spec-change.ts';
+import { reviewSpec } from '../../machines/spec-change.ts';
 import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
 
 type Context = ReviewContext<MachineStatus, MachineRecord>;

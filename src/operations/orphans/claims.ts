@@ -1,6 +1,6 @@
 // What the machines of this Temporal service claim, from files and from Kubernetes clusters alike.
 import pLimit from 'p-limit';
-import { machineTag } from '../../activities/proxmox/marks.ts';
+import { machineTag } from '../../proxmox/marks.ts';
 import { uuidOfProviderId } from '../../model/ids.ts';
 import type { UrlImage } from '../../model/image.ts';
 import type { MachineRecord, MachineStatus } from '../../model/machine.ts';

@@ -1,7 +1,7 @@
 // What bears Slipway's marks and is claimed by no machine.
 import { createHash } from 'node:crypto';
-import { imageFileName, machineTag, templateIdentity } from '../../activities/proxmox/marks.ts';
-import { siteOf } from '../../activities/proxmox/place.ts';
+import { imageFileName, machineTag, templateIdentity } from '../../proxmox/marks.ts';
+import { siteOf } from '../../proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { ObjectRef } from '../../model/ids.ts';

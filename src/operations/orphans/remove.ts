@@ -1,5 +1,5 @@
-import { destroyVm } from '../../activities/proxmox/destroy.ts';
-import { removeFiles } from '../../activities/proxmox/files.ts';
+import { destroyVm } from '../../proxmox/destroy-vm.ts';
+import { removeFiles } from '../../proxmox/files.ts';
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { Sighting } from '../../model/attempt.ts';
 import type { Claim, FileRef } from '../../model/machine.ts';

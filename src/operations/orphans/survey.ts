@@ -1,14 +1,14 @@
 // Finds all that bears Slipway's marks on one Proxmox cluster, whoever claims it.
-import { requireSight } from '../../activities/proxmox/existing.ts';
+import { requireSight } from '../../proxmox/find-vms.ts';
 import {
   isImageVolume,
   isMachineTag,
   readSeedVolume,
   readUnfinishedMark,
   TEMPLATE_TAG_PREFIX,
-} from '../../activities/proxmox/marks.ts';
-import { sight } from '../../activities/proxmox/power.ts';
-import { drivesOf } from '../../activities/proxmox/sighting.ts';
+} from '../../proxmox/marks.ts';
+import { sight } from '../../proxmox/power.ts';
+import { drivesOf } from '../../proxmox/read-config.ts';
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { GuestEntry } from '../../clients/proxmox/replies.ts';
 import type { Sighting } from '../../model/attempt.ts';

@@ -1,12 +1,12 @@
 // What a running machine still does. Readiness depends on none of it, so a failure is only a warning.
 import { CancellationScope, condition, isCancellation, proxyActivities } from '@temporalio/workflow';
-import type { ProxmoxActivities } from '../../activities/proxmox/index.ts';
+import type { ProxmoxActivities } from '../../activities/proxmox.ts';
 import type { IpConfig } from '../../model/machine-spec.ts';
 import type { Address, MachineRecord } from '../../model/machine.ts';
 import { explain, failedFor } from '../failures.ts';
 import { GUEST_AGENT } from '../retries.ts';
 import type { MachineState, Work } from './state.ts';
-import { writeProxmox } from './steps.ts';
+import { writeProxmox } from '../attempt/step-runner.ts';
 
 /** cloud-init copies the seed before it brings the network up. The wait is a margin on top of that. */
 const EJECT_AFTER_ADDRESS_MS = 30_000;

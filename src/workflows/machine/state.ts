@@ -12,8 +12,8 @@ import {
   type Phase,
 } from '../../model/machine.ts';
 import { kindOf, type Explained } from '../../model/reasons.ts';
-import { reviewSpec, SPEC_REFUSED } from '../../model/spec-change.ts';
-import { signals } from '../questions.ts';
+import { reviewSpec, SPEC_REFUSED } from '../../machines/spec-change.ts';
+import { signals } from '../requests.ts';
 import { StatusPublisher } from '../status.ts';
 import { showStatus } from '../visibility.ts';
 import { detailsOf } from './details.ts';

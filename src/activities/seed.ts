@@ -1,0 +1,68 @@
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { Blueprint } from '../model/attempt.ts';
+import type { VmSpec } from '../model/machine-spec.ts';
+import type { Claim } from '../model/machine.ts';
+import { ReasonError } from '../model/reasons.ts';
+import type { SecretData, SecretKeyRef, SecretReader } from '../model/secret.ts';
+import { buildSeed, fillGardenerPlaceholders, needsBootstrapToken, type SeedInput } from '../seed/index.ts';
+import { ensureBootstrapToken } from './bootstrap-token.ts';
+import { seedFileName } from '../proxmox/marks.ts';
+import { nicsOf, tagOf } from '../proxmox/desired-config.ts';
+
+type Payloads = Pick<SeedInput, 'bootstrap' | 'cloudInit'>;
+
+const NO_TOKEN =
+  "<<BOOTSTRAP_TOKEN>> is left in the user data, because the cluster's kubeconfig Secret does not exist. The Node cannot join with it.";
+
+/** Throws until the Secrets are there. */
+export async function readPayloads(secrets: SecretReader, { bootstrap, cloudInit }: VmSpec): Promise<Payloads> {
+  const payload = bootstrap && (await readKey(secrets, bootstrap));
+  const additions = cloudInit && (await readKey(secrets, cloudInit));
+  return {
+    bootstrap: payload && { data: payload.value, format: textOf(payload.all.format) },
+    cloudInit: textOf(additions?.value),
+  };
+}
+
+async function readKey(secrets: SecretReader, ref: SecretKeyRef): Promise<{ value: Uint8Array; all: SecretData }> {
+  const all = await secrets.read(ref);
+  const value = all?.[ref.key];
+  if (all && value) return { value, all };
+  const lack = all ? `has no key "${ref.key}"` : 'does not exist';
+  const message = `${ref.kind ?? 'Secret'} ${ref.namespace}/${ref.name}, with the data to boot with, ${lack} yet.`;
+  throw new ReasonError('WaitingForBootstrapData', message);
+}
+
+const textOf = (bytes: Uint8Array | undefined): string | undefined => bytes && Buffer.from(bytes).toString();
+
+/** Safe to repeat: the name is the machine's own, and an upload replaces what is there. */
+export async function writeSeed(
+  api: ProxmoxApi,
+  secrets: SecretReader,
+  { uuid, placement }: Claim,
+  blueprint: Blueprint,
+  notAfter: number,
+): Promise<string[]> {
+  const { vm, ref } = blueprint;
+  const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
+  const warnings: string[] = [];
+  if (bootstrap && vm.bootstrap?.placeholders) {
+    const { kubeconfig } = vm.bootstrap.placeholders;
+    const wanted = needsBootstrapToken(bootstrap.data);
+    const bootstrapToken = wanted && kubeconfig ? await ensureBootstrapToken(secrets, kubeconfig, uuid) : undefined;
+    if (wanted && !bootstrapToken) warnings.push(NO_TOKEN);
+    bootstrap.data = fillGardenerPlaceholders(bootstrap.data, { machineName: ref.name, bootstrapToken });
+  }
+  const bytes = buildSeed({ uuid, name: ref.name, nics: nicsOf(vm, uuid), ...vm.network, bootstrap, cloudInit });
+  const file = { name: seedFileName(tagOf(blueprint), uuid), bytes };
+  const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
+  return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];
+}
+
+/** For a VM that was found rather than placed. */
+export async function findIsoStorage(api: ProxmoxApi, host: string): Promise<string> {
+  const fitting = (await api.storages(host, ['iso'])).filter(({ active }) => active);
+  const [first] = fitting.map(({ storage }) => storage).sort();
+  if (first) return first;
+  throw new ReasonError('StorageUnusable', `${host} has no storage for ISOs. \`slipway doctor\` shows how to add one.`);
+}

@@ -1,0 +1,63 @@
+import { canonicalJson } from '../model/digest.ts';
+import { providerIdOf } from '../model/ids.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import { vmMayExist, type MachineRecord } from '../model/machine.ts';
+
+/** How the warning of a machine that refused a spec begins. */
+export const SPEC_REFUSED = 'The last manifest was refused:';
+
+export type SpecReview =
+  | { verdict: 'unchanged' }
+  /** `retry`: the change may cure a failure, so a failed or waiting machine tries again. */
+  | { verdict: 'accepted'; retry: boolean }
+  | { verdict: 'refused'; fields: string[]; message: string };
+
+/** What becomes of a spec offered to an existing machine. The command line asks first; the workflow decides. */
+export function reviewSpec(record: MachineRecord, next: MachineSpec): SpecReview {
+  if (canonicalJson(record.spec) === canonicalJson(next)) return { verdict: 'unchanged' };
+  const vmFields = changedPaths(record.spec.vm, next.vm, 'spec').map(manifestPath);
+  const fixed = [...new Set([...fixedVmFields(record, vmFields), ...changedIdentity(record, next)])];
+  if (fixed.length === 0) return { verdict: 'accepted', retry: !record.status.built };
+  const message =
+    `${fixed.join(', ')} cannot change, because the VM exists. ` +
+    'Restore the old value, or delete the machine and apply it again.';
+  return { verdict: 'refused', fields: fixed, message };
+}
+
+/** A failed machine's half-made VM can be reconfigured, but not given another image or other disks. */
+function fixedVmFields(record: MachineRecord, changed: string[]): string[] {
+  if (record.status.built) return changed;
+  if (!vmMayExist(record.claim)) return [];
+  if (record.status.phase !== 'Failed') return changed;
+  return changed.filter((path) => /^spec\.(image|hardware\.(extraDisks|bios)|options\.pool)/.test(path));
+}
+
+/** Values that were written back, or that the manifest had before a migration, are no change. */
+function changedIdentity(record: MachineRecord, next: MachineSpec): string[] {
+  const { claim, spec } = record;
+  if (!vmMayExist(claim)) return [];
+  const pins = [
+    ['spec.node', next.scheduling.node, spec.scheduling.node, claim.placement.host],
+    ['spec.vmID', next.scheduling.vmID, spec.scheduling.vmID, claim.placement.vmid],
+    ['spec.storage', next.scheduling.storage, spec.scheduling.storage, claim.placement.storage],
+    ['spec.providerID', next.providerID, spec.providerID, providerIdOf(claim.uuid)],
+    ['the cluster name', next.cluster.name, spec.cluster.name, spec.cluster.name],
+  ] as const;
+  return pins
+    .filter(([, wanted, before, actual]) => wanted !== undefined && wanted !== before && wanted !== actual)
+    .map(([path]) => path);
+}
+
+function manifestPath(path: string): string {
+  if (path.startsWith('spec.bootstrap')) return "the Machine's spec.bootstrap";
+  return path.startsWith('spec.cloudInit') ? 'spec.cloudInit' : path;
+}
+
+function changedPaths(before: unknown, after: unknown, path: string): string[] {
+  if (!isMapping(before) || !isMapping(after)) return canonicalJson(before) === canonicalJson(after) ? [] : [path];
+  const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
+  return [...keys].flatMap((key) => changedPaths(before[key], after[key], `${path}.${key}`));
+}
+
+const isMapping = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);

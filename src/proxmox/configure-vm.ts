@@ -1,0 +1,128 @@
+import type { Params } from '../clients/proxmox/encoding.ts';
+import { hasCode, hasReason } from '../clients/proxmox/errors.ts';
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { VmConfig } from '../clients/proxmox/replies.ts';
+import type { Blueprint } from '../model/attempt.ts';
+import type { Claim, FileRef } from '../model/machine.ts';
+import { ReasonError } from '../model/reasons.ts';
+import { formatSize } from '../model/sizes.ts';
+import { drivesFor, formatOn, newDisksOf } from './disks.ts';
+import { bootOrderOf, hotplugFor, keptWarnings, unwantedOf, withDiscard } from './inherited.ts';
+import { locateOurs } from './locate.ts';
+import { isOurTag } from './marks.ts';
+import { bootDiskOf, cloudInitDrivesOf, disksOf, storageOf, tagsIn, type Drive } from './read-config.ts';
+import { templateObstacles } from './template-obstacles.ts';
+import { clonesOthersTemplate, finishOf, settingsOf, tagsOf } from './desired-config.ts';
+
+/**
+ * Brings a VM that has never run in line with its blueprint. Proxmox applies the keys of one update one by one, so
+ * the mark goes only in a later update than the one that sets the UUID. Each carries the digest of the config whose
+ * identity was checked.
+ */
+export async function configureVm(
+  api: ProxmoxApi,
+  claim: Claim,
+  blueprint: Blueprint,
+  notAfter: number,
+): Promise<string[]> {
+  const writes = api.until(notAfter);
+  const settings = settingsOf(blueprint, claim);
+  const unwantedIn = (config: VmConfig): string[] =>
+    clonesOthersTemplate(blueprint) ? unwantedOf(config, settings) : dropped(config, settings);
+
+  let { vm, config } = await locateOurs(api, claim);
+  // Proxmox judges an update by the old config: protection forbids dropping a drive, and a balloon less memory.
+  const first = {
+    protection: config.protection === '1' ? false : undefined,
+    delete: unwantedIn(config).find((key) => key === 'balloon'),
+  };
+  if (first.protection === false || first.delete) {
+    await writes.setConfig(vm, { ...first, digest: config.digest });
+    ({ vm, config } = await locateOurs(api, claim));
+  }
+
+  const disks = Object.entries(await newDisksOf(api, blueprint.vm, claim.placement)).filter(([key]) => !config[key]);
+  const tags = await tagsToKeep(api, config, blueprint);
+  const warnings = [
+    ...keptWarnings(config, settings),
+    ...tags.map((tag) => `The VM keeps its template's tag ${tag}, which the datacenter lets no token remove.`),
+  ];
+  const changes = {
+    ...withDiscard(config),
+    ...settings,
+    ...Object.fromEntries(disks),
+    ...(config.scsihw === 'virtio-scsi-single' && { scsihw: undefined }),
+    hotplug: hotplugFor(config, blueprint.vm),
+    tags: [...tagsOf(blueprint), ...tags].join(';'),
+    // Proxmox's own cloud-init drive has the same label as our seed, and the guest might read either.
+    delete:
+      [...cloudInitDrivesOf(config), ...unwantedIn(config)].filter((key) => !settings[key]).join(',') || undefined,
+    digest: config.digest,
+  };
+  warnings.push(...(await writes.setConfigByTask(vm, changes).catch(namingTheSetting(api, claim, blueprint))));
+
+  ({ vm, config } = await locateOurs(api, claim));
+  const order = bootOrderOf(config, requireBootDisk(config, claim).key, drivesFor(blueprint.vm, claim.placement).seed);
+  await writes.setConfig(vm, { ...finishOf(blueprint, order), digest: config.digest });
+  return warnings;
+}
+
+/** For `catch`. Proxmox refuses a clone with the name of a privilege, and not of the template's setting that needs it. */
+export const namingTheSetting =
+  (api: ProxmoxApi, { placement: { cloneSource } }: Claim, blueprint: Blueprint) =>
+  async (error: unknown): Promise<never> => {
+    if (!cloneSource || !hasReason(error, 'PermissionDenied') || hasCode(error, 'TagRefused')) throw error;
+    const obstacles = await api
+      .config(cloneSource)
+      .then((config) => templateObstacles(api, { ...cloneSource, config }, blueprint.vm))
+      .catch(() => []);
+    throw obstacles.length > 0 ? new ReasonError('TemplateUnusable', obstacles.join(' ')) : error;
+  };
+
+/** Removing a tag takes the same right as setting it. */
+async function tagsToKeep(api: ProxmoxApi, config: VmConfig, blueprint: Blueprint): Promise<string[]> {
+  const others = tagsIn(config).filter((tag) => !isOurTag(tag) && !tagsOf(blueprint).includes(tag));
+  if (others.length === 0 || !clonesOthersTemplate(blueprint)) return [];
+  const { 'allowed-tags': allowed } = await api.datacenterOptions();
+  return others.filter((tag) => !allowed.includes(tag));
+}
+
+/**
+ * Moves one disk of a clone to the storage that it was placed on, which the template's host could not write to.
+ * Returns the volume that the disk was, or nothing once all are there.
+ */
+export async function moveDisk(api: ProxmoxApi, claim: Claim, notAfter: number): Promise<FileRef | undefined> {
+  const { storage } = claim.placement;
+  const { vm, config } = await locateOurs(api, claim);
+  const disk = disksOf(config).find(({ volid }) => storageOf(volid) !== storage);
+  if (!disk) return undefined;
+  const format = disk.key === 'tpmstate0' ? undefined : await formatOn(api, claim.placement);
+  await api.until(notAfter).moveDisk(vm, { disk: disk.key, storage, format, digest: config.digest });
+  return { host: vm.host, volid: disk.volid };
+}
+
+/** The size is absolute, so a repeat changes nothing. */
+export async function resizeDisk(api: ProxmoxApi, claim: Claim, bytes: number, notAfter: number): Promise<string[]> {
+  const { vm, config } = await locateOurs(api, claim);
+  const disk = requireBootDisk(config, claim);
+  if (disk.bytes === bytes) return [];
+  if (disk.bytes > bytes) {
+    return [
+      `The boot disk is ${formatSize(disk.bytes)}, more than the ${formatSize(bytes)} asked for, and cannot shrink.`,
+    ];
+  }
+  return api.until(notAfter).resize(vm, { disk: disk.key, size: formatSize(bytes), digest: config.digest });
+}
+
+function requireBootDisk(config: VmConfig, { placement }: Claim): Drive {
+  const disk = bootDiskOf(config);
+  if (disk) return disk;
+  const cure = 'Give its template one, then delete the machine and apply it again.';
+  throw new ReasonError('TemplateNotFound', `VM ${placement.vmid} has no boot disk. ${cure}`);
+}
+
+/** What an earlier spec set and the corrected one does not. */
+const dropped = (config: VmConfig, settings: Params): string[] =>
+  Object.keys(config).filter(
+    (key) => (key in settings || /^(net|hostpci)\d+$/.test(key)) && settings[key] === undefined,
+  );

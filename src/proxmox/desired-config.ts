@@ -1,0 +1,96 @@
+// Turns a machine's spec into Proxmox's options.
+import { formatProperties, type Params } from '../clients/proxmox/encoding.ts';
+import type { Blueprint } from '../model/attempt.ts';
+import type { IpConfig, NetworkDevice, Options, VmSpec } from '../model/machine-spec.ts';
+import type { Claim } from '../model/machine.ts';
+import { drivesFor } from './disks.ts';
+import { derivedMac, groupTag, machineTag, seedFileName } from './marks.ts';
+
+/** What the web interface picks. The API's own default, kvm64, is too old for several current distributions. */
+const DEFAULT_CPU = 'x86-64-v2-AES';
+
+export const tagOf = ({ cluster, ref }: Blueprint): string => machineTag(cluster, ref);
+
+export const seedVolumeOf = (blueprint: Blueprint, { uuid, placement }: Claim): string =>
+  `${placement.isoStorage}:iso/${seedFileName(tagOf(blueprint), uuid)}`;
+
+export const clonesOthersTemplate = ({ vm }: Blueprint): boolean => 'template' in vm.image;
+
+export function nicsOf({ hardware, network }: VmSpec, uuid: string): (NetworkDevice & Nic)[] {
+  const devices = [{ ...hardware.networkDevice, ipConfig: network.ipConfig }, ...hardware.extraNetworkDevices];
+  return devices.map((device, index) => ({
+    ...device,
+    mac: device.macAddr?.toUpperCase() ?? derivedMac(uuid, index),
+    ipConfig: device.ipConfig ?? {},
+  }));
+}
+
+interface Nic {
+  mac: string;
+  ipConfig: IpConfig;
+}
+
+/** All that can be set at any time. An option that the spec leaves out is there, as undefined. */
+export function settingsOf(blueprint: Blueprint, claim: Claim): Params {
+  const { hardware, options } = blueprint.vm;
+  return {
+    name: blueprint.ref.name,
+    smbios1: formatProperties(undefined, { uuid: claim.uuid }),
+    cores: hardware.cpu,
+    sockets: hardware.sockets,
+    memory: hardware.memory,
+    cpu: hardware.cpuType ?? (clonesOthersTemplate(blueprint) ? undefined : DEFAULT_CPU),
+    cpulimit: hardware.cpuLimit,
+    bios: hardware.bios,
+    machine: hardware.pciDevices.some(({ pcie }) => pcie) ? 'q35' : undefined,
+    agent: 'enabled=1',
+    scsihw: 'virtio-scsi-pci',
+    serial0: 'socket',
+    vga: 'serial0',
+    [drivesFor(blueprint.vm, claim.placement).seed]: formatProperties(seedVolumeOf(blueprint, claim), {
+      media: 'cdrom',
+    }),
+    ...indexed('net', nicsOf(blueprint.vm, claim.uuid).map(formatNic)),
+    ...indexed(
+      'hostpci',
+      hardware.pciDevices.map((device) => formatProperties(undefined, { ...device })),
+    ),
+    ...optionsOf(options),
+  };
+}
+
+export function tagsOf(blueprint: Blueprint): string[] {
+  const { spread, vm } = blueprint;
+  return [tagOf(blueprint), ...(spread ? [groupTag(spread.group)] : []), ...(vm.options.tags ?? [])];
+}
+
+/** What is set last: the boot order, which a new CD-ROM disturbs, and the description, which ends the mark. */
+export function finishOf({ ref, cluster, vm }: Blueprint, bootOrder: string[]): Params {
+  return {
+    boot: `order=${bootOrder.join(';')}`,
+    description: vm.options.description || `Slipway machine ${ref.namespace}/${ref.name} of cluster ${cluster}`,
+    protection: vm.options.protection,
+  };
+}
+
+const indexed = (prefix: string, values: string[]): Params =>
+  Object.fromEntries(values.map((value, index) => [`${prefix}${index}`, value]));
+
+function formatNic(nic: NetworkDevice & Nic): string {
+  return formatProperties(`${nic.model}=${nic.mac}`, {
+    bridge: nic.bridge,
+    firewall: nic.firewall,
+    link_down: nic.linkDown,
+    mtu: nic.mtu,
+    queues: nic.queues,
+    rate: nic.rate,
+    tag: nic.tag,
+    trunks: nic.trunks?.join(';') || undefined,
+  });
+}
+
+function optionsOf(options: Options): Params {
+  const { acpi, kvm, reboot, tablet, numa, balloon, shares, vcpus } = options;
+  const renamed = { localtime: options.localTime, onboot: options.onBoot, tdf: options.timeDriftFix };
+  return { acpi, kvm, reboot, tablet, numa, balloon, shares, vcpus, ...renamed, ostype: options.osType };
+}

@@ -1,0 +1,143 @@
+// Look before create: finds a machine's VM when no record says where it is.
+import { hasReason, ignoring } from '../clients/proxmox/errors.ts';
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { Sighting } from '../model/attempt.ts';
+import type { ObjectRef } from '../model/ids.ts';
+import type { Want } from '../model/ledger.ts';
+import { ReasonError } from '../model/reasons.ts';
+import type { Guest, Reservation } from '../model/scheduling.ts';
+import { machineTag, readUnfinishedMark } from './marks.ts';
+import { sight } from './power.ts';
+import { cappxSnippetOf, identityOf, tagsIn } from './read-config.ts';
+
+/** Proxmox leaves out, without a word, the guests that a token may not see, and an empty list would look like proof. */
+export async function requireSight(api: ProxmoxApi, pool: string | undefined): Promise<void> {
+  const paths = ['/vms', ...(pool ? [`/pool/${pool}`] : [])];
+  for (const path of paths) if ((await api.privileges(path)).includes('VM.Audit')) return;
+  throw new ReasonError(
+    'PermissionDenied',
+    `Without VM.Audit on ${paths.join(' or ')} the token cannot tell whether this machine has a VM already. ` +
+      'Grant it (`slipway doctor` prints the commands), then retry.',
+  );
+}
+
+/** Searches one inventory on behalf of many machines. */
+export class ExistingVms {
+  readonly #api: ProxmoxApi;
+  readonly #byTagOrName = new Map<string, Guest[]>();
+  /** Too new for the inventory to show their names, and explained by no reservation. */
+  readonly #nameless: Guest[] = [];
+  readonly #reservedBefore = new Map<string, Guest>();
+  #underConstruction: Promise<number[]> | undefined;
+
+  /** `earlier` are reservations of the machines that now ask again; `others` are everyone else's. */
+  constructor(api: ProxmoxApi, guests: Guest[], reservations: { earlier: Reservation[]; others: Reservation[] }) {
+    this.#api = api;
+    const explained = new Set(reservations.others.map(({ placement }) => placement.vmid));
+    const askers = new Map(reservations.earlier.map(({ machine, placement }) => [placement.vmid, machine]));
+    for (const guest of guests.filter(({ type }) => type === 'qemu')) {
+      for (const key of [...guest.tags, `name:${guest.name}`]) {
+        this.#byTagOrName
+          .set(key, this.#byTagOrName.get(key) ?? [])
+          .get(key)
+          ?.push(guest);
+      }
+      const asker = askers.get(guest.vmid);
+      if (asker) this.#reservedBefore.set(asker, guest);
+      // One of ours that runs has its tag.
+      const nameless = (guest.name ?? `VM ${guest.vmid}`) === `VM ${guest.vmid}` && guest.status !== 'running';
+      if ((nameless || guest.lock !== undefined) && !explained.has(guest.vmid)) this.#nameless.push(guest);
+    }
+  }
+
+  /** The VMs that carry the machine's tag or mark, and one that CAPPX began for it at its pinned VMID. */
+  async find({ machine, identity, rules }: Want, onlineHosts: Set<string>): Promise<Sighting[]> {
+    const tagged = this.#byTagOrName.get(identity.tag) ?? [];
+    const earlier = this.#reservedBefore.get(machine);
+    const perhaps = [...(this.#byTagOrName.get(`name:${identity.name}`) ?? []), ...this.#nameless];
+    const readable = [...perhaps, ...(earlier ? [earlier] : [])].filter(({ host }) => onlineHosts.has(host));
+    const found: Sighting[] = [];
+    for (const guest of new Set([...tagged, ...readable])) {
+      const config = await this.#config(guest);
+      if (!config || config.lock === 'clone' || identityOf(config) === undefined) continue;
+      // A clone bears its template's tags until it is finished, so there the mark decides.
+      const mark = readUnfinishedMark(config.description);
+      const begunByCappx = guest.vmid === rules.vmID && config.name === identity.name && !!cappxSnippetOf(config);
+      const matches = mark ? mark.tag === identity.tag : tagsIn(config).includes(identity.tag);
+      if (matches || begunByCappx) found.push(await sight(this.#api, { vm: guest, config }));
+    }
+    return found;
+  }
+
+  /** VMIDs that our own token is building with no reservation for them. Whose they are shows only at the end. */
+  underConstruction(): Promise<number[]> {
+    this.#underConstruction ??= this.#findUnderConstruction();
+    return this.#underConstruction;
+  }
+
+  async #findUnderConstruction(): Promise<number[]> {
+    const vmids: number[] = [];
+    for (const { vmid, host, lock } of this.#nameless.filter(({ lock }) => lock === 'create' || lock === 'clone')) {
+      const filter = lock === 'create' ? { vmid } : { typefilter: 'qmclone' };
+      const tasks = (await this.#api.tasks.running(host, filter).catch(ignoring('HostOffline'))) ?? [];
+      if (tasks.length > 0) vmids.push(vmid);
+    }
+    return vmids;
+  }
+
+  readonly #configs = new Map<number, ReturnType<typeof configIfThere>>();
+
+  #config(guest: Guest): ReturnType<typeof configIfThere> {
+    const config = this.#configs.get(guest.vmid) ?? configIfThere(this.#api, guest);
+    this.#configs.set(guest.vmid, config);
+    return config;
+  }
+}
+
+/** A VM that has left its host since the inventory was read may have moved, so only a free VMID counts as gone. */
+async function configIfThere(api: ProxmoxApi, vm: { host: string; vmid: number }): Promise<Config | undefined> {
+  try {
+    return await api.config(vm);
+  } catch (error) {
+    if (hasReason(error, 'ConfigChanged', 'PermissionDenied') && (await api.isFree(vm.vmid))) return undefined;
+    throw error;
+  }
+}
+
+type Config = Awaited<ReturnType<ProxmoxApi['config']>>;
+
+export interface Search {
+  uuid: string;
+  ref: ObjectRef;
+  vmid?: number;
+  pool?: string;
+  /** Look only at VMs that are tagged for this machine of this cluster, rather than at all. */
+  cluster?: string;
+}
+
+/** Finds a VM by its UUID, trying the likeliest first. Undefined only if every candidate could be read. */
+export async function findVm(api: ProxmoxApi, search: Search): Promise<Sighting | undefined> {
+  const { uuid, ref, vmid, pool, cluster } = search;
+  const tag = cluster && machineTag(cluster, ref);
+  await requireSight(api, pool);
+  const guests = await api.guests();
+  const rank = (guest: (typeof guests)[number]): number => (guest.vmid === vmid ? 0 : guest.name === ref.name ? 1 : 2);
+  const candidates = guests.filter((guest) => guest.type === 'qemu' && (!tag || guest.tags.includes(tag)));
+  let unreadable: ReasonError | undefined;
+  for (const guest of candidates.sort((a, b) => rank(a) - rank(b))) {
+    const vm = { host: guest.node, vmid: guest.vmid };
+    try {
+      const config = await configIfThere(api, vm);
+      if (config && identityOf(config) === uuid) return await sight(api, { vm, config });
+    } catch (error) {
+      if (!hasReason(error, 'HostOffline')) throw error;
+      unreadable = error;
+    }
+  }
+  if (unreadable) throw unreadable;
+  if (vmid === undefined || guests.some((guest) => guest.vmid === vmid) || (await api.isFree(vmid))) return undefined;
+  throw new ReasonError(
+    'LostAccess',
+    `The token may not see VM ${vmid}. Grant it VM.Audit on /vms/${vmid}, then retry.`,
+  );
+}

@@ -1,0 +1,72 @@
+import { parseProperties } from '../clients/proxmox/encoding.ts';
+import { ignoring } from '../clients/proxmox/errors.ts';
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { GuestEntry, NodeEntry, StorageEntry } from '../clients/proxmox/replies.ts';
+import { ReasonError } from '../model/reasons.ts';
+import type { Guest, Host, HostStorage, Inventory } from '../model/scheduling.ts';
+import { isMachineTag } from './marks.ts';
+
+/** Any other storage, such as one for backups, is left asleep. */
+const CONTENT = ['images', 'iso', 'import'];
+const OPTIONS_MAX_AGE_MS = 10_000;
+
+/** A host that cannot be read is marked as such, and keeps no other from being used. */
+export async function readInventory(api: ProxmoxApi, { pci = false, allStorages = false } = {}): Promise<Inventory> {
+  const [nodes, guests, next, options, mappings] = await Promise.all([
+    api.nodes(),
+    api.guests(),
+    api.nextId(),
+    api.recently('options', OPTIONS_MAX_AGE_MS, () => api.datacenterOptions()),
+    pci ? api.pciMappings() : undefined,
+  ]);
+  const hosts = await Promise.all(nodes.map((node) => readHost(api, node, allStorages ? undefined : CONTENT)));
+  for (const host of mappings ? hosts : []) {
+    const onHost = (entry: string): boolean => parseProperties(entry, 'node').node === host.name;
+    host.pciMappings = Object.fromEntries((mappings ?? []).map(({ id, map }) => [id, map.filter(onHost).length]));
+  }
+  const [nextId, vmidLimit] = typeof next === 'number' ? [next, options['next-id']?.upper] : [next.upper, next.upper];
+  return { hosts, guests: guests.map(toGuest), nextId, vmidLimit };
+}
+
+async function readHost(api: ProxmoxApi, node: NodeEntry, content: string[] | undefined): Promise<Host> {
+  const name = node.node;
+  if (node.status !== 'online') return unavailable(name, `it is ${node.status}`);
+  if (node.maxcpu === 0) return unavailable(name, `the token lacks Sys.Audit on /nodes/${name}`);
+  try {
+    const [storages, bridges] = await Promise.all([
+      api.storages(name, content),
+      api.bridges(name).catch(ignoring('PermissionDenied')),
+    ]);
+    const { maxcpu: cpus, maxmem: memoryBytes, cpu: cpuLoad, mem: memoryUsedBytes } = node;
+    const sorted = storages.map(toStorage).sort((a, b) => (a.name < b.name ? -1 : 1));
+    return { name, cpus, memoryBytes, cpuLoad, memoryUsedBytes, storages: sorted, bridges };
+  } catch (error) {
+    if (!(error instanceof ReasonError)) throw error;
+    return unavailable(name, error.reason === 'HostOffline' ? 'it cannot be reached' : error.message);
+  }
+}
+
+const unavailable = (name: string, why: string): Host => ({
+  name,
+  unavailable: why,
+  cpus: 0,
+  memoryBytes: 0,
+  cpuLoad: 0,
+  memoryUsedBytes: 0,
+  storages: [],
+});
+
+const toStorage = ({ storage, type, active, shared, content, total, avail }: StorageEntry): HostStorage => ({
+  ...{ type, active, shared, content },
+  name: storage,
+  totalBytes: total,
+  availableBytes: avail,
+});
+
+const toGuest = ({ node, maxcpu, maxmem, ...rest }: GuestEntry): Guest => ({
+  ...rest,
+  host: node,
+  cpus: maxcpu,
+  memoryBytes: maxmem,
+  managed: rest.tags.some(isMachineTag),
+});

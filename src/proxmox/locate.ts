@@ -1,0 +1,130 @@
+// The identity check: every stop, write and destroy acts only on what `locate` has just called ours.
+import { hasCode, hasReason } from '../clients/proxmox/errors.ts';
+import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
+import type { VmConfig } from '../clients/proxmox/replies.ts';
+import type { ListedTask } from '../clients/proxmox/tasks.ts';
+import type { Claim } from '../model/machine.ts';
+import { ReasonError } from '../model/reasons.ts';
+import { identityOf } from './read-config.ts';
+
+export interface OurVm {
+  state: 'ours';
+  vm: VmAddress;
+  config: VmConfig;
+}
+
+export type Location = OurVm | { state: 'free' } | { state: 'foreign' };
+
+/** The VMID is in use, but by whom cannot be read yet. */
+type Unsettled = { state: 'hidden' } | { state: 'locked'; host: string; lock: string; ours: boolean };
+
+/** The part of a claim that says where to look, and how much may be concluded. */
+type Whereabouts = Pick<Claim, 'uuid' | 'stage' | 'notAfter'> & {
+  placement: Pick<Claim['placement'], 'host' | 'vmid' | 'cloneSource'>;
+};
+
+const BUILDING_LOCKS = ['create', 'clone', 'destroyed'];
+
+/** Says what holds the claim's VMID, wherever it has moved, or throws if that cannot be known. */
+export async function locate(api: ProxmoxApi, claim: Whereabouts): Promise<Location> {
+  for (;;) {
+    const first = await look(api, claim);
+    if (isSettled(first)) return first;
+    const tasks = await ownTasks(api, claim, first);
+    const running = tasks.filter(({ exit }) => exit === undefined);
+    if (running.length > 0) {
+      await Promise.race(running.map((task) => api.tasks.awaitEnd(task)));
+      continue;
+    }
+    // A task may have ended between the two reads.
+    const second = await look(api, claim);
+    return isSettled(second) ? second : judge(second, claim, tasks);
+  }
+}
+
+export async function locateOurs(api: ProxmoxApi, claim: Whereabouts): Promise<OurVm> {
+  const found = await locate(api, claim);
+  if (found.state === 'ours') return found;
+  throw vmMissing(claim.placement.vmid, found.state);
+}
+
+export function vmMissing(vmid: number, state: 'free' | 'foreign'): ReasonError {
+  const fate = state === 'free' ? 'no longer exists' : 'is now another VM, which Slipway leaves alone';
+  return new ReasonError('VmMissing', `VM ${vmid} ${fate}. Retry the machine to build it anew, or delete it.`);
+}
+
+const isSettled = (seen: Location | Unsettled): seen is Location => seen.state !== 'hidden' && seen.state !== 'locked';
+
+async function look(api: ProxmoxApi, claim: Whereabouts): Promise<Location | Unsettled> {
+  const { host, vmid } = claim.placement;
+  try {
+    return await readIdentity(api, { host, vmid }, claim.uuid);
+  } catch (error) {
+    const offline = hasReason(error, 'HostOffline');
+    if (!offline && !hasCode(error, 'NoSuchVm') && !hasReason(error, 'PermissionDenied')) throw error;
+    const [free, guests] = (await api.isFree(vmid)) ? [true, []] : [false, await api.guests()];
+    // Cut off from a host, the rest may not have heard of a create there, but they cannot unhear one.
+    if (free && offline && claim.stage === 'sent' && (await isInCluster(api, host))) throw error;
+    if (free) return { state: 'free' };
+    const holder = guests.find((guest) => guest.vmid === vmid);
+    if (!holder) return { state: 'hidden' };
+    if (holder.type === 'lxc') return { state: 'foreign' };
+    if (offline && !(await isInCluster(api, holder.node))) throw leftOnRemovedHost({ host: holder.node, vmid });
+    return readIdentity(api, { host: holder.node, vmid }, claim.uuid);
+  }
+}
+
+const isInCluster = async (api: ProxmoxApi, host: string): Promise<boolean> =>
+  (await api.nodes()).some(({ node }) => node === host);
+
+const leftOnRemovedHost = ({ host, vmid }: VmAddress): ReasonError =>
+  new ReasonError(
+    'HostOffline',
+    `${host} was removed from the cluster, but the config of VM ${vmid} is still filed under it, out of any token's ` +
+      `reach. Move /etc/pve/nodes/${host}/qemu-server/${vmid}.conf to another host's folder, or remove it.`,
+  );
+
+async function readIdentity(api: ProxmoxApi, vm: VmAddress, uuid: string): Promise<Location | Unsettled> {
+  const config = await api.config(vm);
+  const identity = identityOf(config);
+  if (identity !== undefined && identity !== uuid) return { state: 'foreign' };
+  const { lock = '' } = config;
+  if (BUILDING_LOCKS.includes(lock)) return { state: 'locked', host: vm.host, lock, ours: identity === uuid };
+  return identity === uuid ? { state: 'ours', vm, config } : { state: 'foreign' };
+}
+
+async function ownTasks(api: ProxmoxApi, { placement }: Whereabouts, seen: Unsettled): Promise<ListedTask[]> {
+  const { host, vmid, cloneSource } = placement;
+  const direct = await api.tasks.history(seen.state === 'locked' ? seen.host : host, { vmid });
+  // A clone's task is filed under its source.
+  const clones = cloneSource && (await api.tasks.history(cloneSource.host, { vmid: cloneSource.vmid }));
+  return [...direct, ...(clones ?? []).filter(({ type }) => type === 'qmclone')].filter(api.tasks.isOurs);
+}
+
+/** None of our tasks is running, and still the VMID shows no identity. */
+function judge(seen: Unsettled, { placement, stage, notAfter }: Whereabouts, tasks: ListedTask[]): Location {
+  const { vmid } = placement;
+  if (stage === 'reserved') return { state: 'foreign' };
+  if (seen.state === 'hidden') {
+    if (stage === 'sent' && notAfter === undefined) return { state: 'foreign' };
+    throw new ReasonError(
+      'LostAccess',
+      `VMID ${vmid} is in use, but the token may not see by what. Grant it VM.Audit on /vms/${vmid}, then retry.`,
+    );
+  }
+  const { host, lock, ours } = seen;
+  // Ours had shown its identity, so one that is only now being made is someone else's.
+  if (stage === 'seen' && !ours && lock !== 'destroyed') return { state: 'foreign' };
+  const leftByUs = lock === 'destroyed' ? stage === 'seen' && tasks[0]?.type === 'qmdestroy' : tasks.some(died);
+  if (!leftByUs) {
+    const cure = `If no task is working on it, run \`qm unlock ${vmid}\` there.`;
+    throw new ReasonError('VmLocked', `VM ${vmid} on ${host} is locked (${lock}). ${cure}`);
+  }
+  throw new ReasonError(
+    'DeadLock',
+    `A task died and left VM ${vmid} locked (${lock}), which no token can undo. On ${host}, run ` +
+      `\`qm unlock ${vmid} && qm destroy ${vmid} --destroy-unreferenced-disks 1\`, then retry.`,
+  );
+}
+
+const died = ({ exit }: ListedTask): boolean => exit === 'unexpected status';

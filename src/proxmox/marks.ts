@@ -1,0 +1,52 @@
+// The marks that Slipway leaves on VMs and files. They outlive releases, so none may change.
+import { createHash } from 'node:crypto';
+import type { ObjectRef } from '../model/ids.ts';
+import type { UrlImage } from '../model/image.ts';
+
+const sha256 = (...parts: string[]): string => createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+const shortHash = (...parts: string[]): string => sha256(...parts).slice(0, 16);
+
+/** Finds a machine's VM after its UUID is forgotten. It holds no source and no UID, since both can change. */
+export const machineTag = (cluster: string, { namespace, name }: Omit<ObjectRef, 'source'>): string =>
+  `slipway-${shortHash(cluster, namespace, name)}`;
+export const isMachineTag = (tag: string): boolean => /^slipway-[0-9a-f]{16}$/.test(tag);
+
+export const groupTag = (group: string): string => `slipway.group-${shortHash(group)}`;
+
+export const TEMPLATE_TAG_PREFIX = 'slipway.template-';
+
+export const isOurTag = (tag: string): boolean => /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag);
+
+/** A template that Slipway makes needs no record: its identity follows from the image and the storage. */
+export function templateIdentity(image: UrlImage, storage: string): { uuid: string; name: string; tag: string } {
+  const hash = sha256(imageFileName(image), storage);
+  const uuid = hash.slice(0, 32).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+  return { uuid, name: `slipway-image-${hash.slice(0, 8)}`, tag: `${TEMPLATE_TAG_PREFIX}${hash.slice(0, 16)}` };
+}
+
+/** Stands in the description of a VM that cannot be born with its UUID (a clone) or its tags (in a pool). */
+export const unfinishedMark = (uuid: string, tag: string): string => `slipway-unfinished uuid=${uuid} tag=${tag}`;
+
+export function readUnfinishedMark(description = ''): { uuid: string; tag: string } | undefined {
+  const [, uuid, tag] = /^slipway-unfinished uuid=([0-9a-f-]{36}) tag=(\S+)/.exec(description) ?? [];
+  return uuid && tag ? { uuid, tag } : undefined;
+}
+
+export const seedFileName = (tag: string, uuid: string): string => `${tag}-${uuid}.iso`;
+
+export function readSeedVolume(volid: string): { tag: string; uuid: string } | undefined {
+  const [, tag, uuid] = /:iso\/(slipway-[0-9a-f]{16})-([0-9a-f-]{36})\.iso$/.exec(volid) ?? [];
+  return tag && uuid ? { tag, uuid } : undefined;
+}
+
+/** The name holds the checksum, so a file that is there is a verified one. Its extension declares the format. */
+export function imageFileName({ url, checksum, format }: UrlImage): string {
+  const stem = (new URL(url).pathname.split('/').pop() ?? '').replace(/\.\w+$/, '').replace(/[^\w.-]/g, '_');
+  return `slipway-${stem.slice(0, 100)}-${shortHash(checksum ?? url)}.${format}`;
+}
+
+export const isImageVolume = (volid: string): boolean => /:import\/slipway-.*-[0-9a-f]{16}\.\w+$/.test(volid);
+
+/** Known before the VM exists, so that the seed can match NICs by it. `02` marks it as locally administered. */
+export const derivedMac = (uuid: string, nic: number): string =>
+  `02${sha256(uuid, String(nic)).slice(0, 10)}`.toUpperCase().replace(/(..)(?!$)/g, '$1:');

@@ -1,0 +1,73 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { ignoring } from '../clients/proxmox/errors.ts';
+import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
+import type { Sighting } from '../model/attempt.ts';
+import type { Claim } from '../model/machine.ts';
+import { ReasonError } from '../model/reasons.ts';
+import { locate, locateOurs, type OurVm } from './locate.ts';
+import { readUnfinishedMark } from './marks.ts';
+import { sightingOf } from './read-config.ts';
+
+const HA_PATIENCE_MS = 120_000;
+
+export async function sight(api: ProxmoxApi, { vm, config }: Omit<OurVm, 'state'>): Promise<Sighting> {
+  return sightingOf(vm, config, (await api.status(vm)).status === 'running');
+}
+
+/** Undefined only if it is certain that the claim's VM does not exist. */
+export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<Sighting | undefined> {
+  const found = await locate(api, claim);
+  return found.state === 'ours' ? sight(api, found) : undefined;
+}
+
+export async function startVm(
+  api: ProxmoxApi,
+  claim: Claim,
+  notAfter: number,
+): Promise<{ vm: Sighting; warnings: string[] }> {
+  const { vm, config } = await locateOurs(api, claim);
+  const warnings = (await api.until(notAfter).start(vm).catch(ignoring('AlreadyRunning'))) ?? [];
+  // Only a VM that has been around can be an HA resource.
+  if (claim.macs || claim.adopted) await awaitState(api, vm, 'running');
+  return { vm: sightingOf(vm, config, true), warnings };
+}
+
+/** `mayUnprotect`: the protection is the manifest's own. One that was set by hand is a person's wish to keep the VM. */
+export async function stopVm(
+  api: ProxmoxApi,
+  claim: Claim,
+  mayUnprotect: boolean,
+  notAfter: number,
+): Promise<{ vm?: Sighting; warnings: string[] }> {
+  const found = await locate(api, claim);
+  if (found.state !== 'ours') return { warnings: [] };
+  const { vm, config } = found;
+  const writes = api.until(notAfter);
+  if (config.protection === '1') {
+    // An unfinished clone has its template's.
+    if (!mayUnprotect && !readUnfinishedMark(config.description)) throw protectedByHand(vm);
+    await writes.setConfig(vm, { protection: false, digest: config.digest });
+  }
+  const { status, ha } = await api.status(vm);
+  // Without the right to leave HA, the stop becomes a request to HA, and the destroy purges the resource.
+  if (ha?.managed) await writes.leaveHa(vm.vmid).catch(ignoring('PermissionDenied'));
+  const warnings = status === 'stopped' && !ha?.managed ? [] : await writes.stop(vm);
+  if (ha?.managed) await awaitState(api, vm, 'stopped');
+  return { vm: sightingOf(vm, config, false), warnings };
+}
+
+const protectedByHand = ({ vmid }: VmAddress): ReasonError =>
+  new ReasonError(
+    'Protected',
+    `VM ${vmid} was protected outside its manifest, so it is left running. ` +
+      `Lift that with \`qm set ${vmid} --protection 0\`, or keep the VM with \`slipway delete --forget\`.`,
+  );
+
+/** For an HA resource, a start or stop only files a request. */
+async function awaitState(api: ProxmoxApi, vm: VmAddress, wanted: string): Promise<void> {
+  const deadline = Date.now() + HA_PATIENCE_MS;
+  while ((await api.status(vm)).status !== wanted) {
+    if (Date.now() > deadline) throw new ReasonError('ProxmoxBusy', `HA has not got VM ${vm.vmid} ${wanted} yet.`);
+    await delay(1_000);
+  }
+}

@@ -1,0 +1,78 @@
+// Reads a VM's config.
+import { parseProperties } from '../clients/proxmox/encoding.ts';
+import type { VmAddress } from '../clients/proxmox/index.ts';
+import type { VmConfig } from '../clients/proxmox/replies.ts';
+import type { Sighting } from '../model/attempt.ts';
+import { parseSize } from '../model/sizes.ts';
+import { readSeedVolume, readUnfinishedMark } from './marks.ts';
+
+export interface Drive {
+  key: string;
+  volid: string;
+  cdrom: boolean;
+  bytes: number;
+}
+
+export const storageOf = (volid: string): string => volid.slice(0, volid.indexOf(':'));
+
+/** The UUID that Slipway knows this VM by. A clone has one of Proxmox's choosing until it is finished. */
+export const identityOf = (config: VmConfig): string | undefined =>
+  readUnfinishedMark(config.description)?.uuid ?? parseProperties(config.smbios1, 'uuid').uuid?.toLowerCase();
+
+export function drivesOf(config: VmConfig): Drive[] {
+  return Object.keys(config)
+    .filter((key) => /^(scsi|virtio|sata|ide|efidisk|tpmstate|unused)\d+$/.test(key))
+    .map((key) => {
+      const { file = '', media, size = '' } = parseProperties(config[key], 'file');
+      return { key, volid: file, cdrom: media === 'cdrom', bytes: parseSize(size)?.bytes ?? 0 };
+    });
+}
+
+/** Attached, and no CD-ROM. */
+export const disksOf = (config: VmConfig): Drive[] =>
+  drivesOf(config).filter(({ key, cdrom }) => !cdrom && !key.startsWith('unused'));
+
+export const cloudInitDrivesOf = (config: VmConfig): string[] =>
+  drivesOf(config)
+    .filter(({ volid }) => /cloudinit(\.\w+)?$/.test(volid))
+    .map(({ key }) => key);
+
+export const tagsIn = (config: VmConfig): string[] => (config.tags ?? '').split(/[;,\s]/).filter(Boolean);
+
+export function bootDiskOf(config: VmConfig): Drive | undefined {
+  const disks = disksOf(config);
+  const order = parseProperties(config.boot, 'legacy').order?.split(';') ?? [];
+  const onAnyBus = disks.map(({ key }) => key).filter((key) => /^(scsi|virtio|sata|ide)/.test(key));
+  const keys = [...order, config.bootdisk, 'scsi0', 'virtio0', 'sata0', 'ide0', ...onAnyBus.sort()];
+  return keys.map((key) => disks.find((disk) => disk.key === key)).find(Boolean);
+}
+
+/** The snippet that CAPPX gives a VM of this name. */
+export function cappxSnippetOf(config: VmConfig): string | undefined {
+  const { user } = parseProperties(config.cicustom, 'user');
+  return user?.endsWith(`:snippets/${config.name}-user.yml`) ? user : undefined;
+}
+
+export function sightingOf({ host, vmid }: VmAddress, config: VmConfig, running: boolean): Sighting {
+  const uuid = identityOf(config) ?? '';
+  const volids = drivesOf(config).map(({ volid }) => volid);
+  const snippet = cappxSnippetOf(config);
+  const seeds = [...volids.filter((volid) => readSeedVolume(volid)?.uuid === uuid), ...(snippet ? [snippet] : [])];
+  const boot = bootDiskOf(config);
+  return {
+    uuid,
+    host,
+    vmid,
+    running,
+    unfinished: readUnfinishedMark(config.description) !== undefined,
+    storage: storageOf(boot?.volid ?? ':'),
+    diskBytes: boot?.bytes ?? 0,
+    // Disks that others attached, such as a CSI driver's, bear another VMID and are never ours to remove.
+    disks: volids.filter((volid) => new RegExp(`[:/]vm-${vmid}-[^/]+$`).test(volid)).map((volid) => ({ host, volid })),
+    seeds: seeds.map((volid) => ({ host, volid })),
+    macs: Object.keys(config)
+      .filter((key) => /^net\d+$/.test(key))
+      .sort((a, b) => Number(a.slice(3)) - Number(b.slice(3)))
+      .flatMap((key) => /(?:[0-9a-f]{2}:){5}[0-9a-f]{2}/i.exec(config[key] ?? '')?.[0].toUpperCase() ?? []),
+  };
+}
