@@ -9,7 +9,7 @@ const NODE_GLOBALS = Object.fromEntries(
 
 const TOP_LEVEL = ':matches(Program, ExportNamedDeclaration) > VariableDeclaration';
 
-const pure = ['model', 'manifests', 'planners', 'scheduler', 'seed', 'pools'];
+const pure = ['model', 'manifests', 'planners', 'scheduler', 'seed', 'pools', 'machines'];
 const base = ['process', 'secret-stores', 'temporal-connection'];
 
 /** Which of our folders each folder may import. docs/architecture.md says why. */
@@ -20,16 +20,18 @@ const mayImport = {
   scheduler: ['model'],
   seed: ['model'],
   pools: ['model'],
-  workflows: ['model', 'scheduler', 'pools'],
+  machines: ['model'],
+  workflows: ['model', 'pools', 'machines'],
   clients: ['model'],
-  activities: [...pure, 'clients'],
+  proxmox: ['model', 'scheduler', 'pools', 'clients'],
+  activities: [...pure, 'clients', 'proxmox'],
   controllers: ['model', 'clients'],
   process: [],
   'secret-stores': ['model', 'manifests', 'clients', 'process'],
   'temporal-connection': ['process'],
   worker: [...pure, ...base, 'clients', 'activities', 'controllers'],
   'embedded-service': ['model', ...base, 'worker'],
-  operations: [...pure, ...base, 'clients', 'activities', 'embedded-service'],
+  operations: [...pure, ...base, 'clients', 'proxmox', 'embedded-service'],
   cli: [...pure, ...base, 'clients', 'worker', 'embedded-service', 'operations', 'sim'],
   sim: [],
 };
@@ -41,7 +43,7 @@ const importRules = Object.entries(mayImport).map(([folder, allowed]) => {
     allowTypeImports: folder === 'workflows' && other === 'activities',
     message: `src/${folder} may not import src/${other}.`,
   }));
-  if (['workflows', 'model', 'pools'].includes(folder)) {
+  if (['workflows', 'model', 'pools', 'machines'].includes(folder)) {
     patterns.push({ regex: '^node:', message: 'This code runs in the workflow sandbox, which has no Node modules.' });
   } else if (pure.includes(folder)) {
     patterns.push({ regex: '^node:(fs|https?|child_process)', message: `src/${folder} does no I/O.` });
@@ -80,7 +82,7 @@ export default defineConfig(
     rules: { 'import-x/no-cycle': ['error', { includeTypes: true, ignoreExternal: true }] },
   },
   {
-    files: ['src/{workflows,model,pools}/**/*.ts'],
+    files: ['src/{workflows,model,pools,machines}/**/*.ts'],
     rules: {
       'no-restricted-syntax': [
         'error',

@@ -1,15 +1,9 @@
 import type { Client } from '@temporalio/client';
 import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
-import { parseWorkflowId, taskQueueOf, type ObjectRef } from '../model/ids.ts';
-import { CONNECTION_MEMO, type MachineRecord, type MachineStatus } from '../model/machine.ts';
+import { parseWorkflowId, taskQueueOf } from '../model/ids.ts';
+import { CONNECTION_MEMO, type ListedMachine, type MachineRecord, type MachineStatus } from '../model/machine.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../model/search-attributes.ts';
-
-export interface BuiltMachine {
-  workflowId: string;
-  ref: ObjectRef;
-  status: MachineStatus;
-}
 
 /** Lists a source's built machines by Proxmox connection. It asks one machine of each for that, and only once. */
 export class BuiltMachines {
@@ -24,8 +18,8 @@ export class BuiltMachines {
       `AND ${SEARCH_ATTRIBUTES.phase} IN ('Running', 'Stopped', 'Unknown')`;
   }
 
-  async list(): Promise<Map<Connection, BuiltMachine[]>> {
-    const groups = new Map<Connection, BuiltMachine[]>();
+  async list(): Promise<Map<Connection, ListedMachine[]>> {
+    const groups = new Map<Connection, ListedMachine[]>();
     for await (const { workflowId, memo } of this.#temporal.workflow.list({ query: this.#query, pageSize: 1000 })) {
       const ref = parseWorkflowId(workflowId);
       const connection = await this.#connection(String(memo?.[CONNECTION_MEMO]), workflowId);

@@ -1,9 +1,9 @@
-// The Proxmox activities: the functions of this folder, each given its client.
+// The Proxmox activities: the functions of src/proxmox, each given its client.
 import { ProxmoxClients, type ProxmoxApi } from '../clients/proxmox/index.ts';
-import type { Blueprint, Sweep, Target } from '../model/attempt.ts';
+import type { DesiredVm, Sweep, VmRef } from '../model/attempt.ts';
 import type { Connection } from '../model/connection.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import type { Want } from '../model/ledger.ts';
+import type { PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import type { Quarantine, Reservation } from '../model/scheduling.ts';
@@ -14,6 +14,7 @@ import { configureVm, moveDisk, resizeDisk } from '../proxmox/configure-vm.ts';
 import { createVm } from '../proxmox/create-vm.ts';
 import { destroyVm } from '../proxmox/destroy-vm.ts';
 import { removeFiles } from '../proxmox/files.ts';
+import { findIsoStorage } from '../proxmox/inventory.ts';
 import { awaitTasks } from '../proxmox/late-writes.ts';
 import { findVm } from '../proxmox/find-vms.ts';
 import { ejectSeed, readAddresses } from '../proxmox/guest.ts';
@@ -23,7 +24,7 @@ import { watchMachines } from './observe.ts';
 import { placeMachines, prepare, siteOf } from '../proxmox/place.ts';
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import { inspectVm, startVm, stopVm } from '../proxmox/power.ts';
-import { findIsoStorage, readPayloads, writeSeed } from './seed.ts';
+import { readPayloads, writeSeed } from './seed.ts';
 
 export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
 
@@ -36,7 +37,7 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
       work(await clients.connect(connection), ...args);
   const onVm =
     <Args extends unknown[], Result>(work: (api: ProxmoxApi, claim: Claim, ...args: Args) => Promise<Result>) =>
-    ({ connection, claim }: Target, ...args: Args): Promise<Result> =>
+    ({ connection, claim }: VmRef, ...args: Args): Promise<Result> =>
       onCluster(work)(connection, claim, ...args);
 
   return withReasons({
@@ -45,8 +46,8 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
       await readPayloads(secrets, spec.vm);
       return onCluster(prepare)(spec.cluster.connection, ref, spec, uuid);
     },
-    placeMachines: (wants: Want[], reservations: Reservation[], quarantined?: Quarantine[]) =>
-      placeMachines(clients, schedulerSettings, wants, reservations, quarantined),
+    placeMachines: (requests: PlacementRequest[], reservations: Reservation[], quarantined?: Quarantine[]) =>
+      placeMachines(clients, schedulerSettings, requests, reservations, quarantined),
     findVm: onCluster(findVm),
     findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),
@@ -54,8 +55,8 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
     identifyTemplate: (...args: Parameters<typeof templateIdentity>) => Promise.resolve(templateIdentity(...args)),
     importTemplate: onVm(importTemplate),
     makeTemplate: onVm(makeTemplate),
-    writeSeed: onVm((api, claim, blueprint: Blueprint, notAfter: number) =>
-      writeSeed(api, secrets, claim, blueprint, notAfter),
+    writeSeed: onVm((api, claim, desired: DesiredVm, notAfter: number) =>
+      writeSeed(api, secrets, claim, desired, notAfter),
     ),
     createVm: onVm(createVm),
     configureVm: onVm(configureVm),

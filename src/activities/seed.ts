@@ -1,5 +1,5 @@
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
-import type { Blueprint } from '../model/attempt.ts';
+import type { DesiredVm } from '../model/attempt.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
@@ -40,10 +40,10 @@ export async function writeSeed(
   api: ProxmoxApi,
   secrets: SecretReader,
   { uuid, placement }: Claim,
-  blueprint: Blueprint,
+  desired: DesiredVm,
   notAfter: number,
 ): Promise<string[]> {
-  const { vm, ref } = blueprint;
+  const { vm, ref } = desired;
   const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
   const warnings: string[] = [];
   if (bootstrap && vm.bootstrap?.placeholders) {
@@ -54,15 +54,7 @@ export async function writeSeed(
     bootstrap.data = fillGardenerPlaceholders(bootstrap.data, { machineName: ref.name, bootstrapToken });
   }
   const bytes = buildSeed({ uuid, name: ref.name, nics: nicsOf(vm, uuid), ...vm.network, bootstrap, cloudInit });
-  const file = { name: seedFileName(tagOf(blueprint), uuid), bytes };
+  const file = { name: seedFileName(tagOf(desired), uuid), bytes };
   const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
   return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];
-}
-
-/** For a VM that was found rather than placed. */
-export async function findIsoStorage(api: ProxmoxApi, host: string): Promise<string> {
-  const fitting = (await api.storages(host, ['iso'])).filter(({ active }) => active);
-  const [first] = fitting.map(({ storage }) => storage).sort();
-  if (first) return first;
-  throw new ReasonError('StorageUnusable', `${host} has no storage for ISOs. \`slipway doctor\` shows how to add one.`);
 }

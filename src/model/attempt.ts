@@ -18,7 +18,7 @@ export interface AttemptInput {
 }
 
 /** An attempt's whole state, so that the latest signal is all that the machine needs. */
-export interface Progress extends Explained {
+export interface AttemptStatus extends Explained {
   machineUuid: string;
   /** Set in signals, which may arrive twice and late. */
   sequence?: number;
@@ -30,24 +30,37 @@ export interface Progress extends Explained {
 }
 
 /** What a VM is made from: the spec without the cluster's settings. */
-export interface Blueprint {
+export interface DesiredVm {
   ref: ObjectRef;
   cluster: string;
   vm: VmSpec;
   spread?: MachineSpec['scheduling']['spread'];
 }
 
+export const desiredVmOf = ({ ref, spec: { cluster, vm, scheduling } }: AttemptInput): DesiredVm => ({
+  ref,
+  cluster: cluster.name,
+  vm,
+  spread: scheduling.spread,
+});
+
+export interface NewVm {
+  /** It still carries the mark that stands in for its UUID or tags. */
+  unfinished: boolean;
+  warnings: string[];
+}
+
 /** An image's volume to import, or else the placement's template to clone. */
-export type Origin = { volid: string } | { linked: boolean };
+export type DiskSource = { volid: string } | { linked: boolean };
 
 /** One VM, or the place where it may be. */
-export interface Target {
+export interface VmRef {
   connection: Connection;
   claim: Claim;
 }
 
 /** A VM whose identity has just been read. */
-export interface Sighting {
+export interface ObservedVm {
   uuid: string;
   host: string;
   vmid: number;
@@ -73,7 +86,7 @@ export interface Observation {
 }
 
 /** A claim that was given up while a create for it might still run, and how long to watch for that. */
-export interface Sweep extends Target {
+export interface Sweep extends VmRef {
   ref: ObjectRef;
   until: number;
 }

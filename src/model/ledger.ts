@@ -1,10 +1,10 @@
 // What passes between the `placement` workflow and those who ask it for a place.
-import type { Sighting } from './attempt.ts';
+import type { ObservedVm } from './attempt.ts';
 import type { Connection } from './connection.ts';
 import type { Explained } from './reasons.ts';
-import type { HostVerdict, PlacementRequest, Reservation } from './scheduling.ts';
+import type { HostVerdict, SchedulingRequest, Reservation } from './scheduling.ts';
 
-export interface Want extends Omit<PlacementRequest, 'clone'> {
+export interface PlacementRequest extends Omit<SchedulingRequest, 'clone'> {
   connection: Connection;
   /** By these an existing VM is recognised. */
   identity: { uuid: string; name: string; tag: string };
@@ -23,10 +23,10 @@ export interface Granted {
   warnings: string[];
 }
 
-export type Answer =
+export type PlacementResponse =
   | Granted
   /** Nothing is granted, since these VMs carry the machine's tag or mark. */
-  | { kind: 'found'; vms: Sighting[] }
+  | { kind: 'found'; vms: ObservedVm[] }
   | ({ kind: 'refused'; verdicts?: HostVerdict[]; suspects?: number[] } & Explained);
 
 /** `hasSlot` is the right to copy to the storage; `built` keeps the reservation until the inventory shows the VM. */
@@ -34,7 +34,7 @@ export type HoldState = 'reserved' | 'wantsSlot' | 'hasSlot' | 'built';
 
 /** The `hold` signal: a holder's whole state. It renews the lease, and restores one that the ledger has lost. */
 export interface Hold {
-  /** The `id` of the question that was granted. */
+  /** The `id` of the request that was granted. */
   id: string;
   replyTo: string;
   reservation: Reservation;

@@ -43,10 +43,7 @@ export interface Claim {
   placement: Placement;
   /** The `placement` workflow that granted it. */
   ledger?: string;
-  /**
-   * `reserved`: no create can have landed. `sent`: one may have. `seen`: the VM has been seen to exist.
-   * `void`: there is no VM and the place is given up; only the UUID and the files still count.
-   */
+  /** src/machines/claim.ts explains these, and makes every change. */
   stage: 'reserved' | 'sent' | 'seen' | 'void';
   /** Seed ISOs that may have been uploaded. */
   seeds: FileRef[];
@@ -67,7 +64,7 @@ export interface FileRef {
   volid: string;
 }
 
-export interface Attempt {
+export interface AttemptSummary {
   number: number;
   kind: 'provision' | 'delete';
   startedAt: number;
@@ -99,7 +96,7 @@ export interface MachineRecord extends MachineInput {
   claim?: Claim;
   verdicts: HostVerdict[];
   /** The latest few. */
-  attempts: Attempt[];
+  attempts: AttemptSummary[];
   /** What was asked for and is not done yet. */
   due: Due;
 }
@@ -165,6 +162,13 @@ export function initialStatus({ spec, owner }: MachineInput, specDigest: string,
 
 export const vmMayExist = (claim: Claim | undefined): claim is Claim =>
   claim?.stage === 'sent' || claim?.stage === 'seen';
+
+/** A machine as the list of workflows shows it. */
+export interface ListedMachine {
+  workflowId: string;
+  ref: ObjectRef;
+  status: MachineStatus;
+}
 
 /** Kept beside the status in a machine's memo: machines with equal values share one Proxmox connection. */
 export const CONNECTION_MEMO = 'connection';

@@ -102,7 +102,7 @@ export interface Demand {
   pciMappings: string[];
 }
 
-export interface PlacementRequest {
+export interface SchedulingRequest {
   /** The machine's workflow id. */
   machine: string;
   demand: Demand;

@@ -6,13 +6,13 @@ import { summarize, type DeploymentPlan } from '../planners/gardener/deployments
 import type { Entry } from '../manifests/reader.ts';
 import type { PlanSummary } from '../model/gardener-summary.ts';
 import type { EntityKind } from '../model/ids.ts';
-import type { Sighting } from '../model/attempt.ts';
+import type { ObservedVm } from '../model/attempt.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';
 import type { PreviewContext } from './kinds/kind.ts';
 import { look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
 import { actionOf, Reviewer, type Reviewed } from './review.ts';
-import { secretsWith, withProxmox } from './proxmox.ts';
+import { withProxmox } from './proxmox.ts';
 import type { Session } from './session.ts';
 
 export interface PlanOptions extends ManifestOptions {
@@ -56,14 +56,15 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   const manifests = await loadManifests(session, options, 'plan');
   const offline = !(await session.joinIfUp());
   const reviews = await new Reviewer(session, manifests, { ...options, offline }).reviewAll();
-  const previews = await withProxmox(session, manifests.secrets, (clients) => {
+  const { previews, plans } = await withProxmox(session, manifests.secrets, async (clients) => {
     const context = previewContext(session, clients, offline);
-    return Promise.all(reviews.map(({ kind, entry, existing }) => kind.preview(entry, existing, context)));
-  });
-  const toPlace = previews.flatMap(({ changes }) => changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])));
-  const plans = await planMachines(toPlace, {
-    secrets: secretsWith(session, manifests.secrets),
-    schedulerSettings: {},
+    const previews = await Promise.all(
+      reviews.map(({ kind, entry, existing }) => kind.preview(entry, existing, context)),
+    );
+    const toPlace = previews.flatMap(({ changes }) =>
+      changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])),
+    );
+    return { previews, plans: await planMachines(clients, toPlace) };
   });
   const byRef = new Map(plans.map((one) => [one.ref, outcomeOf(one, adopt)]));
   const objects = reviews.map((reviewed, index): PlannedObject => {
@@ -131,20 +132,20 @@ const documentsOf = ({ imageVolumes, deployments }: DeploymentPlan): object[] =>
   ]),
 ];
 
-function outcomeOf({ answer, download }: MachinePlan, adopt: boolean): Partial<PlannedMachine> {
-  switch (answer.kind) {
+function outcomeOf({ response, download }: MachinePlan, adopt: boolean): Partial<PlannedMachine> {
+  switch (response.kind) {
     case 'granted': {
-      const { host, vmid, storage } = answer.reservation.placement;
-      return { place: { host, vmid, storage, adopted: false }, download, warnings: answer.warnings };
+      const { host, vmid, storage } = response.reservation.placement;
+      return { place: { host, vmid, storage, adopted: false }, download, warnings: response.warnings };
     }
     case 'refused':
-      return { obstacle: { reason: answer.reason, message: answer.message } };
+      return { obstacle: { reason: response.reason, message: response.message } };
     case 'found':
-      return takeOver(answer.vms, adopt);
+      return takeOver(response.vms, adopt);
   }
 }
 
-function takeOver(vms: Sighting[], adopt: boolean): Pick<PlannedMachine, 'place' | 'obstacle'> {
+function takeOver(vms: ObservedVm[], adopt: boolean): Pick<PlannedMachine, 'place' | 'obstacle'> {
   const [only, ...more] = vms;
   if (adopt && only && more.length === 0) {
     return { place: { host: only.host, vmid: only.vmid, storage: only.storage, adopted: true } };

@@ -5,7 +5,7 @@ import { secretId } from './secrets.ts';
 import type { Session } from './session.ts';
 
 /** The given Secrets win over stored ones, and are not stored. */
-export function secretsWith(session: Session, secrets: Secret[]): SecretReader {
+function secretsWith(session: Session, secrets: Secret[]): SecretReader {
   const given = new Map(secrets.map((secret) => [secretId(secret), secret.data]));
   return { read: async (ref) => given.get(secretId(ref)) ?? session.secrets.read(ref) };
 }

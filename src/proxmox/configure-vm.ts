@@ -2,7 +2,7 @@ import type { Params } from '../clients/proxmox/encoding.ts';
 import { hasCode, hasReason } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
-import type { Blueprint } from '../model/attempt.ts';
+import type { DesiredVm } from '../model/attempt.ts';
 import type { Claim, FileRef } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { formatSize } from '../model/sizes.ts';
@@ -15,20 +15,20 @@ import { templateObstacles } from './template-obstacles.ts';
 import { clonesOthersTemplate, finishOf, settingsOf, tagsOf } from './desired-config.ts';
 
 /**
- * Brings a VM that has never run in line with its blueprint. Proxmox applies the keys of one update one by one, so
+ * Brings a VM that has never run in line with its spec. Proxmox applies the keys of one update one by one, so
  * the mark goes only in a later update than the one that sets the UUID. Each carries the digest of the config whose
  * identity was checked.
  */
 export async function configureVm(
   api: ProxmoxApi,
   claim: Claim,
-  blueprint: Blueprint,
+  desired: DesiredVm,
   notAfter: number,
 ): Promise<string[]> {
   const writes = api.until(notAfter);
-  const settings = settingsOf(blueprint, claim);
+  const settings = settingsOf(desired, claim);
   const unwantedIn = (config: VmConfig): string[] =>
-    clonesOthersTemplate(blueprint) ? unwantedOf(config, settings) : dropped(config, settings);
+    clonesOthersTemplate(desired) ? unwantedOf(config, settings) : dropped(config, settings);
 
   let { vm, config } = await locateOurs(api, claim);
   // Proxmox judges an update by the old config: protection forbids dropping a drive, and a balloon less memory.
@@ -41,8 +41,8 @@ export async function configureVm(
     ({ vm, config } = await locateOurs(api, claim));
   }
 
-  const disks = Object.entries(await newDisksOf(api, blueprint.vm, claim.placement)).filter(([key]) => !config[key]);
-  const tags = await tagsToKeep(api, config, blueprint);
+  const disks = Object.entries(await newDisksOf(api, desired.vm, claim.placement)).filter(([key]) => !config[key]);
+  const tags = await tagsToKeep(api, config, desired);
   const warnings = [
     ...keptWarnings(config, settings),
     ...tags.map((tag) => `The VM keeps its template's tag ${tag}, which the datacenter lets no token remove.`),
@@ -52,37 +52,37 @@ export async function configureVm(
     ...settings,
     ...Object.fromEntries(disks),
     ...(config.scsihw === 'virtio-scsi-single' && { scsihw: undefined }),
-    hotplug: hotplugFor(config, blueprint.vm),
-    tags: [...tagsOf(blueprint), ...tags].join(';'),
+    hotplug: hotplugFor(config, desired.vm),
+    tags: [...tagsOf(desired), ...tags].join(';'),
     // Proxmox's own cloud-init drive has the same label as our seed, and the guest might read either.
     delete:
       [...cloudInitDrivesOf(config), ...unwantedIn(config)].filter((key) => !settings[key]).join(',') || undefined,
     digest: config.digest,
   };
-  warnings.push(...(await writes.setConfigByTask(vm, changes).catch(namingTheSetting(api, claim, blueprint))));
+  warnings.push(...(await writes.setConfigByTask(vm, changes).catch(namingTheSetting(api, claim, desired))));
 
   ({ vm, config } = await locateOurs(api, claim));
-  const order = bootOrderOf(config, requireBootDisk(config, claim).key, drivesFor(blueprint.vm, claim.placement).seed);
-  await writes.setConfig(vm, { ...finishOf(blueprint, order), digest: config.digest });
+  const order = bootOrderOf(config, requireBootDisk(config, claim).key, drivesFor(desired.vm, claim.placement).seed);
+  await writes.setConfig(vm, { ...finishOf(desired, order), digest: config.digest });
   return warnings;
 }
 
 /** For `catch`. Proxmox refuses a clone with the name of a privilege, and not of the template's setting that needs it. */
 export const namingTheSetting =
-  (api: ProxmoxApi, { placement: { cloneSource } }: Claim, blueprint: Blueprint) =>
+  (api: ProxmoxApi, { placement: { cloneSource } }: Claim, desired: DesiredVm) =>
   async (error: unknown): Promise<never> => {
     if (!cloneSource || !hasReason(error, 'PermissionDenied') || hasCode(error, 'TagRefused')) throw error;
     const obstacles = await api
       .config(cloneSource)
-      .then((config) => templateObstacles(api, { ...cloneSource, config }, blueprint.vm))
+      .then((config) => templateObstacles(api, { ...cloneSource, config }, desired.vm))
       .catch(() => []);
     throw obstacles.length > 0 ? new ReasonError('TemplateUnusable', obstacles.join(' ')) : error;
   };
 
 /** Removing a tag takes the same right as setting it. */
-async function tagsToKeep(api: ProxmoxApi, config: VmConfig, blueprint: Blueprint): Promise<string[]> {
-  const others = tagsIn(config).filter((tag) => !isOurTag(tag) && !tagsOf(blueprint).includes(tag));
-  if (others.length === 0 || !clonesOthersTemplate(blueprint)) return [];
+async function tagsToKeep(api: ProxmoxApi, config: VmConfig, desired: DesiredVm): Promise<string[]> {
+  const others = tagsIn(config).filter((tag) => !isOurTag(tag) && !tagsOf(desired).includes(tag));
+  if (others.length === 0 || !clonesOthersTemplate(desired)) return [];
   const { 'allowed-tags': allowed } = await api.datacenterOptions();
   return others.filter((tag) => !allowed.includes(tag));
 }

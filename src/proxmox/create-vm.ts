@@ -1,6 +1,6 @@
 import { hasCode, hasReason } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
-import type { Blueprint, Origin } from '../model/attempt.ts';
+import type { DesiredVm, DiskSource, NewVm } from '../model/attempt.ts';
 import type { Claim, FileRef } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { Placement } from '../model/scheduling.ts';
@@ -9,11 +9,6 @@ import { drivesFor, formatOn, importedDisk, newDisksOf } from './disks.ts';
 import { locate } from './locate.ts';
 import { unfinishedMark } from './marks.ts';
 import { finishOf, settingsOf, tagOf, tagsOf } from './desired-config.ts';
-
-export interface Created {
-  unfinished: boolean;
-  warnings: string[];
-}
 
 /** When a create fails at joining its pool, Proxmox frees the VMID but not the disks. */
 class LeftDisks extends ReasonError {
@@ -29,34 +24,34 @@ class LeftDisks extends ReasonError {
 export async function createVm(
   api: ProxmoxApi,
   claim: Claim,
-  { blueprint, origin }: { blueprint: Blueprint; origin: Origin },
+  { blueprint: desired, origin }: { blueprint: DesiredVm; origin: DiskSource },
   notAfter: number,
-): Promise<Created> {
+): Promise<NewVm> {
   const { placement } = claim;
   const { host, vmid, storage, cloneSource } = placement;
-  const { pool } = blueprint.vm.options;
-  const mark = unfinishedMark(claim.uuid, tagOf(blueprint));
+  const { pool } = desired.vm.options;
+  const mark = unfinishedMark(claim.uuid, tagOf(desired));
   const writes = api.until(notAfter);
 
   if ('volid' in origin) {
     const config = {
-      ...settingsOf(blueprint, claim),
-      ...(await newDisksOf(api, blueprint.vm, placement)),
-      ...finishOf(blueprint, ['scsi0']),
+      ...settingsOf(desired, claim),
+      ...(await newDisksOf(api, desired.vm, placement)),
+      ...finishOf(desired, ['scsi0']),
       scsi0: await importedDisk(api, placement, origin.volid),
       // A token with rights on the pool alone may not tag a VM until it is in that pool.
-      ...(pool ? { pool, description: mark } : { tags: tagsOf(blueprint).join(';') }),
+      ...(pool ? { pool, description: mark } : { tags: tagsOf(desired).join(';') }),
     };
     return { unfinished: !!pool, warnings: await createOnce(api, claim, () => writes.create(placement, config)) };
   }
 
   if (!cloneSource) throw new Error('A clone was placed without a source');
   // It throws if the disks will not fit, which is better known before there is a VM.
-  drivesFor(blueprint.vm, placement);
+  drivesFor(desired.vm, placement);
   const copyTo = placement.movesDisks ? cloneSource.storage : storage;
   const params = {
     newid: vmid,
-    name: blueprint.ref.name,
+    name: desired.ref.name,
     description: mark,
     pool,
     target: cloneSource.host === host ? undefined : host,
@@ -64,8 +59,7 @@ export async function createVm(
       ? { full: false }
       : { full: true, storage: copyTo, format: await formatOn(api, placement, copyTo) }),
   };
-  const clone = (): Promise<string[]> =>
-    writes.clone(cloneSource, params).catch(namingTheSetting(api, claim, blueprint));
+  const clone = (): Promise<string[]> => writes.clone(cloneSource, params).catch(namingTheSetting(api, claim, desired));
   return { unfinished: true, warnings: await createOnce(api, claim, clone) };
 }
 

@@ -1,6 +1,6 @@
 // Turns a machine's spec into Proxmox's options.
 import { formatProperties, type Params } from '../clients/proxmox/encoding.ts';
-import type { Blueprint } from '../model/attempt.ts';
+import type { DesiredVm } from '../model/attempt.ts';
 import type { IpConfig, NetworkDevice, Options, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import { drivesFor } from './disks.ts';
@@ -9,12 +9,12 @@ import { derivedMac, groupTag, machineTag, seedFileName } from './marks.ts';
 /** What the web interface picks. The API's own default, kvm64, is too old for several current distributions. */
 const DEFAULT_CPU = 'x86-64-v2-AES';
 
-export const tagOf = ({ cluster, ref }: Blueprint): string => machineTag(cluster, ref);
+export const tagOf = ({ cluster, ref }: DesiredVm): string => machineTag(cluster, ref);
 
-export const seedVolumeOf = (blueprint: Blueprint, { uuid, placement }: Claim): string =>
-  `${placement.isoStorage}:iso/${seedFileName(tagOf(blueprint), uuid)}`;
+export const seedVolumeOf = (desired: DesiredVm, { uuid, placement }: Claim): string =>
+  `${placement.isoStorage}:iso/${seedFileName(tagOf(desired), uuid)}`;
 
-export const clonesOthersTemplate = ({ vm }: Blueprint): boolean => 'template' in vm.image;
+export const clonesOthersTemplate = ({ vm }: DesiredVm): boolean => 'template' in vm.image;
 
 export function nicsOf({ hardware, network }: VmSpec, uuid: string): (NetworkDevice & Nic)[] {
   const devices = [{ ...hardware.networkDevice, ipConfig: network.ipConfig }, ...hardware.extraNetworkDevices];
@@ -31,15 +31,15 @@ interface Nic {
 }
 
 /** All that can be set at any time. An option that the spec leaves out is there, as undefined. */
-export function settingsOf(blueprint: Blueprint, claim: Claim): Params {
-  const { hardware, options } = blueprint.vm;
+export function settingsOf(desired: DesiredVm, claim: Claim): Params {
+  const { hardware, options } = desired.vm;
   return {
-    name: blueprint.ref.name,
+    name: desired.ref.name,
     smbios1: formatProperties(undefined, { uuid: claim.uuid }),
     cores: hardware.cpu,
     sockets: hardware.sockets,
     memory: hardware.memory,
-    cpu: hardware.cpuType ?? (clonesOthersTemplate(blueprint) ? undefined : DEFAULT_CPU),
+    cpu: hardware.cpuType ?? (clonesOthersTemplate(desired) ? undefined : DEFAULT_CPU),
     cpulimit: hardware.cpuLimit,
     bios: hardware.bios,
     machine: hardware.pciDevices.some(({ pcie }) => pcie) ? 'q35' : undefined,
@@ -47,10 +47,10 @@ export function settingsOf(blueprint: Blueprint, claim: Claim): Params {
     scsihw: 'virtio-scsi-pci',
     serial0: 'socket',
     vga: 'serial0',
-    [drivesFor(blueprint.vm, claim.placement).seed]: formatProperties(seedVolumeOf(blueprint, claim), {
+    [drivesFor(desired.vm, claim.placement).seed]: formatProperties(seedVolumeOf(desired, claim), {
       media: 'cdrom',
     }),
-    ...indexed('net', nicsOf(blueprint.vm, claim.uuid).map(formatNic)),
+    ...indexed('net', nicsOf(desired.vm, claim.uuid).map(formatNic)),
     ...indexed(
       'hostpci',
       hardware.pciDevices.map((device) => formatProperties(undefined, { ...device })),
@@ -59,13 +59,13 @@ export function settingsOf(blueprint: Blueprint, claim: Claim): Params {
   };
 }
 
-export function tagsOf(blueprint: Blueprint): string[] {
-  const { spread, vm } = blueprint;
-  return [tagOf(blueprint), ...(spread ? [groupTag(spread.group)] : []), ...(vm.options.tags ?? [])];
+export function tagsOf(desired: DesiredVm): string[] {
+  const { spread, vm } = desired;
+  return [tagOf(desired), ...(spread ? [groupTag(spread.group)] : []), ...(vm.options.tags ?? [])];
 }
 
 /** What is set last: the boot order, which a new CD-ROM disturbs, and the description, which ends the mark. */
-export function finishOf({ ref, cluster, vm }: Blueprint, bootOrder: string[]): Params {
+export function finishOf({ ref, cluster, vm }: DesiredVm, bootOrder: string[]): Params {
   return {
     boot: `order=${bootOrder.join(';')}`,
     description: vm.options.description || `Slipway machine ${ref.namespace}/${ref.name} of cluster ${cluster}`,

@@ -1,17 +1,17 @@
 // Look before create: finds a machine's VM when no record says where it is.
 import { hasReason, ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
-import type { Sighting } from '../model/attempt.ts';
+import type { ObservedVm } from '../model/attempt.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import type { Want } from '../model/ledger.ts';
+import type { PlacementRequest } from '../model/ledger.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { Guest, Reservation } from '../model/scheduling.ts';
 import { machineTag, readUnfinishedMark } from './marks.ts';
-import { sight } from './power.ts';
+import { observeVm } from './power.ts';
 import { cappxSnippetOf, identityOf, tagsIn } from './read-config.ts';
 
 /** Proxmox leaves out, without a word, the guests that a token may not see, and an empty list would look like proof. */
-export async function requireSight(api: ProxmoxApi, pool: string | undefined): Promise<void> {
+export async function requireAudit(api: ProxmoxApi, pool: string | undefined): Promise<void> {
   const paths = ['/vms', ...(pool ? [`/pool/${pool}`] : [])];
   for (const path of paths) if ((await api.privileges(path)).includes('VM.Audit')) return;
   throw new ReasonError(
@@ -51,12 +51,12 @@ export class ExistingVms {
   }
 
   /** The VMs that carry the machine's tag or mark, and one that CAPPX began for it at its pinned VMID. */
-  async find({ machine, identity, rules }: Want, onlineHosts: Set<string>): Promise<Sighting[]> {
+  async find({ machine, identity, rules }: PlacementRequest, onlineHosts: Set<string>): Promise<ObservedVm[]> {
     const tagged = this.#byTagOrName.get(identity.tag) ?? [];
     const earlier = this.#reservedBefore.get(machine);
     const perhaps = [...(this.#byTagOrName.get(`name:${identity.name}`) ?? []), ...this.#nameless];
     const readable = [...perhaps, ...(earlier ? [earlier] : [])].filter(({ host }) => onlineHosts.has(host));
-    const found: Sighting[] = [];
+    const found: ObservedVm[] = [];
     for (const guest of new Set([...tagged, ...readable])) {
       const config = await this.#config(guest);
       if (!config || config.lock === 'clone' || identityOf(config) === undefined) continue;
@@ -64,7 +64,7 @@ export class ExistingVms {
       const mark = readUnfinishedMark(config.description);
       const begunByCappx = guest.vmid === rules.vmID && config.name === identity.name && !!cappxSnippetOf(config);
       const matches = mark ? mark.tag === identity.tag : tagsIn(config).includes(identity.tag);
-      if (matches || begunByCappx) found.push(await sight(this.#api, { vm: guest, config }));
+      if (matches || begunByCappx) found.push(await observeVm(this.#api, { vm: guest, config }));
     }
     return found;
   }
@@ -106,7 +106,7 @@ async function configIfThere(api: ProxmoxApi, vm: { host: string; vmid: number }
 
 type Config = Awaited<ReturnType<ProxmoxApi['config']>>;
 
-export interface Search {
+export interface VmSearch {
   uuid: string;
   ref: ObjectRef;
   vmid?: number;
@@ -116,10 +116,10 @@ export interface Search {
 }
 
 /** Finds a VM by its UUID, trying the likeliest first. Undefined only if every candidate could be read. */
-export async function findVm(api: ProxmoxApi, search: Search): Promise<Sighting | undefined> {
+export async function findVm(api: ProxmoxApi, search: VmSearch): Promise<ObservedVm | undefined> {
   const { uuid, ref, vmid, pool, cluster } = search;
   const tag = cluster && machineTag(cluster, ref);
-  await requireSight(api, pool);
+  await requireAudit(api, pool);
   const guests = await api.guests();
   const rank = (guest: (typeof guests)[number]): number => (guest.vmid === vmid ? 0 : guest.name === ref.name ? 1 : 2);
   const candidates = guests.filter((guest) => guest.type === 'qemu' && (!tag || guest.tags.includes(tag)));
@@ -128,7 +128,7 @@ export async function findVm(api: ProxmoxApi, search: Search): Promise<Sighting 
     const vm = { host: guest.node, vmid: guest.vmid };
     try {
       const config = await configIfThere(api, vm);
-      if (config && identityOf(config) === uuid) return await sight(api, { vm, config });
+      if (config && identityOf(config) === uuid) return await observeVm(api, { vm, config });
     } catch (error) {
       if (!hasReason(error, 'HostOffline')) throw error;
       unreadable = error;

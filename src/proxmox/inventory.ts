@@ -70,3 +70,11 @@ const toGuest = ({ node, maxcpu, maxmem, ...rest }: GuestEntry): Guest => ({
   memoryBytes: maxmem,
   managed: rest.tags.some(isMachineTag),
 });
+
+/** For a VM that was found rather than placed. */
+export async function findIsoStorage(api: ProxmoxApi, host: string): Promise<string> {
+  const fitting = (await api.storages(host, ['iso'])).filter(({ active }) => active);
+  const [first] = fitting.map(({ storage }) => storage).sort();
+  if (first) return first;
+  throw new ReasonError('StorageUnusable', `${host} has no storage for ISOs. \`slipway doctor\` shows how to add one.`);
+}

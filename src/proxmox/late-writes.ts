@@ -6,7 +6,7 @@ import { ReasonError } from '../model/reasons.ts';
 import { destroyVm } from './destroy-vm.ts';
 import { removeFiles } from './files.ts';
 import { locate, type OurVm } from './locate.ts';
-import { sight } from './power.ts';
+import { observeVm } from './power.ts';
 
 /** An idle daemon answers in well under a second. */
 const PROMPT_MS = 5_000;
@@ -54,7 +54,7 @@ export async function removeLateVm(api: ProxmoxApi, given: Claim, isWanted: () =
   if (await api.isFree(claim.placement.vmid)) return false;
   const found = await locate(api, claim);
   if (found.state !== 'ours') return false;
-  const vm = await sight(api, found);
+  const vm = await observeVm(api, found);
   if (vm.running || !(vm.unfinished || (await isUntouched(api, found))) || (await isWanted())) return true;
   await destroyVm(api, claim, Date.now() + SEND_WITHIN_MS);
   await removeFiles(api, { seeds: [], disks: vm.disks }, Date.now() + SEND_WITHIN_MS);

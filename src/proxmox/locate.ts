@@ -1,4 +1,11 @@
 // The identity check: every stop, write and destroy acts only on what `locate` has just called ours.
+//
+// It reads the config at the claim's host and VMID, and compares the UUID. If that host does not have the VM, it asks the
+// cluster whether the VMID is free, which needs no privilege, and otherwise follows the VMID to the host that has it now.
+//
+// Two answers settle nothing: a VM that is still being created or destroyed shows no UUID, and one that the token may not
+// see shows nothing at all. Then `locate` waits for those of our own tasks that could be the cause, and looks again. If
+// none is running, `judge` decides by the claim's stage. Where that cannot tell either, it throws rather than guess.
 import { hasCode, hasReason } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
@@ -13,7 +20,7 @@ export interface OurVm {
   config: VmConfig;
 }
 
-export type Location = OurVm | { state: 'free' } | { state: 'foreign' };
+export type VmidHolder = OurVm | { state: 'free' } | { state: 'foreign' };
 
 /** The VMID is in use, but by whom cannot be read yet. */
 type Unsettled = { state: 'hidden' } | { state: 'locked'; host: string; lock: string; ours: boolean };
@@ -26,7 +33,7 @@ type Whereabouts = Pick<Claim, 'uuid' | 'stage' | 'notAfter'> & {
 const BUILDING_LOCKS = ['create', 'clone', 'destroyed'];
 
 /** Says what holds the claim's VMID, wherever it has moved, or throws if that cannot be known. */
-export async function locate(api: ProxmoxApi, claim: Whereabouts): Promise<Location> {
+export async function locate(api: ProxmoxApi, claim: Whereabouts): Promise<VmidHolder> {
   for (;;) {
     const first = await look(api, claim);
     if (isSettled(first)) return first;
@@ -53,9 +60,10 @@ export function vmMissing(vmid: number, state: 'free' | 'foreign'): ReasonError 
   return new ReasonError('VmMissing', `VM ${vmid} ${fate}. Retry the machine to build it anew, or delete it.`);
 }
 
-const isSettled = (seen: Location | Unsettled): seen is Location => seen.state !== 'hidden' && seen.state !== 'locked';
+const isSettled = (seen: VmidHolder | Unsettled): seen is VmidHolder =>
+  seen.state !== 'hidden' && seen.state !== 'locked';
 
-async function look(api: ProxmoxApi, claim: Whereabouts): Promise<Location | Unsettled> {
+async function look(api: ProxmoxApi, claim: Whereabouts): Promise<VmidHolder | Unsettled> {
   const { host, vmid } = claim.placement;
   try {
     return await readIdentity(api, { host, vmid }, claim.uuid);
@@ -63,7 +71,8 @@ async function look(api: ProxmoxApi, claim: Whereabouts): Promise<Location | Uns
     const offline = hasReason(error, 'HostOffline');
     if (!offline && !hasCode(error, 'NoSuchVm') && !hasReason(error, 'PermissionDenied')) throw error;
     const [free, guests] = (await api.isFree(vmid)) ? [true, []] : [false, await api.guests()];
-    // Cut off from a host, the rest may not have heard of a create there, but they cannot unhear one.
+    // A host that is cut off may have made our VM without the others knowing. Once they have known of a VM, though, its
+    // VMID becomes free only through a destroy.
     if (free && offline && claim.stage === 'sent' && (await isInCluster(api, host))) throw error;
     if (free) return { state: 'free' };
     const holder = guests.find((guest) => guest.vmid === vmid);
@@ -84,7 +93,7 @@ const leftOnRemovedHost = ({ host, vmid }: VmAddress): ReasonError =>
       `reach. Move /etc/pve/nodes/${host}/qemu-server/${vmid}.conf to another host's folder, or remove it.`,
   );
 
-async function readIdentity(api: ProxmoxApi, vm: VmAddress, uuid: string): Promise<Location | Unsettled> {
+async function readIdentity(api: ProxmoxApi, vm: VmAddress, uuid: string): Promise<VmidHolder | Unsettled> {
   const config = await api.config(vm);
   const identity = identityOf(config);
   if (identity !== undefined && identity !== uuid) return { state: 'foreign' };
@@ -102,7 +111,7 @@ async function ownTasks(api: ProxmoxApi, { placement }: Whereabouts, seen: Unset
 }
 
 /** None of our tasks is running, and still the VMID shows no identity. */
-function judge(seen: Unsettled, { placement, stage, notAfter }: Whereabouts, tasks: ListedTask[]): Location {
+export function judge(seen: Unsettled, { placement, stage, notAfter }: Whereabouts, tasks: ListedTask[]): VmidHolder {
   const { vmid } = placement;
   if (stage === 'reserved') return { state: 'foreign' };
   if (seen.state === 'hidden') {

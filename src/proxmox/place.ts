@@ -2,19 +2,13 @@ import { createHash } from 'node:crypto';
 import type { ProxmoxApi, ProxmoxClients } from '../clients/proxmox/index.ts';
 import { canonicalJson } from '../model/digest.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
-import type { Answer, Want } from '../model/ledger.ts';
+import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import { ReasonError } from '../model/reasons.ts';
-import type {
-  Inventory,
-  PlacementRequest,
-  Quarantine,
-  Reservation,
-  SchedulerSettings,
-} from '../model/scheduling.ts';
+import type { Inventory, SchedulingRequest, Quarantine, Reservation, SchedulerSettings } from '../model/scheduling.ts';
 import { demandOf, place } from '../scheduler/index.ts';
 import { findCloneSources } from './clone-sources.ts';
-import { ExistingVms, requireSight } from './find-vms.ts';
+import { ExistingVms, requireAudit } from './find-vms.ts';
 import { readInventory } from './inventory.ts';
 import { groupTag, machineTag, seedFileName } from './marks.ts';
 
@@ -24,16 +18,21 @@ const SITE_CACHE_MS = 60_000;
 /** What a machine needs to ask for a place, and to record its seed before that is written. */
 export interface Preparation {
   site: string;
-  want: Want;
+  /** Histories have it under this name. */
+  want: PlacementRequest;
   seedFile: string;
 }
 
 export async function prepare(api: ProxmoxApi, ref: ObjectRef, spec: MachineSpec, uuid: string): Promise<Preparation> {
-  const want = wantOf(ref, spec, uuid);
-  return { site: await siteOf(api), want, seedFile: seedFileName(want.identity.tag, uuid) };
+  const request = placementRequestOf(ref, spec, uuid);
+  return { site: await siteOf(api), want: request, seedFile: seedFileName(request.identity.tag, uuid) };
 }
 
-export function wantOf(ref: ObjectRef, { cluster, vm, scheduling }: MachineSpec, uuid: string): Want {
+export function placementRequestOf(
+  ref: ObjectRef,
+  { cluster, vm, scheduling }: MachineSpec,
+  uuid: string,
+): PlacementRequest {
   return {
     machine: workflowIdOf('machine', ref),
     connection: cluster.connection,
@@ -56,42 +55,42 @@ export const siteOf = (api: ProxmoxApi): Promise<string> =>
     return `${first?.node}-${hash.digest('hex').slice(0, 8)}`;
   });
 
-/** Answers each want, in order, from one inventory per connection. Reads only. */
+/** Answers each request, in order, from one inventory per connection. Reads only. */
 export async function placeMachines(
   clients: ProxmoxClients,
   defaults: SchedulerSettings,
-  wants: Want[],
+  requests: PlacementRequest[],
   reservations: Reservation[],
   quarantined: Quarantine[] = [],
-): Promise<Answer[]> {
-  const asking = new Set(wants.map(({ machine }) => machine));
+): Promise<PlacementResponse[]> {
+  const asking = new Set(requests.map(({ machine }) => machine));
   const earlier = reservations.filter(({ machine }) => asking.has(machine));
   const others = reservations.filter(({ machine }) => !asking.has(machine));
-  const answers = new Map<Want, Answer>();
-  for (const key of new Set(wants.map(({ connection }) => canonicalJson(connection)))) {
-    const group = wants.filter(({ connection }) => canonicalJson(connection) === key);
+  const responses = new Map<PlacementRequest, PlacementResponse>();
+  for (const key of new Set(requests.map(({ connection }) => canonicalJson(connection)))) {
+    const group = requests.filter(({ connection }) => canonicalJson(connection) === key);
     const placed = await placeGroup(clients, defaults, group, { earlier, others, quarantined }).catch(
-      (error: unknown) => group.map((want): [Want, Answer] => [want, refusal(error)]),
+      (error: unknown) => group.map((request): [PlacementRequest, PlacementResponse] => [request, refusal(error)]),
     );
-    for (const [want, answer] of placed) {
-      answers.set(want, answer);
-      if (answer.kind === 'granted') others.push(answer.reservation);
+    for (const [request, response] of placed) {
+      responses.set(request, response);
+      if (response.kind === 'granted') others.push(response.reservation);
     }
   }
-  return wants.map((want) => answers.get(want) as Answer);
+  return requests.map((request) => responses.get(request) as PlacementResponse);
 }
 
 async function placeGroup(
   clients: ProxmoxClients,
   defaults: SchedulerSettings,
-  wants: Want[],
+  requests: PlacementRequest[],
   reservations: { earlier: Reservation[]; others: Reservation[]; quarantined: Quarantine[] },
-): Promise<[Want, Answer][]> {
-  const api = await clients.connect((wants[0] as Want).connection);
-  const inventory = await readInventory(api, { pci: wants.some(({ demand }) => demand.pciMappings.length > 0) });
+): Promise<[PlacementRequest, PlacementResponse][]> {
+  const api = await clients.connect((requests[0] as PlacementRequest).connection);
+  const inventory = await readInventory(api, { pci: requests.some(({ demand }) => demand.pciMappings.length > 0) });
   const screen = screener(api, inventory, new ExistingVms(api, inventory.guests, reservations));
-  const screened = await Promise.all(wants.map((want) => screen(want).catch(refusal)));
-  const requests = screened.filter((result) => 'demand' in result);
+  const screened = await Promise.all(requests.map((request) => screen(request).catch(refusal)));
+  const schedulable = screened.filter((result) => 'demand' in result);
   const decisions = place(
     { ...inventory, quarantined: reservations.quarantined },
     reservations.others,
@@ -100,41 +99,42 @@ async function placeGroup(
   );
   const byMachine = new Map(decisions.map((decision) => [decision.machine, decision]));
 
-  return wants.map((want, index) => {
-    const decision = byMachine.get(want.machine);
-    if (!decision) return [want, screened[index] as Answer];
+  return requests.map((request, index) => {
+    const decision = byMachine.get(request.machine);
+    if (!decision) return [request, screened[index] as PlacementResponse];
     const { machine, verdicts } = decision;
-    if ('refusal' in decision) return [want, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
-    const reservation = { machine, placement: decision.placement, demand: want.demand, groupTag: want.groupTag };
-    const buildsPerStorage = want.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
-    return [want, { kind: 'granted', reservation, buildsPerStorage, verdicts, warnings: decision.warnings }];
+    if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
+    const reservation = { machine, placement: decision.placement, demand: request.demand, groupTag: request.groupTag };
+    const buildsPerStorage =
+      request.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
+    return [request, { kind: 'granted', reservation, buildsPerStorage, verdicts, warnings: decision.warnings }];
   });
 }
 
-/** Lets a want through to the scheduler only once it is certain that the machine has no VM. */
+/** Lets a request through to the scheduler only once it is certain that the machine has no VM. */
 function screener(
   api: ProxmoxApi,
   inventory: Inventory,
   existing: ExistingVms,
-): (want: Want) => Promise<Answer | PlacementRequest> {
+): (request: PlacementRequest) => Promise<PlacementResponse | SchedulingRequest> {
   const online = new Set(inventory.hosts.filter(({ unavailable }) => !unavailable).map(({ name }) => name));
-  const checkSight = once((pool: string | undefined) => requireSight(api, pool));
+  const checkAudit = once((pool: string | undefined) => requireAudit(api, pool));
   const sourcesOf = once((template: number | string) => findCloneSources(api, inventory, template));
 
-  return async (want) => {
-    await checkSight(want.pool);
+  return async (request) => {
+    await checkAudit(request.pool);
     // Asked first: a build that ends in between is then found by its tag.
     const building = await existing.underConstruction();
-    const vms = await existing.find(want, online);
+    const vms = await existing.find(request, online);
     if (vms.length > 0) return { kind: 'found', vms };
     // Builds that began after the first look cannot be this machine's, and must not starve it.
-    const suspects = building.filter((vmid) => want.suspects?.includes(vmid) ?? true);
+    const suspects = building.filter((vmid) => request.suspects?.includes(vmid) ?? true);
     if (suspects.length > 0) {
       const message = `This token is building VM ${suspects.join(', ')}, which may turn out to be this machine's.`;
       return { kind: 'refused', reason: 'WaitingForOtherCreate', message, suspects };
     }
-    const { template } = want;
-    return { ...want, clone: template === undefined ? undefined : { template, sources: await sourcesOf(template) } };
+    const { template } = request;
+    return { ...request, clone: template === undefined ? undefined : { template, sources: await sourcesOf(template) } };
   };
 }
 
@@ -146,7 +146,7 @@ function once<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   };
 }
 
-function refusal(error: unknown): Answer {
+function refusal(error: unknown): PlacementResponse {
   if (!(error instanceof ReasonError)) throw error;
   return { kind: 'refused', reason: error.reason, message: error.message };
 }

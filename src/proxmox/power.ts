@@ -1,35 +1,35 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
-import type { Sighting } from '../model/attempt.ts';
+import type { ObservedVm } from '../model/attempt.ts';
 import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { locate, locateOurs, type OurVm } from './locate.ts';
 import { readUnfinishedMark } from './marks.ts';
-import { sightingOf } from './read-config.ts';
+import { observedVmOf } from './read-config.ts';
 
 const HA_PATIENCE_MS = 120_000;
 
-export async function sight(api: ProxmoxApi, { vm, config }: Omit<OurVm, 'state'>): Promise<Sighting> {
-  return sightingOf(vm, config, (await api.status(vm)).status === 'running');
+export async function observeVm(api: ProxmoxApi, { vm, config }: Omit<OurVm, 'state'>): Promise<ObservedVm> {
+  return observedVmOf(vm, config, (await api.status(vm)).status === 'running');
 }
 
 /** Undefined only if it is certain that the claim's VM does not exist. */
-export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<Sighting | undefined> {
+export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<ObservedVm | undefined> {
   const found = await locate(api, claim);
-  return found.state === 'ours' ? sight(api, found) : undefined;
+  return found.state === 'ours' ? observeVm(api, found) : undefined;
 }
 
 export async function startVm(
   api: ProxmoxApi,
   claim: Claim,
   notAfter: number,
-): Promise<{ vm: Sighting; warnings: string[] }> {
+): Promise<{ vm: ObservedVm; warnings: string[] }> {
   const { vm, config } = await locateOurs(api, claim);
   const warnings = (await api.until(notAfter).start(vm).catch(ignoring('AlreadyRunning'))) ?? [];
   // Only a VM that has been around can be an HA resource.
   if (claim.macs || claim.adopted) await awaitState(api, vm, 'running');
-  return { vm: sightingOf(vm, config, true), warnings };
+  return { vm: observedVmOf(vm, config, true), warnings };
 }
 
 /** `mayUnprotect`: the protection is the manifest's own. One that was set by hand is a person's wish to keep the VM. */
@@ -38,7 +38,7 @@ export async function stopVm(
   claim: Claim,
   mayUnprotect: boolean,
   notAfter: number,
-): Promise<{ vm?: Sighting; warnings: string[] }> {
+): Promise<{ vm?: ObservedVm; warnings: string[] }> {
   const found = await locate(api, claim);
   if (found.state !== 'ours') return { warnings: [] };
   const { vm, config } = found;
@@ -53,7 +53,7 @@ export async function stopVm(
   if (ha?.managed) await writes.leaveHa(vm.vmid).catch(ignoring('PermissionDenied'));
   const warnings = status === 'stopped' && !ha?.managed ? [] : await writes.stop(vm);
   if (ha?.managed) await awaitState(api, vm, 'stopped');
-  return { vm: sightingOf(vm, config, false), warnings };
+  return { vm: observedVmOf(vm, config, false), warnings };
 }
 
 const protectedByHand = ({ vmid }: VmAddress): ReasonError =>

@@ -2,7 +2,7 @@
 import { parseProperties } from '../clients/proxmox/encoding.ts';
 import type { VmAddress } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
-import type { Sighting } from '../model/attempt.ts';
+import type { ObservedVm } from '../model/attempt.ts';
 import { parseSize } from '../model/sizes.ts';
 import { readSeedVolume, readUnfinishedMark } from './marks.ts';
 
@@ -53,7 +53,7 @@ export function cappxSnippetOf(config: VmConfig): string | undefined {
   return user?.endsWith(`:snippets/${config.name}-user.yml`) ? user : undefined;
 }
 
-export function sightingOf({ host, vmid }: VmAddress, config: VmConfig, running: boolean): Sighting {
+export function observedVmOf({ host, vmid }: VmAddress, config: VmConfig, running: boolean): ObservedVm {
   const uuid = identityOf(config) ?? '';
   const volids = drivesOf(config).map(({ volid }) => volid);
   const snippet = cappxSnippetOf(config);

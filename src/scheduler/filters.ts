@@ -1,11 +1,11 @@
 import type { RE2JS } from 're2js';
-import type { Host, PlacementRequest } from '../model/scheduling.ts';
+import type { Host, SchedulingRequest } from '../model/scheduling.ts';
 import { amount, listOf, type Objection } from './objection.ts';
 import type { Settings } from './settings.ts';
 import type { HostUsage } from './usage.ts';
 
 /** A request, with its settings resolved and only the rules that are in force. */
-export interface Need extends PlacementRequest {
+export interface Need extends SchedulingRequest {
   settings: Settings;
   nodePattern?: RE2JS;
 }

@@ -4,7 +4,7 @@ import type {
   Host,
   HostVerdict,
   Inventory,
-  PlacementRequest,
+  SchedulingRequest,
   Reservation,
   SchedulerSettings,
 } from '../model/scheduling.ts';
@@ -20,7 +20,7 @@ import { Vmids } from './vmids.ts';
 export function place(
   inventory: Inventory,
   reservations: readonly Reservation[],
-  requests: readonly PlacementRequest[],
+  requests: readonly SchedulingRequest[],
   defaults: SchedulerSettings,
 ): Decision[] {
   const usage = new Usage(inventory, reservations);
@@ -38,18 +38,18 @@ export function place(
 }
 
 function decide(need: Need, usage: Usage, vmids: Vmids): Decision {
-  const judged = usage.hosts.map((host) => judge(host, need, usage));
-  const outcome = { machine: need.machine, verdicts: judged.map(({ verdict }) => verdict) };
+  const evaluated = usage.hosts.map((host) => evaluate(host, need, usage));
+  const outcome = { machine: need.machine, verdicts: evaluated.map(({ verdict }) => verdict) };
   const vmid = vmids.choose(need);
   if (typeof vmid !== 'number') return { ...outcome, refusal: vmid };
-  const best = bestOf(judged.filter((each) => 'storages' in each));
+  const best = bestOf(evaluated.filter((each) => 'storages' in each));
   if (!best) return { ...outcome, refusal: { reason: 'NoHostFits', message: whyNoHost(need, outcome.verdicts) } };
   best.verdict.reason = 'Chosen';
   const placement = { host: best.verdict.host, vmid, ...best.storages };
   return { ...outcome, placement, warnings: spreadWarnings(need, best) };
 }
 
-function judge(host: Host, need: Need, usage: Usage): Candidate | { verdict: HostVerdict } {
+function evaluate(host: Host, need: Need, usage: Usage): Candidate | { verdict: HostVerdict } {
   const found = firstObjection(host, need, usage.on(host.name)) ?? chooseStorages(host, need, usage);
   return isObjection(found) ? { verdict: { host: host.name, ...found } } : rate(host, need, found, usage);
 }

@@ -1,4 +1,4 @@
-import type { CloneSource, Host, HostStorage, Placement, PlacementRequest } from '../model/scheduling.ts';
+import type { CloneSource, Host, HostStorage, Placement, SchedulingRequest } from '../model/scheduling.ts';
 import { MiB } from '../model/sizes.ts';
 import { amount, isObjection, listOf, type Objection } from './objection.ts';
 import type { Usage } from './usage.ts';
@@ -12,7 +12,7 @@ type Content = keyof typeof LACKING;
 const FILE_BYTES = MiB;
 
 /** Where on this host the machine's disks, seed and image would go. */
-export function chooseStorages(host: Host, request: PlacementRequest, usage: Usage): StorageChoice | Objection {
+export function chooseStorages(host: Host, request: SchedulingRequest, usage: Usage): StorageChoice | Objection {
   const boot = chooseBootStorage(host, request, usage);
   if (isObjection(boot)) return boot;
   for (const { storage } of request.demand.otherDisks) {
@@ -39,7 +39,7 @@ export function chooseStorages(host: Host, request: PlacementRequest, usage: Usa
 
 function chooseBootStorage(
   host: Host,
-  request: PlacementRequest,
+  request: SchedulingRequest,
   usage: Usage,
 ): { storage: HostStorage; source?: CloneSource } | Objection {
   const offered = offering(host, 'images', request.rules.storage);
@@ -65,7 +65,7 @@ const mustMove = (host: Host, storage: HostStorage, source: CloneSource): boolea
 function cloneRoutes(
   host: Host,
   storages: HostStorage[],
-  { template, sources }: NonNullable<PlacementRequest['clone']>,
+  { template, sources }: NonNullable<SchedulingRequest['clone']>,
   usage: Usage,
 ): { storage: HostStorage; source: CloneSource }[] | Objection {
   const isUp = (source: CloneSource): boolean => {
@@ -121,5 +121,5 @@ function firstWithRoom(
   return { reason: 'InsufficientStorage', detail };
 }
 
-const otherBytes = ({ demand }: PlacementRequest, { name }: HostStorage): number =>
+const otherBytes = ({ demand }: SchedulingRequest, { name }: HostStorage): number =>
   demand.otherDisks.reduce((sum, { storage, bytes }) => sum + (storage === name ? bytes : 0), 0);

@@ -1,4 +1,4 @@
-import type { Guest, Inventory, PlacementRequest, Reservation, SchedulingRules } from '../model/scheduling.ts';
+import type { Guest, Inventory, SchedulingRequest, Reservation, SchedulingRules } from '../model/scheduling.ts';
 import { matchingNumbers } from './vmid-pattern.ts';
 
 const LOWEST_VMID = 100;
@@ -24,7 +24,7 @@ export class Vmids {
   readonly #shunned: Set<number | undefined>;
   readonly #cursors = new Map<string, { rest: Iterator<number, void>; at: IteratorResult<number, void> }>();
 
-  constructor(inventory: Inventory, reservations: readonly Reservation[], requests: readonly PlacementRequest[]) {
+  constructor(inventory: Inventory, reservations: readonly Reservation[], requests: readonly SchedulingRequest[]) {
     this.#inventory = inventory;
     this.#holders = new Map(inventory.guests.map((guest) => [guest.vmid, guest]));
     this.#shunned = new Set(requests.flatMap(({ rules, avoidVmids }) => [rules.vmID, ...avoidVmids]));
@@ -37,7 +37,7 @@ export class Vmids {
   }
 
   /** The VMID that the request would get. It stays free until it is reserved. */
-  choose({ rules, avoidVmids }: PlacementRequest): number | VmidRefusal {
+  choose({ rules, avoidVmids }: SchedulingRequest): number | VmidRefusal {
     if (rules.vmID === undefined) return this.#firstFree(searchFor(rules, this.#inventory));
     const holder = this.#holders.get(rules.vmID);
     const quarantine = this.#inventory.quarantined?.find(({ vmid }) => vmid === rules.vmID);

@@ -2,21 +2,22 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Connection } from '../model/connection.ts';
 import type { UrlImage } from '../model/image.ts';
-import type { Want } from '../model/ledger.ts';
-import { vmMayExist } from '../model/machine.ts';
+import type { PlacementRequest } from '../model/ledger.ts';
 import { REASONS } from '../model/reasons.ts';
 import { storageIdOf, type CloneSource, type Placement } from '../model/scheduling.ts';
+import { createContext, vmOf, type StepContext } from './attempt/context.ts';
+import { findClaimedVm } from './attempt/find-vm.ts';
+import type { StepOptions } from './attempt/step-runner.ts';
 import { failedFor } from './failures.ts';
-import { Booking } from './placement/client.ts';
-import { claimVm, findClaimedVm } from './attempt/find-vm.ts';
-import { schedule, sendCreate } from './provision/place.ts';
-import { Steps } from './attempt/step-runner.ts';
+import { PlacementClient } from './placement/client.ts';
+import type { Site } from './placement/protocol.ts';
+import { sendingCreate } from './provision/create-vm.ts';
 import { serve } from './requests.ts';
-import { fileOf, orderImage, sharedIdOf, type Site } from './stage-image.ts';
+import { fileOf, requestImage, sharedIdOf } from './stage-image.ts';
 import { escapeMarkdown } from './visibility.ts';
 
-/** Short, because those who wait can say why only once they are told. They then ask again. */
-const DEADLINE_MS = 20_000;
+/** Soon, because those who wait can say why only once they are told. They then ask again. */
+const GIVE_UP_SOON: StepOptions = { deadlineMs: 20_000, giveUpOn: REASONS.waiting };
 
 interface TemplateRequest extends Site {
   connection: Connection;
@@ -27,58 +28,56 @@ interface TemplateRequest extends Site {
 
 /** One per image and storage. */
 export function buildTemplate(): Promise<void> {
-  let steps: Steps | undefined;
+  let shared: StepContext | undefined;
   return serve(async (request: TemplateRequest): Promise<CloneSource> => {
-    steps ??= new Steps(request.connection, { ...OPENING, warnings: [] });
-    Object.assign(steps, { connection: request.connection, deadline: DEADLINE_MS, impatientWith: REASONS.waiting });
-    await findOrImport(steps, request);
-    const { target } = steps;
-    const { host, vmid, storage } = target.claim.placement;
-    await steps.write(`Make VM ${vmid} a template`, (proxmox, notAfter) => proxmox.makeTemplate(target, notAfter));
+    shared ??= createContext(request.connection, { ...OPENING, warnings: [] }, { defaults: GIVE_UP_SOON });
+    const context = { ...shared, connection: request.connection };
+    await findOrImport(context, request);
+    const vm = vmOf(context);
+    const { host, vmid, storage } = vm.claim.placement;
+    await context.steps.write(`Make VM ${vmid} a template`, (proxmox, notAfter) => proxmox.makeTemplate(vm, notAfter));
     return { host, vmid, storage, shared: request.placement.shared };
   });
 }
 
 const OPENING = { machineUuid: '', phase: 'Provisioning', reason: 'StagingImage', message: 'Looking for it.' } as const;
 
-async function findOrImport(steps: Steps, request: TemplateRequest): Promise<void> {
+async function findOrImport(context: StepContext, request: TemplateRequest): Promise<void> {
+  const { claim, steps } = context;
   const avoidVmids: number[] = [];
-  while (!(await findClaimedVm(steps))) {
-    const want = await wantOf(steps, request, avoidVmids);
-    const booking = new Booking(steps.inbox, { ...request, machine: want.machine });
+  while (!(await findClaimedVm(context))) {
+    const wanted = await placementRequestOf(context, request, avoidVmids);
+    const client = new PlacementClient(context, request, wanted);
     try {
-      const [found] = await schedule(steps, booking, want);
-      if (found) claimVm(steps, found, { adopted: false });
-      else await importDisk(steps, booking, request, want);
+      const [found] = await client.reserve();
+      if (found) return claim.takeOver(found, { adopted: false });
+      const volid = await requestImage(context, request, request.image);
+      await client.waitForBuildSlot();
+      await sendingCreate(claim, () =>
+        steps.write(`Import ${fileOf(request.image)} as VM ${claim.placement.vmid}`, (proxmox, notAfter) =>
+          proxmox.importTemplate(vmOf(context), { ...wanted.identity, volid }, notAfter),
+        ),
+      );
       return;
     } catch (error) {
       if (!failedFor(error, 'VmidTaken')) throw error;
-      avoidVmids.push(steps.claim.placement.vmid);
+      avoidVmids.push(claim.placement.vmid);
     } finally {
-      await booking.end({ vmMayExist: vmMayExist(steps.progress.claim) });
+      await client.end();
     }
   }
 }
 
-async function importDisk(steps: Steps, booking: Booking, request: TemplateRequest, { identity }: Want): Promise<void> {
-  const volid = await orderImage(steps, request, request.image);
-  await sendCreate(steps, booking, () =>
-    steps.write(`Import ${fileOf(request.image)} as VM ${steps.claim.placement.vmid}`, (proxmox, notAfter) =>
-      proxmox.importTemplate(steps.target, { ...identity, volid }, notAfter),
-    ),
-  );
-}
-
 /** It needs only a VMID from the scheduler: it never runs, and the machine that asks has reserved room on the storage. */
-async function wantOf(
-  steps: Steps,
+async function placementRequestOf(
+  { steps }: StepContext,
   { image, placement, connection }: TemplateRequest,
   avoidVmids: number[],
-): Promise<Want> {
+): Promise<PlacementRequest> {
   return {
     machine: workflowInfo().workflowId,
     connection,
-    identity: await steps.glance('Name the template', (proxmox) =>
+    identity: await steps.readLocally('Name the template', (proxmox) =>
       proxmox.identifyTemplate(image, storageIdOf(placement)),
     ),
     demand: { cpus: 0, memoryBytes: 0, diskBytes: 0, otherDisks: [], bridges: [], pciMappings: [] },
@@ -93,10 +92,15 @@ async function wantOf(
 }
 
 /** Returns the template of this image on the claimed storage. */
-export function orderTemplate(steps: Steps, site: Site, image: UrlImage): Promise<CloneSource> {
-  const { placement } = steps.claim;
+export function requestTemplate(
+  { claim, connection, steps, inbox }: StepContext,
+  site: Site,
+  image: UrlImage,
+  options: StepOptions,
+): Promise<CloneSource> {
+  const { placement } = claim;
   const id = sharedIdOf('template', site, storageIdOf(placement), image);
   const summary = escapeMarkdown(`Keeps a template of ${fileOf(image)} on ${placement.storage}`);
-  const request: TemplateRequest = { ...site, connection: steps.connection, image, placement };
-  return steps.persist(() => steps.inbox.order<CloneSource>({ type: 'buildTemplate', id, summary }, request));
+  const request: TemplateRequest = { ...site, connection, image, placement };
+  return steps.retrying(() => inbox.call<CloneSource>({ type: 'buildTemplate', id, summary }, request), options);
 }

@@ -8,7 +8,7 @@ import {
 } from '@temporalio/workflow';
 import { kindOf, type Explained, type Reason } from '../model/reasons.ts';
 
-/** With no stack, which in the UI would only bury the sentence. */
+/** With no stack, which in the UI would only bury the message. */
 export const failure = ({ reason, message }: Explained): ApplicationFailure =>
   Object.assign(ApplicationFailure.nonRetryable(message, reason), { stack: '' });
 
@@ -33,7 +33,7 @@ export const INTERRUPTED: Explained = {
 
 export const failedFor = (error: unknown, ...reasons: Reason[]): boolean => reasons.includes(explain(error).reason);
 
-export function detailsOf<Details>(error: unknown): Details | undefined {
+export function failureDetailsOf<Details>(error: unknown): Details | undefined {
   const cause = error instanceof TemporalFailure ? rootOf(error) : undefined;
   return cause instanceof ApplicationFailure ? (cause.details?.[0] as Details | undefined) : undefined;
 }

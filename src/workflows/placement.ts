@@ -5,30 +5,20 @@ import {
   continueAsNew,
   defineQuery,
   defineSignal,
-  proxyActivities,
   setCurrentDetails,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { ProxmoxActivities } from '../activities/proxmox.ts';
-import type { SharedWorkflow } from '../activities/signals.ts';
-import type { Answer, Hold, Want } from '../model/ledger.ts';
+import type { PlacementResponse, Hold, PlacementRequest } from '../model/ledger.ts';
 import type { Quarantine } from '../model/scheduling.ts';
 import { explain } from './failures.ts';
 import { Ledger, type LedgerState } from './placement/ledger.ts';
-import { answer, onQuestion } from './requests.ts';
-import { PROXMOX_READ } from './retries.ts';
+import { slotIdOf } from './placement/protocol.ts';
+import { readProxmox } from './proxmox-calls.ts';
+import { answer, onRequest } from './requests.ts';
 
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
-
-export const ledgerOf = ({ source, site }: { source: string; site: string }): SharedWorkflow => ({
-  type: 'placement',
-  id: `placement/${source}/${site}`,
-  summary: `Places machines on ${site}`,
-});
-
-export const slotIdOf = (leaseId: string): string => `${leaseId}/slot`;
 
 export async function placement(state: LedgerState = { leases: [], questions: [] }): Promise<void> {
   const ledger = new Ledger(state);
@@ -53,14 +43,14 @@ export async function placement(state: LedgerState = { leases: [], questions: []
       batch.map(({ request }) => request),
       ledger,
     );
-    batch.forEach((question, index) => {
+    batch.forEach((asked, index) => {
       const decision = answers[index];
-      const wanted = ledger.decide(question, decision?.kind === 'granted' ? decision : undefined);
-      if (wanted) void deliver(question.request.machine, question, decision);
+      const wanted = ledger.decide(asked, decision?.kind === 'granted' ? decision : undefined);
+      if (wanted) void deliver(asked.request.machine, asked, decision);
     });
   }
 
-  onQuestion<Want>((question) => ledger.enqueue(question));
+  onRequest<PlacementRequest>((asked) => ledger.enqueue(asked));
   setHandler(defineSignal<[Hold]>('hold'), (hold) => change(() => hold?.reservation && ledger.hold(hold)));
   setHandler(defineSignal<[string]>('release'), (machine) => change(() => ledger.release(machine)));
   setHandler(defineSignal<[Quarantine]>('quarantine'), (quarantine) =>
@@ -81,15 +71,14 @@ export async function placement(state: LedgerState = { leases: [], questions: []
   await continueAsNew<typeof placement>(ledger.state);
 }
 
-async function decide(wants: Want[], { reservations, quarantined }: Ledger): Promise<Answer[]> {
-  const summary = `Place ${wants.length} beside ${reservations.length} in flight`;
+async function decide(
+  requests: PlacementRequest[],
+  { reservations, quarantined }: Ledger,
+): Promise<PlacementResponse[]> {
+  const summary = `Place ${requests.length} beside ${reservations.length} in flight`;
   try {
-    return await proxyActivities<ProxmoxActivities>({ ...PROXMOX_READ, summary }).placeMachines(
-      wants,
-      reservations,
-      quarantined,
-    );
+    return await readProxmox(summary, (proxmox) => proxmox.placeMachines(requests, reservations, quarantined));
   } catch (error) {
-    return wants.map(() => ({ kind: 'refused', ...explain(error) }));
+    return requests.map(() => ({ kind: 'refused', ...explain(error) }));
   }
 }

@@ -1,56 +1,74 @@
-// Provisioning: one attempt to bring a machine's VM to run. It looks at what exists and goes on from there.
-import type { AttemptInput, Progress, Sighting } from '../model/attempt.ts';
-import { uuidOfProviderId } from '../model/ids.ts';
-import { failure } from './failures.ts';
-import { runAttempt } from './attempt/attempt.ts';
-import { placeAndCreate } from './provision/create-vm.ts';
-import { claimVm, findClaimedVm, noteSighting } from './attempt/find-vm.ts';
-import { configureVm, moveDisks, resizeDisk, rewriteSeed } from './provision/prepare-vm.ts';
-import type { Steps } from './attempt/step-runner.ts';
+// Provisioning: one attempt to bring a machine's VM to run. It looks at what exists, and goes on from there.
+import { knownAddresses } from '../machines/addresses.ts';
+import { enterPhase, stoppedOutside } from '../machines/status.ts';
+import type { AttemptInput, AttemptStatus, NewVm, ObservedVm } from '../model/attempt.ts';
+import { runAttempt, type AttemptKind } from './attempt/attempt.ts';
+import type { Attempt } from './attempt/context.ts';
+import { findClaimedVm, takeOverVm } from './attempt/find-vm.ts';
+import { together } from './failures.ts';
+import { createVm, moveDisksIfCloned, removeLeftovers } from './provision/create-vm.ts';
+import { withPlace } from './provision/place.ts';
+import { configureVm, resizeBootDisk, startVm } from './provision/prepare-vm.ts';
+import { uploadSeed, uploadSeedAgain } from './provision/seed.ts';
+import { announceStaging, resolveImage, stageDiskSource } from './resolve-image.ts';
 
-export function provisionMachine(input: AttemptInput): Promise<Progress> {
-  return runAttempt('provision', input, async (steps) => {
+export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
+  return runAttempt(provisioning, input, async (attempt) => {
     const { providerID } = input.spec;
-    if (providerID && !input.claim) return takeOver(steps, input, uuidOfProviderId(providerID));
+    if (providerID && !input.claim) return finish(attempt, await takeOverVm(attempt, providerID));
 
-    const vm = (await findClaimedVm(steps)) ?? (await placeAndCreate(steps, input));
-    if ('running' in vm && vm.running && !vm.unfinished) return conclude(steps, vm);
+    const vm = (await findClaimedVm(attempt)) ?? (await buildVm(attempt));
+    if ('running' in vm && vm.running && !vm.unfinished) return finish(attempt, vm);
 
-    const { macs: hasRun, adopted } = steps.claim;
+    const { macs: hasRun, adopted } = attempt.claim.current;
     // The spec or its Secrets may have been corrected since an earlier attempt made this VM.
-    const leftOver = 'running' in vm && !hasRun && !adopted;
-    if (leftOver) await moveDisks(steps);
-    if (leftOver) await rewriteSeed(steps, input);
-    if (leftOver || vm.unfinished) await configureVm(steps, input);
-    if (!hasRun) await resizeDisk(steps, input);
-    conclude(steps, await startVm(steps));
+    const halfBuilt = 'running' in vm && !hasRun && !adopted;
+    if (halfBuilt) await moveDisksIfCloned(attempt);
+    if (halfBuilt) await uploadSeedAgain(attempt);
+    if (halfBuilt || vm.unfinished) await configureVm(attempt);
+    if (!hasRun) await resizeBootDisk(attempt);
+    finish(attempt, await startVm(attempt));
   });
 }
 
-/** A manifest that names its VM is never given another, and nothing is written to that VM. */
-async function takeOver(steps: Steps, { ref, spec }: AttemptInput, uuid: string): Promise<void> {
-  const search = { uuid, ref, vmid: spec.scheduling.vmID, pool: spec.vm.options.pool };
-  const vm = await steps.read(`Find the VM with UUID ${uuid}`, (proxmox) => proxmox.findVm(steps.connection, search));
-  if (!vm) {
-    const message = `No VM has the UUID ${uuid} of spec.providerID. Delete the machine, or remove that field to build one.`;
-    throw failure({ reason: 'VmMissing', message });
-  }
-  claimVm(steps, vm, { adopted: true });
-  conclude(steps, vm);
+function buildVm(attempt: Attempt): Promise<NewVm | ObservedVm> {
+  const image = resolveImage(attempt);
+  return withPlace(attempt, async (place) => {
+    announceStaging(attempt, image);
+    await attempt.reporter.checkpoint(); // The UUID and the VMID are durable before any write.
+    const [source] = await together(
+      () => stageDiskSource(attempt, place, image),
+      () => uploadSeed(attempt, place.options),
+    );
+    await place.waitForBuildSlot();
+    const vm = await createVm(attempt, source, place.options);
+    await moveDisksIfCloned(attempt, place.options);
+    await removeLeftovers(attempt);
+    return vm;
+  });
 }
 
-async function startVm(steps: Steps): Promise<Sighting> {
-  const { host, vmid } = steps.claim.placement;
-  steps.announceIfHeldUp('StartingVm', `Starting VM ${vmid} on ${host}.`);
-  const { vm, warnings } = await steps.write(`Start VM ${vmid}`, (proxmox, notAfter) =>
-    proxmox.startVm(steps.target, notAfter),
-  );
-  steps.warn(warnings);
-  return vm;
+function finish({ claim, reporter }: Attempt, vm: ObservedVm): void {
+  claim.markStarted(vm);
+  reporter.enter(vm.running ? 'Running' : 'Stopped');
 }
 
-function conclude(steps: Steps, vm: Sighting): void {
-  noteSighting(steps, vm);
-  steps.amend({ macs: vm.macs });
-  steps.progress.phase = vm.running ? 'Running' : 'Stopped';
-}
+export const provisioning: AttemptKind = {
+  name: 'provision',
+  isDue: ({ due }) => !!due.provision && !due.deletion,
+  opening: ({ claim }) =>
+    claim && claim.stage !== 'void'
+      ? { phase: 'Provisioning', reason: 'Starting', message: 'Looking at what exists.' }
+      : { phase: 'Scheduling', reason: 'Placing', message: 'Choosing a host.' },
+  onSuccess(record) {
+    const { status, due, claim } = record;
+    const why = status.phase === 'Stopped' && claim ? stoppedOutside(claim.placement) : undefined;
+    enterPhase(record, status.phase, why, Date.now());
+    Object.assign(status, { built: true, addresses: knownAddresses(record) });
+    Object.assign(due, { provision: false, addresses: true });
+  },
+  onFailure(record, why) {
+    enterPhase(record, 'Failed', why, Date.now());
+    record.due.provision = false;
+  },
+};

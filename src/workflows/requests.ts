@@ -1,5 +1,5 @@
 // How a workflow asks one that many share, such as `placement`. Both ways go by signal, since a workflow takes only
-// ten updates at a time. A question is repeated until it is answered, so a terminated workflow strands nobody.
+// ten updates at a time. A request is repeated until it is answered, so a terminated workflow strands nobody.
 import {
   CancellationScope,
   condition,
@@ -17,7 +17,7 @@ import { REMINDER, THROUGH_OUTAGES } from './retries.ts';
 
 export const signals = proxyLocalActivities<SignalActivities>(THROUGH_OUTAGES);
 
-export interface Question<Request> {
+export interface SignalRequest<Request> {
   id: string;
   replyTo: string;
   request: Request;
@@ -33,17 +33,17 @@ export class Inbox {
     setHandler(answerSignal, (reply) => void this.#answers.set(reply?.id, reply?.answer));
   }
 
-  async ask<Answer>(shared: SharedWorkflow, request: unknown, id = uuid4()): Promise<Answer> {
-    const question: Question<unknown> = { id, replyTo: workflowInfo().workflowId, request };
+  async ask<Response>(shared: SharedWorkflow, request: unknown, id = uuid4()): Promise<Response> {
+    const asked: SignalRequest<unknown> = { id, replyTo: workflowInfo().workflowId, request };
     for (let pause = REMINDER.first; !this.has(id); pause = Math.min(2 * pause, REMINDER.longest)) {
-      await signals.signalWithStart(shared, 'question', question);
+      await signals.signalWithStart(shared, 'question', asked);
       await condition(() => this.has(id), pause, { summary: `Wait for ${shared.type}` });
     }
-    return this.#answers.get(id) as Answer;
+    return this.#answers.get(id) as Response;
   }
 
   /** Asks a workflow that runs `serve`, and fails as its work did. */
-  async order<Result>(shared: SharedWorkflow, request: unknown): Promise<Result> {
+  async call<Result>(shared: SharedWorkflow, request: unknown): Promise<Result> {
     const outcome = await this.ask<Outcome<Result>>(shared, request);
     if ('failure' in outcome) throw failure(outcome.failure);
     return outcome.result;
@@ -54,14 +54,14 @@ export class Inbox {
   }
 }
 
-export function onQuestion<Request>(handle: (question: Question<Request>) => void): void {
-  setHandler(defineSignal<[Question<Request>]>('question'), (question) => {
-    if (question?.id && question.replyTo && question.request) handle(question);
+export function onRequest<Request>(handle: (asked: SignalRequest<Request>) => void): void {
+  setHandler(defineSignal<[SignalRequest<Request>]>('question'), (asked) => {
+    if (asked?.id && asked.replyTo && asked.request) handle(asked);
   });
 }
 
 /** False if the asker is gone. */
-export const answer = ({ id, replyTo }: Omit<Question<unknown>, 'request'>, value: unknown): Promise<boolean> =>
+export const answer = ({ id, replyTo }: Omit<SignalRequest<unknown>, 'request'>, value: unknown): Promise<boolean> =>
   CancellationScope.nonCancellable(() => signals.signalIfRunning(replyTo, answerSignal.name, { id, answer: value }));
 
 type Outcome<Result> = { result: Result } | { failure: Explained };
@@ -73,8 +73,8 @@ const LINGER_MS = 60_000;
 export async function serve<Request extends { connection: object }, Result>(
   work: (request: Request) => Promise<Result>,
 ): Promise<void> {
-  const waiting = new Map<string, Question<Request>>();
-  onQuestion<Request>((question) => waiting.set(question.replyTo, question));
+  const waiting = new Map<string, SignalRequest<Request>>();
+  onRequest<Request>((asked) => waiting.set(asked.replyTo, asked));
 
   for (;;) {
     if (!workflowInfo().continueAsNewSuggested)
@@ -86,10 +86,10 @@ export async function serve<Request extends { connection: object }, Result>(
       (error: unknown) => ({ failure: explain(error) }),
     );
     // What failed with one asker's credentials may work with another's.
-    const shares = ({ request }: Question<Request>): boolean =>
+    const shares = ({ request }: SignalRequest<Request>): boolean =>
       'result' in outcome || canonicalJson(request.connection) === canonicalJson(first.request.connection);
     const served = [...waiting.values()].filter(shares);
     served.forEach(({ replyTo }) => waiting.delete(replyTo));
-    await Promise.all(served.map((question) => answer(question, outcome)));
+    await Promise.all(served.map((asked) => answer(asked, outcome)));
   }
 }

@@ -1,49 +1,56 @@
 // Image resolution: from what the manifest names to something that Proxmox can make a disk from.
-import type { AttemptInput, Origin } from '../model/attempt.ts';
+import type { DiskSource } from '../model/attempt.ts';
 import { resolve, type ResolvedImage, type UrlImage } from '../model/image.ts';
-import { orderTemplate } from './build-template.ts';
+import type { Attempt } from './attempt/context.ts';
+import { requestTemplate } from './build-template.ts';
 import { explain, failedFor, failure } from './failures.ts';
-import type { Steps } from './attempt/step-runner.ts';
-import { orderImage, type Site } from './stage-image.ts';
+import type { Place } from './provision/place.ts';
+import { fileOf, requestImage } from './stage-image.ts';
 
 /** Storage types on which a clone can share its template's disk. */
 const LINKING_TYPES = ['dir', 'nfs', 'cifs', 'btrfs', 'lvmthin', 'zfspool', 'rbd'];
 
-export function resolveImage({ spec: { vm, cluster }, image: remembered }: AttemptInput): ResolvedImage {
-  const image = resolve(vm.image, cluster.machineImages, remembered);
-  if (image) return image;
+export function resolveImage({ input, reporter }: Attempt): ResolvedImage {
+  const { vm, cluster } = input.spec;
+  const image = resolve(vm.image, cluster.machineImages, input.image);
+  if (image) {
+    reporter.noteImage(image);
+    return image;
+  }
   const offered = cluster.machineImages.map(({ name, version }) => `${name} ${version}`).join(', ') || 'nothing';
   const wanted = 'name' in vm.image ? `${vm.image.name} ${vm.image.version}` : 'The image';
   const message = `${wanted} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there.`;
   throw failure({ reason: 'ImageNotFound', message });
 }
 
+export function announceStaging({ claim, reporter }: Attempt, image: ResolvedImage): void {
+  const { host } = claim.placement;
+  if ('url' in image) reporter.announce('StagingImage', `Getting ${fileOf(image)} and the seed ready on ${host}.`);
+  else reporter.announce('WritingSeed', `Uploading the seed to ${host}.`);
+}
+
 /** Brings the image within reach of the claimed place. */
-export async function stageOrigin(steps: Steps, site: Site, image: ResolvedImage): Promise<Origin> {
-  const { placement } = steps.claim;
+export async function stageDiskSource(attempt: Attempt, place: Place, image: ResolvedImage): Promise<DiskSource> {
   if ('template' in image) {
-    const { cloneSource, movesDisks, storage, storageType } = placement;
+    const { cloneSource, movesDisks, storage, storageType } = attempt.claim.placement;
     const staysLinked = cloneSource?.storage === storage && LINKING_TYPES.includes(storageType);
     return { linked: cloneSource?.linkable !== false && (movesDisks || staysLinked) };
   }
   if (image.cache === 'template') {
-    const obstacle = await linkToTemplate(steps, site, image);
+    const obstacle = await linkToTemplate(attempt, place, image);
     if (!obstacle) return { linked: true };
-    steps.warn([`image.cache: template has no effect, so the image is imported. ${obstacle}`]);
+    attempt.reporter.warn([`image.cache: template has no effect, so the image is imported. ${obstacle}`]);
   }
-  return { volid: await orderImage(steps, site, image) };
+  return { volid: await requestImage(attempt, place.site, image, place.options) };
 }
 
 /** Returns what stands in the way, if anything. */
-async function linkToTemplate(steps: Steps, site: Site, image: UrlImage): Promise<string | undefined> {
-  const { placement } = steps.claim;
-  if (!LINKING_TYPES.includes(placement.storageType)) {
-    return `Storage ${placement.storage}, of type ${placement.storageType}, has no linked clones.`;
-  }
+async function linkToTemplate(attempt: Attempt, place: Place, image: UrlImage): Promise<string | undefined> {
+  const { storage, storageType } = attempt.claim.placement;
+  if (!LINKING_TYPES.includes(storageType)) return `Storage ${storage}, of type ${storageType}, has no linked clones.`;
   try {
-    const cloneSource = await orderTemplate(steps, site, image);
-    steps.amend({ placement: { ...placement, cloneSource } });
-    await steps.record();
+    attempt.claim.useTemplate(await requestTemplate(attempt, place.site, image, place.options));
+    await attempt.reporter.checkpoint();
     return undefined;
   } catch (error) {
     if (failedFor(error, 'PermissionDenied')) return explain(error).message;

@@ -5,7 +5,7 @@ import { REASONS } from '../model/reasons.ts';
 /** Failures that the server must not retry, because the workflow has something to decide or to say. */
 const FOR_THE_WORKFLOW = [...REASONS.waiting, ...REASONS.unknownOutcome, ...REASONS.taken, ...REASONS.needsPerson];
 
-/** A few quick retries of passing failures. After those, `persist` shows the reason and backs off. */
+/** A few quick retries of passing failures. After those, the step runner shows the reason and backs off. */
 const QUICK_RETRIES = { initialInterval: 500, maximumAttempts: 3, nonRetryableErrorTypes: FOR_THE_WORKFLOW };
 
 /** Reads of Proxmox. A lost worker is noticed by its heartbeat. */
@@ -16,7 +16,7 @@ export const PROXMOX_READ = {
 } satisfies ActivityOptions;
 
 /** The same as a local activity, which has no heartbeat. */
-export const PROXMOX_GLANCE = { startToCloseTimeout: '2m', retry: QUICK_RETRIES } satisfies ActivityOptions;
+export const PROXMOX_LOCAL_READ = { startToCloseTimeout: '2m', retry: QUICK_RETRIES } satisfies ActivityOptions;
 
 /**
  * Writes to Proxmox, each followed to the end of its task. One that timed out may still land, so the server never
@@ -75,10 +75,10 @@ export const POOL_ROUNDS = {
 /** When a pool looks again unasked: after this share of the time since it last changed, within these bounds. */
 export const POOL_RECHECK = { share: 0.1, soonest: 1_000, latest: 60_000 };
 
-/** How `persist` repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
+/** How the step runner repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
 export const BACKOFF = { first: 1_000, longest: 30_000, deadline: 15 * 60_000 };
 
-/** How soon a question to a shared workflow, or a lease, is sent again, in case that workflow was terminated. */
+/** How soon a request to a shared workflow, or a lease, is sent again, in case that workflow was terminated. */
 export const REMINDER = { first: 30_000, longest: 60_000 };
 
 /** A deletion that could not finish is tried again by itself. */

@@ -3,15 +3,12 @@ import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
 import type { ImagePlace, UrlImage } from '../model/image.ts';
 import { storageIdOf } from '../model/scheduling.ts';
-import { writeProxmox, type Steps } from './attempt/step-runner.ts';
+import type { StepContext } from './attempt/context.ts';
+import type { StepOptions } from './attempt/step-runner.ts';
+import type { Site } from './placement/protocol.ts';
+import { writeProxmox } from './proxmox-calls.ts';
 import { serve } from './requests.ts';
 import { escapeMarkdown } from './visibility.ts';
-
-/** A physical Proxmox cluster, as the workers of one source know it. */
-export interface Site {
-  source: string;
-  site: string;
-}
 
 interface ImageRequest {
   connection: Connection;
@@ -31,14 +28,19 @@ export function stageImage(): Promise<void> {
 }
 
 /** Returns the image's volume, on the import storage of the claimed place. */
-export function orderImage(steps: Steps, site: Site, image: UrlImage): Promise<string> {
-  const { host, importStorage } = steps.claim.placement;
+export function requestImage(
+  { claim, connection, steps, inbox }: StepContext,
+  site: Site,
+  image: UrlImage,
+  options?: StepOptions,
+): Promise<string> {
+  const { host, importStorage } = claim.placement;
   if (!importStorage) throw new Error('An import was placed without a storage for its image');
   const { name: storage, shared } = importStorage;
   const id = sharedIdOf('image', site, storageIdOf({ host, storage, shared }), image);
   const workflow = { type: 'stageImage', id, summary: escapeMarkdown(`Downloads ${fileOf(image)} to ${storage}`) };
-  const request: ImageRequest = { connection: steps.connection, image, place: { host, storage } };
-  return steps.persist(() => steps.inbox.order<string>(workflow, request));
+  const request: ImageRequest = { connection, image, place: { host, storage } };
+  return steps.retrying(() => inbox.call<string>(workflow, request), options);
 }
 
 /** Without the URL's query, which may hold a signature. */

@@ -7,7 +7,7 @@ import {
   parseFingerprint,
   secretOf,
   type Access,
-  type Offer,
+  type ClusterFacts,
 } from '../../operations/init/inspect.ts';
 import { firstManifest } from '../../operations/init/manifest.ts';
 import { checkName } from '../../operations/kinds/index.ts';
@@ -35,16 +35,16 @@ export async function run(flags: Flags): Promise<void> {
   const given = await accessOf(flags);
   await withSession(async (session) => {
     refuseOtherToken(session, given);
-    const { access, offer } = await reach(session, given);
-    console.error(summaryOf(offer));
-    await writeFile(output, firstManifest(name, access, offer, sshKeys), { flag: 'wx' }).catch(
+    const { access, facts } = await reach(session, given);
+    console.error(summaryOf(facts));
+    await writeFile(output, firstManifest(name, access, facts, sshKeys), { flag: 'wx' }).catch(
       cannot('written', output),
     );
     await storeSecrets(session, [access.secret]).catch(async (error: unknown) => {
       await rm(output);
       throw error;
     });
-    for (const { host } of offer.others.filter(({ endpoint }) => !endpoint)) {
+    for (const { host } of facts.others.filter(({ endpoint }) => !endpoint)) {
       printNote(
         `${host} could not be reached directly, so its calls will go through another host. If it has an address that ` +
           `works from here, add that to serverRef.fallbackEndpoints in ${output}; \`slipway doctor\` then checks it.`,
@@ -81,19 +81,19 @@ function refuseOtherToken(session: Session, { secret }: Access): void {
   throw new InputError(`Secret ${secretId(secret)} holds another token already. Choose another name with --name.`);
 }
 
-async function reach(session: Session, access: Access): Promise<{ access: Access; offer: Offer }> {
-  const offer = await inspect(session, access);
-  if (!('untrusted' in offer)) return { access, offer };
-  const shown = `${new URL(access.endpoint).host} shows a certificate with the SHA-256 fingerprint ${offer.untrusted}`;
+async function reach(session: Session, access: Access): Promise<{ access: Access; facts: ClusterFacts }> {
+  const facts = await inspect(session, access);
+  if (!('untrusted' in facts)) return { access, facts };
+  const shown = `${new URL(access.endpoint).host} shows a certificate with the SHA-256 fingerprint ${facts.untrusted}`;
   if (access.fingerprint) throw new InputError(`${shown}, not the one given. The token was not sent.`);
   const advice = "Compare it with the host's System > Certificates page.";
   if (!process.stdin.isTTY) throw new InputError(`${shown}. ${advice} If they match, give it as --fingerprint.`);
   console.error(`${shown}\n${advice}`);
   if (!(await confirm('Do they match?'))) throw new InputError('The token was not sent, and nothing was written.');
-  return reach(session, { ...access, fingerprint: offer.untrusted });
+  return reach(session, { ...access, fingerprint: facts.untrusted });
 }
 
-function summaryOf({ version, hosts, storages, bridges }: Offer): string {
+function summaryOf({ version, hosts, storages, bridges }: ClusterFacts): string {
   const listed = (names: string[]): string => names.join(', ') || 'none that the token sees; `slipway doctor` says why';
   const rows = [
     ['Hosts', listed(hosts.map(({ name, unavailable }) => (unavailable ? `${name} (${unavailable})` : name)))],

@@ -1,4 +1,4 @@
-import type { Attempt, MachineRecord, MachineStatus } from '../../model/machine.ts';
+import type { AttemptSummary, MachineRecord, MachineStatus } from '../../model/machine.ts';
 import { addressesOf } from '../../operations/kinds/machine.ts';
 import type { Layout, Section } from './layout.ts';
 
@@ -44,7 +44,7 @@ function sections({ spec, image, verdicts, attempts }: MachineRecord): Section[]
   ];
 }
 
-function attemptRow({ number, kind, startedAt, endedAt, outcome, reason, message }: Attempt): string[] {
+function attemptRow({ number, kind, startedAt, endedAt, outcome, reason, message }: AttemptSummary): string[] {
   const started = new Date(startedAt).toISOString().replace(/\.\d+Z$/, 'Z');
   const took = endedAt === undefined ? '' : `${((endedAt - startedAt) / 1000).toFixed(1)}s`;
   return [String(number), kind, started, took, [outcome ?? 'Under way', reason, message].filter(Boolean).join(': ')];

@@ -1,7 +1,7 @@
 import { ReasonError, type Reason } from '../../model/reasons.ts';
 
 /** What a caller may want to react to, where the reason alone is too coarse. */
-export type ErrorCode =
+export type ProxmoxErrorCode =
   | 'NoSuchVm'
   | 'NoSuchStorage'
   | 'NoSuchVolume'
@@ -15,7 +15,7 @@ export type ErrorCode =
 interface Rule {
   text: RegExp;
   reason: Reason;
-  code?: ErrorCode;
+  code?: ProxmoxErrorCode;
   /** A function gets the first group of `text`. */
   cure?: string | ((subject: string) => string);
 }
@@ -139,7 +139,7 @@ const UNRECOGNISED: Rule = { text: /$/, reason: 'ProxmoxRefused', cure: 'Fix the
 
 /** A refusal by Proxmox, in a reply or as the end of a task. */
 export class ProxmoxError extends ReasonError {
-  readonly code: ErrorCode | undefined;
+  readonly code: ProxmoxErrorCode | undefined;
   /** Proxmox's own words. */
   readonly text: string;
   /** The failed task's log. */
@@ -179,7 +179,7 @@ export const hostOffline = (host: string, why: string): ReasonError =>
     `Host ${host} cannot be reached (${why}). Bring it back online, or, if it is gone for good, run \`pvecm delnode ${host}\`.`,
   );
 
-export const hasCode = (error: unknown, code: ErrorCode): error is ProxmoxError =>
+export const hasCode = (error: unknown, code: ProxmoxErrorCode): error is ProxmoxError =>
   error instanceof ProxmoxError && error.code === code;
 
 export const hasReason = (error: unknown, ...reasons: Reason[]): error is ReasonError =>
@@ -187,8 +187,9 @@ export const hasReason = (error: unknown, ...reasons: Reason[]): error is Reason
 
 /** For `catch`: turns the expected refusals into undefined. */
 export const ignoring =
-  (...expected: (ErrorCode | Reason)[]) =>
+  (...expected: (ProxmoxErrorCode | Reason)[]) =>
   (error: unknown): undefined => {
-    if (expected.some((one) => hasCode(error, one as ErrorCode) || hasReason(error, one as Reason))) return undefined;
+    if (expected.some((one) => hasCode(error, one as ProxmoxErrorCode) || hasReason(error, one as Reason)))
+      return undefined;
     throw error;
   };

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { bridgePathOf } from '../../proxmox/bridges.ts';
 import { readInventory } from '../../proxmox/inventory.ts';
-import { placeMachines, wantOf } from '../../proxmox/place.ts';
+import { placeMachines, placementRequestOf } from '../../proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
@@ -104,7 +104,7 @@ async function bridgePathsOf(api: ProxmoxApi, specs: MachineSpec[]): Promise<Map
   return new Map(await Promise.all(entries));
 }
 
-interface Survey {
+interface TokenUse {
   hosts: Host[];
   specs: MachineSpec[];
   uses: StorageUse[];
@@ -112,7 +112,7 @@ interface Survey {
   bridgePaths: Map<string, string>;
 }
 
-function checkToken(api: ProxmoxApi, version: string, survey: Survey): Promise<Finding[]> {
+function checkToken(api: ProxmoxApi, version: string, survey: TokenUse): Promise<Finding[]> {
   const { hosts, specs, uses, templates, bridgePaths } = survey;
   const usable = hosts.filter(({ unavailable }) => !unavailable);
   const storages = (disks: boolean): string[] =>
@@ -135,13 +135,13 @@ function checkToken(api: ProxmoxApi, version: string, survey: Survey): Promise<F
 
 async function checkCapacity(clients: ProxmoxClients, machines: Entry<MachineSpec>[]): Promise<Finding[]> {
   // A build that is under way only delays these machines, so none is suspected of being theirs.
-  const wants = machines.map(({ ref, spec }) => ({ ...wantOf(ref, spec, randomUUID()), suspects: [] }));
-  const answers = await placeMachines(clients, {}, wants, []);
-  const findings = answers.flatMap((answer, index): Finding[] => {
+  const requests = machines.map(({ ref, spec }) => ({ ...placementRequestOf(ref, spec, randomUUID()), suspects: [] }));
+  const responses = await placeMachines(clients, {}, requests, []);
+  const findings = responses.flatMap((response, index): Finding[] => {
     const name = machines[index]?.ref.name;
-    if (answer.kind === 'refused')
-      return [{ check: 'capacity', level: 'problem', message: `${name}: ${answer.message}` }];
-    const warnings = answer.kind === 'granted' ? answer.warnings : [];
+    if (response.kind === 'refused')
+      return [{ check: 'capacity', level: 'problem', message: `${name}: ${response.message}` }];
+    const warnings = response.kind === 'granted' ? response.warnings : [];
     return warnings.map((warning) => ({ check: 'capacity', level: 'warning', message: `${name}: ${warning}` }));
   });
   const message = 'Each machine has a VM already, or room for one.';

@@ -1,10 +1,10 @@
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import { command, type Finding } from './finding.ts';
-import type { Need } from './roles.ts';
+import type { RequiredRole } from './roles.ts';
 
 type Holds = (path: string, privilege: string) => Promise<boolean>;
 
-export async function checkPrivileges(api: ProxmoxApi, needs: Need[]): Promise<Finding[]> {
+export async function checkPrivileges(api: ProxmoxApi, needs: RequiredRole[]): Promise<Finding[]> {
   const { principal } = api.transport;
   const holds = lookUp(api);
   const findings = await Promise.all(
@@ -35,7 +35,7 @@ function lookUp(api: ProxmoxApi): Holds {
 }
 
 async function missingOf(
-  { role, path, privileges = role.privileges, orAt = [] }: Need,
+  { role, path, privileges = role.privileges, orAt = [] }: RequiredRole,
   holds: Holds,
 ): Promise<string[]> {
   const missing: string[] = [];
@@ -50,7 +50,7 @@ async function missingOf(
  * An entry on a path replaces what that path inherited, so every role that is required there is granted together. A
  * token has only what its user has too.
  */
-function grant(principal: string, lacking: Need, needs: Need[]): string[] {
+function grant(principal: string, lacking: RequiredRole, needs: RequiredRole[]): string[] {
   const together = needs.filter((need) => need === lacking || (need.path === lacking.path && !need.otherwise));
   const roles = [...new Set(together.map(({ role }) => role))];
   const [user = '', token] = principal.split('!');

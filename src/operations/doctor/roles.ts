@@ -25,7 +25,7 @@ const agentRole = (major: number): Role => ({
   privileges: [major < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Audit'],
 });
 
-export interface Need {
+export interface RequiredRole {
   role: Role;
   path: string;
   /** Default: all of the role's. */
@@ -36,7 +36,7 @@ export interface Need {
   otherwise?: string;
 }
 
-export interface Usage {
+export interface ManifestUse {
   major: number;
   /** Empty where the files have only a cluster; the usual machine is then assumed. */
   vms: VmSpec[];
@@ -47,7 +47,7 @@ export interface Usage {
   templateVmids: number[];
 }
 
-export function needsOf(usage: Usage): Need[] {
+export function needsOf(usage: ManifestUse): RequiredRole[] {
   const { vms, hosts, storages } = usage;
   const downloads = vms.length === 0 || vms.some(({ image }) => !('template' in image));
   const mappings = vms.flatMap(({ hardware }) => hardware.pciDevices.map(({ mapping }) => mapping));
@@ -66,10 +66,10 @@ export function needsOf(usage: Usage): Need[] {
   ];
 }
 
-function vmNeeds({ vms, major, templateVmids }: Usage): Need[] {
+function vmNeeds({ vms, major, templateVmids }: ManifestUse): RequiredRole[] {
   const pools = [...new Set(vms.map(({ options }) => options.pool))];
   const orAt = pools.length > 0 && pools.every(Boolean) ? [pools.map((pool) => `/pool/${pool}`)] : [];
-  const needs: Need[] = [{ role: ROLES.vms, path: '/vms', orAt }];
+  const needs: RequiredRole[] = [{ role: ROLES.vms, path: '/vms', orAt }];
   if (vms.length === 0 || vms.some(usesDhcp)) {
     needs.push({ role: agentRole(major), path: '/vms', orAt, otherwise: 'addresses from DHCP stay unknown' });
   }
@@ -88,7 +88,7 @@ function usesDhcp({ network, hardware }: VmSpec): boolean {
   return configs.some(({ ip, ip6 }) => (!ip && !ip6) || [ip, ip6].some((value) => value && !value.includes('/')));
 }
 
-function networkNeeds({ vms, bridgePaths }: Usage): Need[] {
+function networkNeeds({ vms, bridgePaths }: ManifestUse): RequiredRole[] {
   const nics = vms.flatMap(({ hardware }) => [hardware.networkDevice, ...hardware.extraNetworkDevices]);
   return [...bridgePaths].map(([bridge, path]) => {
     const onBridge = nics.filter((nic) => nic.bridge === bridge);

@@ -19,7 +19,7 @@ export interface Access {
 }
 
 /** Each list has first what most hosts have. */
-export interface Offer {
+export interface ClusterFacts {
   version: string;
   hosts: Host[];
   others: HostEndpoint[];
@@ -53,14 +53,14 @@ export function secretOf(name: string, tokenId: string, secret: string): Secret 
 export function inspect(
   session: Session,
   { endpoint, fingerprint, secret }: Access,
-): Promise<Offer | { untrusted: string }> {
+): Promise<ClusterFacts | { untrusted: string }> {
   return withProxmox(session, [secret], async (clients) => {
     const tls = fingerprint ? { fingerprints: [fingerprint] } : {};
     const api = await clients.connect({ endpoints: [endpoint], tls, credentials: secret });
     try {
       const version = await api.version();
       const { hosts } = await readInventory(api);
-      return { version, others: await otherEndpoints(api, endpoint, fingerprint), ...offerOf(hosts) };
+      return { version, others: await otherEndpoints(api, endpoint, fingerprint), ...factsOf(hosts) };
     } catch (error) {
       if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
       throw error;
@@ -68,7 +68,7 @@ export function inspect(
   });
 }
 
-function offerOf(hosts: Host[]): Omit<Offer, 'version' | 'others'> {
+function factsOf(hosts: Host[]): Omit<ClusterFacts, 'version' | 'others'> {
   const active = hosts.flatMap(({ storages }) => storages).filter((storage) => storage.active);
   const roomiestFirst = active.toSorted((a, b) => b.availableBytes - a.availableBytes);
   const taking = (content: string): string[] =>

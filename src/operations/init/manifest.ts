@@ -1,19 +1,19 @@
 import { Document, isScalar, type Node } from 'yaml';
-import type { Access, Offer } from './inspect.ts';
+import type { Access, ClusterFacts } from './inspect.ts';
 
 const API_VERSION = 'infrastructure.cluster.x-k8s.io/v1beta1';
 const UBUNTU = 'https://cloud-images.ubuntu.com/releases/noble/release/ubuntu-24.04-server-cloudimg-amd64.img';
 
 /** A cluster and one machine, with comments. It names the Secret, and holds no secret. */
-export function firstManifest(name: string, access: Access, offer: Offer, sshKeys: string[]): string {
-  return [clusterDocument(name, access, offer), machineDocument(name, offer, sshKeys)]
+export function firstManifest(name: string, access: Access, facts: ClusterFacts, sshKeys: string[]): string {
+  return [clusterDocument(name, access, facts), machineDocument(name, facts, sshKeys)]
     .map((document) => document.toString({ lineWidth: 0 }))
     .join('---\n');
 }
 
-function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access, offer: Offer): Document {
-  const { storages } = offer;
-  const reached = offer.others.filter((other) => other.endpoint);
+function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access, facts: ClusterFacts): Document {
+  const { storages } = facts;
+  const reached = facts.others.filter((other) => other.endpoint);
   const fallbackEndpoints = reached.length > 0 ? reached.map((other) => other.endpoint) : undefined;
   const tls = fingerprint && {
     fingerprints: [...new Set([fingerprint, ...reached.map((other) => other.fingerprint)])],
@@ -31,7 +31,7 @@ function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access
   return document;
 }
 
-function machineDocument(name: string, { hosts, storages, bridges }: Offer, sshKeys: string[]): Document {
+function machineDocument(name: string, { hosts, storages, bridges }: ClusterFacts, sshKeys: string[]): Document {
   const [bridge] = bridges;
   const document = documentOf('ProxmoxMachine', `${name}-1`, {
     image: { url: UBUNTU },

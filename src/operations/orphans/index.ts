@@ -12,7 +12,7 @@ import { refuseIfAny, unplaced } from '../errors.ts';
 import { loadManifests, poolsIn, requireClusters, type ManifestOptions } from '../manifests.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
-import { Claims } from './claims.ts';
+import { KnownMachines } from './known-machines.ts';
 import { removeFile, removeVm } from './remove.ts';
 import { survey, type MarkedVm, type Survey } from './survey.ts';
 
@@ -52,11 +52,11 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
   const manifests = await loadManifests(session, options, 'inspect');
   return withProxmox(session, manifests.secrets, async (clients) => {
     const sites = await surveySites(clients, manifests);
-    const claims = await Claims.read(session);
+    const known = await KnownMachines.read(session);
     const unchecked = sites.flatMap((site) => site.unchecked);
-    const found = sites.flatMap((site) => unclaimedOfMachines(site, claims, manifests));
+    const found = sites.flatMap((site) => unclaimedOfMachines(site, known, manifests));
     try {
-      found.push(...(await unclaimedCaches(sites, claims)));
+      found.push(...(await unclaimedCaches(sites, known)));
     } catch (error) {
       unchecked.push(`Images and templates are left out. ${(error as Error).message}.`);
     }
@@ -65,11 +65,11 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
   });
 }
 
-type Site = Survey & { api: ProxmoxApi };
+type SurveyedSite = Survey & { api: ProxmoxApi };
 
 /** Several ProxmoxClusters may name one physical cluster. */
-async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promise<Site[]> {
-  const sites = new Map<string, Site>();
+async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promise<SurveyedSite[]> {
+  const sites = new Map<string, SurveyedSite>();
   for (const { spec } of requireClusters(manifests)) {
     const api = await clients.connect(spec.connection);
     const key = await siteOf(api);
@@ -89,21 +89,21 @@ function machinesIn(manifests: Manifests, vms: MarkedVm[]): Map<string, ObjectRe
   return new Map([...manifests.machines, ...members].map(({ ref, spec }) => [machineTag(spec.cluster.name, ref), ref]));
 }
 
-function unclaimedOfMachines({ api, vms, seeds }: Site, claims: Claims, manifests: Manifests): Found[] {
+function unclaimedOfMachines({ api, vms, seeds }: SurveyedSite, known: KnownMachines, manifests: Manifests): Found[] {
   const inFiles = machinesIn(manifests, vms);
   const machineWith = (tag: string): string | null => {
-    const ref = claims.machineWith(tag) ?? inFiles.get(tag);
+    const ref = known.machineWith(tag) ?? inFiles.get(tag);
     return ref ? `${ref.namespace}/${ref.name}` : null;
   };
   return [
-    ...vms.filter((vm) => !claims.covers(vm)).map((vm) => foundVm(api, 'vm', vm, machineWith(vm.tag))),
-    ...seeds.filter((seed) => !claims.covers(seed)).map((seed) => foundFile(api, 'seed', seed, machineWith(seed.tag))),
+    ...vms.filter((vm) => !known.covers(vm)).map((vm) => foundVm(api, 'vm', vm, machineWith(vm.tag))),
+    ...seeds.filter((seed) => !known.covers(seed)).map((seed) => foundFile(api, 'seed', seed, machineWith(seed.tag))),
   ];
 }
 
-async function unclaimedCaches(sites: Site[], claims: Claims): Promise<Found[]> {
+async function unclaimedCaches(sites: SurveyedSite[], known: KnownMachines): Promise<Found[]> {
   if (sites.every(({ templates, images }) => templates.length + images.length === 0)) return [];
-  const used = await claims.images();
+  const used = await known.images();
   const fileNames = new Set(used.map(imageFileName));
   const isUsed = ({ uuid, host, storage }: MarkedVm): boolean =>
     [true, false]

@@ -1,5 +1,5 @@
 // Finds all that bears Slipway's marks on one Proxmox cluster, whoever claims it.
-import { requireSight } from '../../proxmox/find-vms.ts';
+import { requireAudit } from '../../proxmox/find-vms.ts';
 import {
   isImageVolume,
   isMachineTag,
@@ -7,15 +7,15 @@ import {
   readUnfinishedMark,
   TEMPLATE_TAG_PREFIX,
 } from '../../proxmox/marks.ts';
-import { sight } from '../../proxmox/power.ts';
+import { observeVm } from '../../proxmox/power.ts';
 import { drivesOf } from '../../proxmox/read-config.ts';
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { GuestEntry } from '../../clients/proxmox/replies.ts';
-import type { Sighting } from '../../model/attempt.ts';
+import type { ObservedVm } from '../../model/attempt.ts';
 import type { FileRef } from '../../model/machine.ts';
 import { ReasonError } from '../../model/reasons.ts';
 
-export interface MarkedVm extends Sighting {
+export interface MarkedVm extends ObservedVm {
   name: string;
   /** A machine's tag, or a cached template's. */
   tag: string;
@@ -32,7 +32,7 @@ export interface Survey {
 }
 
 export async function survey(api: ProxmoxApi, pool: string | undefined): Promise<Survey> {
-  await requireSight(api, pool);
+  await requireAudit(api, pool);
   const unchecked = new Set<string>();
   const orNote: OrNote = (what, reading) =>
     reading.catch((error: unknown) => {
@@ -104,8 +104,8 @@ async function readVms(
     for (const { volid } of drivesOf(config)) found.attached.add(volid);
     // A clone bears its template's tags until it is finished, so there the mark decides.
     const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(namesOwner);
-    const sighting = tag && (await sight(api, { vm, config }));
-    if (sighting && sighting.uuid) found.marked.push({ ...sighting, tag, name: config.name ?? '' });
+    const observed = tag && (await observeVm(api, { vm, config }));
+    if (observed && observed.uuid) found.marked.push({ ...observed, tag, name: config.name ?? '' });
     return true;
   };
   await Promise.all(

@@ -1,44 +1,44 @@
 import { CancellationScope, continueAsNew } from '@temporalio/workflow';
-import type { AttemptInput, Progress } from '../../model/attempt.ts';
+import type { AttemptInput, AttemptStatus } from '../../model/attempt.ts';
 import { workflowIdOf } from '../../model/ids.ts';
-import type { Phase } from '../../model/machine.ts';
+import type { AttemptSummary, MachineRecord, Phase } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { explain, failure } from '../failures.ts';
 import { signals } from '../requests.ts';
 import { StatusPublisher } from '../status.ts';
-import { StartOver, Steps } from './step-runner.ts';
+import { createContext, type Attempt } from './context.ts';
+import { StartOver } from './step-runner.ts';
 
-/** What an attempt shows before its first step. The machine shows the same without being told. */
-export function openingOf(
-  kind: 'provision' | 'delete',
-  { claim }: Pick<AttemptInput, 'claim'>,
-): Explained & { phase: Phase } {
-  if (kind === 'delete')
-    return { phase: 'Deleting', reason: 'StoppingVm', message: 'Stopping the VM, if there is one.' };
-  if (claim && claim.stage !== 'void')
-    return { phase: 'Provisioning', reason: 'Starting', message: 'Looking at what exists.' };
-  return { phase: 'Scheduling', reason: 'Placing', message: 'Choosing a host.' };
+/** All that `machine` needs to know of one kind of attempt. It runs the workflow `<name>Machine` as its child. */
+export interface AttemptKind {
+  name: AttemptSummary['kind'];
+  isDue(record: MachineRecord): boolean;
+  /** What shows before the first step. The machine shows it without being told. */
+  opening(from: Pick<AttemptInput, 'claim'>): Explained & { phase: Phase };
+  /** Returns `gone` if that is the machine's end. */
+  onSuccess(record: MachineRecord): 'gone' | void;
+  onFailure(record: MachineRecord, why: Explained): void;
 }
 
 /** The frame of a machine's child workflows. However one ends, the machine learns its claim first. */
 export async function runAttempt(
-  kind: 'provision' | 'delete',
+  kind: AttemptKind,
   input: AttemptInput,
-  work: (steps: Steps) => Promise<void>,
-): Promise<Progress> {
+  work: (attempt: Attempt) => Promise<void>,
+): Promise<AttemptStatus> {
   const { ref, machineUuid, claim, image, spec } = input;
-  const publisher = new StatusPublisher<Progress>((progress, sequence) =>
-    signals.signalIfRunning(workflowIdOf('machine', ref), 'progress', { ...progress, sequence }),
+  const publisher = new StatusPublisher<AttemptStatus>((status, sequence) =>
+    signals.signalIfRunning(workflowIdOf('machine', ref), 'progress', { ...status, sequence }),
   );
-  const progress: Progress = { machineUuid, claim, image, warnings: [], ...openingOf(kind, input) };
-  const steps = new Steps(spec.cluster.connection, progress, publisher, ref);
+  const status: AttemptStatus = { machineUuid, claim, image, warnings: [], ...kind.opening(input) };
+  const attempt = { ...createContext(spec.cluster.connection, status, { publisher }), input };
   try {
-    await work(steps);
+    await work(attempt);
     await CancellationScope.nonCancellable(() => publisher.flush());
-    return progress;
+    return status;
   } catch (error) {
-    await CancellationScope.nonCancellable(() => steps.record());
-    if (error instanceof StartOver) return continueAsNew({ ...input, claim: progress.claim });
+    await CancellationScope.nonCancellable(() => attempt.reporter.checkpoint());
+    if (error instanceof StartOver) return continueAsNew({ ...input, claim: status.claim });
     throw failure(explain(error));
   }
 }

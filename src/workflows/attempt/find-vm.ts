@@ -1,53 +1,53 @@
-// Finding out whether a machine has a VM, and taking what is found on record.
-import type { Sighting } from '../../model/attempt.ts';
-import type { Granted } from '../../model/ledger.ts';
-import type { Claim } from '../../model/machine.ts';
-import { LATE_WRITES } from '../retries.ts';
-import { startSweep } from '../sweep-vmid.ts';
-import type { Steps } from './step-runner.ts';
+// Looking before creating: the steps that find a VM which the machine has already.
+import type { ObservedVm } from '../../model/attempt.ts';
+import { uuidOfProviderId } from '../../model/ids.ts';
+import { explain, failure } from '../failures.ts';
+import { readProxmox } from '../proxmox-calls.ts';
+import { vmOf, type Attempt, type StepContext } from './context.ts';
+import { giveUpClaim, outwaitDoubt } from './doubt.ts';
 
 /** The claim's VM. Without one the claim becomes void, but only once no create can still land. */
-export async function findClaimedVm(steps: Steps): Promise<Sighting | undefined> {
-  const { claim } = steps.progress;
-  if (!claim || claim.stage === 'void') return undefined;
-  const inspect = (): Promise<Sighting | undefined> =>
-    steps.read(`Look for VM ${claim.placement.vmid}`, (proxmox) => proxmox.inspectVm(steps.target));
+export async function findClaimedVm(context: StepContext): Promise<ObservedVm | undefined> {
+  const { claim, steps } = context;
+  if (!claim.stage || claim.stage === 'void') return undefined;
+  const inspect = (): Promise<ObservedVm | undefined> =>
+    steps.read(`Look for VM ${claim.placement.vmid}`, (proxmox) => proxmox.inspectVm(vmOf(context)));
   let vm = await inspect();
-  if (!vm && claim.notAfter !== undefined) vm = await steps.outwaitDoubt().then(inspect);
-  if (vm) noteSighting(steps, vm);
-  else await giveUpClaim(steps);
+  if (!vm && claim.current.notAfter !== undefined) vm = await outwaitDoubt(context).then(inspect);
+  if (vm) claim.markSeen(vm);
+  else await giveUpClaim(context);
   return vm;
 }
 
-/** Call it only once the doubt is outwaited. */
-export async function giveUpClaim(steps: Steps): Promise<void> {
-  const { ref, target } = steps;
-  if (ref && steps.mayLandLate) await startSweep({ ...target, ref, until: Date.now() + LATE_WRITES.quarantine });
-  steps.amend({ stage: 'void' });
+/** A manifest that names its VM is never given another, and nothing is written to that VM. */
+export async function takeOverVm(
+  { input, steps, claim, connection }: Attempt,
+  providerID: string,
+): Promise<ObservedVm> {
+  const { ref, spec } = input;
+  const uuid = uuidOfProviderId(providerID);
+  const search = { uuid, ref, vmid: spec.scheduling.vmID, pool: spec.vm.options.pool };
+  const vm = await steps.read(`Find the VM with UUID ${uuid}`, (proxmox) => proxmox.findVm(connection, search));
+  if (!vm) {
+    const message = `No VM has the UUID ${uuid} of spec.providerID. Delete the machine, or remove that field to build one.`;
+    throw failure({ reason: 'VmMissing', message });
+  }
+  claim.takeOver(vm, { adopted: true });
+  return vm;
 }
 
-export function noteSighting(steps: Steps, vm: Sighting): void {
-  const { placement } = steps.claim;
-  const storage = (!placement.movesDisks && vm.storage) || placement.storage;
-  steps.amend({ stage: 'seen', placement: { ...placement, host: vm.host, storage } });
-  steps.own(vm);
-}
-
-/** Files of an earlier claim stay on record until they are removed. */
-const inherited = (steps: Steps): Pick<Claim, 'seeds' | 'disks'> => ({
-  seeds: steps.progress.claim?.seeds ?? [],
-  disks: steps.progress.claim?.disks ?? [],
-});
-
-export function claimPlace(steps: Steps, uuid: string, ledger: string, { reservation }: Granted): void {
-  steps.progress.claim = { uuid, ledger, placement: reservation.placement, stage: 'reserved', ...inherited(steps) };
-}
-
-/** For a VM that no placement of ours accounts for. */
-export function claimVm(steps: Steps, vm: Sighting, { adopted }: { adopted: boolean }): void {
-  const { uuid, host, vmid, storage } = vm;
-  const isoStorage = vm.seeds.find(({ volid }) => volid.includes(':iso/'))?.volid.split(':')[0] ?? '';
-  const placement = { host, vmid, storage, isoStorage, shared: false, storageType: '' };
-  steps.progress.claim = { uuid, placement, stage: 'seen', adopted, ...inherited(steps) };
-  steps.own(vm);
+/** The manifest may name a VM that was never taken over, and a reset may have forgotten one. */
+export async function claimUnrecordedVm({ input, steps, claim, connection }: Attempt): Promise<void> {
+  const { ref, spec, machineUuid } = input;
+  const named = !input.claim && spec.providerID;
+  const search = named
+    ? { uuid: uuidOfProviderId(named), vmid: spec.scheduling.vmID }
+    : { uuid: input.claim?.uuid ?? machineUuid, cluster: spec.cluster.name };
+  const find = (): Promise<ObservedVm | undefined> =>
+    readProxmox('Look for a VM that is not on record', (proxmox) =>
+      proxmox.findVm(connection, { ...search, ref, pool: spec.vm.options.pool }),
+    );
+  // A machine that never reached Proxmox, for a wrong URL or token, must not be stuck for the same cause.
+  const vm = named ? await steps.retrying(find) : await find().catch((error: unknown) => void explain(error));
+  if (vm) claim.takeOver(vm, { adopted: true });
 }

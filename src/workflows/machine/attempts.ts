@@ -9,26 +9,23 @@ import {
   startChild,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
-import type { AttemptInput, Progress } from '../../model/attempt.ts';
-import { canonicalJson } from '../../model/digest.ts';
+import { mustInterrupt } from '../../machines/pending-spec.ts';
+import { enterPhase } from '../../machines/status.ts';
+import type { AttemptInput, AttemptStatus } from '../../model/attempt.ts';
 import { attemptIdOf } from '../../model/ids.ts';
-import type { Attempt } from '../../model/machine.ts';
+import type { AttemptSummary } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
-import { reviewSpec } from '../../machines/spec-change.ts';
+import type { AttemptKind } from '../attempt/attempt.ts';
 import { explain, INTERRUPTED } from '../failures.ts';
-import { DELETE_AGAIN } from '../retries.ts';
-import { openingOf } from '../attempt/attempt.ts';
-import { knownAddresses } from './guest.ts';
-import { stopped, takeProgress } from './signals.ts';
+import { doubtFromNow } from '../proxmox-calls.ts';
+import { takeStatus } from './signals.ts';
 import type { MachineState } from './state.ts';
-import { doubtFromNow } from '../attempt/step-runner.ts';
 
 const KEPT_ATTEMPTS = 10;
 
-type Kind = Attempt['kind'];
-type AttemptWorkflow = (input: AttemptInput) => Promise<Progress>;
+type AttemptWorkflow = (input: AttemptInput) => Promise<AttemptStatus>;
 
-export async function runChild(state: MachineState, kind: Kind): Promise<void> {
+export async function runChild(state: MachineState, kind: AttemptKind): Promise<void> {
   const attempt = begin(state, kind);
   const scope = new CancellationScope();
   let ended = false;
@@ -38,38 +35,45 @@ export async function runChild(state: MachineState, kind: Kind): Promise<void> {
     return child.result();
   });
   result.finally(() => (ended = true)).catch(() => undefined);
-  await condition(() => ended || mustInterrupt(state, kind));
+  await condition(() => ended || mustInterrupt(state, kind.name));
   if (!ended) scope.cancel();
 
   try {
-    takeProgress(state, await result);
+    takeStatus(state, await result);
   } catch (error) {
     const cancelled = isCancellation(error);
     if (cancelled && scope.consideredCancelled) return end(state, attempt, 'Cancelled');
     const why = cancelled ? INTERRUPTED : explain(error);
-    if (!cancelled && why === INTERRUPTED) assumeTheWorst(state);
-    return fail(state, attempt, why);
+    if (!cancelled && why === INTERRUPTED) state.claim.markCreateMaybeSent(doubtFromNow());
+    end(state, attempt, 'Failed', why);
+    return kind.onFailure(state.record, why);
   }
-  succeed(state, attempt);
+  end(state, attempt, 'Succeeded');
+  state.gone = kind.onSuccess(state.record) === 'gone';
 }
 
-function begin(state: MachineState, kind: Kind): Attempt {
+function begin(state: MachineState, kind: AttemptKind): AttemptSummary {
   const { record } = state;
-  const attempt: Attempt = { number: ++record.status.attempt, kind, startedAt: Date.now() };
+  const attempt: AttemptSummary = { number: ++record.status.attempt, kind: kind.name, startedAt: Date.now() };
   record.attempts = [...record.attempts.slice(1 - KEPT_ATTEMPTS), attempt];
-  const { phase, ...why } = openingOf(kind, record);
-  state.enter(phase, why);
+  const { phase, ...why } = kind.opening(record);
+  enterPhase(record, phase, why, Date.now());
   state.attemptRunning = true;
   state.restart = false;
-  state.heard = 0;
+  state.lastSequence = 0;
   state.show();
   return attempt;
+}
+
+function end(state: MachineState, attempt: AttemptSummary, outcome: AttemptSummary['outcome'], why?: Explained): void {
+  Object.assign(attempt, { endedAt: Date.now(), outcome, ...why });
+  state.attemptRunning = false;
 }
 
 /** An attempt of a reset or terminated machine of this name may still be running. It ends before ours begins. */
 async function startOnlyChild(
   state: MachineState,
-  { kind, number }: Attempt,
+  { kind, number }: AttemptSummary,
 ): Promise<ChildWorkflowHandle<AttemptWorkflow>> {
   const workflowId = attemptIdOf(state.record.ref);
   for (let pause = 1_000; ; pause = Math.min(2 * pause, 15_000)) {
@@ -86,52 +90,5 @@ async function startOnlyChild(
       await getExternalWorkflowHandle(workflowId).cancel().catch(explain);
       await sleep(pause, { summary: 'Wait for an earlier attempt to end' });
     }
-  }
-}
-
-function mustInterrupt(state: MachineState, kind: Kind): boolean {
-  const { offer, record, restart, stuck } = state;
-  const { deletion, paused } = record.due;
-  if (restart || paused || deletion?.forget || (deletion && kind === 'provision')) return true;
-  if (!offer) return false;
-  const { verdict } = reviewSpec(record, offer.spec);
-  if (verdict === 'refused') return false;
-  if (stuck) return verdict === 'accepted' || !!offer.secretsChanged || !!offer.adopt;
-  // Once the VM exists, only a change to what is built is worth losing the attempt's progress.
-  const sameVm = canonicalJson(offer.spec.vm) === canonicalJson(record.spec.vm);
-  return kind === 'provision' && verdict === 'accepted' && !(sameVm && record.claim?.stage === 'seen');
-}
-
-/** A terminated attempt could not say what it had sent. */
-function assumeTheWorst({ record: { claim } }: MachineState): void {
-  if (!claim) return;
-  claim.notAfter = doubtFromNow();
-  if (claim.stage === 'reserved') claim.stage = 'sent';
-}
-
-function end(state: MachineState, attempt: Attempt, outcome: Attempt['outcome'], why?: Explained): void {
-  Object.assign(attempt, { endedAt: Date.now(), outcome, ...why });
-  state.attemptRunning = false;
-}
-
-function succeed(state: MachineState, attempt: Attempt): void {
-  const { status, due, claim } = state.record;
-  end(state, attempt, 'Succeeded');
-  if (attempt.kind === 'delete') {
-    state.gone = true;
-    return;
-  }
-  state.enter(status.phase, status.phase === 'Stopped' && claim ? stopped(claim.placement) : undefined);
-  Object.assign(status, { built: true, addresses: knownAddresses(state.record) });
-  Object.assign(due, { provision: false, addresses: true });
-}
-
-function fail(state: MachineState, attempt: Attempt, why: Explained): void {
-  const { due } = state.record;
-  end(state, attempt, 'Failed', why);
-  state.enter(attempt.kind === 'delete' ? 'Deleting' : 'Failed', why);
-  due.provision = false;
-  if (attempt.kind === 'delete' && due.deletion) {
-    due.deletion.at = Date.now() + Math.min(DELETE_AGAIN.first * 2 ** due.deletion.failures++, DELETE_AGAIN.longest);
   }
 }

@@ -1,37 +1,21 @@
 // What a running machine still does. Readiness depends on none of it, so a failure is only a warning.
 import { CancellationScope, condition, isCancellation, proxyActivities } from '@temporalio/workflow';
 import type { ProxmoxActivities } from '../../activities/proxmox.ts';
-import type { IpConfig } from '../../model/machine-spec.ts';
-import type { Address, MachineRecord } from '../../model/machine.ts';
+import { hasDynamicAddress, knownAddresses } from '../../machines/addresses.ts';
+import { clearWarnings, warn } from '../../machines/status.ts';
 import { explain, failedFor } from '../failures.ts';
 import { GUEST_AGENT } from '../retries.ts';
 import type { MachineState, Work } from './state.ts';
-import { writeProxmox } from '../attempt/step-runner.ts';
+import { writeProxmox } from '../proxmox-calls.ts';
 
 /** cloud-init copies the seed before it brings the network up. The wait is a margin on top of that. */
 const EJECT_AFTER_ADDRESS_MS = 30_000;
 const EJECT_AGAIN_MS = 10 * 60_000;
 
-const ipConfigsOf = ({ spec: { vm } }: MachineRecord): IpConfig[] => [
-  vm.network.ipConfig,
-  ...vm.hardware.extraNetworkDevices.map(({ ipConfig }) => ipConfig ?? {}),
-];
-
-const isDynamic = ({ ip, ip6 }: IpConfig): boolean =>
-  (!ip && !ip6) || [ip, ip6].some((value) => value === 'dhcp' || value === 'auto');
-
-/** The name, the static addresses, and those that the guest has told. */
-export function knownAddresses(record: MachineRecord, told: string[] = []): Address[] {
-  const cidrs = ipConfigsOf(record).flatMap(({ ip, ip6 }) => [ip, ip6]);
-  const fixed = cidrs.flatMap((cidr) => /^(.+)\/\d+$/.exec(cidr ?? '')?.[1] ?? []);
-  const ips = [...new Set([...fixed, ...told])].map((address): Address => ({ type: 'InternalIP', address }));
-  return [...ips, { type: 'Hostname', address: record.ref.name }];
-}
-
 export async function readAddresses(state: MachineState): Promise<void> {
   const { record } = state;
   const { spec, claim, due } = record;
-  if (claim && (spec.ejectSeed || ipConfigsOf(record).some(isDynamic))) {
+  if (claim && (spec.ejectSeed || hasDynamicAddress(record))) {
     const agent = proxyActivities<ProxmoxActivities>({ ...GUEST_AGENT, summary: 'Ask the guest agent for addresses' });
     try {
       const told = await unlessOvertaken(state, 'readAddresses', () =>
@@ -42,7 +26,7 @@ export async function readAddresses(state: MachineState): Promise<void> {
       if (spec.ejectSeed) due.ejectAt ??= Date.now() + EJECT_AFTER_ADDRESS_MS;
     } catch (error) {
       const why = failedFor(error, 'PermissionDenied') ? explain(error).message : NO_AGENT;
-      state.warn(`The guest's addresses are unknown${spec.ejectSeed ? ', so its seed stays' : ''}. ${why}`);
+      warn(record, `The guest's addresses are unknown${spec.ejectSeed ? ', so its seed stays' : ''}. ${why}`);
     }
   }
   due.addresses = false;
@@ -56,7 +40,7 @@ async function unlessOvertaken<T>(state: MachineState, work: Work, run: () => Pr
   let ended = false;
   const result = scope.run(run).finally(() => (ended = true));
   result.catch(() => undefined);
-  await condition(() => ended || state.nextWork !== work || state.offer !== undefined);
+  await condition(() => ended || state.nextWork !== work || state.pending !== undefined);
   if (!ended) scope.cancel();
   return result.catch((error: unknown) => {
     if (isCancellation(error)) return undefined;
@@ -76,10 +60,10 @@ export async function ejectSeed(state: MachineState): Promise<void> {
     await writeProxmox('Delete the seed', (proxmox, notAfter) =>
       proxmox.removeFiles(connection, { seeds, disks: [] }, notAfter),
     );
-    claim.seeds = claim.seeds.filter((seed) => !seeds.includes(seed));
-    state.record.status.warnings = state.record.status.warnings.filter((warning) => !warning.startsWith(SEED_STAYS));
+    state.claim.markRemoved({ seeds });
+    clearWarnings(state.record, SEED_STAYS);
   } catch (error) {
-    state.warn(`${SEED_STAYS} ${explain(error).message}`);
+    warn(state.record, `${SEED_STAYS} ${explain(error).message}`);
     due.ejectAt = Date.now() + EJECT_AGAIN_MS;
   }
 }

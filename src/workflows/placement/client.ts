@@ -1,61 +1,88 @@
 import { CancellationScope, condition, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { SharedWorkflow } from '../../activities/signals.ts';
-import type { Answer, Hold, Want } from '../../model/ledger.ts';
-import { ledgerOf, slotIdOf } from '../placement.ts';
-import { signals, type Inbox } from '../requests.ts';
+import type { ObservedVm } from '../../model/attempt.ts';
+import type { Hold, PlacementRequest, PlacementResponse } from '../../model/ledger.ts';
+import type { StepContext } from '../attempt/context.ts';
+import { failure } from '../failures.ts';
+import { signals } from '../requests.ts';
 import { REMINDER } from '../retries.ts';
+import { ledgerOf, slotIdOf, type Site } from './protocol.ts';
 
 /** A wait for a slot that is shorter than this is not worth showing. */
 const NOTICEABLE_MS = 2_000;
 
-/** One machine's dealings with the `placement` workflow. Always `end` it. */
-export class Booking {
-  readonly ledger: SharedWorkflow;
-  readonly #inbox: Inbox;
-  readonly #machine: string;
+/** One machine's side of the placement protocol, for one place. Always `end` it. */
+export class PlacementClient {
+  readonly #context: StepContext;
+  readonly #ledger: SharedWorkflow;
+  readonly #request: PlacementRequest;
   #hold: Hold | undefined;
   #mayHoldPlace = false;
   #sending = Promise.resolve();
 
-  constructor(inbox: Inbox, { source, site, machine }: { source: string; site: string; machine: string }) {
-    this.ledger = ledgerOf({ source, site });
-    this.#inbox = inbox;
-    this.#machine = machine;
+  constructor(context: StepContext, site: Site, request: PlacementRequest) {
+    this.#context = context;
+    this.#ledger = ledgerOf(site);
+    this.#request = request;
   }
 
-  async ask(want: Want): Promise<Answer> {
-    const id = uuid4();
-    this.#mayHoldPlace = true;
-    const answer = await this.#inbox.ask<Answer>(this.ledger, want, id);
-    if (answer.kind === 'granted') {
-      const { reservation, buildsPerStorage } = answer;
-      this.#hold = { id, replyTo: workflowInfo().workflowId, reservation, buildsPerStorage, state: 'reserved' };
-      void CancellationScope.nonCancellable(() => this.#keepRenewing());
-    }
-    return answer;
+  /** Waits until a place is granted, and claims it. If VMs carry the wanted identity's tag already, returns those. */
+  reserve(): Promise<ObservedVm[]> {
+    const { steps, reporter, claim } = this.#context;
+    let suspects: number[] | undefined;
+    return steps.retrying(async () => {
+      const response = await this.#ask({ ...this.#request, suspects });
+      if (response.kind === 'found') return response.vms;
+      reporter.noteVerdicts(response.verdicts);
+      if (response.kind === 'refused') {
+        suspects = response.suspects ?? suspects;
+        throw failure(response);
+      }
+      claim.reserve(this.#request.identity.uuid, this.#ledger.id, response.reservation.placement);
+      reporter.warn(response.warnings);
+      return [];
+    });
   }
 
   /** Waits for the right to copy to the storage. */
-  async takeSlot(onWait: (buildsPerStorage: number) => void): Promise<void> {
+  async waitForBuildSlot(): Promise<void> {
     const hold = this.#hold;
     if (!hold) throw new Error('A slot was wanted without a place');
-    const granted = (): boolean => this.#inbox.has(slotIdOf(hold.id));
+    const { inbox, reporter } = this.#context;
+    const granted = (): boolean => inbox.has(slotIdOf(hold.id));
     hold.state = 'wantsSlot';
     await this.#send(hold);
-    if (!(await condition(granted, NOTICEABLE_MS, { summary: 'Wait for a build slot' }))) onWait(hold.buildsPerStorage);
+    if (!(await condition(granted, NOTICEABLE_MS, { summary: 'Wait for a build slot' }))) {
+      const { host, storage } = hold.reservation.placement;
+      const message = `${storage} on ${host} takes ${hold.buildsPerStorage} builds at a time, and is busy.`;
+      reporter.announce('WaitingForBuildSlot', message);
+    }
     await condition(granted);
     hold.state = 'hasSlot';
   }
 
   /** Frees the slot. The place is kept a little longer if a VM may be there that the inventory does not show yet. */
-  end({ vmMayExist }: { vmMayExist: boolean }): Promise<void> {
+  end(): Promise<void> {
     const hold = this.#hold;
+    const { vmMayExist } = this.#context.claim;
     this.#hold = undefined;
     return CancellationScope.nonCancellable(async () => {
       await this.#sending;
       if (hold && vmMayExist) await this.#send(built(hold));
-      else if (this.#mayHoldPlace) await signals.signalIfRunning(this.ledger.id, 'release', this.#machine);
+      else if (this.#mayHoldPlace) await signals.signalIfRunning(this.#ledger.id, 'release', this.#request.machine);
     });
+  }
+
+  async #ask(request: PlacementRequest): Promise<PlacementResponse> {
+    const id = uuid4();
+    this.#mayHoldPlace = true;
+    const response = await this.#context.inbox.ask<PlacementResponse>(this.#ledger, request, id);
+    if (response.kind === 'granted') {
+      const { reservation, buildsPerStorage } = response;
+      this.#hold = { id, replyTo: workflowInfo().workflowId, reservation, buildsPerStorage, state: 'reserved' };
+      void CancellationScope.nonCancellable(() => this.#keepRenewing());
+    }
+    return response;
   }
 
   async #keepRenewing(): Promise<void> {
@@ -67,7 +94,7 @@ export class Booking {
 
   /** One at a time, so that a renewal cannot overtake the end. */
   #send(hold: Hold): Promise<void> {
-    const send = (): Promise<void> => signals.signalWithStart(this.ledger, 'hold', hold);
+    const send = (): Promise<void> => signals.signalWithStart(this.#ledger, 'hold', hold);
     return (this.#sending = this.#sending.then(() => CancellationScope.nonCancellable(send)));
   }
 }

@@ -1,6 +1,6 @@
-import type { Granted, Hold, Lease, Want } from '../../model/ledger.ts';
+import type { Granted, Hold, Lease, PlacementRequest } from '../../model/ledger.ts';
 import { storageIdOf, type Quarantine, type Reservation } from '../../model/scheduling.ts';
-import type { Question } from '../requests.ts';
+import type { SignalRequest } from '../requests.ts';
 
 /** Three of a holder's longest pauses between renewals. */
 const LEASE_MS = 3 * 60_000;
@@ -9,11 +9,11 @@ const SETTLE_MS = 30_000;
 /** Both keep payloads well below Temporal's limit. Further machines queue. */
 const BATCH = 50;
 const MAX_LEASES = 1000;
-const MAX_CARRIED_QUESTIONS = 200;
+const MAX_CARRIED_REQUESTS = 200;
 
 export interface LedgerState {
   leases: Lease[];
-  questions: Question<Want>[];
+  questions: SignalRequest<PlacementRequest>[];
   quarantined?: Quarantine[];
 }
 
@@ -22,20 +22,20 @@ const storageOf = ({ reservation }: Lease): string => storageIdOf(reservation.pl
 /** Who waits for a place and who holds one, by machine. */
 export class Ledger {
   readonly #leases = new Map<string, Lease>();
-  readonly #queue = new Map<string, Question<Want>>();
-  /** The questions of the batch under way, unless withdrawn since. */
+  readonly #queue = new Map<string, SignalRequest<PlacementRequest>>();
+  /** The requests of the batch under way, unless withdrawn since. */
   readonly #deciding = new Map<string, string>();
   readonly #quarantined = new Map<number, Quarantine>();
 
   constructor({ leases, questions, quarantined = [] }: LedgerState) {
     quarantined.forEach((quarantine) => this.quarantine(quarantine));
     leases.forEach((lease) => this.#leases.set(lease.reservation.machine, lease));
-    questions.forEach((question) => this.enqueue(question));
+    questions.forEach((asked) => this.enqueue(asked));
   }
 
   /** Those who are left out ask again by themselves. */
   get state(): LedgerState {
-    const questions = [...this.#queue.values()].slice(0, MAX_CARRIED_QUESTIONS);
+    const questions = [...this.#queue.values()].slice(0, MAX_CARRIED_REQUESTS);
     return { leases: [...this.#leases.values()], questions, quarantined: this.quarantined };
   }
 
@@ -55,13 +55,13 @@ export class Ledger {
     return this.#queue.size > 0 && this.#leases.size < MAX_LEASES;
   }
 
-  enqueue(question: Question<Want>): void {
-    const { machine } = question.request;
-    const isReminder = [this.#leases.get(machine)?.id, this.#deciding.get(machine)].includes(question.id);
-    if (!isReminder) this.#queue.set(machine, question);
+  enqueue(asked: SignalRequest<PlacementRequest>): void {
+    const { machine } = asked.request;
+    const isReminder = [this.#leases.get(machine)?.id, this.#deciding.get(machine)].includes(asked.id);
+    if (!isReminder) this.#queue.set(machine, asked);
   }
 
-  takeBatch(): Question<Want>[] {
+  takeBatch(): SignalRequest<PlacementRequest>[] {
     const batch = [...this.#queue.values()].slice(0, Math.min(BATCH, MAX_LEASES - this.#leases.size));
     for (const { id, request } of batch) {
       this.#queue.delete(request.machine);
@@ -70,8 +70,11 @@ export class Ledger {
     return batch;
   }
 
-  /** Records the decision on a question of the batch. False if it was withdrawn meanwhile. */
-  decide({ id, replyTo, request: { machine } }: Question<Want>, granted: Granted | undefined): boolean {
+  /** Records the decision on a request of the batch. False if it was withdrawn meanwhile. */
+  decide(
+    { id, replyTo, request: { machine } }: SignalRequest<PlacementRequest>,
+    granted: Granted | undefined,
+  ): boolean {
     if (!this.#deciding.delete(machine)) return false;
     if (granted) {
       const { reservation, buildsPerStorage } = granted;

@@ -12,7 +12,7 @@ import { acceptMemberDiff, acceptSearch } from '../../pools/record.ts';
 import { mustSearch, updatedIn } from '../../pools/member-health.ts';
 import { needsRetry } from '../../pools/status.ts';
 import { explain } from '../failures.ts';
-import { readProxmox } from '../attempt/step-runner.ts';
+import { readProxmox } from '../proxmox-calls.ts';
 import { POOL_RECHECK, POOL_ROUNDS } from '../retries.ts';
 import type { Alarm } from './alarm.ts';
 

@@ -1,40 +1,79 @@
-import type { Sighting } from '../../model/attempt.ts';
-import type { Want } from '../../model/ledger.ts';
-import { failure } from '../failures.ts';
-import type { Booking } from '../placement/client.ts';
-import { claimPlace } from '../attempt/find-vm.ts';
-import type { Steps } from '../attempt/step-runner.ts';
+import type { ObservedVm } from '../../model/attempt.ts';
+import type { Attempt } from '../attempt/context.ts';
+import { findClaimedVm } from '../attempt/find-vm.ts';
+import type { StepOptions } from '../attempt/step-runner.ts';
+import { failedFor, failure } from '../failures.ts';
+import { PlacementClient } from '../placement/client.ts';
+import type { Site } from '../placement/protocol.ts';
 
-/** Waits until a place is granted, and claims it. If VMs carry the wanted identity's tag already, returns those. */
-export function schedule(steps: Steps, booking: Booking, want: Want): Promise<Sighting[]> {
-  let suspects: number[] | undefined;
-  return steps.persist(async () => {
-    const answer = await booking.ask({ ...want, suspects });
-    if (answer.kind === 'found') return answer.vms;
-    steps.progress.verdicts = answer.verdicts ?? steps.progress.verdicts;
-    if (answer.kind === 'refused') {
-      suspects = answer.suspects ?? suspects;
-      throw failure(answer);
-    }
-    claimPlace(steps, want.identity.uuid, booking.ledger.id, answer);
-    steps.warn(answer.warnings);
-    return [];
-  });
+/** A host, a VMID and storages that are reserved for the machine, and on its claim. */
+export interface Place {
+  site: Site;
+  /** For steps there: they give up when another place would serve better than waiting. */
+  options: StepOptions;
+  waitForBuildSlot(): Promise<void>;
 }
 
-/** Sends a create for the claim. From here on the VM may exist, unless every try was plainly refused. */
-export async function sendCreate<T>(steps: Steps, booking: Booking, send: () => Promise<T>): Promise<T> {
-  const { host, storage } = steps.claim.placement;
-  await booking.takeSlot((builds) =>
-    steps.announce('WaitingForBuildSlot', `${storage} on ${host} takes ${builds} builds at a time, and is busy.`),
+/**
+ * Runs `build` on a reserved place, and again on another if that one is lost: someone else took the VMID, or the host
+ * went offline. If the machine turns out to have a VM, that is returned and nothing is built.
+ */
+export async function withPlace<Built>(
+  attempt: Attempt,
+  build: (place: Place) => Promise<Built>,
+): Promise<Built | ObservedVm> {
+  const { input, claim, steps, reporter } = attempt;
+  const { ref, spec } = input;
+  const uuid = claim.stage ? claim.current.uuid : input.machineUuid;
+  const prepared = await steps.readLocally('Check the Secrets and the connection', (proxmox) =>
+    proxmox.prepare(ref, spec, uuid),
   );
-  steps.amend({ stage: 'sent' });
-  try {
-    const result = await send();
-    steps.amend({ stage: 'seen' });
-    return result;
-  } catch (error) {
-    if (steps.claim.notAfter === undefined) steps.amend({ stage: 'reserved' });
-    throw error;
+  const site = { source: ref.source, site: prepared.site };
+  const { node, vmID } = spec.scheduling;
+  // A pinned VMID would have to be given up with the place.
+  const giveUpOn = node === undefined && vmID === undefined ? (['HostOffline'] as const) : [];
+
+  for (;;) {
+    const client = new PlacementClient(attempt, site, prepared.want);
+    try {
+      const found = await client.reserve();
+      if (found.length > 0) return takeOverFound(attempt, found, uuid);
+      claim.addSeed(prepared.seedFile);
+      reporter.enter('Provisioning');
+      try {
+        return await build({ site, options: { giveUpOn }, waitForBuildSlot: () => client.waitForBuildSlot() });
+      } catch (error) {
+        if (!failedFor(error, 'VmidTaken', ...giveUpOn) || vmID === claim.placement.vmid) throw error;
+      }
+    } finally {
+      await client.end();
+    }
+    const landed = await findClaimedVm(attempt);
+    if (landed) return landed;
+    prepared.want.avoidVmids.push(claim.placement.vmid);
+    reporter.enter('Scheduling');
+    reporter.announce('Placing', 'Choosing another place.');
   }
+}
+
+/** The machine's own UUID makes a VM ours. The tag alone does so only under `--adopt`. */
+function takeOverFound({ input, claim, reporter }: Attempt, found: ObservedVm[], uuid: string): ObservedVm {
+  const [only, ...others] = found;
+  const mayAdopt =
+    others.length === 0 && (input.adopt || (only?.vmid === input.spec.scheduling.vmID && only && isCappxs(only)));
+  const vm = found.find((one) => one.uuid === uuid) ?? (mayAdopt ? only : undefined);
+  if (!vm) throw alreadyExists(found);
+  claim.takeOver(vm, { adopted: !vm.unfinished });
+  reporter.enter('Provisioning');
+  return vm;
+}
+
+/** CAPPX had begun it, at the VMID that it wrote into this manifest. */
+const isCappxs = ({ seeds }: ObservedVm): boolean => seeds.some(({ volid }) => volid.includes(':snippets/'));
+
+function alreadyExists(found: ObservedVm[]): Error {
+  const vms = found.map(({ vmid, host }) => `VM ${vmid} on ${host}`).join(' and ');
+  const cure = found.length > 1 ? 'Remove the tag from all but one, then' : 'To take it over,';
+  const message = `${vms} already carries this machine's tag, but no record says that it is ours. ${cure} run \`slipway apply --adopt\`.`;
+  return failure({ reason: 'AlreadyExists', message });
 }

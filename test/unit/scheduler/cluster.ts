@@ -3,7 +3,7 @@ import type {
   Guest,
   Host,
   HostStorage,
-  PlacementRequest,
+  SchedulingRequest,
   Reservation,
   SchedulerSettings,
 } from '../../../src/model/scheduling.ts';
@@ -50,9 +50,9 @@ export const guest = (vmid: number, rest: Partial<Guest> = {}): Guest => ({
   ...rest,
 });
 
-export type Ask = Partial<Omit<PlacementRequest, 'demand'>> & { demand?: Partial<PlacementRequest['demand']> };
+export type Ask = Partial<Omit<SchedulingRequest, 'demand'>> & { demand?: Partial<SchedulingRequest['demand']> };
 
-export const request = ({ demand, ...rest }: Ask = {}): PlacementRequest => ({
+export const request = ({ demand, ...rest }: Ask = {}): SchedulingRequest => ({
   machine: 'machine/file/default/web',
   demand: {
     cpus: 2,

@@ -15,15 +15,15 @@ type Machine = Item<MachineStatus>;
 const isSettled = ({ phase, vmid }: Machine): boolean =>
   phase === 'Running' || phase === 'Stopped' || (phase === 'Failed' && vmid === null);
 
-export class Claims {
+export class KnownMachines {
   readonly #session: Session;
   readonly #machines: Machine[];
   readonly #uuids: Set<string>;
   readonly #byTag: Map<string, Machine>;
 
   /** Read it after Proxmox: a machine is on record before it writes anything there. */
-  static async read(session: Session): Promise<Claims> {
-    return new Claims(session, (await list(session, machines)) as Machine[]);
+  static async read(session: Session): Promise<KnownMachines> {
+    return new KnownMachines(session, (await list(session, machines)) as Machine[]);
   }
 
   private constructor(session: Session, all: Machine[]) {

@@ -1,0 +1,41 @@
+// A spec that is applied to a machine waits for the running attempt, since that attempt decides what may still change.
+import { canonicalJson, digestOf } from '../model/digest.ts';
+import type { AttemptSummary, MachineRecord, MachineSignals } from '../model/machine.ts';
+import { reviewSpec, SPEC_REFUSED } from './spec-change.ts';
+import { clearWarnings, isStuck, warn } from './status.ts';
+
+export type PendingSpec = MachineSignals['apply'][0];
+
+/** Takes the spec on record, or refuses it with a warning. */
+export function considerSpec(record: MachineRecord, { spec, adopt, secretsChanged }: PendingSpec): void {
+  if (record.due.deletion) {
+    // A stuck deletion may need new endpoints or credentials.
+    record.spec.cluster.connection = spec.cluster.connection;
+    return;
+  }
+  const review = reviewSpec(record, spec);
+  if (review.verdict === 'refused') return warn(record, `${SPEC_REFUSED} ${review.message}`);
+  if (canonicalJson(record.spec.vm.image) !== canonicalJson(spec.vm.image)) record.image = undefined;
+  const mayCure = review.verdict === 'accepted' || secretsChanged || adopt;
+  if (mayCure && !record.status.built) record.due.provision = true;
+  if (spec.ejectSeed && !record.spec.ejectSeed) record.due.addresses = true;
+  Object.assign(record, { spec, adopt: adopt || record.adopt });
+  clearWarnings(record, SPEC_REFUSED);
+  Object.assign(record.status, { specDigest: digestOf(spec), cluster: spec.cluster.name });
+}
+
+/** Whether what has been asked for since the running attempt began is worth ending it for. */
+export function mustInterrupt(
+  { record, pending, restart }: { record: MachineRecord; pending?: PendingSpec; restart: boolean },
+  running: AttemptSummary['kind'],
+): boolean {
+  const { deletion, paused } = record.due;
+  if (restart || paused || deletion?.forget || (deletion && running !== 'delete')) return true;
+  if (!pending) return false;
+  const { verdict } = reviewSpec(record, pending.spec);
+  if (verdict === 'refused') return false;
+  if (isStuck(record)) return verdict === 'accepted' || !!pending.secretsChanged || !!pending.adopt;
+  // Once the VM exists, only a change to what is built is worth losing the attempt's progress.
+  const sameVm = canonicalJson(pending.spec.vm) === canonicalJson(record.spec.vm);
+  return running === 'provision' && verdict === 'accepted' && !(sameVm && record.claim?.stage === 'seen');
+}

@@ -1,0 +1,116 @@
+// Notices what becomes of built VMs. It writes nothing to Proxmox, and tells only of machines that have changed.
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { GuestEntry } from '../clients/proxmox/replies.ts';
+import type { Observation } from '../model/attempt.ts';
+import { uuidOfProviderId } from '../model/ids.ts';
+import type { ListedMachine } from '../model/machine.ts';
+import { kindOf, ReasonError, type Explained } from '../model/reasons.ts';
+import { locate, vmMissing } from './locate.ts';
+import { machineTag } from './marks.ts';
+import { observeVm } from './power.ts';
+
+/** The inventory shows a VM as it was up to 14 s ago, so one that has just started would only raise false alarms. */
+const SAMPLE_AGE_MS = 15_000;
+/** A cluster may be silent for this long before its machines show as `Unknown`. */
+const PATIENCE_MS = 15_000;
+
+export type ObservedState = Omit<Observation, 'attempt'>;
+
+/** One per connection, so that a slow cluster holds up no other. */
+export class Observer {
+  readonly #connect: () => Promise<ProxmoxApi>;
+  readonly #tell: (machine: ListedMachine, state: ObservedState) => Promise<unknown>;
+  /** For VMs that were taken over and bear no tag of ours: how the inventory showed each when its UUID was read. */
+  readonly #vouchedFor = new Map<string, string>();
+  #busy = false;
+  #failingSince: number | undefined;
+
+  constructor(
+    connect: () => Promise<ProxmoxApi>,
+    tell: (machine: ListedMachine, state: ObservedState) => Promise<unknown>,
+  ) {
+    this.#connect = connect;
+    this.#tell = tell;
+  }
+
+  /** Does nothing while the last round is still under way. */
+  async observe(machines: ListedMachine[]): Promise<void> {
+    if (this.#busy) return;
+    this.#busy = true;
+    await this.#round(machines).finally(() => (this.#busy = false));
+  }
+
+  async #round(machines: ListedMachine[]): Promise<void> {
+    const started = Date.now();
+    const examine = await this.#readInventory().catch((error: unknown) => {
+      if (!(error instanceof ReasonError)) throw error;
+      this.#failingSince ??= started;
+      const lasting = Date.now() - this.#failingSince > PATIENCE_MS;
+      return (machine: ListedMachine) => Promise.resolve(lasting ? unknown(machine, error) : undefined);
+    });
+    for (const machine of machines) {
+      const state = await examine(machine);
+      if (state && isNews(machine, state)) await this.#tell(machine, state);
+    }
+  }
+
+  async #readInventory(): Promise<(machine: ListedMachine) => Promise<ObservedState | undefined>> {
+    const api = await this.#connect();
+    const [nodes, guests] = await Promise.all([api.nodes(), api.guests()]);
+    this.#failingSince = undefined;
+    const online = new Set(nodes.filter(({ status }) => status === 'online').map(({ node }) => node));
+    const byVmid = new Map(guests.map((guest) => [guest.vmid, guest]));
+
+    return async (machine) => {
+      const { vmid, phase, since } = machine.status;
+      const guest = byVmid.get(vmid ?? 0);
+      if (guest && !online.has(guest.node)) return unknown(machine, hostOffline(guest));
+      if (phase === 'Running' && Date.now() - since < SAMPLE_AGE_MS) return undefined;
+      if (guest && this.#looksUnchanged(machine, guest)) return undefined;
+      const state = await confirm(api, machine);
+      if (guest && state?.phase === phase) this.#vouchedFor.set(machine.workflowId, looksOf(guest));
+      return state;
+    };
+  }
+
+  #looksUnchanged({ workflowId, ref, status }: ListedMachine, guest: GuestEntry): boolean {
+    const known = guest.tags.includes(machineTag(status.cluster, ref));
+    const phase = guest.status === 'stopped' ? 'Stopped' : guest.status === 'unknown' ? undefined : 'Running';
+    const same = guest.node === status.host && phase === status.phase;
+    return same && (known || this.#vouchedFor.get(workflowId) === looksOf(guest));
+  }
+}
+
+const looksOf = ({ name, tags }: GuestEntry): string => JSON.stringify([name, tags]);
+
+const isNews = ({ status }: ListedMachine, { phase, host, why }: ObservedState): boolean =>
+  phase !== status.phase || host !== status.host || (phase === 'Unknown' && why?.reason !== status.reason);
+
+/** The inventory only raises a suspicion; the VM's own config and state decide. */
+async function confirm(api: ProxmoxApi, machine: ListedMachine): Promise<ObservedState | undefined> {
+  const { host, vmid, providerID } = machine.status;
+  if (host === null || vmid === null || providerID === null) return undefined;
+  try {
+    const found = await locate(api, { uuid: uuidOfProviderId(providerID), placement: { host, vmid }, stage: 'seen' });
+    if (found.state !== 'ours') return { phase: 'Failed', host, why: plain(vmMissing(vmid, found.state)) };
+    const vm = await observeVm(api, found);
+    return { phase: vm.running ? 'Running' : 'Stopped', host: vm.host };
+  } catch (error) {
+    if (!(error instanceof ReasonError)) throw error;
+    const passing = kindOf(error.reason) === 'passing' && error.reason !== 'HostOffline';
+    return passing ? undefined : unknown(machine, error);
+  }
+}
+
+const plain = ({ reason, message }: Explained): Explained => ({ reason, message });
+
+const unknown = ({ status }: ListedMachine, why: Explained): ObservedState => ({
+  phase: 'Unknown',
+  host: status.host ?? '',
+  why: plain(why),
+});
+
+const hostOffline = ({ node, vmid }: GuestEntry): Explained => ({
+  reason: 'HostOffline',
+  message: `${node} is offline, so the state of VM ${vmid} is unknown. Nothing is rebuilt; bring the host back.`,
+});
