@@ -1,8 +1,8 @@
 import { stringify } from 'yaml';
 import { nameOf } from '../operations/kinds/index.ts';
-import { planSections } from '../operations/kinds/worker.ts';
 import { plan, type PlannedMachine, type PlannedObject, type PlanOptions } from '../operations/plan.ts';
 import { EXIT } from './exit.ts';
+import { planSections } from './layouts/worker.ts';
 import { formatSection } from './sections.ts';
 import { withSession } from './session.ts';
 import { formatTable } from './table.ts';
@@ -47,7 +47,7 @@ function rowsOf(object: PlannedObject, prefix: string): string[][] {
     const where = place ? [place.host, String(place.vmid), place.storage] : ['-', '-', '-'];
     return [
       label,
-      obstacle ? 'held up' : place?.adopted ? 'adopted' : action,
+      obstacle ? 'blocked' : place?.adopted ? 'adopted' : action,
       ...where,
       ...(machine.why ? [machine.why] : []),
     ];
@@ -62,6 +62,6 @@ function printObstacles(machines: PlannedMachine[]): void {
     const cause = obstacle && `${obstacle.reason}: ${obstacle.message}`;
     if (cause) names.set(cause, [...(names.get(cause) ?? []), name]);
   }
-  for (const [cause, held] of names)
-    console.error(`\n${held.join(', ')}:\n${labelled('  ', cause, widthOf(process.stderr))}`);
+  for (const [cause, blocked] of names)
+    console.error(`\n${blocked.join(', ')}:\n${labelled('  ', cause, widthOf(process.stderr))}`);
 }

@@ -5,22 +5,20 @@ import {
   continueAsNew,
   defineQuery,
   defineSignal,
-  proxyActivities,
   setCurrentDetails,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { ProxmoxActivities } from '../activities/proxmox/index.ts';
-import type { Answer, Hold, Want } from '../model/ledger.ts';
+import type { PlacementResponse, Hold, PlacementRequest } from '../model/ledger.ts';
+import type { Quarantine } from '../model/scheduling.ts';
 import { explain } from './failures.ts';
-import { Ledger, type LedgerState } from './ledger.ts';
-import { answer, onQuestion } from './questions.ts';
-import { PROXMOX_READ } from './retries.ts';
+import { Ledger, type LedgerState } from './placement/ledger.ts';
+import { slotIdOf } from './placement/protocol.ts';
+import { readProxmox } from './proxmox-calls.ts';
+import { answer, onRequest } from './requests.ts';
 
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
-
-export const slotIdOf = (leaseId: string): string => `${leaseId}/slot`;
 
 export async function placement(state: LedgerState = { leases: [], questions: [] }): Promise<void> {
   const ledger = new Ledger(state);
@@ -45,16 +43,19 @@ export async function placement(state: LedgerState = { leases: [], questions: []
       batch.map(({ request }) => request),
       ledger,
     );
-    batch.forEach((question, index) => {
+    batch.forEach((asked, index) => {
       const decision = answers[index];
-      const wanted = ledger.decide(question, decision?.kind === 'granted' ? decision : undefined);
-      if (wanted) void deliver(question.request.machine, question, decision);
+      const wanted = ledger.decide(asked, decision?.kind === 'granted' ? decision : undefined);
+      if (wanted) void deliver(asked.request.machine, asked, decision);
     });
   }
 
-  onQuestion<Want>((question) => ledger.enqueue(question));
+  onRequest<PlacementRequest>((asked) => ledger.enqueue(asked));
   setHandler(defineSignal<[Hold]>('hold'), (hold) => change(() => hold?.reservation && ledger.hold(hold)));
   setHandler(defineSignal<[string]>('release'), (machine) => change(() => ledger.release(machine)));
+  setHandler(defineSignal<[Quarantine]>('quarantine'), (quarantine) =>
+    quarantine?.vmid ? ledger.quarantine(quarantine) : undefined,
+  );
   setHandler(defineQuery<LedgerState>('ledger'), () => ledger.state);
 
   const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
@@ -70,11 +71,14 @@ export async function placement(state: LedgerState = { leases: [], questions: []
   await continueAsNew<typeof placement>(ledger.state);
 }
 
-async function decide(wants: Want[], { reservations }: Ledger): Promise<Answer[]> {
-  const summary = `Place ${wants.length} beside ${reservations.length} in flight`;
+async function decide(
+  requests: PlacementRequest[],
+  { reservations, quarantined }: Ledger,
+): Promise<PlacementResponse[]> {
+  const summary = `Place ${requests.length} beside ${reservations.length} in flight`;
   try {
-    return await proxyActivities<ProxmoxActivities>({ ...PROXMOX_READ, summary }).placeMachines(wants, reservations);
+    return await readProxmox(summary, (proxmox) => proxmox.placeMachines(requests, reservations, quarantined));
   } catch (error) {
-    return wants.map(() => ({ kind: 'refused', ...explain(error) }));
+    return requests.map(() => ({ kind: 'refused', ...explain(error) }));
   }
 }

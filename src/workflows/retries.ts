@@ -5,7 +5,7 @@ import { REASONS } from '../model/reasons.ts';
 /** Failures that the server must not retry, because the workflow has something to decide or to say. */
 const FOR_THE_WORKFLOW = [...REASONS.waiting, ...REASONS.unknownOutcome, ...REASONS.taken, ...REASONS.needsPerson];
 
-/** A few quick retries of passing failures. After those, `persist` shows the reason and backs off. */
+/** A few quick retries of passing failures. After those, the step runner shows the reason and backs off. */
 const QUICK_RETRIES = { initialInterval: 500, maximumAttempts: 3, nonRetryableErrorTypes: FOR_THE_WORKFLOW };
 
 /** Reads of Proxmox. A lost worker is noticed by its heartbeat. */
@@ -16,7 +16,7 @@ export const PROXMOX_READ = {
 } satisfies ActivityOptions;
 
 /** The same as a local activity, which has no heartbeat. */
-export const PROXMOX_GLANCE = { startToCloseTimeout: '2m', retry: QUICK_RETRIES } satisfies ActivityOptions;
+export const PROXMOX_LOCAL_READ = { startToCloseTimeout: '2m', retry: QUICK_RETRIES } satisfies ActivityOptions;
 
 /**
  * Writes to Proxmox, each followed to the end of its task. One that timed out may still land, so the server never
@@ -29,8 +29,18 @@ export const PROXMOX_WRITE = {
   retry: { maximumAttempts: 1 },
 } satisfies ActivityOptions;
 
-/** In milliseconds: a write is sent within `send` or not at all, and Proxmox gives up on a request within `land`. */
+/** In milliseconds: a write is sent within `send` or not at all, and is in its host's queue within `land` more. */
 export const WRITE_WINDOW = { send: 15_000, land: 35_000 };
+
+/** In milliseconds: for how long a write of unknown outcome is heeded, and its VMID is then kept out of use. */
+export const LATE_WRITES = { heeded: 60 * 60_000, quarantine: 5 * 60_000 };
+
+/** Watches such a VMID. If Proxmox cannot be read for a day, `slipway orphans` is what finds the VM. */
+export const SWEEP = {
+  scheduleToCloseTimeout: '1d',
+  heartbeatTimeout: '15s',
+  retry: { initialInterval: '10s', maximumInterval: '5m' },
+} satisfies ActivityOptions;
 
 /** Asks a booting guest for its addresses. Retries add no history. */
 export const GUEST_AGENT = {
@@ -65,10 +75,10 @@ export const POOL_ROUNDS = {
 /** When a pool looks again unasked: after this share of the time since it last changed, within these bounds. */
 export const POOL_RECHECK = { share: 0.1, soonest: 1_000, latest: 60_000 };
 
-/** How `persist` repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
+/** How the step runner repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
 export const BACKOFF = { first: 1_000, longest: 30_000, deadline: 15 * 60_000 };
 
-/** How soon a question to a shared workflow, or a lease, is sent again, in case that workflow was terminated. */
+/** How soon a request to a shared workflow, or a lease, is sent again, in case that workflow was terminated. */
 export const REMINDER = { first: 30_000, longest: 60_000 };
 
 /** A deletion that could not finish is tried again by itself. */

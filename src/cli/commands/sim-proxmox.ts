@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { parse } from 'yaml';
 import { InputError } from '../../operations/errors.ts';
 import { parseSimulatorConfig, startProxmoxSimulator } from '../../sim/proxmox/index.ts';
-import { aborted, shutdownSignal } from '../../worker/signals.ts';
+import { aborted, shutdownSignal } from '../../process/signals.ts';
 
 export async function run({ config: file, port }: { config?: string; port?: number }): Promise<void> {
   const shutdown = shutdownSignal();
@@ -12,7 +12,8 @@ export async function run({ config: file, port }: { config?: string; port?: numb
     throw new InputError(`--port: cannot listen on ${port} (${error.code}). Choose another, or leave it out.`);
   });
   const { url, tokenId, secret, fingerprint } = simulator;
-  console.log(JSON.stringify({ url, tokenId, secret, fingerprint }));
+  const endpoints = simulator.endpoints.map(({ node, url, fingerprint }) => ({ node, url, fingerprint }));
+  console.log(JSON.stringify({ url, tokenId, secret, fingerprint, endpoints }));
   await aborted(shutdown);
   await simulator.close();
 }

@@ -1,4 +1,5 @@
 // The least that a token needs. docs/proxmox.md sets up the same roles.
+import { vlanPathsOf } from '../../proxmox/bridges.ts';
 import type { VmSpec } from '../../model/machine-spec.ts';
 
 export interface Role {
@@ -24,7 +25,7 @@ const agentRole = (major: number): Role => ({
   privileges: [major < 9 ? 'VM.Monitor' : 'VM.GuestAgent.Audit'],
 });
 
-export interface Need {
+export interface RequiredRole {
   role: Role;
   path: string;
   /** Default: all of the role's. */
@@ -35,18 +36,18 @@ export interface Need {
   otherwise?: string;
 }
 
-export interface Usage {
+export interface ManifestUse {
   major: number;
   /** Empty where the files have only a cluster; the usual machine is then assumed. */
   vms: VmSpec[];
   hosts: string[];
   storages: { disks: string[]; files: string[] };
-  /** SDN vnets that the token sees. Their rights are under a zone of their own. */
-  vnets: string[];
+  /** Where the right to each bridge of the manifests is kept. */
+  bridgePaths: Map<string, string>;
   templateVmids: number[];
 }
 
-export function needsOf(usage: Usage): Need[] {
+export function needsOf(usage: ManifestUse): RequiredRole[] {
   const { vms, hosts, storages } = usage;
   const downloads = vms.length === 0 || vms.some(({ image }) => !('template' in image));
   const mappings = vms.flatMap(({ hardware }) => hardware.pciDevices.map(({ mapping }) => mapping));
@@ -65,10 +66,10 @@ export function needsOf(usage: Usage): Need[] {
   ];
 }
 
-function vmNeeds({ vms, major, templateVmids }: Usage): Need[] {
+function vmNeeds({ vms, major, templateVmids }: ManifestUse): RequiredRole[] {
   const pools = [...new Set(vms.map(({ options }) => options.pool))];
   const orAt = pools.length > 0 && pools.every(Boolean) ? [pools.map((pool) => `/pool/${pool}`)] : [];
-  const needs: Need[] = [{ role: ROLES.vms, path: '/vms', orAt }];
+  const needs: RequiredRole[] = [{ role: ROLES.vms, path: '/vms', orAt }];
   if (vms.length === 0 || vms.some(usesDhcp)) {
     needs.push({ role: agentRole(major), path: '/vms', orAt, otherwise: 'addresses from DHCP stay unknown' });
   }
@@ -77,9 +78,7 @@ function vmNeeds({ vms, major, templateVmids }: Usage): Need[] {
   }
   if (vms.some(({ image }) => 'template' in image)) {
     const templates = templateVmids.length > 0 ? [templateVmids.map((vmid) => `/vms/${vmid}`)] : [];
-    const otherwise = 'a template with a cloud-init drive cannot be used';
     needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Clone'], orAt: templates });
-    needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Config.Cloudinit'], orAt, otherwise });
   }
   return needs;
 }
@@ -89,12 +88,11 @@ function usesDhcp({ network, hardware }: VmSpec): boolean {
   return configs.some(({ ip, ip6 }) => (!ip && !ip6) || [ip, ip6].some((value) => value && !value.includes('/')));
 }
 
-function networkNeeds({ vms, vnets }: Usage): Need[] {
+function networkNeeds({ vms, bridgePaths }: ManifestUse): RequiredRole[] {
   const nics = vms.flatMap(({ hardware }) => [hardware.networkDevice, ...hardware.extraNetworkDevices]);
-  const bridges = new Set(nics.map(({ bridge }) => bridge).filter((bridge) => !vnets.includes(bridge)));
-  return [...bridges].map((bridge) => {
-    const path = `/sdn/zones/localnetwork/${bridge}`;
-    const vlans = nics.filter((nic) => nic.bridge === bridge).map(({ tag }) => (tag ? `${path}/${tag}` : path));
+  return [...bridgePaths].map(([bridge, path]) => {
+    const onBridge = nics.filter((nic) => nic.bridge === bridge);
+    const vlans = onBridge.flatMap(({ tag, trunks = [] }) => vlanPathsOf(path, [...(tag ? [tag] : []), ...trunks]));
     return { role: ROLES.network, path, orAt: [vlans] };
   });
 }

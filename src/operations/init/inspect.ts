@@ -1,5 +1,5 @@
 // Learns what a first manifest needs from a Proxmox cluster. It only reads.
-import { readInventory } from '../../activities/proxmox/inventory.ts';
+import { readInventory } from '../../proxmox/inventory.ts';
 import { parseCredentials } from '../../clients/proxmox/credentials.ts';
 import { UntrustedCertificate } from '../../clients/proxmox/tls.ts';
 import { readEndpoint, readFingerprint } from '../../manifests/cluster-api/connection.ts';
@@ -9,6 +9,7 @@ import type { Host } from '../../model/scheduling.ts';
 import { InputError } from '../errors.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
+import { otherEndpoints, type HostEndpoint } from './endpoints.ts';
 
 export interface Access {
   endpoint: string;
@@ -18,9 +19,10 @@ export interface Access {
 }
 
 /** Each list has first what most hosts have. */
-export interface Offer {
+export interface ClusterFacts {
   version: string;
   hosts: Host[];
+  others: HostEndpoint[];
   storages: Record<'images' | 'iso' | 'import', string[]>;
   bridges: string[];
 }
@@ -51,13 +53,14 @@ export function secretOf(name: string, tokenId: string, secret: string): Secret 
 export function inspect(
   session: Session,
   { endpoint, fingerprint, secret }: Access,
-): Promise<Offer | { untrusted: string }> {
+): Promise<ClusterFacts | { untrusted: string }> {
   return withProxmox(session, [secret], async (clients) => {
     const tls = fingerprint ? { fingerprints: [fingerprint] } : {};
     const api = await clients.connect({ endpoints: [endpoint], tls, credentials: secret });
     try {
       const version = await api.version();
-      return offerOf(version, (await readInventory(api, { pci: false })).hosts);
+      const { hosts } = await readInventory(api);
+      return { version, others: await otherEndpoints(api, endpoint, fingerprint), ...factsOf(hosts) };
     } catch (error) {
       if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
       throw error;
@@ -65,13 +68,12 @@ export function inspect(
   });
 }
 
-function offerOf(version: string, hosts: Host[]): Offer {
+function factsOf(hosts: Host[]): Omit<ClusterFacts, 'version' | 'others'> {
   const active = hosts.flatMap(({ storages }) => storages).filter((storage) => storage.active);
   const roomiestFirst = active.toSorted((a, b) => b.availableBytes - a.availableBytes);
   const taking = (content: string): string[] =>
     commonestFirst(roomiestFirst.filter((storage) => storage.content.includes(content)).map(({ name }) => name));
   return {
-    version,
     hosts,
     storages: { images: taking('images'), iso: taking('iso'), import: taking('import') },
     bridges: commonestFirst(hosts.flatMap(({ bridges = [] }) => bridges).sort((a, b) => rank(a) - rank(b))),

@@ -4,8 +4,7 @@ import { digestOf } from '../../model/digest.ts';
 import { imageOf, imagesIn, resolveImages, summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
 import {
   initialWorkerStatus,
-  type PlanSummary,
-  type WorkerOffer,
+  type WorkerApplySignal,
   type WorkerRecord,
   type WorkerStatus,
 } from '../../model/gardener.ts';
@@ -16,7 +15,6 @@ import {
   type PreviewContext,
   type Review,
   type ReviewContext,
-  type Section,
 } from './kind.ts';
 import { changesOf, pools } from './pool.ts';
 
@@ -27,12 +25,6 @@ export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
   name: 'worker',
   plural: 'workers',
   workflowType: 'gardenerWorker',
-  columns: [
-    { title: 'TYPE', value: ({ type }) => type },
-    { title: 'PHASE', value: ({ phase }) => phase },
-    { title: 'REASON', value: ({ reason }) => reason },
-    { title: 'OPERATION', wide: true, value: ({ operation }) => operation },
-  ],
   entriesIn: (manifests) => manifests.workers,
   review,
   start({ ref, spec }, { adopt }) {
@@ -47,25 +39,10 @@ export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
     if (goal === 'gone' && phase !== 'Deleting') return 'waiting';
     return failed ? 'failed' : phase === 'Succeeded' ? 'done' : 'waiting';
   },
-  progressOf: () => '',
   afterRetry: (status) => (status.failed ? laterThan(status) : undefined),
   secretsOf: (plan) => plan.pools.flatMap(({ spec }) => pools.secretsOf(spec)),
   ownSecrets: () => [],
-  sections: ({ summary }) => (summary ? planSections(summary) : []),
 };
-
-export const planSections = ({ images, deployments }: PlanSummary): Section[] => [
-  { title: 'Images', value: images },
-  {
-    title: 'Deployments',
-    table: [
-      ['NAME', 'POOL', 'ZONES', 'MIN', 'MAX', 'REVISION'],
-      ...deployments.map(({ name, pool, zones, minimum, maximum, revision }) =>
-        [name, pool, zones.join(','), minimum, maximum, revision].map(String),
-      ),
-    ],
-  },
-];
 
 /** An image that the cloud profile has dropped goes on resolving for a Worker that uses it. */
 const resolved = (plan: PoolPlan, record: FileRecord | undefined): PoolPlan =>
@@ -84,7 +61,7 @@ async function review(
   const secretsChanged = workers.secretsOf(spec).some((secret) => context.changes(secret));
   if (status.specDigest === digestOf(spec) && !secretsChanged && !(adopt && status.failed))
     return { problems, notes: [] };
-  const signal: WorkerOffer = { spec, adopt, secretsChanged };
+  const signal: WorkerApplySignal = { spec, adopt, secretsChanged };
   return { problems, notes: [], signal, retrying: status.failed ? laterThan(status) : undefined };
 }
 

@@ -1,10 +1,11 @@
 import { condition, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
-import { initialWorkerStatus, type PlanSummary, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
+import type { PlanSummary } from '../../model/gardener-summary.ts';
+import { initialWorkerStatus, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
 import { escapeMarkdown, showStatus } from '../visibility.ts';
 
 /** What the parts of a Worker's workflow share: its record, what it shows, and whether a signal has come. */
-export class WorkerRun {
+export class GardenerWorkerRun {
   readonly record: WorkerRecord;
   status: WorkerStatus;
   woken = false;

@@ -1,0 +1,106 @@
+import { CancellationScope, condition, uuid4, workflowInfo } from '@temporalio/workflow';
+import type { SharedWorkflow } from '../../activities/signals.ts';
+import type { ObservedVm } from '../../model/attempt.ts';
+import type { Hold, PlacementRequest, PlacementResponse } from '../../model/ledger.ts';
+import type { StepContext } from '../attempt/context.ts';
+import { failure } from '../failures.ts';
+import { signals } from '../requests.ts';
+import { REMINDER } from '../retries.ts';
+import { ledgerOf, slotIdOf, type Site } from './protocol.ts';
+
+/** A wait for a slot that is shorter than this is not worth showing. */
+const NOTICEABLE_MS = 2_000;
+
+/** One machine's side of the placement protocol, for one place. Always `end` it. */
+export class PlacementClient {
+  readonly #context: StepContext;
+  readonly #ledger: SharedWorkflow;
+  readonly #request: PlacementRequest;
+  #hold: Hold | undefined;
+  #mayHoldPlace = false;
+  #sending = Promise.resolve();
+
+  constructor(context: StepContext, site: Site, request: PlacementRequest) {
+    this.#context = context;
+    this.#ledger = ledgerOf(site);
+    this.#request = request;
+  }
+
+  /** Waits until a place is granted, and claims it. If VMs carry the wanted identity's tag already, returns those. */
+  reserve(): Promise<ObservedVm[]> {
+    const { steps, reporter, claim } = this.#context;
+    let suspects: number[] | undefined;
+    return steps.retrying(async () => {
+      const response = await this.#ask({ ...this.#request, suspects });
+      if (response.kind === 'found') return response.vms;
+      reporter.noteVerdicts(response.verdicts);
+      if (response.kind === 'refused') {
+        suspects = response.suspects ?? suspects;
+        throw failure(response);
+      }
+      claim.reserve(this.#request.identity.uuid, this.#ledger.id, response.reservation.placement);
+      reporter.warn(response.warnings);
+      return [];
+    });
+  }
+
+  /** Waits for the right to copy to the storage. */
+  async waitForBuildSlot(): Promise<void> {
+    const hold = this.#hold;
+    if (!hold) throw new Error('A slot was wanted without a place');
+    const { inbox, reporter } = this.#context;
+    const granted = (): boolean => inbox.has(slotIdOf(hold.id));
+    hold.state = 'wantsSlot';
+    await this.#send(hold);
+    if (!(await condition(granted, NOTICEABLE_MS, { summary: 'Wait for a build slot' }))) {
+      const { host, storage } = hold.reservation.placement;
+      const message = `${storage} on ${host} takes ${hold.buildsPerStorage} builds at a time, and is busy.`;
+      reporter.announce('WaitingForBuildSlot', message);
+    }
+    await condition(granted);
+    hold.state = 'hasSlot';
+  }
+
+  /** Frees the slot. The place is kept a little longer if a VM may be there that the inventory does not show yet. */
+  end(): Promise<void> {
+    const hold = this.#hold;
+    const { vmMayExist } = this.#context.claim;
+    this.#hold = undefined;
+    return CancellationScope.nonCancellable(async () => {
+      await this.#sending;
+      if (hold && vmMayExist) await this.#send(built(hold));
+      else if (this.#mayHoldPlace) await signals.signalIfRunning(this.#ledger.id, 'release', this.#request.machine);
+    });
+  }
+
+  async #ask(request: PlacementRequest): Promise<PlacementResponse> {
+    const id = uuid4();
+    this.#mayHoldPlace = true;
+    const response = await this.#context.inbox.ask<PlacementResponse>(this.#ledger, request, id);
+    if (response.kind === 'granted') {
+      const { reservation, buildsPerStorage } = response;
+      this.#hold = { id, replyTo: workflowInfo().workflowId, reservation, buildsPerStorage, state: 'reserved' };
+      void CancellationScope.nonCancellable(() => this.#keepRenewing());
+    }
+    return response;
+  }
+
+  async #keepRenewing(): Promise<void> {
+    for (let pause = REMINDER.first; this.#hold; pause = Math.min(2 * pause, REMINDER.longest)) {
+      await condition(() => !this.#hold, pause, { summary: 'Hold the place' });
+      if (this.#hold) await this.#send(this.#hold);
+    }
+  }
+
+  /** One at a time, so that a renewal cannot overtake the end. */
+  #send(hold: Hold): Promise<void> {
+    const send = (): Promise<void> => signals.signalWithStart(this.#ledger, 'hold', hold);
+    return (this.#sending = this.#sending.then(() => CancellationScope.nonCancellable(send)));
+  }
+}
+
+/** The storage's own figures now count the disks. */
+function built(hold: Hold): Hold {
+  const demand = { ...hold.reservation.demand, diskBytes: 0, otherDisks: [] };
+  return { ...hold, state: 'built', reservation: { ...hold.reservation, demand } };
+}

@@ -1,0 +1,79 @@
+import type { ObservedVm } from '../../model/attempt.ts';
+import type { Attempt } from '../attempt/context.ts';
+import { findClaimedVm } from '../attempt/find-vm.ts';
+import type { StepOptions } from '../attempt/step-runner.ts';
+import { failedFor, failure } from '../failures.ts';
+import { PlacementClient } from '../placement/client.ts';
+import type { Site } from '../placement/protocol.ts';
+
+/** A host, a VMID and storages that are reserved for the machine, and on its claim. */
+export interface Place {
+  site: Site;
+  /** For steps there: they give up when another place would serve better than waiting. */
+  options: StepOptions;
+  waitForBuildSlot(): Promise<void>;
+}
+
+/**
+ * Runs `build` on a reserved place, and again on another if that one is lost: someone else took the VMID, or the host
+ * went offline. If the machine turns out to have a VM, that is returned and nothing is built.
+ */
+export async function withPlace<Built>(
+  attempt: Attempt,
+  build: (place: Place) => Promise<Built>,
+): Promise<Built | ObservedVm> {
+  const { input, claim, steps, reporter } = attempt;
+  const { ref, spec } = input;
+  const uuid = claim.stage ? claim.current.uuid : input.machineUuid;
+  const prepared = await steps.readLocally('Check the Secrets and the connection', (proxmox) =>
+    proxmox.prepare(ref, spec, uuid),
+  );
+  const site = { source: ref.source, site: prepared.site };
+  const { node, vmID } = spec.scheduling;
+  // A pinned VMID would have to be given up with the place.
+  const giveUpOn = node === undefined && vmID === undefined ? (['HostOffline'] as const) : [];
+
+  for (;;) {
+    const client = new PlacementClient(attempt, site, prepared.want);
+    try {
+      const found = await client.reserve();
+      if (found.length > 0) return takeOverFound(attempt, found, uuid);
+      claim.addSeed(prepared.seedFile);
+      reporter.enter('Provisioning');
+      try {
+        return await build({ site, options: { giveUpOn }, waitForBuildSlot: () => client.waitForBuildSlot() });
+      } catch (error) {
+        if (!failedFor(error, 'VmidTaken', ...giveUpOn) || vmID === claim.placement.vmid) throw error;
+      }
+    } finally {
+      await client.end();
+    }
+    const landed = await findClaimedVm(attempt);
+    if (landed) return landed;
+    prepared.want.avoidVmids.push(claim.placement.vmid);
+    reporter.enter('Scheduling');
+    reporter.announce('Placing', 'Choosing another place.');
+  }
+}
+
+/** The machine's own UUID makes a VM ours. The tag alone does so only under `--adopt`. */
+function takeOverFound({ input, claim, reporter }: Attempt, found: ObservedVm[], uuid: string): ObservedVm {
+  const [only, ...others] = found;
+  const mayAdopt =
+    others.length === 0 && (input.adopt || (only?.vmid === input.spec.scheduling.vmID && only && isCappxs(only)));
+  const vm = found.find((one) => one.uuid === uuid) ?? (mayAdopt ? only : undefined);
+  if (!vm) throw alreadyExists(found);
+  claim.takeOver(vm, { adopted: !vm.unfinished });
+  reporter.enter('Provisioning');
+  return vm;
+}
+
+/** CAPPX had begun it, at the VMID that it wrote into this manifest. */
+const isCappxs = ({ seeds }: ObservedVm): boolean => seeds.some(({ volid }) => volid.includes(':snippets/'));
+
+function alreadyExists(found: ObservedVm[]): Error {
+  const vms = found.map(({ vmid, host }) => `VM ${vmid} on ${host}`).join(' and ');
+  const cure = found.length > 1 ? 'Remove the tag from all but one, then' : 'To take it over,';
+  const message = `${vms} already carries this machine's tag, but no record says that it is ours. ${cure} run \`slipway apply --adopt\`.`;
+  return failure({ reason: 'AlreadyExists', message });
+}

@@ -1,0 +1,95 @@
+// How a workflow asks one that many share, such as `placement`. Both ways go by signal, since a workflow takes only
+// ten updates at a time. A request is repeated until it is answered, so a terminated workflow strands nobody.
+import {
+  CancellationScope,
+  condition,
+  defineSignal,
+  proxyLocalActivities,
+  setHandler,
+  uuid4,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { SharedWorkflow, SignalActivities } from '../activities/signals.ts';
+import { canonicalJson } from '../model/digest.ts';
+import type { Explained } from '../model/reasons.ts';
+import { explain, failure } from './failures.ts';
+import { REMINDER, THROUGH_OUTAGES } from './retries.ts';
+
+export const signals = proxyLocalActivities<SignalActivities>(THROUGH_OUTAGES);
+
+export interface SignalRequest<Request> {
+  id: string;
+  replyTo: string;
+  request: Request;
+}
+
+const answerSignal = defineSignal<[{ id: string; answer: unknown }]>('answer');
+
+/** One per workflow run, since it owns the `answer` signal. */
+export class Inbox {
+  readonly #answers = new Map<string, unknown>();
+
+  constructor() {
+    setHandler(answerSignal, (reply) => void this.#answers.set(reply?.id, reply?.answer));
+  }
+
+  async ask<Response>(shared: SharedWorkflow, request: unknown, id = uuid4()): Promise<Response> {
+    const asked: SignalRequest<unknown> = { id, replyTo: workflowInfo().workflowId, request };
+    for (let pause = REMINDER.first; !this.has(id); pause = Math.min(2 * pause, REMINDER.longest)) {
+      await signals.signalWithStart(shared, 'question', asked);
+      await condition(() => this.has(id), pause, { summary: `Wait for ${shared.type}` });
+    }
+    return this.#answers.get(id) as Response;
+  }
+
+  /** Asks a workflow that runs `serve`, and fails as its work did. */
+  async call<Result>(shared: SharedWorkflow, request: unknown): Promise<Result> {
+    const outcome = await this.ask<Outcome<Result>>(shared, request);
+    if ('failure' in outcome) throw failure(outcome.failure);
+    return outcome.result;
+  }
+
+  has(id: string): boolean {
+    return this.#answers.has(id);
+  }
+}
+
+export function onRequest<Request>(handle: (asked: SignalRequest<Request>) => void): void {
+  setHandler(defineSignal<[SignalRequest<Request>]>('question'), (asked) => {
+    if (asked?.id && asked.replyTo && asked.request) handle(asked);
+  });
+}
+
+/** False if the asker is gone. */
+export const answer = ({ id, replyTo }: Omit<SignalRequest<unknown>, 'request'>, value: unknown): Promise<boolean> =>
+  CancellationScope.nonCancellable(() => signals.signalIfRunning(replyTo, answerSignal.name, { id, answer: value }));
+
+type Outcome<Result> = { result: Result } | { failure: Explained };
+
+/** Longer than an asker's back-off, so that the next try meets the same run. */
+const LINGER_MS = 60_000;
+
+/** Does one piece of work for all who ask for it at the time, again when more ask, and ends when nobody does. */
+export async function serve<Request extends { connection: object }, Result>(
+  work: (request: Request) => Promise<Result>,
+): Promise<void> {
+  const waiting = new Map<string, SignalRequest<Request>>();
+  onRequest<Request>((asked) => waiting.set(asked.replyTo, asked));
+
+  for (;;) {
+    if (!workflowInfo().continueAsNewSuggested)
+      await condition(() => waiting.size > 0, LINGER_MS, { summary: 'Wait for more machines' });
+    const [first] = waiting.values();
+    if (!first) return;
+    const outcome: Outcome<Result> = await work(first.request).then(
+      (result) => ({ result }),
+      (error: unknown) => ({ failure: explain(error) }),
+    );
+    // What failed with one asker's credentials may work with another's.
+    const shares = ({ request }: SignalRequest<Request>): boolean =>
+      'result' in outcome || canonicalJson(request.connection) === canonicalJson(first.request.connection);
+    const served = [...waiting.values()].filter(shares);
+    served.forEach(({ replyTo }) => waiting.delete(replyTo));
+    await Promise.all(served.map((asked) => answer(asked, outcome)));
+  }
+}
