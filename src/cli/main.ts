@@ -149,14 +149,22 @@ slipway
   .option('--stay', 'keep the machines and the Temporal UI until Ctrl-C')
   .action(lazily(() => import('./commands/demo.ts')));
 
-slipway
-  .command('sim')
-  .description('run a stand-in server')
+const sim = slipway.command('sim').description('run a stand-in server, or disturb it');
+
+sim
   .command('proxmox')
   .description('serve a simulated Proxmox VE API on loopback')
   .option('--config <file>', 'its hosts, storages and guests (default: one host)')
   .option('--port <number>', 'default: any free one', parsePort)
   .action(lazily(() => import('./commands/sim-proxmox.ts')));
+
+sim
+  .command('host')
+  .description('take a host of the running simulator down, bring it back or put it in maintenance; alone, list them')
+  .argument('[name]', 'such as pve2')
+  .addArgument(new Argument('[action]').choices(['down', 'up', 'maintenance', 'end-maintenance']))
+  .option('--port <number>', "the simulator's, if several are running", parsePort)
+  .action(lazily(async () => ({ run: (await import('./commands/sim-proxmox.ts')).runHost })));
 
 slipway
   .command('completion')

@@ -1,8 +1,17 @@
 import { readFile } from 'node:fs/promises';
 import { parse } from 'yaml';
 import { InputError } from '../../operations/errors.ts';
-import { parseSimulatorConfig, startProxmoxSimulator } from '../../sim/proxmox/index.ts';
+import {
+  ControlError,
+  controlSimulator,
+  parseSimulatorConfig,
+  serveControl,
+  startProxmoxSimulator,
+  type HostAction,
+  type HostReport,
+} from '../../sim/proxmox/index.ts';
 import { aborted, shutdownSignal } from '../../worker/signals.ts';
+import { formatTable } from '../table.ts';
 
 export async function run({ config: file, port }: { config?: string; port?: number }): Promise<void> {
   const shutdown = shutdownSignal();
@@ -11,11 +20,41 @@ export async function run({ config: file, port }: { config?: string; port?: numb
     if (error.syscall !== 'listen') throw error;
     throw new InputError(`--port: cannot listen on ${port} (${error.code}). Choose another, or leave it out.`);
   });
+  // The API is of use even where no socket can be made, as with a read-only /tmp.
+  const stopControl = await serveControl(simulator).catch((error: Error) => {
+    console.error(`warning: slipway sim host will not reach this simulator: ${error.message}`);
+  });
   const { url, tokenId, secret, fingerprint } = simulator;
   const endpoints = simulator.endpoints.map(({ node, url, fingerprint }) => ({ node, url, fingerprint }));
   console.log(JSON.stringify({ url, tokenId, secret, fingerprint, endpoints }));
   await aborted(shutdown);
+  stopControl?.();
   await simulator.close();
+}
+
+export async function runHost(
+  host: string | undefined,
+  action: HostAction | undefined,
+  { port }: { port?: number },
+): Promise<void> {
+  if (host !== undefined && !action) {
+    throw new InputError(`Say what is to happen to ${host}: down, up, maintenance or end-maintenance.`);
+  }
+  const change = host !== undefined && action ? { host, action } : undefined;
+  const { hosts, quorate } = await controlSimulator({ change }, port).catch((error: unknown) => {
+    throw error instanceof ControlError ? new InputError(error.message) : error;
+  });
+  printHosts(hosts);
+  if (!quorate)
+    console.log('\nThe cluster has no quorum, so it refuses changes. It needs more than half of its hosts up.');
+}
+
+function printHosts(hosts: HostReport['hosts']): void {
+  const rows = hosts.map(({ name, online, maintenance, running, guests, url }) => {
+    const state = online ? (maintenance ? 'maintenance' : 'up') : maintenance ? 'down,maintenance' : 'down';
+    return [name, state, `${running}/${guests}`, url];
+  });
+  console.log(formatTable([['HOST', 'STATE', 'RUNNING', 'URL'], ...rows]));
 }
 
 async function readConfig(file: string): Promise<ReturnType<typeof parseSimulatorConfig>> {

@@ -126,7 +126,7 @@ export const secondsSchema = z.strictObject({
   migrate: duration.default(1),
   allocate: duration.default(0.01),
   ha: duration.default(1),
-  fence: duration.default(120),
+  fence: duration.positive().default(120),
   sample: duration.default(10),
   sampleExpiry: duration.default(300),
   lockWait: duration.default(10),

@@ -183,6 +183,13 @@ export class OutsideWorld {
     this.cluster.quorate = quorate;
   }
 
+  /** Gives the cluster quorum if more than half of its hosts are online. Nothing else ties the two together. */
+  countVotes(): void {
+    const { config, hosts } = this.cluster;
+    const votes = [...hosts.values()].filter((host) => host.online).length;
+    this.setQuorum(config.quorum && votes > hosts.size / 2);
+  }
+
   setStorage(name: string, changes: StorageChanges): void {
     parseWith(outageSchema.nullish(), changes.outage);
     const storage = this.cluster.config.storages.find((candidate) => candidate.name === name);

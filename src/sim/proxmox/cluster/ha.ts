@@ -58,7 +58,9 @@ export async function recover(cluster: Cluster, guest: Guest, target: string): P
 export async function fenceLater(cluster: Cluster, host: Host): Promise<void> {
   const absence = (host.absence = {});
   await sleep(cluster.seconds.fence);
-  if (host.online || host.absence !== absence || !cluster.quorate || cluster.closed) return;
+  if (host.online || host.absence !== absence || cluster.closed) return;
+  // Without quorum HA does nothing, but it has not forgotten.
+  if (!cluster.quorate) return void fenceLater(cluster, host);
   for (const guest of cluster.guestsOn(host.name).filter(isHaManaged)) {
     const target = guest.ha?.state === 'disabled' ? undefined : leastLoaded(cluster);
     if (target) await recover(cluster, guest, target);

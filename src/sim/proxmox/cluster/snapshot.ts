@@ -40,6 +40,8 @@ export interface TaskState {
 }
 
 export interface SimulatorState {
+  quorate: boolean;
+  hosts: { name: string; online: boolean; maintenance: boolean }[];
   guests: GuestState[];
   volumes: VolumeState[];
   /** Oldest first, including those that the API's task lists have forgotten. */
@@ -66,6 +68,8 @@ export function volumeState(store: Store, { volid, content, format, size, owner,
 
 export function snapshot(cluster: Cluster): SimulatorState {
   return {
+    quorate: cluster.quorate,
+    hosts: [...cluster.hosts.values()].map(({ name, online, maintenance }) => ({ name, online, maintenance })),
     guests: [...cluster.guests.values()].map(guestState).sort((a, b) => a.vmid - b.vmid),
     volumes: cluster.stores.flatMap((store) => store.volumes.map((volume) => volumeState(store, volume))),
     tasks: [...cluster.tasks.values()].map(({ upid, spec: { node, type, id, user }, exitstatus = null, log }) => {
