@@ -115,10 +115,12 @@ export class OutsideWorld {
     host.online = online;
   }
 
-  /** A host that loses power: it is offline, its guests stop and its tasks die without cleaning up. */
+  /** A host that loses power: it is offline, its guests stop, queued requests are lost and tasks die without cleaning up. */
   async crashNode(node: string): Promise<void> {
     this.setNodeOnline(node, false);
-    for (const task of this.cluster.host(node).tasks.running) task.kill();
+    const { workers, tasks } = this.#host(node);
+    workers.clearQueue();
+    for (const task of tasks.running) task.kill();
     await Promise.all(this.cluster.guestsOn(node).map((guest) => powerOff(this.cluster, guest)));
   }
 

@@ -49,23 +49,40 @@ describe('finding the hosts', () => {
 
 describe('the daemon', () => {
   test('an upload for another host is cut while SSH runs, and its task finds the file gone', async () => {
-    const { sim, api } = await rawCluster({ volumes: [], seconds: { relay: 0.3, uploadCut: 0.1 } });
-    const results = await Promise.allSettled([1, 2, 3, 4].map((index) => api.upload('pve2', `${index}.iso`, 'seed')));
-    expect(results.map(({ status }) => status)).toEqual(Array(4).fill('rejected'));
+    const { sim, api } = await rawCluster({ volumes: [], seconds: { relay: 0.2, uploadCut: 0.05 } });
+    await expect(api.upload('pve2', 'a.iso', 'seed')).rejects.toThrow('socket hang up');
     await expect
-      .poll(() =>
-        uploads(sim)
-          .map(({ status }) => status)
-          .sort(),
-      )
-      .toEqual([200, 200, 200, 500]);
-    await sim.tasksDone();
-    expect(uploads(sim).every(({ cut }) => cut)).toBe(true);
-    expect(uploads(sim).find(({ error }) => error).error).toMatch(/^temporary file .* does not exist$/);
-    expect(sim.state()).toMatchObject({
-      volumes: [],
-      tasks: Array(3).fill({ exitstatus: expect.stringContaining('failed to stat') }),
-    });
+      .poll(() => sim.state().tasks)
+      .toMatchObject([{ exitstatus: expect.stringContaining('failed to stat') }]);
+    expect(uploads(sim)).toMatchObject([{ cut: true, status: 200 }]);
+    expect(sim.state().volumes).toEqual([]);
+  });
+
+  test('three such uploads hold every worker of the host that received them', async () => {
+    const { sim, api } = await rawCluster({ seconds: { relay: 600, uploadCut: 0.05, proxyTimeout: 0.1 } });
+    await Promise.allSettled([1, 2, 3].map((index) => api.upload('pve2', `${index}.iso`, 'seed')));
+    expect((await api.call('GET /nodes/pve1/qemu')).status).toBe(596);
+    sim.setSeconds({ proxyTimeout: 30 });
+    expect((await api.call('GET /nodes/pve2/qemu')).status).toBe(200);
+  });
+
+  test('an upload that is cut while it waits for a worker starts no task', async () => {
+    const { sim, api } = await rawCluster({ seconds: { uploadCut: 0.05 } });
+    const hold = sim.holdDaemon('pve1');
+    await expect(api.upload('pve1', 'a.iso', 'seed')).rejects.toThrow();
+    hold.release();
+    await expect.poll(() => uploads(sim)[0].error).toMatch(/^temporary file .* does not exist$/);
+  });
+
+  test('a crash loses the requests that were waiting for it', async () => {
+    const { sim, api } = await rawCluster({ seconds: { proxyTimeout: 0.05 } });
+    const hold = sim.holdDaemon('pve2');
+    await api.call('POST /nodes/pve2/qemu', { vmid: 100 });
+    await sim.crashNode('pve2');
+    hold.release();
+    sim.bootNode('pve2');
+    sim.setSeconds({ proxyTimeout: 30 });
+    expect(await api.get('/nodes/pve2/qemu')).toEqual([]);
   });
 
   test('an upload for the host itself needs no SSH, by its name or as localhost', async () => {
