@@ -5,10 +5,8 @@ const shortHash = (...parts) => createHash('sha256').update(JSON.stringify(parts
 
 export const labelsOf = (things) => things.map(({ label }) => label);
 
-/** Volumes first: a VM is made before its disks, so the owner of each disk is then seen too. */
 export async function takeInventory(proxmox) {
-  const volumes = await proxmox.volumes();
-  return { volumes, vms: await proxmox.vms() };
+  return { volumes: await proxmox.volumes(), vms: await proxmox.vms() };
 }
 
 export class Belongings {
@@ -41,24 +39,35 @@ export class Belongings {
   }
 
   async find(proxmox) {
-    const all = await takeInventory(proxmox);
-    const vms = this.#named(all.vms);
-    const cachedTemplates = await this.#cachedTemplates(proxmox, all.vms);
+    const files = this.#added(await proxmox.volumes(['iso', 'import']));
+    const all = await proxmox.vms();
+    const vms = this.#named(all);
+    const cachedTemplates = await this.#cachedTemplates(proxmox, all);
     cachedTemplates.forEach((template) => this.remember(template));
-
-    // A VMID that the run has freed may be someone else's by now.
-    const others = all.vms.filter((vm) => !vms.includes(vm) && !cachedTemplates.includes(vm));
-    const ownsDisk = ({ vmid }) => this.#vmids.has(vmid) && !others.some((vm) => vm.vmid === vmid);
-    const old = new Set(labelsOf(this.before.volumes));
-    const added = all.volumes.filter(({ label }) => !old.has(label));
     return {
-      all,
       vms,
       cachedTemplates,
-      disks: added.filter(ownsDisk),
-      seeds: added.filter((volume) => [...this.#names].some((name) => this.isSeedOf(name, volume))),
-      images: added.filter(({ volid }) => volid.includes(`:import/${this.#imageName}`)),
+      seeds: files.filter((file) => [...this.#names].some((name) => this.isSeedOf(name, file))),
+      images: files.filter(({ volid }) => volid.includes(`:import/${this.#imageName}`)),
     };
+  }
+
+  /** Disks that outlived a VM of the run's. It asks by VMID, because a file storage opens each disk that it lists. */
+  async strayDisks(proxmox) {
+    const freed = async () => {
+      const held = new Set((await proxmox.guests()).map(({ vmid }) => vmid));
+      return [...this.#vmids].filter((vmid) => !held.has(vmid));
+    };
+    const disks = [];
+    for (const vmid of await freed()) disks.push(...(await proxmox.volumes(['images'], { vmid })));
+    // Someone may have taken one of those VMIDs meanwhile.
+    const stillFree = await freed();
+    return this.#added(disks).filter(({ vmid }) => stillFree.includes(vmid));
+  }
+
+  #added(volumes) {
+    const old = new Set(labelsOf(this.before.volumes));
+    return volumes.filter(({ label }) => !old.has(label));
   }
 
   #named(vms) {

@@ -48,11 +48,11 @@ export function createProxmox(access, until) {
     return usable.filter((one) => !one.shared || one === usable.find(({ storage }) => storage === one.storage));
   }
 
-  async function volumes() {
+  async function volumes(contents = CONTENTS, filter = {}) {
     const found = [];
     for (const { host, storage, shared, content: kinds } of await storages()) {
-      for (const content of CONTENTS.filter((kind) => kinds.split(',').includes(kind))) {
-        const listed = await get(`/nodes/${host}/storage/${storage}/content`, { content });
+      for (const content of contents.filter((kind) => kinds.split(',').includes(kind))) {
+        const listed = await get(`/nodes/${host}/storage/${storage}/content`, { content, ...filter });
         const label = (volid) => (shared ? volid : `${volid} on ${host}`);
         found.push(...listed.map(({ volid, vmid }) => ({ host, shared, volid, vmid, label: label(volid) })));
       }

@@ -1,12 +1,12 @@
-import { labelsOf } from '../belongings.js';
+import { labelsOf, takeInventory } from '../belongings.js';
 import { checkGone } from '../checks.js';
 
 /** On a cluster in use, other people change things too. That is shown, and is no failure. */
 export async function compare({ proxmox, belongings }) {
-  const { all, vms, cachedTemplates, disks, seeds, images } = await belongings.find(proxmox);
-  checkGone([...vms, ...cachedTemplates, ...disks, ...seeds, ...images]);
+  const { vms, cachedTemplates, seeds, images } = await belongings.find(proxmox);
+  checkGone([...vms, ...cachedTemplates, ...(await belongings.strayDisks(proxmox)), ...seeds, ...images]);
 
-  const [before, after] = [belongings.before, all].map((inventory) =>
+  const [before, after] = [belongings.before, await takeInventory(proxmox)].map((inventory) =>
     labelsOf([...inventory.vms, ...inventory.volumes]),
   );
   const changes = [

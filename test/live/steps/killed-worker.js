@@ -1,4 +1,4 @@
-import { check, checkBuilt } from '../checks.js';
+import { checkBuilt, checkGone } from '../checks.js';
 import { pathOf } from '../proxmox.js';
 
 const TRIES = 3;
@@ -11,12 +11,11 @@ export async function killedWorker(run) {
     await run.home.startService(run.until);
     await run.apply(machine);
     const vm = await checkBuilt(run, machine.name);
-    const disks = (await run.belongings.find(run.proxmox)).disks.filter(({ vmid }) => vmid === vm.vmid);
-    check(disks.length === 1, `VM ${vm.vmid} has ${disks.length} disks, not one.`);
+    checkGone(await run.belongings.strayDisks(run.proxmox));
 
     if (atKill.vmid === vm.vmid && atKill.status === 'stopped') {
       const when = atKill.lock === 'create' ? 'was being created' : 'was created and not yet started';
-      return `Killed when VM ${vm.vmid} ${when}. The next worker finished it: one VM, one disk, one seed.`;
+      return `Killed when VM ${vm.vmid} ${when}. The next worker finished it: one VM, with one seed.`;
     }
     await run.slipway.run(['delete', machine.name, '--yes']);
     run.applied.delete(machine.name);

@@ -17,8 +17,9 @@ export async function orphanedVm(run) {
   await slipway.deleteOrphans([vm.uuid], 2);
   await proxmox.stop(vm);
   await slipway.deleteOrphans([vm.uuid]);
-  const { vms, disks, seeds } = await belongings.find(proxmox);
-  checkGone([...vms, ...disks].filter(({ vmid }) => vmid === vm.vmid));
+  const { vms, seeds } = await belongings.find(proxmox);
+  checkGone(vms.filter(({ vmid }) => vmid === vm.vmid));
+  checkGone(await belongings.strayDisks(proxmox));
   checkGone(seeds.filter((seed) => belongings.isSeedOf(name, seed)));
   return `The forgotten VM ${vm.vmid} was listed, refused while it ran, and then deleted with its disk and seed.`;
 }

@@ -8,11 +8,10 @@ export async function poolRollout(run) {
   const rolled = await applyPool(run, MEMORY_MIB + 64);
   await Promise.all(rolled.map(({ name }) => checkBuilt(run, name, MEMORY_MIB + 64)));
 
-  const { vms, seeds, disks } = await run.belongings.find(run.proxmox);
-  checkGone([
-    ...seeds.filter((seed) => old.some(({ name }) => run.belongings.isSeedOf(name, seed))),
-    ...disks.filter(({ vmid }) => old.some((vm) => vm.vmid === vmid) && !vms.some((vm) => vm.vmid === vmid)),
-  ]);
+  const { belongings, proxmox } = run;
+  const { seeds } = await belongings.find(proxmox);
+  checkGone(seeds.filter((seed) => old.some(({ name }) => belongings.isSeedOf(name, seed))));
+  checkGone(await belongings.strayDisks(proxmox));
   const places = (members) => members.map(({ host, vmid }) => `${host}/${vmid}`).join(' and ');
   return `A change of memory replaced ${places(old)} with ${places(rolled)}.`;
 }
