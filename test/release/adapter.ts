@@ -2,11 +2,12 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { createActivities } from '../../src/activities/index.ts';
 import * as marks from '../../src/activities/proxmox/marks.ts';
-import { readManifests, toMachineSpec } from '../../src/manifests/index.ts';
+import { toMachineSpec } from '../../src/manifests/index.ts';
 import { digestOf } from '../../src/model/digest.ts';
 import { OS_IMAGE_PHASES } from '../../src/model/os-image.ts';
 import { REASONS } from '../../src/model/reasons.ts';
 import { SEARCH_ATTRIBUTES } from '../../src/model/search-attributes.ts';
+import { readManifests } from '../../src/planners/from-files.ts';
 import { memberName, revisionOf } from '../../src/pools/names.ts';
 import { CONTROLLERS } from '../../src/worker/controllers.ts';
 import * as workflows from '../../src/workflows/index.ts';
