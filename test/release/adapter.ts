@@ -1,7 +1,7 @@
 // The only file of the release tests that knows the source. When that moves, mend this file, and never the data.
 import { readdirSync, readFileSync } from 'node:fs';
 import { createActivities } from '../../src/activities/index.ts';
-import * as marks from '../../src/activities/proxmox/marks.ts';
+import * as marks from '../../src/proxmox/marks.ts';
 import { toMachineSpec } from '../../src/manifests/index.ts';
 import { digestOf } from '../../src/model/digest.ts';
 import { OS_IMAGE_PHASES } from '../../src/model/os-image.ts';

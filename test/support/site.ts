@@ -95,7 +95,7 @@ export class Site {
 
   /** Runs `act` once, as the first such request arrives and before it is served. */
   before(match: { method: string; route: string }, act: () => unknown) {
-    const when = () => void (rule.remove(), act());
+    const when = () => (rule.remove(), act(), false);
     const rule = this.sim.inject({ match: { ...match, when }, fault: { kind: 'refuse', message: 'never given' } });
   }
 

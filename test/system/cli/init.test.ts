@@ -1,8 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
 import { createCli } from '../../support/cli.ts';
 import { vmNamed } from '../../support/manifests.ts';
+import { aclsAfter, shellLinesOf } from '../../support/pveum.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 
 const KEY = 'ssh-ed25519 AAAAC3Nza me: #laptop';
@@ -44,6 +46,26 @@ test('it writes a manifest that builds a machine, with no secret in it, and then
   });
   expect(readFileSync(written, 'utf8')).toBe(manifest);
   expect([manifest, ...cli.transcript].join('')).not.toContain(simulator.secret);
+});
+
+test('it writes every host as an endpoint, with its fingerprint, and a machine that starts with its host', async () => {
+  const nodes = [{ name: 'pve1' }, { name: 'pve2', managementInterface: 'eno2' }, { name: 'pve3', online: false }];
+  const acl = aclsAfter(shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE 8/))['slipway@pve!cli'];
+  const { cli, simulator, written } = await setUp({ nodes });
+  const { tokenId, secret } = simulator.addToken({ id: 'admin@pve!least', acl });
+  const flags = ['--url', simulator.url, '--token-id', tokenId, '--fingerprint', simulator.fingerprint];
+
+  const { stderr } = await cli.run(['init', ...flags], { env: { PROXMOX_SECRET: secret } });
+  const [cluster, machine] = parseAllDocuments(readFileSync(written, 'utf8')).map((document) => document.toJS());
+  const { url, fingerprint } = simulator.endpoint('pve2');
+  expect(cluster.spec.serverRef).toMatchObject({
+    fallbackEndpoints: [url],
+    tls: { fingerprints: [simulator.fingerprint, fingerprint] },
+  });
+  expect([machine.spec.options, stderr]).toEqual([
+    { onBoot: true },
+    expect.stringContaining('pve3 could not be reached'),
+  ]);
 });
 
 test('with no fingerprint, a wrong one or a private key, it sends nothing and writes nothing', async () => {

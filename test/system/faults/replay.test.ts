@@ -5,7 +5,6 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { brotliDecompressSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { WORKFLOW_BUNDLE } from '../../../src/process/build.ts';
-import * as workflows from '../../../src/workflows/index.ts';
 
 Runtime.install({
   logger: new DefaultLogger('ERROR', () => undefined),
@@ -38,8 +37,12 @@ test('a history with a step that the code does not take fails to replay', async 
   expect(await failuresOf([changed])).toEqual([expect.stringContaining('conjureVm')]);
 });
 
-test('they cover every workflow, and failures, cancellations and continue-as-new', () => {
-  expect([...new Set(all.map(({ type }) => type))].sort()).toEqual(Object.keys(workflows).sort());
+test('they cover every released workflow, and failures, cancellations and continue-as-new', () => {
+  const released = releases.flatMap(({ name }) => {
+    const names = `test/release/${name.replace('.json.br', '')}/names.json`;
+    return JSON.parse(readFileSync(names, 'utf8')).workflows;
+  });
+  expect(new Set(all.map(({ type }) => type))).toEqual(new Set(released));
   const events = all.flatMap(({ type, history }) =>
     history.events.map(({ eventType }) => `${type} ${eventType.replace('EVENT_TYPE_WORKFLOW_EXECUTION_', '')}`),
   );

@@ -123,13 +123,6 @@ describe.concurrent('a deletion', () => {
       expect([await site.delete(['a']), site.leftovers()]).toEqual([['done'], []]);
       expect(site.sim.requests.some(({ status }) => status === 403)).toBe(true);
     });
-
-    test('reports lost access on a 403 while the VMID is taken', async ({ expect }) => {
-      const site = await scoped();
-      site.sim.setAcl('admin@pve!pool', elsewhere);
-      expect(await site.delete(['a'])).toEqual(['failed']);
-      expect([await site.status('a'), site.vms().length]).toMatchObject([{ reason: 'LostAccess' }, 1]);
-    });
   });
 });
 

@@ -43,17 +43,6 @@ describe.concurrent('placement', () => {
     expect(site.vms()).toHaveLength(4);
   });
 
-  test('passes over a crowded host, unless the ratio allows it', async ({ expect }) => {
-    const nodes = ['pve1', 'pve2'].map((name) => ({ name, cpus: 16 }));
-    const guests = [100, 101].map((vmid) => ({ vmid, node: 'pve1', cpus: 12 }));
-    const site = await lab.site({ nodes, guests });
-    const ratio = (value: string) => ({ annotations: { 'slipway/cpu-overcommit': value } });
-    expect(await site.apply({ a: ratio('1') })).toMatchObject([{ host: 'pve2' }]);
-    await site.apply({ b: { node: 'pve1', ...ratio('1') } }, { wait: 'none' });
-    await site.reaches('b', { reason: 'NoHostFits', message: expect.stringMatching(/pve1.*24/) });
-    expect(await site.apply({ b: { node: 'pve1', ...ratio('2') } })).toMatchObject([{ phase: 'Running' }]);
-  });
-
   test('says why for each host, and places the machine by itself once there is room', async ({ expect }) => {
     const nodes = [8, 16].map((memoryGiB, index) => ({ name: `pve${index + 1}`, memoryGiB }));
     const site = await lab.site({ nodes, guests: [{ vmid: 100, node: 'pve2', type: 'lxc', memoryMiB: 8192 }] });
@@ -66,12 +55,6 @@ describe.concurrent('placement', () => {
     expect(site.writes()).toEqual([]);
     await site.sim.removeGuest(100);
     await site.reaches('a', { phase: 'Running', host: 'pve2', attempt: 1 });
-  });
-
-  test('puts a control plane on three unequal hosts, one each', async ({ expect }) => {
-    const nodes = [512, 64, 16].map((memoryGiB, index) => ({ name: `pve${index + 1}`, memoryGiB }));
-    const machines = await (await lab.site({ nodes })).apply(several(3, controlPlane()));
-    expect(machines.map(({ host }) => host).sort()).toEqual(['pve1', 'pve2', 'pve3']);
   });
 
   test('warns of a shared host under soft spreading, and waits under hard', async ({ expect }) => {

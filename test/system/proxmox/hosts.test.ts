@@ -218,7 +218,7 @@ describe.concurrent('the datacenter', () => {
 test("a build never has a host's task history read, nor a storage for backups woken", async ({ expect }) => {
   const storages = [...SHARED, { name: 'backups', type: 'nfs', content: ['backup'], wakeSeconds: 600 }];
   const site = await lab.site({ nodes: [{ name: 'pve1' }], storages, seconds: { import: 1 } });
-  expect(phasesOf(await site.apply(several(4, STATIC)))).toEqual(['Running']);
+  expect(phasesOf(await site.apply(several(4)))).toEqual(['Running']);
   const lists = site.requests({ method: 'GET', route: '/nodes/{node}/tasks' });
   expect([...new Set(lists.map(({ params }) => params.source))]).toEqual(['active']);
 });

@@ -118,10 +118,10 @@ describe('a clone', () => {
     expect(placement).toMatchObject({ host: 'pve2', storage: 'ceph', shared: true, cloneSource: onCeph });
   });
 
-  test("cannot be written to another host's local storage", () => {
-    const { verdicts } = placeOne({ hosts }, cloneOf([onCeph], { storage: 'local-lvm' }));
-    expect(verdicts.map(({ reason }) => reason)).toEqual(['Chosen', 'NoCloneSource']);
-    expect(verdicts[1].detail).toContain('onto local-lvm, which is not shared');
+  test("reaches another host's local storage by a move, which its own host's does not need", () => {
+    const placementOn = (node) => placeOne({ hosts }, cloneOf([onCeph], { storage: 'local-lvm', node })).placement;
+    expect(placementOn('pve2')).toMatchObject({ storage: 'local-lvm', cloneSource: onCeph, movesDisks: true });
+    expect(placementOn('pve1')).not.toHaveProperty('movesDisks');
   });
 
   test("waits while the template's host is down, though its storage is shared", () => {
