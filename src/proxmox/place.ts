@@ -94,7 +94,7 @@ async function placeGroup(
   const decisions = place(
     { ...inventory, quarantined: reservations.quarantined },
     reservations.others,
-    requests,
+    schedulable,
     defaults,
   );
   const byMachine = new Map(decisions.map((decision) => [decision.machine, decision]));

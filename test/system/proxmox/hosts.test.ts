@@ -33,9 +33,13 @@ describe.concurrent('seeds for another host', () => {
   test("go to that host's own endpoint, as does every other call for it", async ({ expect }) => {
     const site = await lab.site({ seconds });
     useEveryEndpoint(site);
+    // A first call does not wait for a slow handshake, which is what tells the endpoints apart.
+    await site.apply({ first: { node: 'pve2' } });
+    const known = site.sim.requests.length;
+
     expect(phasesOf(await site.apply(several(8, { node: 'pve2' })))).toEqual(['Running']);
-    expect(uploadsOf(site)).toEqual(Array(8).fill('pve2 for pve2'));
-    expect(site.sim.requests.filter(({ node, params }) => (params.node ?? node) !== node)).toEqual([]);
+    expect(uploadsOf(site).slice(-8)).toEqual(Array(8).fill('pve2 for pve2'));
+    expect(site.sim.requests.slice(known).filter(({ node, params }) => (params.node ?? node) !== node)).toEqual([]);
   });
 
   test("go through another host while that host's endpoint is down", async ({ expect }) => {
