@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { backUp, type Backup } from './cluster/backups.ts';
 import type { Cluster, Host } from './cluster/cluster.ts';
 import { storageLockKey } from './cluster/disks.ts';
 import {
@@ -69,6 +70,11 @@ export class OutsideWorld {
   /** As HA does after fencing a host: the guest's config goes to `node`, and its local volumes stay behind. */
   recoverGuest(vmid: number, node: string): Promise<void> {
     return recover(this.cluster, this.#guest(vmid), knownNode(this.cluster, node));
+  }
+
+  /** The backup outlives the guest, and can be restored any number of times. */
+  backUp(vmid: number): Backup {
+    return backUp(this.cluster, this.#guest(vmid));
   }
 
   /** While jammed, a change to a running guest's drives or NICs fails and stays pending. */

@@ -46,15 +46,15 @@ async function listen(simulator: ProxmoxSimulator, port: number | undefined, tri
 export class ProxmoxSimulator extends OutsideWorld {
   /** This token may do all that a token can. */
   readonly tokenId = 'admin@pve!simulator';
-  readonly secret: string;
   /** One for each node, in the config's order. */
   readonly endpoints: Endpoint[];
   readonly #mainNode: string | undefined;
+  #secret: string;
 
   constructor(cluster: Cluster) {
     super(cluster);
     const { access, config, hosts } = cluster;
-    this.secret = access.addToken({ id: this.tokenId, privsep: true, acl: { '/': ['*'] } });
+    this.#secret = access.addToken({ id: this.tokenId, privsep: true, acl: { '/': ['*'] } });
     for (const user of config.users) access.addUser(user);
     for (const token of config.tokens) access.addToken(token);
     for (const volume of config.volumes) addVolume(cluster, volume);
@@ -63,6 +63,10 @@ export class ProxmoxSimulator extends OutsideWorld {
     this.endpoints = [...hosts.values()].map((host) => new Endpoint(cluster, host));
     this.#mainNode = config.nodes.find((node) => node.online)?.name;
     cluster.samples.take();
+  }
+
+  get secret(): string {
+    return this.#secret;
   }
 
   get url(): string {
@@ -88,6 +92,20 @@ export class ProxmoxSimulator extends OutsideWorld {
     const endpoint = this.endpoints.find((candidate) => candidate.node === (node ?? candidate.node));
     if (!endpoint) throw new SimulatorConfigError(`Node ${knownNode(this.cluster, node)} has no endpoint.`);
     return endpoint;
+  }
+
+  /** As `pvecm updatecerts --force` and a restart of pveproxy, on one node. The root authority stays. */
+  renewCertificate(node = this.#mainNode): void {
+    const endpoint = this.endpoint(node);
+    this.cluster.renewCertificate(this.cluster.host(endpoint.node));
+    endpoint.restart();
+  }
+
+  /** Gives a token a new secret, and returns it. Its rights stay, and the old secret gets 401. */
+  renewToken(id: string = this.tokenId): string {
+    const secret = this.cluster.access.renewToken(id);
+    if (id === this.tokenId) this.#secret = secret;
+    return secret;
   }
 
   /** Calls `listener` when a request has been handled, before its reply leaves. The result unsubscribes. */

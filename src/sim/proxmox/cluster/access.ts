@@ -114,6 +114,13 @@ export class Access {
     return secret;
   }
 
+  renewToken(id: string): string {
+    const token = this.#tokens.get(id);
+    if (!token) throw new SimulatorConfigError(`There is no token ${id}.`);
+    token.secret = randomUUID();
+    return token.secret;
+  }
+
   revokeToken(id: string): void {
     if (!this.#tokens.delete(id)) throw new SimulatorConfigError(`There is no token ${id}.`);
   }

@@ -47,6 +47,7 @@ export class Cluster {
   readonly seconds: Seconds;
   readonly runner: GuestRunner | undefined;
   readonly ca: string;
+  readonly #authority = createAuthority();
   readonly #startedAt = Date.now();
   readonly hosts = new Map<string, Host>();
   stores: Store[];
@@ -71,13 +72,12 @@ export class Cluster {
     this.quorate = config.quorum;
     this.urls = new Map(Object.entries(config.urls));
     this.access = new Access(this);
-    const authority = createAuthority();
-    this.ca = authority.pem;
+    this.ca = this.#authority.pem;
     const onlineFirst = [...config.nodes].sort((a, b) => Number(b.online) - Number(a.online));
     for (const node of config.nodes) {
       const memory = Math.round(node.memoryGiB * GiB);
       const address = loopbackAddress(onlineFirst.indexOf(node));
-      const certificate = authority.issue(node.name, address);
+      const certificate = this.#authority.issue(node.name, address);
       this.hosts.set(node.name, { ...node, address, memory, certificate, tasks: new TaskIndex(), workers: pLimit(3) });
     }
     this.stores = config.storages.flatMap((storage) =>
@@ -94,6 +94,10 @@ export class Cluster {
     const host = this.hosts.get(name);
     if (!host) throw new ApiError(`no such cluster node '${name}'`);
     return host;
+  }
+
+  renewCertificate(host: Host): void {
+    host.certificate = this.#authority.issue(host.name, host.address);
   }
 
   /** A name that is no member's is looked up in DNS. */

@@ -19,7 +19,6 @@ const requestsPerConnection = 100;
 /** One node's pveproxy, on loopback. */
 export class Endpoint {
   readonly node: string;
-  readonly fingerprint: string;
   /** How many connections it has accepted. */
   accepted = 0;
   readonly #host: Host;
@@ -28,10 +27,9 @@ export class Endpoint {
   #port = 0;
 
   constructor(cluster: Cluster, host: Host) {
-    const { cert, key, fingerprint } = host.certificate;
+    const { cert, key } = host.certificate;
     this.#host = host;
     this.node = host.name;
-    this.fingerprint = fingerprint;
     // Node's own idle timeout would announce itself in a header, and Proxmox gives no such warning.
     this.#server = createServer({ cert, key, maxHeaderSize: 8192, keepAliveTimeout: 0 });
     this.#server.on('connection', (socket: Socket) => {
@@ -42,6 +40,10 @@ export class Endpoint {
       const connection = this.#connections.get(request.socket.remotePort);
       if (connection) void serve({ cluster, host, connection }, request, response);
     });
+  }
+
+  get fingerprint(): string {
+    return this.#host.certificate.fingerprint;
   }
 
   get port(): number {
@@ -70,8 +72,19 @@ export class Endpoint {
   down(): Promise<void> {
     return new Promise((resolve) => {
       this.#server.close(() => resolve());
-      for (const { socket } of this.#connections.values()) socket.destroy();
+      this.#dropConnections();
     });
+  }
+
+  /** As a restart of pveproxy: it drops the open connections, and shows the certificate that its host has now. */
+  restart(): void {
+    const { cert, key } = this.#host.certificate;
+    this.#server.setSecureContext({ cert, key });
+    this.#dropConnections();
+  }
+
+  #dropConnections(): void {
+    for (const { socket } of this.#connections.values()) socket.destroy();
   }
 
   #track(socket: Socket): Connection {
