@@ -7,6 +7,8 @@ export const TEMPLATE = { vmid: 9000, node: 'pve1', name: 'golden', template: tr
 export class Bystanders {
   readonly #site: Site;
   readonly #asFound = new Map<number, { state: object; since: number }>();
+  /** The restored backups, and whether each found its seed on its host. */
+  readonly copies = new Map<number, { hadSeed: boolean }>();
 
   constructor(site: Site) {
     this.#site = site;
@@ -20,6 +22,19 @@ export class Bystanders {
     this.#site.sim.addGuest({ vmid, node, name, memoryMiB: 512, cpus: 1, config: { scsi0: 'local-lvm:1' } });
     this.#remember(vmid);
     return true;
+  }
+
+  /** A restored backup of one of our VMs is someone else's too, and keeps its seed. */
+  addCopy(vmid: number) {
+    this.#remember(vmid);
+    this.copies.set(vmid, { hadSeed: this.hasItsSeed(vmid) });
+  }
+
+  hasItsSeed(vmid: number) {
+    const { guests, volumes } = this.#site.sim.state();
+    const { node, config } = guests.find((guest) => guest.vmid === vmid);
+    const files = Object.values(config).map((value) => value.split(',')[0]);
+    return volumes.some((file) => file.content === 'iso' && file.node === node && files.includes(file.volid));
   }
 
   /** From now on, a destroyed VM's VMID is taken as soon as Slipway can know of its end. */
@@ -46,6 +61,8 @@ export class Bystanders {
   expectUnharmed() {
     const state = this.#site.sim.state();
     for (const [vmid, found] of this.#asFound) expect(stateOf(state, vmid)).toEqual(found.state);
+    const seedless = [...this.copies].filter(([vmid, { hadSeed }]) => hadSeed && !this.hasItsSeed(vmid));
+    expect(seedless, 'restored copies that lost their seed').toEqual([]);
     // A clone only reads its source, and a create that meets a VMID in use is refused.
     const writes = this.#site.sim.requests.filter(({ method, route, params }, index) => {
       const since = this.#asFound.get(Number(params.vmid))?.since ?? Infinity;

@@ -1,16 +1,22 @@
-// Machines come and go at random under random faults, while outsiders take VMIDs. The seed decides the dice; the
-// order of requests is still the processes' own.
+// Machines come and go at random under random faults, while outsiders take VMIDs and their operator makes slips.
+// The seed decides the dice; the order of requests is still the processes' own.
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
+import { orphans } from '../../../src/operations/orphans/index.ts';
+import { Session } from '../../../src/operations/session.ts';
+import { machineTag } from '../../../src/proxmox/marks.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
-import { IMAGE_URL } from '../../support/site.ts';
+import { IMAGE_URL, type Site } from '../../support/site.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
+import { CarelessOperator, CLUSTER_SLIPS, VM_SLIPS, WORKFLOW_SLIPS } from './careless-operator.ts';
 
 const MACHINES = Number(process.env.SLIPWAY_SOAK_MACHINES ?? 16);
 const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? 1);
 const AT_ONCE = 50;
-const MOST_RETRIES = 10;
+const RENEW_EVERY = Math.min(Math.ceil(MACHINES / 2), AT_ONCE);
+const TIMEOUT_MS = 10 * 60_000 + MACHINES * 5_000;
 
 const lab = labForFile();
 
@@ -19,6 +25,7 @@ const random = () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 
 const pick = (options) => options[Math.floor(random() * options.length)];
 
 const SPECS = [{}, { image: { template: TEMPLATE.vmid } }, { image: { url: IMAGE_URL, cache: 'template' } }];
+const FATES = ['kept', 'deleted', 'cut short'];
 const FAULTS = [
   { kind: 'refuse', message: 'cluster not ready - no quorum?' },
   { kind: 'refuse', message: 'out of luck' },
@@ -62,7 +69,58 @@ function watchPromises({ sim }, bystanders: Bystanders, doomed: Set<string>) {
   return broken;
 }
 
-test(`${MACHINES} machines keep the promises, with seed ${SEED}`, async () => {
+/** Deals the options in turn, so that a short run has them all. */
+function dealer<T>(options: T[]) {
+  let next = Math.floor(random() * options.length);
+  return () => options[next++ % options.length];
+}
+
+/** Each machine's spec and fate, and the slips that it meets at each moment. */
+function planLives() {
+  const [fates, vmSlips, workflowSlips] = [FATES, VM_SLIPS, WORKFLOW_SLIPS].map(dealer);
+  const clusterSlips = dealer(CLUSTER_SLIPS);
+  return Array.from({ length: MACHINES }, (_, index) => {
+    const fate = fates();
+    const slips = { building: [], running: [], deleting: [], deleted: [] };
+    const early = fate === 'cut short' ? ['building'] : ['building', 'running'];
+    if (fate !== 'cut short') slips.running.push(vmSlips(), pick(VM_SLIPS));
+    slips[pick(early)].push(workflowSlips());
+    slips[pick([...early, 'deleting', 'deleted'])].push(pick(WORKFLOW_SLIPS));
+    if (index % RENEW_EVERY === 0) slips[pick([...early, 'deleting'])].push(clusterSlips());
+    return { name: `m${index + 1}`, spec: pick(SPECS), fate, slips, patience: random() * 8_000 };
+  });
+}
+
+/** What is left after the last deletion must be named, and be a restored copy or come of a restore or a reset. */
+async function expectNoSilentLeak(site: Site, bystanders: Bystanders, operator: CarelessOperator) {
+  const files = [{ name: 'cluster.yaml', text: site.manifest({}) }];
+  const session = new Session({ env: lab.env });
+  const { items, unchecked } = await orphans(session, { files, namespace: site.namespace }).finally(() =>
+    session.close(),
+  );
+  const said = operator.warnings.join('\n');
+  const [vms, strays] = [machineVms(bystanders), bystanders.strayFiles()];
+
+  const vmids = [...vms.map(({ vmid }) => vmid), ...bystanders.copies.keys()];
+  const isNamed = (vmid) => new RegExp(`\\b${vmid}\\b`).test(said) || items.some((item) => item.vmid === vmid);
+  const isListed = (file) =>
+    said.includes(file.split(' ')[1]) || items.some(({ host, name }) => file === `${host} ${name}`);
+  const unnamed = [...vmids.filter((vmid) => !isNamed(vmid)), ...strays.filter((file) => !isListed(file))];
+
+  const tags = [...operator.muddled].map((name) => machineTag('lab', { namespace: site.namespace, name }));
+  const needless = [
+    ...vms.map(({ config }) => config.name).filter((name) => !operator.muddled.has(name)),
+    ...strays.filter((file) => !tags.some((tag) => file.includes(tag))),
+  ];
+  console.log(`Left: ${bystanders.copies.size} restored copies, ${vms.length} other VMs and ${strays.length} files.`);
+  expect.soft({ unchecked, unnamed, needless }).toEqual({ unchecked: [], unnamed: [], needless: [] });
+}
+
+const machineVms = (bystanders: Bystanders) =>
+  bystanders.ourVms().filter(({ config }) => !config.name?.startsWith('slipway-'));
+
+test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIMEOUT_MS }, async () => {
+  const lives = planLives();
   const nodes = ['pve1', 'pve2', 'pve3'].map((name) => ({ name, cpus: 512, memoryGiB: 4096 }));
   const storages = [
     { name: 'local', type: 'dir', content: ['iso', 'import'] },
@@ -77,44 +135,56 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, async () => {
     return false;
   };
   site.sim.inject({ match: { when: steal }, fault: { kind: 'loseReply' } });
-  const doomed = new Set<string>();
-  const broken = watchPromises(site, bystanders, doomed);
+  const { sim: elsewhere } = await lab.site();
+  const operator = new CarelessOperator({ lab, site, bystanders, elsewhere, pick });
+  const broken = watchPromises(site, bystanders, operator.doomed);
   const stopFaults = injectFaults(site);
 
-  async function remove(name: string) {
-    doomed.add(name);
-    await site.handle(name).signal('delete');
-    await site.handle(name).result();
+  async function slipUp({ name, slips }, moment: string) {
+    for (const kind of slips[moment]) await operator.slip(kind, name);
   }
 
-  async function live({ name, spec, fate, patience }) {
-    const applying = site.apply({ [name]: spec }, { wait: fate === 'cut short' ? 'none' : 'running' });
-    let [{ phase }] = await applying;
-    if (fate === 'cut short') await new Promise((resolve) => setTimeout(resolve, patience));
-    for (let retries = 0; phase === 'Failed' && retries < MOST_RETRIES; retries++) [{ phase }] = await site.retry(name);
-    if (fate !== 'kept') await remove(name);
+  async function remove(life) {
+    await operator.askToDelete(life.name);
+    await slipUp(life, 'deleting');
+    await operator.untilDeleted(life.name);
+    await slipUp(life, 'deleted');
+    await operator.untilDeleted(life.name);
   }
 
-  const lives = Array.from({ length: MACHINES }, (_, index) => ({
-    ...{ name: `m${index + 1}`, spec: pick(SPECS) },
-    ...{ fate: pick(['kept', 'deleted', 'cut short']), patience: random() * 8_000 },
-  }));
-  await pLimit(AT_ONCE).map(lives, live);
+  async function live(life) {
+    const { name, spec, fate, patience } = life;
+    await operator.apply(name, spec);
+    await sleep(patience);
+    await slipUp(life, 'building');
+    if (fate !== 'cut short') await operator.untilRunning(name);
+    await slipUp(life, 'running');
+    if (fate !== 'kept') await remove(life);
+  }
+
+  /** One machine's trouble does not end the run, which would hide that of the others. */
+  const forEach = (some, act) =>
+    pLimit(AT_ONCE).map(some, (life) =>
+      act(life).catch((error) => broken.add(`${life.name}, after ${JSON.stringify(life.slips)}: ${error.message}`)),
+    );
+
+  await forEach(lives, live);
   const struck = stopFaults();
 
-  const machines = () => bystanders.ourVms().filter(({ config }) => !config.name?.startsWith('slipway-'));
-  const kept = lives.filter(({ fate }) => fate === 'kept').map(({ name }) => name);
-  const running = machines().map(({ config, status }) => `${config.name} ${status}`);
-  expect(running.sort()).toEqual(kept.map((name) => `${name} running`).sort());
-  const ledger = lab.temporal.client.workflow.getHandle((await site.record(kept[0])).claim.ledger);
-  await pLimit(AT_ONCE).map(kept, remove);
+  const kept = lives.filter(({ fate }) => fate === 'kept');
+  await forEach(kept, ({ name }) => operator.untilRunning(name));
+  const ledger = lab.temporal.client.workflow.getHandle((await site.record(kept[0].name)).claim.ledger);
+  await forEach(kept, remove);
+  console.log(`${struck} faults struck ${site.sim.requests.length} requests. Slips: ${JSON.stringify(operator.made)}`);
 
+  expect.soft([...broken]).toEqual([]);
+  await expectNoSilentLeak(site, bystanders, operator);
+  bystanders.expectUnharmed();
+  expect(elsewhere.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
   const leases = async () => (await ledger.query('ledger')).leases.filter(({ state }) => state !== 'built');
   await eventually(leases).toEqual([]);
-  expect([machines(), bystanders.strayFiles(), [...broken]]).toEqual([[], [], []]);
-  bystanders.expectUnharmed();
   expect(struck).toBeGreaterThan(0);
-  console.log(`${struck} faults struck ${site.sim.requests.length} requests.`);
+  expect(Object.keys(operator.made).sort()).toEqual([...VM_SLIPS, ...WORKFLOW_SLIPS, ...CLUSTER_SLIPS].sort());
 });
 
 auditLab(lab);
