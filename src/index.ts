@@ -1,5 +1,10 @@
 // The command line's operations, for programs. docs/library.md shows how to use them.
+import type { z } from 'zod';
+import type { proxmoxMachineSpecSchema } from './manifests/cluster-api/schemas/machine.ts';
+import type { ProvisionRequest } from './model/provision.ts';
 import { apply, type ApplyOptions } from './operations/apply.ts';
+import { checkArguments } from './operations/arguments.ts';
+import { getClusters, type Cluster } from './operations/clusters/get.ts';
 import { remove, type DeleteOptions } from './operations/delete.ts';
 import type { Progress } from './operations/follow.ts';
 import { describe, get, type Description, type GetOptions } from './operations/get.ts';
@@ -13,6 +18,7 @@ export { InputError } from './operations/errors.ts';
 export { StatusUpdater } from './operations/status-updater.ts';
 export type {
   ApplyOptions,
+  Cluster,
   DeleteOptions,
   Description,
   GetOptions,
@@ -25,6 +31,10 @@ export type {
 export type Machine = ItemOf<'machines'>;
 export type Pool = ItemOf<'pools'>;
 
+export type ProvisionInput = ProvisionRequest<Omit<z.input<typeof proxmoxMachineSpecSchema>, 'cloudInit'>>;
+/** The workflow `provision`, on the queue `slipway-file`: `client.workflow.execute<Provision>('provision', …)`. */
+export type Provision = (input: ProvisionInput) => Promise<Machine>;
+
 /**
  * It connects at the first call, to the same service as the command line would. Bad input is an `InputError`, and
  * nothing was done. A machine that fails is a result, not an exception.
@@ -36,32 +46,41 @@ export class Slipway {
     this.#session = new Session(options);
   }
 
-  apply(options: ApplyOptions): Promise<Progress[]> {
+  async apply(options: ApplyOptions): Promise<Progress[]> {
+    checkArguments('apply', options);
     return apply(this.#session, options);
   }
 
   /** What `apply` would do. It writes nothing. */
   async plan(options: PlanOptions): Promise<Plan> {
+    checkArguments('plan', options);
     return (await import('./operations/plan.ts')).plan(this.#session, options);
   }
 
-  async get<Name extends KindName>(kind: Name, options: GetOptions = {}): Promise<ItemOf<Name>[]> {
-    return (await get(this.#session, kindNamed(kind), options)) as ItemOf<Name>[];
+  get(kind: 'clusters', options?: GetOptions): Promise<Cluster[]>;
+  get<Name extends KindName>(kind: Name, options?: GetOptions): Promise<ItemOf<Name>[]>;
+  async get(kind: string, options: GetOptions = {}): Promise<object[]> {
+    checkArguments('get', { ...options, kind });
+    return kind === 'clusters' ? getClusters(this.#session, options) : get(this.#session, kindNamed(kind), options);
   }
 
-  describe(name: string, options: { namespace?: string } = {}): Promise<Description> {
+  async describe(name: string, options: { namespace?: string } = {}): Promise<Description> {
+    checkArguments('describe', { ...options, name });
     return describe(this.#session, name, options.namespace);
   }
 
-  retry(options: RetryOptions): Promise<Progress[]> {
+  async retry(options: RetryOptions): Promise<Progress[]> {
+    checkArguments('retry', options);
     return retry(this.#session, options);
   }
 
-  scale(options: ScaleOptions): Promise<Progress[]> {
+  async scale(options: ScaleOptions): Promise<Progress[]> {
+    checkArguments('scale', options);
     return scale(this.#session, options);
   }
 
-  delete(options: DeleteOptions): Promise<Progress[]> {
+  async delete(options: DeleteOptions): Promise<Progress[]> {
+    checkArguments('delete', options);
     return remove(this.#session, options);
   }
 

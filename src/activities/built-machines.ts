@@ -1,9 +1,10 @@
 import type { Client } from '@temporalio/client';
 import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
-import { parseWorkflowId, taskQueueOf } from '../model/ids.ts';
-import { CONNECTION_MEMO, type ListedMachine, type MachineRecord, type MachineStatus } from '../model/machine.ts';
-import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../model/search-attributes.ts';
+import { taskQueueOf } from '../model/ids.ts';
+import type { ListedMachine, MachineRecord } from '../model/machine.ts';
+import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
+import { listMachines } from '../registry/machines.ts';
 
 /** Lists a source's built machines by Proxmox connection. It asks one machine of each for that, and only once. */
 export class BuiltMachines {
@@ -13,19 +14,14 @@ export class BuiltMachines {
 
   constructor(temporal: Client, source: string) {
     this.#temporal = temporal;
-    this.#query =
-      `WorkflowType = 'machine' AND ExecutionStatus = 'Running' AND TaskQueue = '${taskQueueOf(source)}' ` +
-      `AND ${SEARCH_ATTRIBUTES.phase} IN ('Running', 'Stopped', 'Unknown')`;
+    this.#query = `TaskQueue = '${taskQueueOf(source)}' AND ${SEARCH_ATTRIBUTES.phase} IN ('Running', 'Stopped', 'Unknown')`;
   }
 
   async list(): Promise<Map<Connection, ListedMachine[]>> {
     const groups = new Map<Connection, ListedMachine[]>();
-    for await (const { workflowId, memo } of this.#temporal.workflow.list({ query: this.#query, pageSize: 1000 })) {
-      const ref = parseWorkflowId(workflowId);
-      const connection = await this.#connection(String(memo?.[CONNECTION_MEMO]), workflowId);
-      if (!ref || !connection) continue;
-      if (!groups.has(connection)) groups.set(connection, []);
-      groups.get(connection)?.push({ workflowId, ref, status: memo?.[STATUS_MEMO] as MachineStatus });
+    for (const machine of await listMachines(this.#temporal, this.#query)) {
+      const connection = await this.#connection(String(machine.connection), machine.workflowId);
+      if (connection && !groups.get(connection)?.push(machine)) groups.set(connection, [machine]);
     }
     return groups;
   }

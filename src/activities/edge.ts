@@ -1,5 +1,5 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
-import { kindOf, ReasonError } from '../model/reasons.ts';
+import { internalError, kindOf, ReasonError } from '../model/reasons.ts';
 
 const HEARTBEAT_MS = 2_000;
 
@@ -35,8 +35,8 @@ function workerShutdown(context: Context): Promise<never> {
 
 function toFailure(error: unknown): ApplicationFailure {
   if (!(error instanceof ReasonError)) {
-    const message = `This is a bug in Slipway; please report it: ${String(error)}`;
-    return ApplicationFailure.create({ type: 'InternalError', message, cause: error as Error });
+    const { reason, message } = internalError(error);
+    return ApplicationFailure.create({ type: reason, message, cause: error as Error });
   }
   const expected = kindOf(error.reason) === 'waiting';
   return ApplicationFailure.create({

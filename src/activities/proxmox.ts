@@ -24,6 +24,7 @@ import { watchMachines } from './observe.ts';
 import { placeMachines, prepare, siteOf } from '../proxmox/place.ts';
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import { inspectVm, startVm, stopVm } from '../proxmox/power.ts';
+import { retagVm } from '../proxmox/retag.ts';
 import { readPayloads, writeSeed } from './seed.ts';
 
 export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
@@ -66,6 +67,7 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
     inspectVm: onVm(inspectVm),
     readAddresses: onVm(readAddresses),
     ejectSeed: onVm(ejectSeed),
+    retagVm: onVm(retagVm),
     awaitTasks: onVm(awaitTasks),
     nameSite: onCluster(siteOf),
     watchForLateVm: onCluster((api, sweep: Sweep) => watchForLateVm(api, temporal, sweep)),

@@ -6,6 +6,7 @@ import { ReasonError } from '../model/reasons.ts';
 import type { SecretData, SecretKeyRef, SecretReader } from '../model/secret.ts';
 import { buildSeed, fillGardenerPlaceholders, needsBootstrapToken, type SeedInput } from '../seed/index.ts';
 import { ensureBootstrapToken } from './bootstrap-token.ts';
+import { requireCluster } from '../proxmox/locate.ts';
 import { seedFileName } from '../proxmox/marks.ts';
 import { nicsOf, tagOf } from '../proxmox/desired-config.ts';
 
@@ -39,11 +40,13 @@ const textOf = (bytes: Uint8Array | undefined): string | undefined => bytes && B
 export async function writeSeed(
   api: ProxmoxApi,
   secrets: SecretReader,
-  { uuid, placement }: Claim,
+  claim: Claim,
   desired: DesiredVm,
   notAfter: number,
 ): Promise<string[]> {
+  const { uuid, placement } = claim;
   const { vm, ref } = desired;
+  await requireCluster(api, claim);
   const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
   const warnings: string[] = [];
   if (bootstrap && vm.bootstrap?.placeholders) {

@@ -40,6 +40,7 @@ async function operandsOf(command: Command, given: number): Promise<string[]> {
   const subcommands = command.createHelp().visibleCommands(command);
   if (subcommands.length > 0) return subcommands.map((each) => each.name());
   const argument = command.registeredArguments[given];
-  if (argument?.name() === 'kind') return Object.keys((await import('../operations/kinds/index.ts')).KINDS);
+  if (argument?.name() === 'kind')
+    return [...Object.keys((await import('../operations/kinds/index.ts')).KINDS), 'clusters'];
   return argument?.argChoices ?? [];
 }

@@ -6,7 +6,7 @@ import { planSections } from './layouts/worker.ts';
 import { formatSection } from './sections.ts';
 import { withSession } from './session.ts';
 import { formatTable } from './table.ts';
-import { labelled, printable, widthOf } from './text.ts';
+import { escapeControls, labelled, printable, widthOf } from './text.ts';
 
 export async function dryRun(options: PlanOptions): Promise<number> {
   const { objects, documents } = await withSession((session) => plan(session, options));
@@ -27,7 +27,9 @@ export async function dryRun(options: PlanOptions): Promise<number> {
     for (const text of sections.flatMap(formatSection)) console.log(`\n${text}`);
   }
   for (const document of documents)
-    console.log(`---\n${stringify(document, { lineWidth: 0, aliasDuplicateObjects: false }).trimEnd()}`);
+    console.log(
+      `---\n${escapeControls(stringify(document, { lineWidth: 0, aliasDuplicateObjects: false })).trimEnd()}`,
+    );
 
   for (const { name, warnings } of machines) {
     for (const warning of warnings)
@@ -52,7 +54,10 @@ function rowsOf(object: PlannedObject, prefix: string): string[][] {
       ...(machine.why ? [machine.why] : []),
     ];
   });
-  return object.kind === 'machine' && rows.length > 0 ? rows : [[name, object.action, '-', '-', '-'], ...rows];
+  const removes = object.machines.some(({ action }) => action === 'remove') ? [`cluster ${object.cluster}`] : [];
+  return object.kind === 'machine' && rows.length > 0
+    ? rows
+    : [[name, object.adopted ? 'adopted' : object.action, '-', '-', '-', ...removes], ...rows];
 }
 
 /** Machines with the same cause share a paragraph. */

@@ -22,9 +22,11 @@ function explain(error: unknown): string {
 }
 
 /** A reader that has had enough, such as `head`, is no error. Progress that nobody reads must not stop the work. */
-export function tolerateClosedPipes(): void {
+export function handleOutputErrors(): void {
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-    if (error.code !== 'EPIPE') throw error;
+    if (error.code === 'EPIPE') return;
+    console.error(`error: The output cannot be written: ${error.message}`);
+    process.exit(EXIT.failed);
   });
   process.stderr.on('error', () => undefined);
 }

@@ -2,7 +2,7 @@
 // The table of commands. Each is loaded only when it runs, so `--help` and mistakes answer at once.
 import { Argument, Command, CommanderError, Option } from 'commander';
 import { complete } from './completion.ts';
-import { EXIT, reportError, tolerateClosedPipes } from './exit.ts';
+import { EXIT, handleOutputErrors, reportError } from './exit.ts';
 import { allNamespacesOption, filesOption, namespaceOption, parsePort, timeoutOption, waitOption } from './options.ts';
 import { readPackaged } from './packaged.ts';
 
@@ -40,7 +40,7 @@ slipway
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines, pools, workers or osimages')
+  .argument('<kind>', 'machines, pools, clusters, workers or osimages')
   .argument('[name]', 'only this one')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())
@@ -74,6 +74,7 @@ slipway
   .addOption(namespaceOption())
   .option('-y, --yes', 'do not ask; needed where there is no terminal')
   .option('--forget', 'stop managing the VMs, and leave them as they are')
+  .option('--unprotect', 'destroy protected VMs too')
   .addOption(timeoutOption())
   .action(lazily(() => import('./commands/delete.ts')));
 
@@ -177,7 +178,7 @@ slipway
   .argument('[words...]')
   .action(async (words: string[]) => console.log((await complete(slipway, words)).join('\n')));
 
-tolerateClosedPipes();
+handleOutputErrors();
 try {
   await slipway.parseAsync();
 } catch (error) {

@@ -4,9 +4,11 @@ import { styleText } from 'node:util';
 export const printable = (text: string): string =>
   text.replace(/[\t\n\r\u2028\u2029]+/g, ' ').replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, '');
 
-/** Also escapes the control characters that JSON leaves as they are, though a terminal acts on them. */
-export const formatJson = (value: unknown, indent = 2): string =>
-  JSON.stringify(value, null, indent).replace(/[\u007f-\u009f]/g, (one) => `\\u00${one.charCodeAt(0).toString(16)}`);
+/** JSON and YAML quote these control characters, but leave them as they are, and a terminal acts on them. */
+export const escapeControls = (serialized: string): string =>
+  serialized.replace(/[\u007f-\u009f]/g, (one) => `\\u00${one.charCodeAt(0).toString(16)}`);
+
+export const formatJson = (value: unknown, indent = 2): string => escapeControls(JSON.stringify(value, null, indent));
 
 export type Colour = 'red' | 'green' | 'yellow' | 'dim' | 'bold';
 

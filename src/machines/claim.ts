@@ -40,6 +40,11 @@ export class ClaimKeeper {
     return this.stage === 'sent' || this.stage === 'seen';
   }
 
+  /** Its VM was seen and is gone, so any other with its UUID is a copy. */
+  get hasLostVm(): boolean {
+    return this.stage === 'void' && (this.current.macs !== undefined || this.current.disks.length > 0);
+  }
+
   /** When the latest write of unknown outcome has reached its host, unless that has been outwaited. */
   get openDoubt(): number | undefined {
     const { notAfter = 0 } = this.current;
@@ -48,8 +53,8 @@ export class ClaimKeeper {
 
   // The stages.
 
-  reserve(uuid: string, ledger: string, placement: Placement): void {
-    this.#holder.claim = { uuid, ledger, placement, stage: 'reserved', ...this.#inheritedFiles() };
+  reserve(uuid: string, ledger: string, placement: Placement, clusterId?: string): void {
+    this.#holder.claim = { uuid, clusterId, ledger, placement, stage: 'reserved', ...this.#inheritedFiles() };
   }
 
   markCreateSent(): void {
@@ -73,15 +78,16 @@ export class ClaimKeeper {
     const { placement } = this;
     const storage = (!placement.movesDisks && vm.storage) || placement.storage;
     this.#change({ stage: 'seen', placement: { ...placement, host: vm.host, storage } });
+    this.learnCluster(vm.clusterId);
     this.addFiles(vm);
   }
 
   /** For a VM that no placement of ours accounts for. */
   takeOver(vm: ObservedVm, { adopted }: { adopted: boolean }): void {
-    const { uuid, host, vmid, storage } = vm;
+    const { uuid, clusterId, host, vmid, storage } = vm;
     const isoStorage = vm.seeds.find(({ volid }) => volid.includes(':iso/'))?.volid.split(':')[0] ?? '';
     const placement = { host, vmid, storage, isoStorage, shared: false, storageType: '' };
-    this.#holder.claim = { uuid, placement, stage: 'seen', adopted, ...this.#inheritedFiles() };
+    this.#holder.claim = { uuid, clusterId, placement, stage: 'seen', adopted, ...this.#inheritedFiles() };
     this.addFiles(vm);
   }
 
@@ -111,11 +117,17 @@ export class ClaimKeeper {
     this.#change({ seeds: union(this.current.seeds, seeds), disks: union(this.current.disks, disks) });
   }
 
-  markRemoved({ seeds = [], disks = [] }: Files): void {
-    this.#change({ seeds: without(this.current.seeds, seeds), disks: without(this.current.disks, disks) });
+  markRemoved({ seeds = [], disks = [] }: Files, kept?: Files): void {
+    const removed = without(seeds, kept?.seeds ?? []);
+    this.#change({ seeds: without(this.current.seeds, removed), disks: without(this.current.disks, disks) });
   }
 
   // What the steps learn.
+
+  /** Only from where the VM itself was seen, and only once. */
+  learnCluster(clusterId: string | undefined): void {
+    this.#change({ clusterId: this.current.clusterId ?? clusterId });
+  }
 
   useTemplate(cloneSource: CloneSource): void {
     this.#place({ cloneSource });

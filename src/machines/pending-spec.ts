@@ -6,17 +6,22 @@ import { clearWarnings, isStuck, warn } from './status.ts';
 
 export type PendingSpec = MachineSignals['apply'][0];
 
+/** False in a history of 0.1.0, which refused any change to the VM of a machine that had once been built. */
+type MayRebuild = () => boolean;
+
 /** Takes the spec on record, or refuses it with a warning. */
-export function considerSpec(record: MachineRecord, { spec, adopt, secretsChanged }: PendingSpec): void {
+export function considerSpec(record: MachineRecord, pending: PendingSpec, mayRebuild: MayRebuild = () => true): void {
+  const { spec, adopt, secretsChanged } = pending;
   if (record.due.deletion) {
     // A stuck deletion may need new endpoints or credentials.
     record.spec.cluster.connection = spec.cluster.connection;
     return;
   }
-  const review = reviewSpec(record, spec);
+  const review = reviewSpec(record, spec, mayRebuild);
   if (review.verdict === 'refused') return warn(record, `${SPEC_REFUSED} ${review.message}`);
+  if (review.verdict === 'rebuilds') record.status.built = false;
   if (canonicalJson(record.spec.vm.image) !== canonicalJson(spec.vm.image)) record.image = undefined;
-  const mayCure = review.verdict === 'accepted' || secretsChanged || adopt;
+  const mayCure = review.verdict !== 'unchanged' || secretsChanged || adopt;
   if (mayCure && !record.status.built) record.due.provision = true;
   if (spec.ejectSeed && !record.spec.ejectSeed) record.due.addresses = true;
   Object.assign(record, { spec, adopt: adopt || record.adopt });
@@ -28,14 +33,25 @@ export function considerSpec(record: MachineRecord, { spec, adopt, secretsChange
 export function mustInterrupt(
   { record, pending, restart }: { record: MachineRecord; pending?: PendingSpec; restart: boolean },
   running: AttemptSummary['kind'],
+  mayRebuild: MayRebuild = () => true,
 ): boolean {
   const { deletion, paused } = record.due;
   if (restart || paused || deletion?.forget || (deletion && running !== 'delete')) return true;
   if (!pending) return false;
-  const { verdict } = reviewSpec(record, pending.spec);
-  if (verdict === 'refused') return false;
+  const { verdict } = reviewSpec(record, pending.spec, mayRebuild);
+  if (verdict === 'refused' || verdict === 'rebuilds') return verdict === 'rebuilds';
   if (isStuck(record)) return verdict === 'accepted' || !!pending.secretsChanged || !!pending.adopt;
   // Once the VM exists, only a change to what is built is worth losing the attempt's progress.
   const sameVm = canonicalJson(pending.spec.vm) === canonicalJson(record.spec.vm);
   return running === 'provision' && verdict === 'accepted' && !(sameVm && record.claim?.stage === 'seen');
+}
+
+export function whyInterrupted({ record, pending, restart }: Parameters<typeof mustInterrupt>[0]): string {
+  const { deletion, paused } = record.due;
+  if (deletion?.forget) return 'The machine is being forgotten.';
+  if (paused) return 'The machine was paused.';
+  if (restart) return 'A retry was asked for, and the next attempt takes over.';
+  if (pending) return 'A new spec, connection or Secret was applied, and the next attempt takes over.';
+  if (deletion && record.attempts.at(-1)?.kind !== 'delete') return 'The machine is being deleted.';
+  return "The machine's history had grown long, and the next attempt goes on waiting.";
 }

@@ -10,19 +10,27 @@ export type SpecReview =
   | { verdict: 'unchanged' }
   /** `retry`: the change may cure a failure, so a failed or waiting machine tries again. */
   | { verdict: 'accepted'; retry: boolean }
+  /** It could not change a VM, but the machine has lost its own, and builds another. */
+  | { verdict: 'rebuilds' }
   | { verdict: 'refused'; fields: string[]; message: string };
 
 /** What becomes of a spec offered to an existing machine. The command line asks first; the workflow decides. */
-export function reviewSpec(record: MachineRecord, next: MachineSpec): SpecReview {
+export function reviewSpec(record: MachineRecord, next: MachineSpec, mayRebuild = (): boolean => true): SpecReview {
   if (canonicalJson(record.spec) === canonicalJson(next)) return { verdict: 'unchanged' };
   const vmFields = changedPaths(record.spec.vm, next.vm, 'spec').map(manifestPath);
   const fixed = [...new Set([...fixedVmFields(record, vmFields), ...changedIdentity(record, next)])];
   if (fixed.length === 0) return { verdict: 'accepted', retry: !record.status.built };
+  if (hasLostVm(record) && next.cluster.name === record.spec.cluster.name && mayRebuild())
+    return { verdict: 'rebuilds' };
   const message =
     `${fixed.join(', ')} cannot change, because the VM exists. ` +
     'Restore the old value, or delete the machine and apply it again.';
   return { verdict: 'refused', fields: fixed, message };
 }
+
+const hasLostVm = ({ status, claim }: MachineRecord): boolean =>
+  (status.phase === 'Failed' && status.reason === 'VmMissing') ||
+  (status.built && claim !== undefined && !vmMayExist(claim));
 
 /** A failed machine's half-made VM can be reconfigured, but not given another image or other disks. */
 function fixedVmFields(record: MachineRecord, changed: string[]): string[] {
@@ -46,6 +54,14 @@ function changedIdentity(record: MachineRecord, next: MachineSpec): string[] {
   return pins
     .filter(([, wanted, before, actual]) => wanted !== undefined && wanted !== before && wanted !== actual)
     .map(([path]) => path);
+}
+
+export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): string | undefined {
+  if (!('name' in image)) return undefined;
+  const { machineImages } = cluster;
+  if (machineImages.some(({ name, version }) => name === image.name && version === image.version)) return undefined;
+  const offered = machineImages.map(({ name, version }) => `${name} ${version}`).join(', ') || 'nothing';
+  return `${image.name} ${image.version} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there, or name another.`;
 }
 
 function manifestPath(path: string): string {

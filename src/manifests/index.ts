@@ -1,3 +1,4 @@
+import type { NamedCluster } from './cluster-api/cluster.ts';
 import { readDocuments } from './documents.ts';
 import { ObjectSet } from './objects.ts';
 import type { Findings, Problem } from './problems.ts';
@@ -18,6 +19,8 @@ export interface ReadOptions extends SecretOptions {
   namespace: string;
   /** Random, secret and lasting. It keys the hashes that tell one inline `cloudInit` from another. */
   secretSalt: Uint8Array;
+  /** The clusters that were applied before. */
+  storedClusters?(): NamedCluster[];
 }
 
 /** Act on none of it unless `problems` is empty. */
@@ -37,7 +40,8 @@ export function readObjects<Result>(
     for (const document of documents) objects.add(document, options.namespace, findings);
   }
   const secrets = new SecretSet(objects, options);
-  const context = { objects, secrets, secretSalt: options.secretSalt, purpose: options.purpose ?? 'apply' };
+  const { secretSalt, purpose = 'apply' } = options;
+  const context = { objects, secrets, secretSalt, purpose, storedClusters: options.storedClusters?.() ?? [] };
   return {
     ...reader.read(context),
     secrets: secrets.needed(),

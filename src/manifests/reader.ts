@@ -1,4 +1,5 @@
 import { FILE_SOURCE, type ObjectRef } from '../model/ids.ts';
+import type { NamedCluster } from './cluster-api/cluster.ts';
 import type { ResourceKind, ManifestObject, ObjectSet } from './objects.ts';
 import type { Location } from './problems.ts';
 import type { SecretSet } from './secrets.ts';
@@ -8,6 +9,7 @@ export interface ReadContext {
   secrets: SecretSet;
   secretSalt: Uint8Array;
   purpose: 'apply' | 'delete';
+  storedClusters: NamedCluster[];
 }
 
 /** Reads one family of kinds. Problems and notes go to each object's own report. */

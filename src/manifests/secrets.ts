@@ -74,14 +74,14 @@ export class SecretSet {
     this.#used.set(idOf(ref), { namespace: ref.namespace, name: ref.name, data });
   }
 
-  /** What is to be stored: Secrets that something refers to, new values for stored ones, and kubeconfigs. */
+  /** What is to be stored: Secrets that something refers to, new values for stored ones, kubeconfigs and bootstrap data. */
   needed(): Secret[] {
-    for (const [id, { namespace, name, report }] of this.#given) {
+    for (const [id, { namespace, name, data, report }] of this.#given) {
       if (this.#used.has(id)) continue;
       const ref = { namespace, name };
       const stored = this.#stored(ref);
       if (stored && !credentialsFault(stored)) this.requireProxmoxCredentials(ref, report);
-      else if (stored || name.endsWith('-kubeconfig')) this.use(ref);
+      else if (stored || name.endsWith('-kubeconfig') || data.value) this.use(ref);
       else report.note(`Secret ${id} is skipped: nothing refers to it. Apply it together with what does.`);
     }
     return [...this.#used.values()];

@@ -3,8 +3,8 @@ import type { Connection } from './connection.ts';
 import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
 import type { MachineSpec, VmSpec } from './machine-spec.ts';
-import type { Claim, FileRef, Phase } from './machine.ts';
-import type { Explained } from './reasons.ts';
+import { nameVms, type Claim, type FileRef, type Phase } from './machine.ts';
+import { ReasonError, type Explained } from './reasons.ts';
 import type { HostVerdict } from './scheduling.ts';
 
 export interface AttemptInput {
@@ -15,6 +15,9 @@ export interface AttemptInput {
   adopt?: boolean;
   image?: ResolvedImage;
   claim?: Claim;
+  /** An earlier run may have built a VM that the claim does not show. */
+  mayHaveVm?: boolean;
+  unprotect?: boolean;
 }
 
 /** An attempt's whole state, so that the latest signal is all that the machine needs. */
@@ -37,7 +40,10 @@ export interface DesiredVm {
   spread?: MachineSpec['scheduling']['spread'];
 }
 
-export const desiredVmOf = ({ ref, spec: { cluster, vm, scheduling } }: AttemptInput): DesiredVm => ({
+export const desiredVmOf = ({
+  ref,
+  spec: { cluster, vm, scheduling },
+}: Pick<AttemptInput, 'ref' | 'spec'>): DesiredVm => ({
   ref,
   cluster: cluster.name,
   vm,
@@ -62,6 +68,8 @@ export interface VmRef {
 /** A VM whose identity has just been read. */
 export interface ObservedVm {
   uuid: string;
+  /** Unset in the histories of 0.1.0. */
+  clusterId?: string;
   host: string;
   vmid: number;
   running: boolean;
@@ -76,6 +84,13 @@ export interface ObservedVm {
   macs: string[];
 }
 
+export const indistinguishable = (vms: ObservedVm[]): ReasonError =>
+  new ReasonError(
+    'AlreadyExists',
+    `${nameVms(vms)} have this machine's UUID, and no record says which is the copy. Remove the copy, or give it ` +
+      'another UUID with `qm set VMID --smbios1 uuid=…` and take its tags off; then retry.',
+  );
+
 /** What became of a built machine's VM. */
 export interface Observation {
   /** The machine's attempt count when it was looked at; a later attempt makes this stale. */
@@ -83,6 +98,31 @@ export interface Observation {
   phase: 'Running' | 'Stopped' | 'Unknown' | 'Failed';
   host: string;
   why?: Explained;
+  /** Set if the VM itself was seen there. */
+  clusterId?: string;
+  /** The machine's tag is not on it. */
+  untagged?: boolean;
+}
+
+/** Files to remove. A seed stays if a copy of the machine's VM has it in its drive. */
+export interface FileRemoval extends Pick<Claim, 'seeds' | 'disks' | 'clusterId'> {
+  /** `vmid` is that of its own VM, while it has one. */
+  machine?: { ref: ObjectRef; cluster: string; uuid: string; vmid?: number };
+}
+
+export function removalOf(
+  { ref, spec }: Pick<AttemptInput, 'ref' | 'spec'>,
+  { uuid, clusterId, stage, placement }: Claim,
+  { seeds, disks }: Pick<Claim, 'seeds' | 'disks'>,
+): FileRemoval {
+  const vmid = stage === 'void' ? undefined : placement.vmid;
+  return { seeds, disks, clusterId, machine: { ref, cluster: spec.cluster.name, uuid, vmid } };
+}
+
+/** What a removal has left, for the sake of copies. */
+export interface Kept {
+  seeds: FileRef[];
+  warnings: string[];
 }
 
 /** A claim that was given up while a create for it might still run, and how long to watch for that. */

@@ -16,3 +16,6 @@ export interface Connection {
   /** Holds `PROXMOX_TOKENID` and `PROXMOX_SECRET`, or `PROXMOX_USER` and `PROXMOX_PASSWORD`. */
   credentials: SecretRef;
 }
+
+export const sharesEndpoint = (one: Connection, other: Connection): boolean =>
+  one.endpoints.some((endpoint) => other.endpoints.includes(endpoint));

@@ -99,7 +99,9 @@ export interface WorkerRecord {
   /** Only from a file. In Kubernetes the workflow reads the Worker for itself. */
   spec?: PoolPlan;
   adopt?: boolean;
-  deletion?: { forget: boolean };
+  deletion?: { forget: boolean; unprotect?: boolean };
+  /** Someone has reset the workflow, so its spec may be an old one. It changes nothing until it is given one. */
+  held?: boolean;
   summary?: PlanSummary;
   /** The pools that it has started and not yet seen end, by name. */
   pools?: Record<string, PoolSpec>;

@@ -19,6 +19,8 @@ export const workflowIdOf = (kind: EntityKind, { source, namespace, name }: Obje
 /** Provisioning and deletion share one id, so Temporal never runs both for a machine, even after a termination. */
 export const attemptIdOf = ({ source, namespace, name }: ObjectRef): string => `attempt/${source}/${namespace}/${name}`;
 
+export const failureIdOf = ({ source, namespace, name }: ObjectRef): string => `failed/${source}/${namespace}/${name}`;
+
 export const sweepIdOf = (
   { source, namespace, name }: ObjectRef,
   { placement, notAfter }: { placement: { vmid: number }; notAfter?: number },

@@ -6,6 +6,8 @@ import type { HostVerdict, SchedulingRequest, Reservation } from './scheduling.t
 
 export interface PlacementRequest extends Omit<SchedulingRequest, 'clone'> {
   connection: Connection;
+  /** Of the cluster that the machine has been placed on before. */
+  clusterId?: string;
   /** By these an existing VM is recognised. */
   identity: { uuid: string; name: string; tag: string };
   pool?: string;
@@ -13,10 +15,14 @@ export interface PlacementRequest extends Omit<SchedulingRequest, 'clone'> {
   template?: number | string;
   /** VMIDs under construction that may be this machine's; unset until the first look. */
   suspects?: number[];
+  /** A VM is expected, so it is worth reading those that have lost both name and tag. */
+  adopt?: boolean;
 }
 
 export interface Granted {
   kind: 'granted';
+  /** Unset in the histories of 0.1.0. */
+  clusterId?: string;
   reservation: Reservation;
   buildsPerStorage: number;
   verdicts: HostVerdict[];

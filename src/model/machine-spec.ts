@@ -121,3 +121,5 @@ export interface MachineSpec {
   /** Eject and delete the seed once the guest has taken it. */
   ejectSeed?: boolean;
 }
+
+export const isProtected = ({ vm }: MachineSpec): boolean => vm.options.protection === true;

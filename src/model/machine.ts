@@ -1,3 +1,4 @@
+import type { Connection } from './connection.ts';
 import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
 import type { MachineSpec } from './machine-spec.ts';
@@ -35,11 +36,15 @@ export interface MachineStatus {
   built: boolean;
   /** When the phase last changed, in milliseconds since 1970. */
   since: number;
+  /** Set if its VM was taken over, and not created for it. */
+  adopted?: boolean;
 }
 
 /** Where a VM is or may be. It is on durable record before anything is written to Proxmox. */
 export interface Claim {
   uuid: string;
+  /** The Proxmox cluster's identity. A claim of 0.1.0 learns it when its VM is next seen. */
+  clusterId?: string;
   placement: Placement;
   /** The `placement` workflow that granted it. */
   ledger?: string;
@@ -63,6 +68,9 @@ export interface FileRef {
   host: string;
   volid: string;
 }
+
+export const nameVms = (vms: { host: string; vmid: number }[]): string =>
+  vms.map(({ vmid, host }) => `VM ${vmid} on ${host}`).join(' and ');
 
 export interface AttemptSummary {
   number: number;
@@ -99,16 +107,37 @@ export interface MachineRecord extends MachineInput {
   attempts: AttemptSummary[];
   /** What was asked for and is not done yet. */
   due: Due;
+  /** Someone has reset the workflow, so it may have forgotten a VM. */
+  wasReset?: boolean;
 }
 
 export interface Due {
   provision?: boolean;
-  deletion?: { forget: boolean; at: number; failures: number };
+  /** It is `held` after a reset, until someone asks again. */
+  deletion?: { forget: boolean; at: number; failures: number; unprotect?: boolean; held?: boolean };
   paused?: boolean;
   /** Ask the guest agent for addresses. */
   addresses?: boolean;
   /** When to eject the seed. */
   ejectAt?: number;
+  /** When to put the machine's tag back on its VM. */
+  retagAt?: number;
+}
+
+/** The data of the signal `delete`, to a machine, a pool or a Worker. */
+export interface DeleteRequest {
+  /** Leave the VMs as they are. */
+  forget?: boolean;
+  /** Destroy them even if they are protected, by a manifest or by hand. */
+  unprotect?: boolean;
+  /** It comes from a pool or a controller, which a manifest's own protection does not stop. */
+  asOwner?: boolean;
+}
+
+/** The data of the signal `connection`, to a machine or a pool. */
+export interface ConnectionChange {
+  connection: Connection;
+  secretsChanged?: boolean;
 }
 
 /**
@@ -122,7 +151,7 @@ export interface Due {
 export interface MachineSignals {
   apply: [{ spec: MachineSpec; adopt?: boolean; secretsChanged?: boolean }];
   retry: [];
-  delete: [{ forget?: boolean }?];
+  delete: [DeleteRequest?];
   pause: [boolean];
   ejectSeed: [];
   report: [];
@@ -168,7 +197,23 @@ export interface ListedMachine {
   workflowId: string;
   ref: ObjectRef;
   status: MachineStatus;
+  /** The `digestOf` its connection. Unset until a worker has seen it. */
+  connection?: string;
+  vm?: VmFacts;
 }
 
 /** Kept beside the status in a machine's memo: machines with equal values share one Proxmox connection. */
 export const CONNECTION_MEMO = 'connection';
+
+/** Also kept there, once the machine knows its cluster's identity. It spares commands a query to each machine. */
+export const VM_MEMO = 'vm';
+
+export interface VmFacts {
+  clusterId: string;
+  protected: boolean;
+  /** A tag that someone removes is to be put back. */
+  keepsTag: boolean;
+}
+
+/** How the warning of a machine that could not put its tag back begins. */
+export const TAG_IS_MISSING = "The machine's tag is missing from its VM.";

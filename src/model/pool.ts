@@ -1,5 +1,6 @@
 import { digestOf } from './digest.ts';
 import type { ObjectRef } from './ids.ts';
+import type { DeleteRequest } from './machine.ts';
 import type { MachineSpec } from './machine-spec.ts';
 import type { SecretKeyRef } from './secret.ts';
 
@@ -91,7 +92,7 @@ export interface PoolSignals {
   apply: [{ spec: PoolSpec; adopt?: boolean; secretsChanged?: boolean }];
   scale: [number];
   retry: [];
-  delete: [{ forget?: boolean }?];
+  delete: [DeleteRequest?];
   report: [];
 }
 

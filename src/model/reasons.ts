@@ -53,6 +53,7 @@ export const REASONS = {
     'UntrustedCertificate',
     'PermissionDenied',
     'LostAccess',
+    'WrongCluster',
     'ImageNotFound',
     'ChecksumMismatch',
     'DownloadFailed',
@@ -68,6 +69,8 @@ export const REASONS = {
     'VmMissing',
     'VmStopped',
     'AttemptInterrupted',
+    'WasReset',
+    'InvalidSpec',
     'ProxmoxRefused',
     'InternalError',
   ],
@@ -95,3 +98,15 @@ export class ReasonError extends Error implements Explained {
     this.reason = reason;
   }
 }
+
+export const internalError = (error: unknown): Explained => ({
+  reason: 'InternalError',
+  message: `This is a bug in Slipway; please report it: ${String(error)}`,
+});
+
+/** What a pool or a Worker shows after a reset. */
+export const RESET_HOLD: Explained = {
+  reason: 'WasReset',
+  message:
+    'The workflow was reset, so its spec may be an old one. It changes nothing until its manifest is applied again.',
+};

@@ -15,6 +15,9 @@ export type SearchValues = Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string
 /** Long-lived workflows keep a summary in their memo under this key, so that listing them needs no worker. */
 export const STATUS_MEMO = 'status';
 
+/** Under this key, any workflow says why the last signal that it was sent did nothing. */
+export const IGNORED_SIGNAL_MEMO = 'ignoredSignal';
+
 export function searchAttributesOf(values: SearchValues): SearchAttributePair[] {
   return Object.entries(values).flatMap(([name, value]) =>
     value ? [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[name as keyof SearchValues], 'KEYWORD'), value }] : [],

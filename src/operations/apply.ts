@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { formatProblem } from '../manifests/problems.ts';
+import { workflowIdOf } from '../model/ids.ts';
+import type { MachineStatus } from '../model/machine.ts';
 import type { SecretRef } from '../model/secret.ts';
+import { passOn } from './clusters/changes.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
-import type { Goal, Status } from './kinds/kind.ts';
+import type { Goal, Item, Status } from './kinds/kind.ts';
 import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
-import { actionOf, Reviewer, type Reviewed } from './review.ts';
+import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
 import { storeSecrets } from './secrets.ts';
 import type { Session } from './session.ts';
 import { signal } from './signal.ts';
@@ -19,6 +22,8 @@ export interface ApplyOptions extends ManifestOptions, WaitOptions {
   adopt?: boolean;
   /** Called for each Secret that is new or changed, once it is stored. */
   onSecret?: (secret: SecretRef) => void;
+  /** The same for each ProxmoxCluster. */
+  onCluster?: (cluster: { namespace: string; name: string }) => void;
 }
 
 /**
@@ -28,7 +33,7 @@ export interface ApplyOptions extends ManifestOptions, WaitOptions {
 const GROUPS = [16, 32, Infinity];
 const HEAD_START_MS = 3_000;
 
-/** Checks everything, then stores the secrets, then starts or updates each object, then waits. */
+/** Checks everything, then stores the secrets and clusters, then starts or updates each object, then waits. */
 export async function apply(session: Session, options: ApplyOptions): Promise<Progress[]> {
   const { adopt = false } = options;
   const wait = checkWait(options.wait);
@@ -37,19 +42,35 @@ export async function apply(session: Session, options: ApplyOptions): Promise<Pr
   const reviews = await reviewer.reviewAll();
 
   for (const secret of await storeSecrets(session, manifests.secrets)) options.onSecret?.(secret);
+  for (const cluster of manifests.clustersToRemember) {
+    if (await session.clusters.remember(cluster))
+      options.onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });
+  }
+  const told = reviews.flatMap(({ existing, signal }) => (existing && signal ? existing.workflowId : []));
+  await passOn(session, reviewer.clusterChanges, new Set(told));
   const request = async (reviewed: Reviewed): Promise<Tracker> => {
     let tracker = await carryOut(session, reviewed, adopt);
     // Another command came between the review and now, so the review is out of date.
     while (!tracker) tracker = await carryOut(session, await reviewer.review(reviewed.kind, reviewed.entry), adopt);
     return tracker;
   };
+  const unbuilt = new Set(
+    reviews.filter((one) => !isBuilt(one)).map(({ kind, entry }) => workflowIdOf(kind.name, entry.ref)),
+  );
   const trackers: Tracker[] = [];
   for (const size of GROUPS) {
     const group = await pLimit(CONCURRENCY).map(reviews.splice(0, size), request);
     trackers.push(...group);
     if (reviews.length > 0) await untilStarted(session, group);
   }
-  return follow(session, trackers, wait, options);
+  return (await follow(session, trackers, wait, options)).map((progress) => markAdopted(progress, unbuilt));
+}
+
+/** `unbuilt` are the workflows that had no VM before this apply. A machine with a `providerID` shows it from the start. */
+function markAdopted(progress: Progress, unbuilt: Set<string>): Progress {
+  const { adopted, providerID, vmid, phase, workflowId } = progress.item as Item<MachineStatus>;
+  const takesOver = adopted || (providerID && vmid === null && phase !== 'Failed');
+  return takesOver && unbuilt.has(workflowId) ? { ...progress, adopted: true } : progress;
 }
 
 async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): Promise<Tracker | undefined> {

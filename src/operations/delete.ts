@@ -1,11 +1,17 @@
 import pLimit from 'p-limit';
+import type { Entry } from '../manifests/reader.ts';
 import type { Manifests } from '../planners/from-files.ts';
-import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import { sharesEndpoint } from '../model/connection.ts';
+import { FILE_SOURCE, workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import type { DeleteRequest } from '../model/machine.ts';
+import type { PoolStatus } from '../model/pool.ts';
 import type { SecretRef } from '../model/secret.ts';
+import { fileMachines } from './clusters/changes.ts';
+import { assess, requireSameClusters, type Assessed } from './delete-guards.ts';
 import { refuseIfAny, unplaced } from './errors.ts';
 import { follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
-import { fileKinds, parseName } from './kinds/index.ts';
-import type { Item, Kind } from './kinds/kind.ts';
+import { fileKinds, KINDS, parseName } from './kinds/index.ts';
+import type { FileKind, Item, Kind } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, NO_STATUS, type Lookup } from './lookup.ts';
 import type { ManifestOptions } from './manifests.ts';
 import { ownedElsewhere } from './ownership.ts';
@@ -19,29 +25,43 @@ export interface DeleteOptions extends Partial<ManifestOptions>, WaitOptions {
   names?: string[];
   /** End the workflow, and leave the VM as it is. */
   forget?: boolean;
+  /** Delete what is protected too. Without it, one protected object stops the whole deletion, and is the result. */
+  unprotect?: boolean;
   /** Asked before anything is deleted. On false, nothing is done and the result is empty. */
-  confirm?: (items: Item[]) => Promise<boolean>;
+  confirm?: (items: (Item & { cluster?: string })[]) => Promise<boolean>;
 }
 
 interface Named {
   kind: Kind;
   ref: ObjectRef;
+  entry?: Entry<unknown>;
 }
 
 type Deletion = Named & Lookup;
 
 /** Deletes the objects and waits until they are gone; then removes the stored secrets that nothing needs any more. */
 export async function remove(session: Session, options: DeleteOptions): Promise<Progress[]> {
-  const { files, names = [], namespace, forget = false } = options;
+  const { files, names = [], namespace, forget = false, unprotect = false } = options;
   const named = names.map((name) => parseName(name, namespace));
   // Loaded only here, because parsing manifests takes libraries that are slow to import.
   const manifests =
     files && (await (await import('./manifests.ts')).loadManifests(session, { ...options, files }, 'delete'));
   const deletions = await lookAtAll(session, [...named, ...(manifests ? namedIn(manifests) : [])]);
 
-  const running = deletions.flatMap(({ life, item }) => (life === 'running' ? [item] : []));
-  if (running.length > 0 && options.confirm && !(await options.confirm(running))) return [];
-  const trackers = await pLimit(CONCURRENCY).map(deletions, (one) => deleteOne(session, one, forget));
+  const running = await assess(
+    session,
+    deletions.flatMap((one) => (one.life === 'running' ? [{ ...one, kind: one.kind as FileKind }] : [])),
+  );
+  if (manifests) await requireSameClusters(session, manifests, running);
+  const guarded = forget || unprotect ? [] : running.filter(({ isProtected }) => isProtected);
+  if (guarded.length > 0) return guarded.map(refusedAsProtected);
+  const doomed = running.map(({ item, cluster }) => ({ ...item, cluster }));
+  if (running.length > 0 && options.confirm && !(await options.confirm(doomed))) return [];
+
+  const request = { forget, ...(unprotect && { unprotect }) };
+  const trackers = await pLimit(CONCURRENCY).map(deletions, (one) => deleteOne(session, one, request));
+  const clusters = new Map(doomed.map(({ workflowId, cluster }) => [workflowId, cluster]));
+  for (const { progress } of trackers) progress.cluster = clusters.get(progress.item.workflowId);
   const progress = await follow(session, trackers, 'gone', options);
 
   const gone = trackers.filter(({ progress }) => progress.state === 'done');
@@ -49,13 +69,38 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   await removeSecrets(session, own);
   if (manifests && gone.length === trackers.length) {
     const goneIds = new Set(gone.map(({ progress }) => progress.item.workflowId));
+    await forgetUnusedClusters(session, manifests, goneIds);
     await removeUnusedSecrets(session, secretsIn(manifests), goneIds, options.onNote);
   }
   return progress;
 }
 
+function refusedAsProtected({ item, cluster }: Assessed): Progress {
+  const problem =
+    'It is protected, by options.protection, so nothing was deleted. Add --unprotect to destroy it, or --forget to keep its VMs.';
+  return { action: 'unchanged', state: 'failed', item, current: true, cluster, problem };
+}
+
+/** A cluster of the same name at other addresses is not the one that the files hold. */
+async function forgetUnusedClusters(session: Session, manifests: Manifests, goneIds: Set<string>): Promise<void> {
+  if (manifests.clustersToRemember.length === 0) return;
+  const machines = (await fileMachines(session)).map(({ workflowId, ref, status }) => ({
+    workflowId,
+    ...ref,
+    ...status,
+  }));
+  const pools = (await list(session, KINDS.pools, { source: FILE_SOURCE })) as Item<PoolStatus>[];
+  const users = [...machines, ...pools].filter(({ workflowId }) => !goneIds.has(workflowId));
+  for (const { namespace, spec } of manifests.clustersToRemember) {
+    const remembered = session.clusters.find(namespace, spec.name);
+    const isUsed = users.some((user) => user.namespace === namespace && user.cluster === spec.name);
+    if (remembered && !isUsed && sharesEndpoint(remembered.spec.connection, spec.connection))
+      await session.clusters.forget(remembered);
+  }
+}
+
 const namedIn = (manifests: Manifests): Named[] =>
-  fileKinds.flatMap((kind) => kind.entriesIn(manifests).map(({ ref }) => ({ kind, ref })));
+  fileKinds.flatMap((kind) => kind.entriesIn(manifests).map((entry) => ({ kind, ref: entry.ref, entry })));
 
 /** A Secret that the files only refer to came with other files, and goes with those. */
 const secretsIn = (manifests: Manifests): SecretRef[] =>
@@ -63,10 +108,9 @@ const secretsIn = (manifests: Manifests): SecretRef[] =>
 
 async function lookAtAll(session: Session, named: Named[]): Promise<Deletion[]> {
   const distinct = new Map(named.map((one) => [workflowIdOf(one.kind.name, one.ref), one]));
-  const deletions = await pLimit(CONCURRENCY).map(distinct.values(), async ({ kind, ref }) => ({
-    kind,
-    ref,
-    ...(await look(session, kind, ref)),
+  const deletions = await pLimit(CONCURRENCY).map(distinct.values(), async (one) => ({
+    ...one,
+    ...(await look(session, one.kind, one.ref)),
   }));
   const missing = new Set(deletions.filter(({ life }) => life !== 'running').map(({ kind }) => kind));
   const listed = (await Promise.all([...missing].map((kind) => list(session, kind)))).flat();
@@ -80,10 +124,15 @@ async function lookAtAll(session: Session, named: Named[]): Promise<Deletion[]> 
   return deletions;
 }
 
-async function deleteOne(session: Session, { kind, ref, life, item }: Deletion, forget: boolean): Promise<Tracker> {
+async function deleteOne(
+  session: Session,
+  { kind, ref, life, item }: Deletion,
+  request: DeleteRequest,
+): Promise<Tracker> {
+  const { forget } = request;
   const action = forget ? 'forgotten' : 'deleted';
   if (life === 'running') {
-    await signal(session, item, 'delete', { forget });
+    await signal(session, item, 'delete', request);
     // A deletion that is stuck would otherwise sit out its back-off, though its cause may just have been cured.
     const isCurrent = item.phase === 'Deleting' && !forget ? kind.afterRetry(item) : undefined;
     if (isCurrent) await signal(session, item, 'retry');

@@ -17,6 +17,10 @@ export interface Progress<S extends Status = Status> {
   item: Item<S>;
   /** False while `item` still shows what was there before the action. */
   current: boolean;
+  /** Set by `apply` for a machine whose VM was there already, and was taken over. */
+  adopted?: boolean;
+  /** Set by `delete` and `scale`: the cluster of what they remove. */
+  cluster?: string;
   /** Why it failed, where `item` cannot say. */
   problem?: string;
   /** Its page in the Temporal UI, where that is known. */
@@ -141,7 +145,9 @@ function record(tracker: Tracker, { life, item }: Lookup, usualGoal: Goal | 'gon
   } else if (life === 'abandoned') {
     Object.assign(progress, { state: 'failed', problem: ABANDONED });
   } else if (goal === 'gone') {
+    // The last status names what a deletion has left.
     progress.state = 'done';
+    if (item?.warnings?.length) Object.assign(progress, { item, current: true });
   } else {
     Object.assign(progress, { state: 'failed', problem: 'It was deleted meanwhile.' });
   }

@@ -1,8 +1,10 @@
 // Reading long-lived workflows. Lists come from the visibility store, which may lag; `look` is always current.
 import { WorkflowNotFoundError, type WorkflowExecutionInfo } from '@temporalio/client';
 import pLimit from 'p-limit';
+import { z } from 'zod';
 import { FILE_SOURCE, lifeOf, parseWorkflowId, workflowIdOf, type ObjectRef } from '../model/ids.ts';
-import { STATUS_MEMO } from '../model/search-attributes.ts';
+import { holds } from '../model/schemas/check.ts';
+import { IGNORED_SIGNAL_MEMO, STATUS_MEMO } from '../model/search-attributes.ts';
 import { InputError, refuseIfAny } from './errors.ts';
 import { nameOf } from './kinds/index.ts';
 import type { Item, Kind, Recorded, Status } from './kinds/kind.ts';
@@ -16,11 +18,29 @@ const QUERY_TIMEOUT_MS = 10_000;
 
 export const NO_STATUS: Status = { phase: 'Pending', reason: null, message: null, specDigest: '' };
 
+const ODD_STATUS: Status = {
+  ...{ phase: 'Unknown', reason: 'InvalidSpec', specDigest: '' },
+  message: 'Slipway did not start this workflow, and cannot read its status. Terminate it in the Temporal UI.',
+};
+
+const anyStatus = z.object({
+  ...{ phase: z.string(), reason: z.string().nullable(), message: z.string().nullable() },
+  warnings: z.array(z.string()).optional(),
+});
+
+/** Anyone can start a workflow with any memo, and one odd row must not break a list. */
+function statusIn(kind: Kind, memo: Record<string, unknown> = {}): Status {
+  const { [STATUS_MEMO]: given, [IGNORED_SIGNAL_MEMO]: ignored } = memo;
+  const fallback = { ...(given === undefined ? NO_STATUS : ODD_STATUS), ...kind.blank };
+  const status: Status = holds<Status>(kind.statusSchema ?? anyStatus, given) ? given : fallback;
+  return typeof ignored === 'string' ? { ...status, warnings: [...(status.warnings ?? []), ignored] } : status;
+}
+
 function itemOf(kind: Kind, info: Omit<WorkflowExecutionInfo, 'raw'>): Item | undefined {
   const id = parseWorkflowId(info.workflowId);
   if (id?.kind !== kind.name) return undefined;
   const { workflowId, runId, memo, startTime } = info;
-  const status = (memo?.[STATUS_MEMO] as Status | undefined) ?? NO_STATUS;
+  const status = statusIn(kind, memo);
   const { source, namespace, name } = id;
   return { kind: kind.name, source, namespace, name, ...status, workflowId, runId, createdAt: startTime.toISOString() };
 }
@@ -44,7 +64,9 @@ export async function list(session: Session, kind: Kind, where: Partial<ObjectRe
   return [...items.values()].sort((a, b) => byName.compare(key(a), key(b)));
 }
 
-export type Lookup = { life: 'running' | 'completed' | 'abandoned'; item: Item } | { life: 'absent'; item?: never };
+export type Lookup =
+  | { life: 'running' | 'completed' | 'abandoned'; item: Item; memo?: Record<string, unknown> }
+  | { life: 'absent'; item?: never };
 
 export async function look(session: Session, kind: Kind, ref: ObjectRef): Promise<Lookup> {
   const client = await session.temporal();
@@ -52,7 +74,7 @@ export async function look(session: Session, kind: Kind, ref: ObjectRef): Promis
     const info = await client.workflow.getHandle(workflowIdOf(kind.name, ref)).describe();
     const item = itemOf(kind, info);
     if (!item) return { life: 'absent' };
-    return { life: lifeOf(info.status.name), item };
+    return { life: lifeOf(info.status.name), item, memo: info.memo };
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return { life: 'absent' };
     throw error;

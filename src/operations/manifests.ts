@@ -4,6 +4,7 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { ManifestFile, Problem } from '../manifests/index.ts';
+import { digestOf } from '../model/digest.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
@@ -31,6 +32,7 @@ export async function loadManifests(
       namespace,
       secretSalt,
       storedSecret: (ref) => session.secrets.readSync(ref),
+      storedClusters: () => session.clusters.list(),
       purpose: purpose === 'delete' ? 'delete' : 'apply',
     });
   const salted = existsSync(join(session.home, 'salt'));
@@ -55,8 +57,15 @@ export const poolsIn = ({ pools, workers }: Manifests): Manifests['pools'] => [
   ...workers.flatMap(poolsOfWorker),
 ];
 
-/** The ProxmoxClusters, and for each Worker the one cluster that all its pools are on. */
-export function requireClusters({ clusters, workers }: Manifests): Manifests['clusters'] {
+/** The ProxmoxClusters, the remembered ones that the files use, and for each Worker the one that its pools are on. */
+export function requireClusters({ clusters: given, machines, pools, workers }: Manifests): Manifests['clusters'] {
+  const used = [
+    ...machines.map((machine) => ({ ...machine, spec: machine.spec.cluster })),
+    ...pools.map((pool) => ({ ...pool, spec: pool.spec.template.cluster })),
+  ].map((user) => ({ ...user, ref: { ...user.ref, name: user.spec.name } }));
+  const remembered = new Map(used.map((user) => [digestOf(user.spec), user]));
+  for (const { spec } of given) remembered.delete(digestOf(spec));
+  const clusters = [...given, ...remembered.values()];
   const ofWorkers = workers.flatMap((worker) => {
     const [pool] = poolsOfWorker(worker);
     return pool ? [{ ...worker, spec: pool.spec.template.cluster }] : [];
@@ -80,7 +89,7 @@ const forKubectl = ({ bundles, managedWorkers }: Manifests): Problem[] => [
 ];
 
 const isEmpty = (manifests: Manifests): boolean =>
-  manifests.secrets.length + manifests.bundles.length + manifests.managedWorkers.length === 0 &&
+  [manifests.secrets, manifests.clusters, manifests.bundles, manifests.managedWorkers].flat().length === 0 &&
   fileKinds.every((kind) => kind.entriesIn(manifests).length === 0);
 
 const CAUSES: Record<string, string> = {

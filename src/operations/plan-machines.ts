@@ -20,6 +20,7 @@ export interface MachinePlan {
 export async function planMachines(
   clients: ProxmoxClients,
   machines: { ref: ObjectRef; spec: MachineSpec }[],
+  adopt: boolean,
 ): Promise<MachinePlan[]> {
   const considered = new Set<string>();
 
@@ -38,7 +39,7 @@ export async function planMachines(
     return present ? undefined : { ...place, url: image.url };
   }
 
-  const requests = machines.map(({ ref, spec }) => placementRequestOf(ref, spec, randomUUID()));
+  const requests = machines.map(({ ref, spec }) => ({ ...placementRequestOf(ref, spec, randomUUID()), adopt }));
   const responses = await placeMachines(clients, {}, requests, []);
   return Promise.all(
     machines.map(async ({ ref, spec }, index) => {

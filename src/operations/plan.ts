@@ -7,11 +7,13 @@ import type { Entry } from '../manifests/reader.ts';
 import type { PlanSummary } from '../model/gardener-summary.ts';
 import type { EntityKind } from '../model/ids.ts';
 import type { ObservedVm } from '../model/attempt.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import { nameVms } from '../model/machine.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';
 import type { PreviewContext } from './kinds/kind.ts';
 import { look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
-import { actionOf, Reviewer, type Reviewed } from './review.ts';
+import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
 import { withProxmox } from './proxmox.ts';
 import type { Session } from './session.ts';
 
@@ -31,6 +33,9 @@ export interface PlannedObject {
   name: string;
   /** What `apply` would report; `planned` for what only a controller can act on. */
   action: ReturnType<typeof actionOf> | 'planned';
+  /** Set for a machine whose VM is there already, and would be taken over. */
+  adopted?: boolean;
+  cluster?: string;
   /** The machines that would be built or removed, in order. */
   machines: PlannedMachine[];
   /** A Worker's resolved images and its deployments. */
@@ -64,7 +69,7 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
     const toPlace = previews.flatMap(({ changes }) =>
       changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])),
     );
-    return { previews, plans: await planMachines(clients, toPlace) };
+    return { previews, plans: await planMachines(clients, toPlace, adopt) };
   });
   const byRef = new Map(plans.map((one) => [one.ref, outcomeOf(one, adopt)]));
   const objects = reviews.map((reviewed, index): PlannedObject => {
@@ -82,6 +87,8 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
       namespace,
       name,
       action: actionOf(reviewed),
+      ...(wouldAdopt(reviewed, machines) && { adopted: true }),
+      cluster: reviewed.kind.clusterOf(reviewed.entry.spec)?.name,
       machines: stillFailed(reviewed) ?? machines,
       summary,
     };
@@ -96,8 +103,8 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
 function previewContext(session: Session, clients: ProxmoxClients, offline: boolean): PreviewContext {
   return {
     async recordOf(kind, ref) {
-      const sighting = offline ? undefined : await look(session, kind, ref);
-      return sighting?.life === 'running' ? (recordOf(session, sighting.item) as never) : undefined;
+      const lookup = offline ? undefined : await look(session, kind, ref);
+      return lookup?.life === 'running' ? (recordOf(session, lookup.item) as never) : undefined;
     },
     async vmsOf({ ref, spec: { template } }) {
       try {
@@ -110,6 +117,11 @@ function previewContext(session: Session, clients: ProxmoxClients, offline: bool
     },
   };
 }
+
+const wouldAdopt = (reviewed: Reviewed, [machine]: PlannedMachine[]): boolean =>
+  reviewed.kind.name === 'machine' &&
+  !isBuilt(reviewed) &&
+  !!(machine?.place?.adopted ?? (reviewed.entry.spec as MachineSpec).providerID);
 
 /** A machine that has failed stays so, unless this apply makes it try again. */
 function stillFailed({ kind, existing, retrying }: Reviewed): PlannedMachine[] | undefined {
@@ -150,7 +162,6 @@ function takeOver(vms: ObservedVm[], adopt: boolean): Pick<PlannedMachine, 'plac
   if (adopt && only && more.length === 0) {
     return { place: { host: only.host, vmid: only.vmid, storage: only.storage, adopted: true } };
   }
-  const where = vms.map(({ host, vmid }) => `VM ${vmid} on ${host}`).join(' and ');
   const cure = more.length > 0 ? 'Remove all but one.' : 'If no machine claims it, --adopt takes it over.';
-  return { obstacle: { reason: 'AlreadyExists', message: `Its tag is on ${where}. ${cure}` } };
+  return { obstacle: { reason: 'AlreadyExists', message: `Its tag is on ${nameVms(vms)}. ${cure}` } };
 }

@@ -3,9 +3,12 @@ import pLimit from 'p-limit';
 import type { Problem } from '../manifests/index.ts';
 import type { Manifests } from '../planners/from-files.ts';
 import type { Entry } from '../manifests/reader.ts';
+import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
+import { findSharedAddresses } from '../registry/shared-addresses.ts';
+import { findClusterChanges, tryClusters, type ClusterChange, type ClusterUse } from './clusters/changes.ts';
 import { refuseIfAny } from './errors.ts';
 import { argumentsFor, fileKinds, nameOf } from './kinds/index.ts';
 import type { FileKind, Item, Kind, Review, Status } from './kinds/kind.ts';
@@ -27,8 +30,13 @@ export function actionOf({ entry, existing, retrying }: Reviewed): 'created' | '
   return retrying ? 'retried' : 'unchanged';
 }
 
+export const isBuilt = ({ existing }: Reviewed): boolean =>
+  !!existing && 'built' in existing && existing.built === true;
+
 /** Holds what the reviews of one apply share. Make it before the new secrets are stored. */
 export class Reviewer {
+  /** Known once `reviewAll` has returned. */
+  clusterChanges: ClusterChange[] = [];
   readonly #session: Session;
   readonly #manifests: Manifests;
   readonly #options: ReviewOptions;
@@ -44,10 +52,22 @@ export class Reviewer {
 
   /** Throws all the problems that it finds. */
   async reviewAll(): Promise<Reviewed[]> {
-    const entries = fileKinds.flatMap((kind) => kind.entriesIn(this.#manifests).map((entry) => ({ kind, entry })));
-    const reviews = await pLimit(CONCURRENCY).map(entries, ({ kind, entry }) => this.review(kind, entry));
-    refuseIfAny(reviews.flatMap(({ problems }) => problems));
-    for (const note of reviews.flatMap(({ notes }) => notes)) this.#options.onNote?.(note);
+    const [session, manifests, { offline, onNote }] = [this.#session, this.#manifests, this.#options];
+    if (!offline) this.clusterChanges = await findClusterChanges(session, manifests, (secret) => this.#changes(secret));
+    const entries = fileKinds.flatMap((kind) => kind.entriesIn(manifests).map((entry) => ({ kind, entry })));
+    const all = await pLimit(CONCURRENCY).map(entries, ({ kind, entry }) => this.review(kind, entry));
+    // The files that cure a stuck deletion also hold what is being deleted.
+    const skipped = all.filter((one) => one.existing?.phase === 'Deleting' && this.#reconnects(one));
+    const reviews = all.filter((one) => !skipped.includes(one));
+    const trial = await tryClusters(session, manifests, this.clusterChanges, refuseConnection);
+    refuseIfAny([...trial.problems, ...reviews.flatMap(({ problems }) => problems)]);
+    if (!offline) refuseIfAny(await this.#sharedAddresses(reviews));
+    const notes = [
+      ...trial.notes,
+      ...skipped.flatMap(({ problems }) => problems),
+      ...reviews.flatMap(({ notes }) => notes),
+    ];
+    for (const note of notes) onNote?.(note);
     return reviews;
   }
 
@@ -67,6 +87,23 @@ export class Reviewer {
       adopt: this.#options.adopt ?? false,
     });
     return { kind, entry, existing, ...review };
+  }
+
+  #reconnects({ kind, entry }: Reviewed): boolean {
+    const cluster = kind.clusterOf(entry.spec)?.name;
+    return this.clusterChanges.some(({ namespace, name }) => namespace === entry.ref.namespace && name === cluster);
+  }
+
+  async #sharedAddresses(reviews: Reviewed[]): Promise<Problem[]> {
+    // A built machine's addresses cannot change, and two that share one already must still take a new token.
+    const open = new Set(reviews.filter((one) => !isBuilt(one) || one.retrying).map(({ entry }) => entry));
+    const clusterIdOf = async (connection: Connection): Promise<string | undefined> =>
+      (await import('./proxmox.ts')).withProxmox(this.#session, this.#manifests.secrets, async (clients) =>
+        (await clients.connect(connection)).clusterId().catch(() => undefined),
+      );
+    const wanted = this.#manifests.machines.filter((entry) => open.has(entry));
+    const shared = await findSharedAddresses(await this.#session.temporal(), wanted, clusterIdOf);
+    return shared.map(({ wanted, field, message }) => ({ ...wanted.location, field, message }));
   }
 
   /** A file that repeats an object of a Kubernetes cluster would have two workflows contend for one VM. */
@@ -95,6 +132,10 @@ interface ReviewOptions {
   offline?: boolean;
   onNote?: (note: Problem) => void;
 }
+
+const refuseConnection = ({ name, machines }: ClusterUse, fault: string): string =>
+  `Cluster ${name} has machines (${machines.length}), and its new connection does not lead to them, so nothing is ` +
+  `stored. ${fault} If these files are for another cluster, give it and its Secret other names, or another namespace.`;
 
 function objectionTo(kind: Kind, item: Item): string | undefined {
   if (item.phase !== 'Deleting') return ownedElsewhere(kind, item);

@@ -26,12 +26,15 @@ export async function scale(session: Session, options: ScaleOptions): Promise<Pr
   if (!isReplicaCount(replicas)) throw new InputError(`The replicas must be a whole number from 0 to ${MAX_REPLICAS}.`);
   const item = (await find(session, kind, ref)) as Item<PoolStatus>;
   const deleting = `pool/${ref.name} is being deleted, so it cannot be scaled.`;
-  const objection = item.phase === 'Deleting' ? deleting : ownedElsewhere(kind, item);
+  const held = item.phase === 'Halted' && item.reason === 'WasReset' ? item.message : undefined;
+  const objection = item.phase === 'Deleting' ? deleting : (held ?? ownedElsewhere(kind, item));
   if (objection) throw new InputError(objection);
 
   if (!(await signal(session, item, 'scale', replicas))) throw new InputError(deleting);
   const unchanged = item.replicas === replicas;
   // Any other count will do, since a later command may overtake this one.
   const isCurrent = (status: Status): boolean => unchanged || (status as PoolStatus).replicas !== item.replicas;
-  return follow(session, [trackerOf(kind, item, unchanged ? 'unchanged' : 'scaled', isCurrent)], wait, options);
+  const tracker = trackerOf(kind, item, unchanged ? 'unchanged' : 'scaled', isCurrent);
+  tracker.progress.cluster = item.cluster;
+  return follow(session, [tracker], wait, options);
 }

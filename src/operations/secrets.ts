@@ -60,6 +60,10 @@ export async function removeUnusedSecrets(
         }
       });
     }
+    for (const { spec } of session.clusters.list()) {
+      const id = secretId(spec.connection.credentials);
+      if (unused.delete(id)) onNote?.(unplaced(`Secret ${id} is kept, because cluster ${spec.name} uses it.`));
+    }
   } catch (error) {
     const kept = [...unused.keys()].join(', ');
     unused.clear();

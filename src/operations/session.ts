@@ -3,6 +3,7 @@ import { connect, type TemporalConnection } from './connect.ts';
 import { ServiceFolder } from '../embedded-service/folder.ts';
 import { ServiceError } from '../process/errors.ts';
 import { FileSecrets } from '../secret-stores/file-secrets.ts';
+import { RememberedClusters } from '../secret-stores/remembered-clusters.ts';
 import { slipwayHome } from '../process/home.ts';
 
 export interface SessionOptions {
@@ -17,6 +18,7 @@ export class Session {
   readonly env: NodeJS.ProcessEnv;
   readonly home: string;
   readonly secrets: FileSecrets;
+  readonly clusters: RememberedClusters;
   readonly #options: SessionOptions;
   #connecting: Promise<TemporalConnection> | undefined;
   #connection: TemporalConnection | undefined;
@@ -26,6 +28,7 @@ export class Session {
     this.env = options.env ?? process.env;
     this.home = slipwayHome(this.env);
     this.secrets = new FileSecrets(this.home);
+    this.clusters = new RememberedClusters(this.secrets);
   }
 
   async temporal(): Promise<Client> {

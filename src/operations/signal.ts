@@ -1,12 +1,11 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
-import type { Item } from './kinds/kind.ts';
 import type { Session } from './session.ts';
 
 /** False if the workflow has ended since it was looked at. */
 export async function signal(
   session: Session,
-  { workflowId }: Item,
-  name: 'apply' | 'retry' | 'delete' | 'scale',
+  { workflowId }: { workflowId: string },
+  name: 'apply' | 'retry' | 'delete' | 'scale' | 'connection',
   ...args: unknown[]
 ): Promise<boolean> {
   const client = await session.temporal();

@@ -1,6 +1,6 @@
 // Each way in which a pool's record changes. The workflow, the dry run and the property test all go through these.
 import { canonicalJson, digestOf } from '../model/digest.ts';
-import type { MachineReport, MachineStatus } from '../model/machine.ts';
+import type { ConnectionChange, MachineReport, MachineStatus } from '../model/machine.ts';
 import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
 import type { PoolInput, PoolSignals } from '../model/pool.ts';
 import { rememberImage } from './member-spec.ts';
@@ -18,10 +18,17 @@ export function newRecord(input: PoolInput): PoolRecord {
   return pool;
 }
 
+/** A reset pool knows nothing for sure. It finds its members anew, and leaves them alone until it is given a spec. */
+export function afterReset({ ref, spec, owner, images, lastNumber, attempt }: PoolRecord): PoolRecord {
+  return { ...newRecord({ ref, spec, owner }), images, lastNumber, attempt, held: true };
+}
+
 export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], now: number): void {
   const { spec, adopt, secretsChanged } = applied;
   const before = pool.spec;
   if (spec.replicas !== before.replicas) pool.scaledTo = undefined;
+  // Another search keeps the size that it has, by the spec that holds now.
+  if (pool.held) Object.assign(pool, { held: undefined, searched: false, scaledTo: undefined });
   Object.assign(pool, { spec, adopt, warnings: [] });
   const changed = (field: 'template' | 'zones'): boolean => canonicalJson(spec[field]) !== canonicalJson(before[field]);
   pool.untold ??= {};
@@ -31,10 +38,18 @@ export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], n
   if (changed('zones')) rezone(pool, now);
 }
 
-export function acceptDelete(pool: PoolRecord, forget: boolean): void {
-  pool.deleting = { forget: forget || (pool.deleting?.forget ?? false) };
-  if (!forget) return;
-  // Also those whose deletion is stuck must now be told to give up.
+export function acceptConnection(pool: PoolRecord, { connection, secretsChanged }: ConnectionChange): void {
+  const { template } = pool.spec;
+  pool.spec = { ...pool.spec, template: { ...template, cluster: { ...template.cluster, connection } } };
+  pool.untold = { ...pool.untold, spec: true, secretsChanged: secretsChanged || pool.untold?.secretsChanged };
+}
+
+export function acceptDelete(pool: PoolRecord, forget: boolean, unprotect = false): void {
+  const before = pool.deleting;
+  pool.deleting = { forget: forget || (before?.forget ?? false), unprotect: unprotect || before?.unprotect };
+  pool.held = undefined;
+  if (!forget && !unprotect) return;
+  // Also those whose deletion is stuck must now be told.
   for (const { leaving } of pool.members) if (leaving?.step === 'deleteVm') leaving.step = 'drain';
 }
 

@@ -2,7 +2,7 @@
 import { canonicalJson, digestOf } from '../model/digest.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
-import { kindOf } from '../model/reasons.ts';
+import { kindOf, RESET_HOLD } from '../model/reasons.ts';
 import {
   countOf,
   isRetrying,
@@ -60,6 +60,7 @@ export function keepInheritedWording(status: PoolStatus, shown: PoolStatus | und
 /** `Halted` only once nothing else is under way, so that whoever waits sees all that could be done. */
 function phaseOf(pool: PoolRecord, assessed: AssessedMember[], concerns: Concern[]): PoolStatus['phase'] {
   if (pool.deleting) return 'Deleting';
+  if (pool.held) return 'Halted';
   if (concerns[0]?.urgency === 'stuck' && concerns.every(({ urgency }) => urgency !== 'working')) return 'Halted';
   if (!pool.searched) return 'Pending';
   if (!pool.members.every(updatedIn(pool))) return 'Rolling';
@@ -71,6 +72,7 @@ const named = ({ name }: Member, concern: Concern | undefined): Concern[] =>
 
 function poolConcerns(pool: PoolRecord): Concern[] {
   const { obstacle, workload, spec } = pool;
+  if (pool.held) return [{ ...RESET_HOLD, urgency: 'stuck' }];
   if (obstacle && mustSearch(pool)) return [{ ...obstacle, urgency: urgencyOf(obstacle.reason) }];
   if (workload.access !== 'failed') return [];
   const message =

@@ -6,7 +6,7 @@ import { ReasonError } from '../model/reasons.ts';
 import type { Placement } from '../model/scheduling.ts';
 import { namingTheSetting } from './configure-vm.ts';
 import { drivesFor, formatOn, importedDisk, newDisksOf } from './disks.ts';
-import { locate } from './locate.ts';
+import { locate, requireCluster } from './locate.ts';
 import { unfinishedMark } from './marks.ts';
 import { finishOf, settingsOf, tagOf, tagsOf } from './desired-config.ts';
 
@@ -65,6 +65,7 @@ export async function createVm(
 
 /** Ends with the claim's VM at the claim's VMID, made by `send` or by an earlier try. */
 export async function createOnce(api: ProxmoxApi, claim: Claim, send: () => Promise<string[]>): Promise<string[]> {
+  await requireCluster(api, claim);
   if (claim.notAfter !== undefined && (await isOurs(api, claim))) return [];
   try {
     return await send();

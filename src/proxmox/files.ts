@@ -2,21 +2,28 @@
 import { hasCode, hasReason, ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { ListedTask } from '../clients/proxmox/tasks.ts';
-import type { Claim, FileRef } from '../model/machine.ts';
+import type { FileRemoval, Kept } from '../model/attempt.ts';
+import type { FileRef } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
+import { keptForCopies } from './copies.ts';
+import { requireCluster } from './locate.ts';
+import { machineTag } from './marks.ts';
 import { drivesOf, storageOf } from './read-config.ts';
 
 /** Long enough for the deletions of one batch to share one answer. */
 const RIGHTS_MAX_AGE_MS = 1_000;
 
-export async function removeFiles(
-  api: ProxmoxApi,
-  { seeds, disks }: Pick<Claim, 'seeds' | 'disks'>,
-  notAfter: number,
-): Promise<void> {
+export async function removeFiles(api: ProxmoxApi, removal: FileRemoval, notAfter: number): Promise<Kept> {
+  const { seeds, disks, machine } = removal;
+  await requireCluster(api, removal);
+  const marks = machine && { ...machine, name: machine.ref.name, tag: machineTag(machine.cluster, machine.ref) };
+  const kept = marks ? await keptForCopies(api, marks, seeds) : { seeds: [], warnings: [] };
   // A seed's name holds the machine's UUID, so it can be nobody else's. Deleting one that is not there succeeds.
-  for (const seed of seeds) await reach(api, seed, ({ host, volid }) => api.until(notAfter).deleteVolume(host, volid));
+  for (const seed of seeds.filter((seed) => !kept.seeds.includes(seed))) {
+    await reach(api, seed, ({ host, volid }) => api.until(notAfter).deleteVolume(host, volid));
+  }
   for (const disk of disks) await reach(api, disk, (reached) => removeStrayDisk(api, reached, notAfter));
+  return kept;
 }
 
 /** Works on a file through its own host or, on a shared storage, any other. It is gone with its storage or its host. */

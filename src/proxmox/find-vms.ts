@@ -1,14 +1,16 @@
 // Look before create: finds a machine's VM when no record says where it is.
 import { hasReason, ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
-import type { ObservedVm } from '../model/attempt.ts';
+import type { GuestEntry } from '../clients/proxmox/replies.ts';
+import { indistinguishable, type ObservedVm } from '../model/attempt.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import type { PlacementRequest } from '../model/ledger.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { Guest, Reservation } from '../model/scheduling.ts';
-import { machineTag, readUnfinishedMark } from './marks.ts';
-import { observeVm } from './power.ts';
-import { cappxSnippetOf, identityOf, tagsIn } from './read-config.ts';
+import { requireCluster } from './locate.ts';
+import { isMachineTag, machineTag, readUnfinishedMark } from './marks.ts';
+import { observeVm } from './observe-vm.ts';
+import { cappxSnippetOf, identityOf, seedTagOf, tagsIn } from './read-config.ts';
 
 /** Proxmox leaves out, without a word, the guests that a token may not see, and an empty list would look like proof. */
 export async function requireAudit(api: ProxmoxApi, pool: string | undefined): Promise<void> {
@@ -27,6 +29,7 @@ export class ExistingVms {
   readonly #byTagOrName = new Map<string, Guest[]>();
   /** Too new for the inventory to show their names, and explained by no reservation. */
   readonly #nameless: Guest[] = [];
+  readonly #untagged: Guest[] = [];
   readonly #reservedBefore = new Map<string, Guest>();
   #underConstruction: Promise<number[]> | undefined;
 
@@ -42,6 +45,7 @@ export class ExistingVms {
           .get(key)
           ?.push(guest);
       }
+      if (!guest.template && !guest.tags.some(isMachineTag)) this.#untagged.push(guest);
       const asker = askers.get(guest.vmid);
       if (asker) this.#reservedBefore.set(asker, guest);
       // One of ours that runs has its tag.
@@ -50,11 +54,15 @@ export class ExistingVms {
     }
   }
 
-  /** The VMs that carry the machine's tag or mark, and one that CAPPX began for it at its pinned VMID. */
-  async find({ machine, identity, rules }: PlacementRequest, onlineHosts: Set<string>): Promise<ObservedVm[]> {
+  /** The VMs that carry the machine's tag, mark or seed, and one that CAPPX began for it at its pinned VMID. */
+  async find({ machine, identity, rules, adopt }: PlacementRequest, onlineHosts: Set<string>): Promise<ObservedVm[]> {
     const tagged = this.#byTagOrName.get(identity.tag) ?? [];
     const earlier = this.#reservedBefore.get(machine);
-    const perhaps = [...(this.#byTagOrName.get(`name:${identity.name}`) ?? []), ...this.#nameless];
+    const perhaps = [
+      ...(this.#byTagOrName.get(`name:${identity.name}`) ?? []),
+      ...this.#nameless,
+      ...(adopt ? this.#untagged : []),
+    ];
     const readable = [...perhaps, ...(earlier ? [earlier] : [])].filter(({ host }) => onlineHosts.has(host));
     const found: ObservedVm[] = [];
     for (const guest of new Set([...tagged, ...readable])) {
@@ -63,7 +71,7 @@ export class ExistingVms {
       // A clone bears its template's tags until it is finished, so there the mark decides.
       const mark = readUnfinishedMark(config.description);
       const begunByCappx = guest.vmid === rules.vmID && config.name === identity.name && !!cappxSnippetOf(config);
-      const matches = mark ? mark.tag === identity.tag : tagsIn(config).includes(identity.tag);
+      const matches = mark ? mark.tag === identity.tag : [...tagsIn(config), seedTagOf(config)].includes(identity.tag);
       if (matches || begunByCappx) found.push(await observeVm(this.#api, { vm: guest, config }));
     }
     return found;
@@ -95,7 +103,7 @@ export class ExistingVms {
 }
 
 /** A VM that has left its host since the inventory was read may have moved, so only a free VMID counts as gone. */
-async function configIfThere(api: ProxmoxApi, vm: { host: string; vmid: number }): Promise<Config | undefined> {
+export async function configIfThere(api: ProxmoxApi, vm: { host: string; vmid: number }): Promise<Config | undefined> {
   try {
     return await api.config(vm);
   } catch (error) {
@@ -111,29 +119,39 @@ export interface VmSearch {
   ref: ObjectRef;
   vmid?: number;
   pool?: string;
-  /** Look only at VMs that are tagged for this machine of this cluster, rather than at all. */
+  /** Look only at VMs with the name or the tag of this machine of this cluster, rather than at all. */
   cluster?: string;
+  clusterId?: string;
 }
 
 /** Finds a VM by its UUID, trying the likeliest first. Undefined only if every candidate could be read. */
 export async function findVm(api: ProxmoxApi, search: VmSearch): Promise<ObservedVm | undefined> {
   const { uuid, ref, vmid, pool, cluster } = search;
   const tag = cluster && machineTag(cluster, ref);
+  await requireCluster(api, search);
   await requireAudit(api, pool);
   const guests = await api.guests();
-  const rank = (guest: (typeof guests)[number]): number => (guest.vmid === vmid ? 0 : guest.name === ref.name ? 1 : 2);
-  const candidates = guests.filter((guest) => guest.type === 'qemu' && (!tag || guest.tags.includes(tag)));
+  const rank = (guest: GuestEntry): number => (guest.vmid === vmid ? 0 : guest.name === ref.name ? 1 : 2);
+  const candidates = guests.filter(
+    ({ type, name, tags }) => type === 'qemu' && (!tag || tags.includes(tag) || name === ref.name),
+  );
   let unreadable: ReasonError | undefined;
+  const found: { guest: GuestEntry; vm: ObservedVm }[] = [];
   for (const guest of candidates.sort((a, b) => rank(a) - rank(b))) {
+    // Once one is found, only what looks like a restored backup of it is worth reading.
+    if (found[0] && guest.name !== found[0].guest.name) continue;
     const vm = { host: guest.node, vmid: guest.vmid };
     try {
       const config = await configIfThere(api, vm);
-      if (config && identityOf(config) === uuid) return await observeVm(api, { vm, config });
+      if (config && identityOf(config) === uuid) found.push({ guest, vm: await observeVm(api, { vm, config }) });
     } catch (error) {
       if (!hasReason(error, 'HostOffline')) throw error;
       unreadable = error;
     }
+    if (found[0] && found[0].vm.vmid === vmid) break;
   }
+  if (found.length > 1) throw indistinguishable(found.map(({ vm }) => vm));
+  if (found[0]) return found[0].vm;
   if (unreadable) throw unreadable;
   if (vmid === undefined || guests.some((guest) => guest.vmid === vmid) || (await api.isFree(vmid))) return undefined;
   throw new ReasonError(

@@ -5,16 +5,17 @@ import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { destroyVm } from './destroy-vm.ts';
 import { removeFiles } from './files.ts';
-import { locate, type OurVm } from './locate.ts';
-import { observeVm } from './power.ts';
+import { locate, requireCluster, type OurVm } from './locate.ts';
+import { observeVm } from './observe-vm.ts';
 
 /** An idle daemon answers in well under a second. */
 const PROMPT_MS = 5_000;
 const SEND_WITHIN_MS = 15_000;
 
 /** Returns once the hosts have taken up all that was sent to them before, and the tasks that may be ours have ended. */
-export async function awaitTasks(api: ProxmoxApi, { placement }: Claim): Promise<void> {
-  const { host, vmid, cloneSource } = placement;
+export async function awaitTasks(api: ProxmoxApi, claim: Claim): Promise<void> {
+  await requireCluster(api, claim);
+  const { host, vmid, cloneSource } = claim.placement;
   const online = (await api.nodes()).filter(({ status }) => status === 'online').map(({ node }) => node);
   const writtenTo = online.filter((node) => node === host || node === cloneSource?.host);
   await Promise.all(writtenTo.map((node) => requirePromptAnswer(api, node).catch(ignoring('HostOffline'))));

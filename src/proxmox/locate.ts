@@ -1,6 +1,9 @@
 // The identity check: every stop, write and destroy acts only on what `locate` has just called ours.
 //
-// It reads the config at the claim's host and VMID, and compares the UUID. If that host does not have the VM, it asks the
+// A VM is ours if three things hold: this is the claim's Proxmox cluster, it has the claim's VMID, and it has its UUID.
+// So a restored backup, which has the UUID alone, is not.
+//
+// `locate` reads the config at the claim's host and VMID, and compares the UUID. If that host does not have the VM, it asks the
 // cluster whether the VMID is free, which needs no privilege, and otherwise follows the VMID to the host that has it now.
 //
 // Two answers settle nothing: a VM that is still being created or destroyed shows no UUID, and one that the token may not
@@ -26,7 +29,7 @@ export type VmidHolder = OurVm | { state: 'free' } | { state: 'foreign' };
 type Unsettled = { state: 'hidden' } | { state: 'locked'; host: string; lock: string; ours: boolean };
 
 /** The part of a claim that says where to look, and how much may be concluded. */
-type Whereabouts = Pick<Claim, 'uuid' | 'stage' | 'notAfter'> & {
+type Whereabouts = Pick<Claim, 'uuid' | 'clusterId' | 'stage' | 'notAfter'> & {
   placement: Pick<Claim['placement'], 'host' | 'vmid' | 'cloneSource'>;
 };
 
@@ -34,6 +37,29 @@ const BUILDING_LOCKS = ['create', 'clone', 'destroyed'];
 
 /** Says what holds the claim's VMID, wherever it has moved, or throws if that cannot be known. */
 export async function locate(api: ProxmoxApi, claim: Whereabouts): Promise<VmidHolder> {
+  await requireCluster(api, claim);
+  const holder = await settle(api, claim);
+  if (holder.state !== 'ours') await requireCluster(api, claim, { fresh: true });
+  return holder;
+}
+
+/** On another cluster, a free VMID proves nothing and a taken one is a stranger's. */
+export async function requireCluster(
+  api: ProxmoxApi,
+  { clusterId }: Pick<Claim, 'clusterId'>,
+  options?: { fresh: boolean },
+): Promise<void> {
+  const reached = clusterId && (await api.clusterId(options));
+  if (!clusterId || reached === clusterId) return;
+  throw new ReasonError(
+    'WrongCluster',
+    `The endpoint leads to another Proxmox cluster than this machine's: its root authority is ${reached?.slice(0, 11)}…, ` +
+      `not ${clusterId.slice(0, 11)}…. Apply the ProxmoxCluster with the right endpoint. If that cluster is gone, or has ` +
+      'a new authority, use `slipway delete --forget` and then `slipway apply --adopt`.',
+  );
+}
+
+async function settle(api: ProxmoxApi, claim: Whereabouts): Promise<VmidHolder> {
   for (;;) {
     const first = await look(api, claim);
     if (isSettled(first)) return first;
@@ -55,9 +81,13 @@ export async function locateOurs(api: ProxmoxApi, claim: Whereabouts): Promise<O
   throw vmMissing(claim.placement.vmid, found.state);
 }
 
-export function vmMissing(vmid: number, state: 'free' | 'foreign'): ReasonError {
+/** `copies` names the VMs that have its UUID. */
+export function vmMissing(vmid: number, state: 'free' | 'foreign', copies?: string): ReasonError {
   const fate = state === 'free' ? 'no longer exists' : 'is now another VM, which Slipway leaves alone';
-  return new ReasonError('VmMissing', `VM ${vmid} ${fate}. Retry the machine to build it anew, or delete it.`);
+  const cure = copies
+    ? `There is a copy of it, ${copies}. Retry the machine to take that over; a deletion leaves it as it is.`
+    : 'Retry the machine to build it anew, or delete it.';
+  return new ReasonError('VmMissing', `VM ${vmid} ${fate}. ${cure}`);
 }
 
 const isSettled = (seen: VmidHolder | Unsettled): seen is VmidHolder =>

@@ -3,11 +3,13 @@ import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { GuestEntry } from '../clients/proxmox/replies.ts';
 import type { Observation } from '../model/attempt.ts';
 import { uuidOfProviderId } from '../model/ids.ts';
-import type { ListedMachine } from '../model/machine.ts';
+import { nameVms, TAG_IS_MISSING, type ListedMachine } from '../model/machine.ts';
 import { kindOf, ReasonError, type Explained } from '../model/reasons.ts';
+import { findCopies } from './copies.ts';
 import { locate, vmMissing } from './locate.ts';
 import { machineTag } from './marks.ts';
-import { observeVm } from './power.ts';
+import { observeVm } from './observe-vm.ts';
+import { tagsIn } from './read-config.ts';
 
 /** The inventory shows a VM as it was up to 14 s ago, so one that has just started would only raise false alarms. */
 const SAMPLE_AGE_MS = 15_000;
@@ -56,14 +58,15 @@ export class Observer {
 
   async #readInventory(): Promise<(machine: ListedMachine) => Promise<ObservedState | undefined>> {
     const api = await this.#connect();
-    const [nodes, guests] = await Promise.all([api.nodes(), api.guests()]);
+    const [nodes, guests, clusterId] = await Promise.all([api.nodes(), api.guests(), api.clusterId()]);
     this.#failingSince = undefined;
     const online = new Set(nodes.filter(({ status }) => status === 'online').map(({ node }) => node));
     const byVmid = new Map(guests.map((guest) => [guest.vmid, guest]));
 
     return async (machine) => {
       const { vmid, phase, since } = machine.status;
-      const guest = byVmid.get(vmid ?? 0);
+      // Another cluster's inventory says nothing, and a machine of 0.1.0 has yet to learn which is its own.
+      const guest = machine.vm?.clusterId === clusterId ? byVmid.get(vmid ?? 0) : undefined;
       if (guest && !online.has(guest.node)) return unknown(machine, hostOffline(guest));
       if (phase === 'Running' && Date.now() - since < SAMPLE_AGE_MS) return undefined;
       if (guest && this.#looksUnchanged(machine, guest)) return undefined;
@@ -73,8 +76,10 @@ export class Observer {
     };
   }
 
-  #looksUnchanged({ workflowId, ref, status }: ListedMachine, guest: GuestEntry): boolean {
+  #looksUnchanged(machine: ListedMachine, guest: GuestEntry): boolean {
+    const { workflowId, ref, status } = machine;
     const known = guest.tags.includes(machineTag(status.cluster, ref));
+    if (!known && wantsTag(machine)) return false;
     const phase = guest.status === 'stopped' ? 'Stopped' : guest.status === 'unknown' ? undefined : 'Running';
     const same = guest.node === status.host && phase === status.phase;
     return same && (known || this.#vouchedFor.get(workflowId) === looksOf(guest));
@@ -83,18 +88,34 @@ export class Observer {
 
 const looksOf = ({ name, tags }: GuestEntry): string => JSON.stringify([name, tags]);
 
-const isNews = ({ status }: ListedMachine, { phase, host, why }: ObservedState): boolean =>
-  phase !== status.phase || host !== status.host || (phase === 'Unknown' && why?.reason !== status.reason);
+/** A machine that has failed to put its tag back tries again by itself. */
+const wantsTag = ({ vm, status }: ListedMachine): boolean =>
+  !!vm?.keepsTag && !status.warnings.some((warning) => warning.startsWith(TAG_IS_MISSING));
+
+function isNews({ status, vm }: ListedMachine, { phase, host, why, clusterId, untagged }: ObservedState): boolean {
+  if (untagged || (clusterId && !vm)) return true;
+  return phase !== status.phase || host !== status.host || (phase === 'Unknown' && why?.reason !== status.reason);
+}
 
 /** The inventory only raises a suspicion; the VM's own config and state decide. */
 async function confirm(api: ProxmoxApi, machine: ListedMachine): Promise<ObservedState | undefined> {
   const { host, vmid, providerID } = machine.status;
   if (host === null || vmid === null || providerID === null) return undefined;
   try {
-    const found = await locate(api, { uuid: uuidOfProviderId(providerID), placement: { host, vmid }, stage: 'seen' });
-    if (found.state !== 'ours') return { phase: 'Failed', host, why: plain(vmMissing(vmid, found.state)) };
-    const vm = await observeVm(api, found);
-    return { phase: vm.running ? 'Running' : 'Stopped', host: vm.host };
+    const [uuid, tag] = [uuidOfProviderId(providerID), machineTag(machine.status.cluster, machine.ref)];
+    const found = await locate(api, {
+      uuid,
+      clusterId: machine.vm?.clusterId,
+      placement: { host, vmid },
+      stage: 'seen',
+    });
+    if (found.state !== 'ours') {
+      const copies = await findCopies(api, { uuid, tag, name: machine.ref.name }, []);
+      return { phase: 'Failed', host, why: plain(vmMissing(vmid, found.state, nameVms(copies))) };
+    }
+    const { running, clusterId } = await observeVm(api, found);
+    const untagged = wantsTag(machine) && !tagsIn(found.config).includes(tag);
+    return { phase: running ? 'Running' : 'Stopped', host: found.vm.host, clusterId, untagged };
   } catch (error) {
     if (!(error instanceof ReasonError)) throw error;
     const passing = kindOf(error.reason) === 'passing' && error.reason !== 'HostOffline';

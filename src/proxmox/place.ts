@@ -1,19 +1,25 @@
-import { createHash } from 'node:crypto';
 import type { ProxmoxApi, ProxmoxClients } from '../clients/proxmox/index.ts';
 import { canonicalJson } from '../model/digest.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
-import { ReasonError } from '../model/reasons.ts';
-import type { Inventory, SchedulingRequest, Quarantine, Reservation, SchedulerSettings } from '../model/scheduling.ts';
+import { internalError, ReasonError } from '../model/reasons.ts';
+import type {
+  Decision,
+  Inventory,
+  SchedulingRequest,
+  Quarantine,
+  Reservation,
+  SchedulerSettings,
+} from '../model/scheduling.ts';
 import { demandOf, place } from '../scheduler/index.ts';
 import { findCloneSources } from './clone-sources.ts';
 import { ExistingVms, requireAudit } from './find-vms.ts';
 import { readInventory } from './inventory.ts';
+import { requireCluster } from './locate.ts';
 import { groupTag, machineTag, seedFileName } from './marks.ts';
 
 const BUILDS_PER_STORAGE = 4;
-const SITE_CACHE_MS = 60_000;
 
 /** What a machine needs to ask for a place, and to record its seed before that is written. */
 export interface Preparation {
@@ -48,12 +54,8 @@ export function placementRequestOf(
 }
 
 /** Names the physical cluster, the same through every endpoint and token, so that they all share one ledger. */
-export const siteOf = (api: ProxmoxApi): Promise<string> =>
-  api.recently('site', SITE_CACHE_MS, async () => {
-    const [first] = await api.nodes();
-    const hash = createHash('sha256').update(first?.ssl_fingerprint ?? '');
-    return `${first?.node}-${hash.digest('hex').slice(0, 8)}`;
-  });
+export const siteOf = async (api: ProxmoxApi): Promise<string> =>
+  `pve-${(await api.clusterId()).replaceAll(':', '').slice(0, 8).toLowerCase()}`;
 
 /** Answers each request, in order, from one inventory per connection. Reads only. */
 export async function placeMachines(
@@ -91,24 +93,45 @@ async function placeGroup(
   const screen = screener(api, inventory, new ExistingVms(api, inventory.guests, reservations));
   const screened = await Promise.all(requests.map((request) => screen(request).catch(refusal)));
   const schedulable = screened.filter((result) => 'demand' in result);
-  const decisions = place(
-    { ...inventory, quarantined: reservations.quarantined },
-    reservations.others,
-    schedulable,
-    defaults,
-  );
+  const schedule = (some: SchedulingRequest[]): Decision[] =>
+    place({ ...inventory, quarantined: reservations.quarantined }, reservations.others, some, defaults);
+  const { decisions, faults } = isolatingFaults(schedule, schedulable);
+  const clusterId = await api.clusterId();
   const byMachine = new Map(decisions.map((decision) => [decision.machine, decision]));
 
   return requests.map((request, index) => {
     const decision = byMachine.get(request.machine);
-    if (!decision) return [request, screened[index] as PlacementResponse];
+    if (!decision) return [request, faults.get(request.machine) ?? (screened[index] as PlacementResponse)];
     const { machine, verdicts } = decision;
     if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
     const reservation = { machine, placement: decision.placement, demand: request.demand, groupTag: request.groupTag };
     const buildsPerStorage =
       request.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
-    return [request, { kind: 'granted', reservation, buildsPerStorage, verdicts, warnings: decision.warnings }];
+    return [
+      request,
+      { kind: 'granted', clusterId, reservation, buildsPerStorage, verdicts, warnings: decision.warnings },
+    ];
   });
+}
+
+/** A request that the scheduler trips over is refused alone, and the rest of its batch is placed. */
+function isolatingFaults(
+  schedule: (requests: SchedulingRequest[]) => Decision[],
+  requests: SchedulingRequest[],
+): { decisions: Decision[]; faults: Map<string, PlacementResponse> } {
+  const faults = new Map<string, PlacementResponse>();
+  try {
+    return { decisions: schedule(requests), faults };
+  } catch {
+    for (const request of requests) {
+      try {
+        schedule([request]);
+      } catch (error) {
+        faults.set(request.machine, refusal(error));
+      }
+    }
+    return { decisions: schedule(requests.filter(({ machine }) => !faults.has(machine))), faults };
+  }
 }
 
 /** Lets a request through to the scheduler only once it is certain that the machine has no VM. */
@@ -122,6 +145,7 @@ function screener(
   const sourcesOf = once((template: number | string) => findCloneSources(api, inventory, template));
 
   return async (request) => {
+    await requireCluster(api, request);
     await checkAudit(request.pool);
     // Asked first: a build that ends in between is then found by its tag.
     const building = await existing.underConstruction();
@@ -147,6 +171,6 @@ function once<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
 }
 
 function refusal(error: unknown): PlacementResponse {
-  if (!(error instanceof ReasonError)) throw error;
-  return { kind: 'refused', reason: error.reason, message: error.message };
+  const { reason, message } = error instanceof ReasonError ? error : internalError(error);
+  return { kind: 'refused', reason, message };
 }

@@ -1,16 +1,22 @@
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import { parseMemberName } from '../pools/names.ts';
-import { machineTag } from './marks.ts';
+import { configIfThere } from './find-vms.ts';
+import { isMachineTag, machineTag } from './marks.ts';
+import { seedTagOf } from './read-config.ts';
 
-/** The VMs that carry the name and the tag of one of this pool's members, whether or not a workflow claims them. */
+/** The VMs that carry the name, and the tag or the seed, of one of this pool's members, whether or not a workflow claims them. */
 export async function findPoolVms(
   api: ProxmoxApi,
   pool: ObjectRef,
   cluster: string,
 ): Promise<{ name: string; host: string }[]> {
-  return (await api.guests()).flatMap(({ name = '', node, tags }) => {
-    const isMember = parseMemberName(pool.name, name) && tags.includes(machineTag(cluster, { ...pool, name }));
-    return isMember ? [{ name, host: node }] : [];
-  });
+  const vms: { name: string; host: string }[] = [];
+  for (const { name = '', node: host, vmid, type, tags } of await api.guests()) {
+    if (type !== 'qemu' || !parseMemberName(pool.name, name)) continue;
+    const tag = machineTag(cluster, { ...pool, name });
+    const config = tags.some(isMachineTag) ? undefined : await configIfThere(api, { host, vmid });
+    if (tags.includes(tag) || (config && seedTagOf(config) === tag)) vms.push({ name, host });
+  }
+  return vms;
 }

@@ -4,15 +4,12 @@ import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { ObservedVm } from '../model/attempt.ts';
 import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
-import { locate, locateOurs, type OurVm } from './locate.ts';
+import { requireNoRival } from './copies.ts';
+import { locate, locateOurs } from './locate.ts';
 import { readUnfinishedMark } from './marks.ts';
-import { observedVmOf } from './read-config.ts';
+import { observeVm } from './observe-vm.ts';
 
 const HA_PATIENCE_MS = 120_000;
-
-export async function observeVm(api: ProxmoxApi, { vm, config }: Omit<OurVm, 'state'>): Promise<ObservedVm> {
-  return observedVmOf(vm, config, (await api.status(vm)).status === 'running');
-}
 
 /** Undefined only if it is certain that the claim's VM does not exist. */
 export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<ObservedVm | undefined> {
@@ -25,14 +22,17 @@ export async function startVm(
   claim: Claim,
   notAfter: number,
 ): Promise<{ vm: ObservedVm; warnings: string[] }> {
-  const { vm, config } = await locateOurs(api, claim);
+  const ours = await locateOurs(api, claim);
+  const { vm } = ours;
+  const hasBeenAround = claim.macs || claim.adopted;
+  if (!hasBeenAround) await requireNoRival(api, ours);
   const warnings = (await api.until(notAfter).start(vm).catch(ignoring('AlreadyRunning'))) ?? [];
-  // Only a VM that has been around can be an HA resource.
-  if (claim.macs || claim.adopted) await awaitState(api, vm, 'running');
-  return { vm: observedVmOf(vm, config, true), warnings };
+  // Only such a VM can be an HA resource.
+  if (hasBeenAround) await awaitState(api, vm, 'running');
+  return { vm: await observeVm(api, ours, true), warnings };
 }
 
-/** `mayUnprotect`: the protection is the manifest's own. One that was set by hand is a person's wish to keep the VM. */
+/** `mayUnprotect`: it was asked for, or the protection is the manifest's own. One set by hand is a wish to keep the VM. */
 export async function stopVm(
   api: ProxmoxApi,
   claim: Claim,
@@ -53,14 +53,14 @@ export async function stopVm(
   if (ha?.managed) await writes.leaveHa(vm.vmid).catch(ignoring('PermissionDenied'));
   const warnings = status === 'stopped' && !ha?.managed ? [] : await writes.stop(vm);
   if (ha?.managed) await awaitState(api, vm, 'stopped');
-  return { vm: observedVmOf(vm, config, false), warnings };
+  return { vm: await observeVm(api, found, false), warnings };
 }
 
 const protectedByHand = ({ vmid }: VmAddress): ReasonError =>
   new ReasonError(
     'Protected',
     `VM ${vmid} was protected outside its manifest, so it is left running. ` +
-      `Lift that with \`qm set ${vmid} --protection 0\`, or keep the VM with \`slipway delete --forget\`.`,
+      `Lift that with \`qm set ${vmid} --protection 0\` or \`slipway delete --unprotect\`, or keep the VM with \`--forget\`.`,
   );
 
 /** For an HA resource, a start or stop only files a request. */

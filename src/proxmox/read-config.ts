@@ -47,6 +47,12 @@ export function bootDiskOf(config: VmConfig): Drive | undefined {
   return keys.map((key) => disks.find((disk) => disk.key === key)).find(Boolean);
 }
 
+/** The machine's tag as the name of the VM's own seed has it: a second mark, for when the tag was removed. */
+export function seedTagOf(config: VmConfig): string | undefined {
+  const seeds = drivesOf(config).map(({ volid }) => readSeedVolume(volid));
+  return seeds.find((seed) => seed && seed.uuid === identityOf(config))?.tag;
+}
+
 /** The snippet that CAPPX gives a VM of this name. */
 export function cappxSnippetOf(config: VmConfig): string | undefined {
   const { user } = parseProperties(config.cicustom, 'user');

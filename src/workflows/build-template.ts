@@ -1,16 +1,17 @@
 // `image.cache: template`: an image is imported once per storage, and machines are linked clones of that.
 import { workflowInfo } from '@temporalio/workflow';
-import type { Connection } from '../model/connection.ts';
 import type { UrlImage } from '../model/image.ts';
 import type { PlacementRequest } from '../model/ledger.ts';
 import { REASONS } from '../model/reasons.ts';
-import { storageIdOf, type CloneSource, type Placement } from '../model/scheduling.ts';
+import type { Site, TemplateRequest } from '../model/requests.ts';
+import { storageIdOf, type CloneSource } from '../model/scheduling.ts';
+import { SIGNALS } from '../model/schemas/signals.ts';
 import { createContext, vmOf, type StepContext } from './attempt/context.ts';
 import { findClaimedVm } from './attempt/find-vm.ts';
 import type { StepOptions } from './attempt/step-runner.ts';
+import { admit, unlessShared } from './doors.ts';
 import { failedFor } from './failures.ts';
 import { PlacementClient } from './placement/client.ts';
-import type { Site } from './placement/protocol.ts';
 import { sendingCreate } from './provision/create-vm.ts';
 import { serve } from './requests.ts';
 import { fileOf, requestImage, sharedIdOf } from './stage-image.ts';
@@ -19,17 +20,11 @@ import { escapeMarkdown } from './visibility.ts';
 /** Soon, because those who wait can say why only once they are told. They then ask again. */
 const GIVE_UP_SOON: StepOptions = { deadlineMs: 20_000, giveUpOn: REASONS.waiting };
 
-interface TemplateRequest extends Site {
-  connection: Connection;
-  image: UrlImage;
-  /** Where the machine that asks is placed. */
-  placement: Placement;
-}
-
 /** One per image and storage. */
-export function buildTemplate(): Promise<void> {
+export function buildTemplate(input?: unknown): Promise<void> {
+  admit(input, () => unlessShared('template'));
   let shared: StepContext | undefined;
-  return serve(async (request: TemplateRequest): Promise<CloneSource> => {
+  return serve(SIGNALS.askTemplate, async (request): Promise<CloneSource> => {
     shared ??= createContext(request.connection, { ...OPENING, warnings: [] }, { defaults: GIVE_UP_SOON });
     const context = { ...shared, connection: request.connection };
     await findOrImport(context, request);

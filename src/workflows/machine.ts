@@ -2,8 +2,9 @@
 import { condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { MachineInput, MachineRecord } from '../model/machine.ts';
 import { deletion } from './delete-machine.ts';
+import { admit, unlessIdOf, wasReset } from './doors.ts';
 import { runChild } from './machine/attempts.ts';
-import { ejectSeed, readAddresses } from './machine/guest.ts';
+import { ejectSeed, readAddresses, retag } from './machine/guest.ts';
 import { listen } from './machine/signals.ts';
 import { MachineState } from './machine/state.ts';
 import { provisioning } from './provision-machine.ts';
@@ -12,18 +13,20 @@ import { provisioning } from './provision-machine.ts';
 const ATTEMPT_KINDS = [deletion, provisioning];
 
 export async function machine(input: MachineInput | MachineRecord): Promise<void> {
+  admit(input, () => unlessIdOf('machine', input.ref));
   const state = new MachineState(input, ATTEMPT_KINDS);
   listen(state);
 
   while (!state.gone) {
     state.considerPendingSpec();
-    const work = state.nextWork;
+    const work = state.needsNewRun() ? undefined : state.nextWork;
     if (typeof work !== 'object') state.show();
     if (typeof work === 'object') await runChild(state, work);
     else if (work === 'forget') state.gone = true;
+    else if (work === 'retag') await retag(state);
     else if (work === 'ejectSeed') await ejectSeed(state);
     else if (work === 'readAddresses') await readAddresses(state);
-    else if (!workflowInfo().continueAsNewSuggested) await idle(state);
+    else if (!isRunOver()) await idle(state);
     else if (!state.reports.idle) await state.reports.flush();
     else return makeContinueAsNewFunc<typeof machine>({ memo: workflowInfo().memo })(state.record);
   }
@@ -31,8 +34,10 @@ export async function machine(input: MachineInput | MachineRecord): Promise<void
   await state.reports.flush();
 }
 
+const isRunOver = (): boolean => workflowInfo().continueAsNewSuggested || wasReset();
+
 async function idle(state: MachineState): Promise<void> {
   const { wakeAt, signalCount } = state;
-  const woken = (): boolean => state.signalCount !== signalCount || workflowInfo().continueAsNewSuggested;
+  const woken = (): boolean => state.signalCount !== signalCount || isRunOver();
   await (wakeAt === undefined ? condition(woken) : condition(woken, Math.max(wakeAt - Date.now(), 1)));
 }

@@ -1,30 +1,25 @@
-import {
-  condition,
-  defineQuery,
-  defineSignal,
-  makeContinueAsNewFunc,
-  proxyActivities,
-  setCurrentDetails,
-  setHandler,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { condition, makeContinueAsNewFunc, proxyActivities, workflowInfo } from '@temporalio/workflow';
 import type { ManagedOSActivities } from '../activities/managed-os.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import type { OSImageRecord, OSImageReport, OSImageSummary, PlanNames } from '../model/os-image.ts';
+import { SIGNALS } from '../model/schemas/signals.ts';
+import { admit, onQuery, onSignal, refuseOtherSignals, unlessIdOf } from './doors.ts';
 import { OS_IMAGE_RECHECK, THROUGH_OUTAGES } from './retries.ts';
 import { StatusPublisher } from './status.ts';
-import { escapeMarkdown, showStatus } from './visibility.ts';
+import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 
 const { syncBundle, publishOSImageStatus } = proxyActivities<ManagedOSActivities>(THROUGH_OUTAGES);
 
 /** Keeps a ManagedOSImage's Fleet Bundle and status up to date, for as long as the object exists. */
 export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}): Promise<void> {
+  admit(ref, () => unlessIdOf('osimage', ref));
   const publisher = new StatusPublisher(publishOSImageStatus);
   let published: OSImageReport[] = [];
   let nudged = false;
-  setHandler(defineSignal('nudge'), () => void (nudged = true));
-  setHandler(defineQuery('record'), (): OSImageRecord => ({ spec: ref, status: published[0]?.summary }));
+  onSignal(SIGNALS.nudge, () => (nudged = true));
+  refuseOtherSignals('Change the ManagedOSImage in Kubernetes.');
+  onQuery('record', 'Its latest status', (): OSImageRecord => ({ spec: ref, status: published[0]?.summary }));
 
   while (!workflowInfo().continueAsNewSuggested) {
     nudged = false;
@@ -60,5 +55,5 @@ function remember(before: PlanNames, reports: OSImageReport[]): PlanNames {
 function show({ namespace }: ObjectRef, summary: OSImageSummary): void {
   const { phase, reason, message } = summary;
   showStatus(summary, { phase, reason, namespace });
-  setCurrentDetails(`**${phase}**: ${escapeMarkdown(message)}`);
+  showDetails(`**${phase}**: ${escapeMarkdown(message)}`);
 }

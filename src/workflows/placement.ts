@@ -1,27 +1,22 @@
 // Scheduling: one workflow per Proxmox cluster places all waiting machines together, so that no two get the same
 // room or VMID, and admits only so many builds per storage.
-import {
-  condition,
-  continueAsNew,
-  defineQuery,
-  defineSignal,
-  setCurrentDetails,
-  setHandler,
-  workflowInfo,
-} from '@temporalio/workflow';
-import type { PlacementResponse, Hold, PlacementRequest } from '../model/ledger.ts';
-import type { Quarantine } from '../model/scheduling.ts';
+import { condition, continueAsNew, workflowInfo } from '@temporalio/workflow';
+import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
+import { SIGNALS } from '../model/schemas/signals.ts';
+import { admit, onQuery, onSignal, refuseOtherSignals, unlessShared } from './doors.ts';
 import { explain } from './failures.ts';
 import { Ledger, type LedgerState } from './placement/ledger.ts';
 import { slotIdOf } from './placement/protocol.ts';
 import { readProxmox } from './proxmox-calls.ts';
-import { answer, onRequest } from './requests.ts';
+import { answer } from './requests.ts';
+import { showDetails } from './visibility.ts';
 
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
 
-export async function placement(state: LedgerState = { leases: [], questions: [] }): Promise<void> {
-  const ledger = new Ledger(state);
+export async function placement(state?: LedgerState): Promise<void> {
+  admit(state, () => unlessShared('placement'));
+  const ledger = new Ledger(state ?? { leases: [], questions: [] });
   let undelivered = 0;
 
   async function deliver(machine: string, to: { id: string; replyTo: string }, value: unknown): Promise<void> {
@@ -50,20 +45,19 @@ export async function placement(state: LedgerState = { leases: [], questions: []
     });
   }
 
-  onRequest<PlacementRequest>((asked) => ledger.enqueue(asked));
-  setHandler(defineSignal<[Hold]>('hold'), (hold) => change(() => hold?.reservation && ledger.hold(hold)));
-  setHandler(defineSignal<[string]>('release'), (machine) => change(() => ledger.release(machine)));
-  setHandler(defineSignal<[Quarantine]>('quarantine'), (quarantine) =>
-    quarantine?.vmid ? ledger.quarantine(quarantine) : undefined,
-  );
-  setHandler(defineQuery<LedgerState>('ledger'), () => ledger.state);
+  onSignal(SIGNALS.askPlace, (asked) => ledger.enqueue(asked));
+  onSignal(SIGNALS.hold, (hold) => change(() => ledger.hold(hold)));
+  onSignal(SIGNALS.release, (machine) => change(() => ledger.release(machine)));
+  onSignal(SIGNALS.quarantine, (quarantine) => ledger.quarantine(quarantine));
+  refuseOtherSignals();
+  onQuery('ledger', 'Who holds a place, and who waits for one', () => ledger.state);
 
   const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
   for (;;) {
     const woken = await condition(() => ledger.hasBatch || isLong(), TICK_MS);
     change(() => ledger.dropExpired());
     if (ledger.hasBatch) await placeBatch();
-    setCurrentDetails(`${ledger.reservations.length} places are held. The query \`ledger\` lists them.`);
+    showDetails(`${ledger.reservations.length} places are held. The query \`ledger\` lists them.`);
     if (!woken && ledger.isEmpty && undelivered === 0) return;
     if (isLong()) break;
   }

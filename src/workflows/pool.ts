@@ -1,19 +1,15 @@
-import {
-  getExternalWorkflowHandle,
-  makeContinueAsNewFunc,
-  setCurrentDetails,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { getExternalWorkflowHandle, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { PoolRecord } from '../model/pool-record.ts';
 import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
 import { STATUS_MEMO } from '../model/search-attributes.ts';
 import { finishDrains } from '../pools/nodes.ts';
 import { planPool } from '../pools/plan.ts';
-import { acceptPlan, newRecord } from '../pools/record.ts';
+import { acceptPlan, afterReset, newRecord } from '../pools/record.ts';
 import { mustSearch } from '../pools/member-health.ts';
 import { keepInheritedWording, statusOf } from '../pools/status.ts';
+import { admit, unlessIdOf, wasReset } from './doors.ts';
 import { StatusPublisher } from './status.ts';
-import { escapeMarkdown, showStatus } from './visibility.ts';
+import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
 import { deleteMembers, findMembers, launchMembers, lookAtNodes, tellMembers } from './pool/steps.ts';
 import { listen } from './pool/signals.ts';
@@ -22,18 +18,25 @@ type Report = Pick<PoolReport, 'status' | 'gone'>;
 
 /** Keeps a number of machines on one template, for as long as the pool exists. Its members outlive any run of it. */
 export async function pool(input: PoolInput | PoolRecord): Promise<void> {
+  admit(input, () => unlessIdOf('pool', input.ref));
   const record = 'members' in input ? input : newRecord(input);
   const alarm = new Alarm();
   const owner = new StatusPublisher<Report>((report, sequence) => reportTo(record, report, sequence));
   listen(record, alarm, owner);
 
-  while (!workflowInfo().continueAsNewSuggested) {
+  while (!workflowInfo().continueAsNewSuggested && !wasReset()) {
     alarm.reset();
     await findMembers(record, alarm);
+    if (wasReset()) break;
+    if (record.held) {
+      await rest(record, alarm, owner);
+      continue;
+    }
     await tellMembers(record);
+    if (wasReset()) break;
     await lookAtNodes(record, alarm);
     // A status that showed a new spec before the members have it would show their old failures as new.
-    if (record.untold) continue;
+    if (record.untold || wasReset()) continue;
 
     const plan = planPool(record, Date.now());
     acceptPlan(record, plan, Date.now());
@@ -50,7 +53,17 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     await alarm.wait(record, status);
   }
   await owner.flush();
-  await makeContinueAsNewFunc<typeof pool>({ memo: workflowInfo().memo })(record);
+  await makeContinueAsNewFunc<typeof pool>({ memo: workflowInfo().memo })(wasReset() ? afterReset(record) : record);
+}
+
+/** Says that the pool is held, and acts on nothing. */
+async function rest(record: PoolRecord, alarm: Alarm, owner: StatusPublisher<Report>): Promise<void> {
+  if (record.untold?.retry) record.attempt++;
+  record.untold = undefined;
+  const status = statusOf(record, Date.now());
+  show(record, status);
+  if (record.owner) owner.publish({ status, gone: false });
+  await alarm.wait(record, status);
 }
 
 async function reportTo({ ref, owner }: PoolRecord, report: Report, sequence: number): Promise<void> {
@@ -62,5 +75,5 @@ function show({ ref }: PoolRecord, status: PoolStatus): void {
   const { phase, reason, message, cluster, available, replicas } = status;
   const shown = workflowInfo().memo?.[STATUS_MEMO] as PoolStatus | undefined;
   showStatus(keepInheritedWording(status, shown), { phase, reason, cluster, namespace: ref.namespace });
-  setCurrentDetails(`**${phase}**, ${available} of ${replicas} available. ${escapeMarkdown(message ?? '')}`);
+  showDetails(`**${phase}**, ${available} of ${replicas} available. ${escapeMarkdown(message ?? '')}`);
 }

@@ -5,7 +5,8 @@ import type { AttemptInput, AttemptStatus, NewVm, ObservedVm } from '../model/at
 import { runAttempt, type AttemptKind } from './attempt/attempt.ts';
 import type { Attempt } from './attempt/context.ts';
 import { findClaimedVm, takeOverVm } from './attempt/find-vm.ts';
-import { together } from './failures.ts';
+import { removeVm } from './attempt/remove-vm.ts';
+import { failedFor, together } from './failures.ts';
 import { createVm, moveDisksIfCloned, removeLeftovers } from './provision/create-vm.ts';
 import { withPlace } from './provision/place.ts';
 import { configureVm, resizeBootDisk, startVm } from './provision/prepare-vm.ts';
@@ -27,7 +28,7 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
     if (halfBuilt) await uploadSeedAgain(attempt);
     if (halfBuilt || vm.unfinished) await configureVm(attempt);
     if (!hasRun) await resizeBootDisk(attempt);
-    finish(attempt, await startVm(attempt));
+    finish(attempt, await ('running' in vm ? startVm(attempt) : startOrYield(attempt)));
   });
 }
 
@@ -48,6 +49,16 @@ function buildVm(attempt: Attempt): Promise<NewVm | ObservedVm> {
   });
 }
 
+/** For a VM that this attempt has made. If another home has built the machine meanwhile, ours goes. */
+async function startOrYield(attempt: Attempt): Promise<ObservedVm> {
+  try {
+    return await startVm(attempt);
+  } catch (error) {
+    if (failedFor(error, 'AlreadyExists')) await removeVm(attempt);
+    throw error;
+  }
+}
+
 function finish({ claim, reporter }: Attempt, vm: ObservedVm): void {
   claim.markStarted(vm);
   reporter.enter(vm.running ? 'Running' : 'Stopped');
@@ -65,6 +76,8 @@ export const provisioning: AttemptKind = {
     const why = status.phase === 'Stopped' && claim ? stoppedOutside(claim.placement) : undefined;
     enterPhase(record, status.phase, why, Date.now());
     Object.assign(status, { built: true, addresses: knownAddresses(record) });
+    // A status of 0.1.0 has no such field, and its histories no `clusterId`.
+    if (claim?.clusterId) status.adopted = claim.adopted || undefined;
     Object.assign(due, { provision: false, addresses: true });
   },
   onFailure(record, why) {

@@ -1,36 +1,23 @@
 // How a workflow asks one that many share, such as `placement`. Both ways go by signal, since a workflow takes only
 // ten updates at a time. A request is repeated until it is answered, so a terminated workflow strands nobody.
-import {
-  CancellationScope,
-  condition,
-  defineSignal,
-  proxyLocalActivities,
-  setHandler,
-  uuid4,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { CancellationScope, condition, proxyLocalActivities, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { SharedWorkflow, SignalActivities } from '../activities/signals.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { Explained } from '../model/reasons.ts';
+import type { SignalRequest } from '../model/requests.ts';
+import { SIGNALS, type Signal } from '../model/schemas/signals.ts';
+import { onSignal, refuseOtherSignals } from './doors.ts';
 import { explain, failure } from './failures.ts';
 import { REMINDER, THROUGH_OUTAGES } from './retries.ts';
 
 export const signals = proxyLocalActivities<SignalActivities>(THROUGH_OUTAGES);
-
-export interface SignalRequest<Request> {
-  id: string;
-  replyTo: string;
-  request: Request;
-}
-
-const answerSignal = defineSignal<[{ id: string; answer: unknown }]>('answer');
 
 /** One per workflow run, since it owns the `answer` signal. */
 export class Inbox {
   readonly #answers = new Map<string, unknown>();
 
   constructor() {
-    setHandler(answerSignal, (reply) => void this.#answers.set(reply?.id, reply?.answer));
+    onSignal(SIGNALS.answer, ({ id, answer }) => this.#answers.set(id, answer));
   }
 
   async ask<Response>(shared: SharedWorkflow, request: unknown, id = uuid4()): Promise<Response> {
@@ -54,15 +41,9 @@ export class Inbox {
   }
 }
 
-export function onRequest<Request>(handle: (asked: SignalRequest<Request>) => void): void {
-  setHandler(defineSignal<[SignalRequest<Request>]>('question'), (asked) => {
-    if (asked?.id && asked.replyTo && asked.request) handle(asked);
-  });
-}
-
 /** False if the asker is gone. */
 export const answer = ({ id, replyTo }: Omit<SignalRequest<unknown>, 'request'>, value: unknown): Promise<boolean> =>
-  CancellationScope.nonCancellable(() => signals.signalIfRunning(replyTo, answerSignal.name, { id, answer: value }));
+  CancellationScope.nonCancellable(() => signals.signalIfRunning(replyTo, SIGNALS.answer.name, { id, answer: value }));
 
 type Outcome<Result> = { result: Result } | { failure: Explained };
 
@@ -71,10 +52,12 @@ const LINGER_MS = 60_000;
 
 /** Does one piece of work for all who ask for it at the time, again when more ask, and ends when nobody does. */
 export async function serve<Request extends { connection: object }, Result>(
+  question: Signal<SignalRequest<Request>>,
   work: (request: Request) => Promise<Result>,
 ): Promise<void> {
   const waiting = new Map<string, SignalRequest<Request>>();
-  onRequest<Request>((asked) => waiting.set(asked.replyTo, asked));
+  onSignal(question, (asked) => waiting.set(asked.replyTo, asked));
+  refuseOtherSignals();
 
   for (;;) {
     if (!workflowInfo().continueAsNewSuggested)

@@ -49,6 +49,13 @@ export const GUEST_AGENT = {
   retry: { initialInterval: '1s', maximumInterval: '15s', nonRetryableErrorTypes: ['PermissionDenied'] },
 } satisfies ActivityOptions;
 
+/** Reads what was applied, and asks Temporal. What still fails after a minute is shown to whoever started it. */
+export const PROVISION_READ = {
+  startToCloseTimeout: '5m',
+  heartbeatTimeout: '15s',
+  retry: { initialInterval: '1s', maximumAttempts: 7 },
+} satisfies ActivityOptions;
+
 /** Runs without end, on whichever worker is alive. */
 export const OBSERVATION = {
   startToCloseTimeout: '365d',

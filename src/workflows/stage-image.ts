@@ -1,26 +1,21 @@
-import { setCurrentDetails } from '@temporalio/workflow';
-import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
-import type { ImagePlace, UrlImage } from '../model/image.ts';
+import type { UrlImage } from '../model/image.ts';
+import type { ImageRequest, Site } from '../model/requests.ts';
 import { storageIdOf } from '../model/scheduling.ts';
+import { SIGNALS } from '../model/schemas/signals.ts';
 import type { StepContext } from './attempt/context.ts';
 import type { StepOptions } from './attempt/step-runner.ts';
-import type { Site } from './placement/protocol.ts';
+import { admit, unlessShared } from './doors.ts';
 import { writeProxmox } from './proxmox-calls.ts';
 import { serve } from './requests.ts';
-import { escapeMarkdown } from './visibility.ts';
-
-interface ImageRequest {
-  connection: Connection;
-  image: UrlImage;
-  place: ImagePlace;
-}
+import { escapeMarkdown, showDetails } from './visibility.ts';
 
 /** One per image and storage: however many machines wait, there is one download. */
-export function stageImage(): Promise<void> {
-  return serve(({ connection, image, place }: ImageRequest) => {
+export function stageImage(input?: unknown): Promise<void> {
+  admit(input, () => unlessShared('image'));
+  return serve(SIGNALS.askImage, ({ connection, image, place }) => {
     const what = `${fileOf(image)} on ${place.host}, storage ${place.storage}`;
-    setCurrentDetails(escapeMarkdown(`Keeps ${what}. It ends a minute after the last machine has asked.`));
+    showDetails(escapeMarkdown(`Keeps ${what}. It ends a minute after the last machine has asked.`));
     return writeProxmox(`Download ${what}, unless it is there`, (proxmox, notAfter) =>
       proxmox.downloadImage(connection, image, place, notAfter),
     );

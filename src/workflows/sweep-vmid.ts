@@ -1,15 +1,19 @@
 // No time is long enough to be sure that a request will never run. So a VMID that one was sent for stays out of use for
 // some minutes, and is watched meanwhile if its machine has given it up.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { proxyActivities, setCurrentDetails, startChild } from '@temporalio/workflow';
+import { proxyActivities, startChild } from '@temporalio/workflow';
 import type { ProxmoxActivities } from '../activities/proxmox.ts';
 import type { Sweep } from '../model/attempt.ts';
-import { sweepIdOf } from '../model/ids.ts';
+import { attemptIdOf, sweepIdOf } from '../model/ids.ts';
+import { admit, refuseOtherSignals, unlessChildOf } from './doors.ts';
 import { SWEEP } from './retries.ts';
+import { showDetails } from './visibility.ts';
 
 export async function sweepVmid(sweep: Sweep): Promise<void> {
+  admit(sweep, () => unlessChildOf(attemptIdOf(sweep.ref)));
+  refuseOtherSignals();
   const { vmid } = sweep.claim.placement;
-  setCurrentDetails(`A create for VMID ${vmid} may yet run. If it does, this removes the VM that it makes.`);
+  showDetails(`A create for VMID ${vmid} may yet run. If it does, this removes the VM that it makes.`);
   await proxyActivities<ProxmoxActivities>({ ...SWEEP, summary: `Watch VMID ${vmid}` }).watchForLateVm(
     sweep.connection,
     sweep,

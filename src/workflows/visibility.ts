@@ -1,7 +1,13 @@
 import { defineSearchAttributeKey } from '@temporalio/common';
-import { upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import {
+  getCurrentDetails,
+  setCurrentDetails,
+  upsertMemo,
+  upsertSearchAttributes,
+  workflowInfo,
+} from '@temporalio/workflow';
 import { canonicalJson } from '../model/digest.ts';
-import { SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
+import { IGNORED_SIGNAL_MEMO, SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
 
 /** Shows a long-lived workflow's state to `slipway get` and the Temporal UI. What has not changed adds no history. */
 export function showStatus(status: object, values: SearchValues): void {
@@ -18,5 +24,20 @@ export function showStatus(status: object, values: SearchValues): void {
   if (changed.length > 0) upsertSearchAttributes(changed);
 }
 
-/** For `setCurrentDetails` and summaries, which the UI renders as Markdown: outside text stays text. */
+const BEFORE_IGNORED = '\n\n**Ignored:** ';
+
+/** Sets the Markdown that the Temporal UI shows as the workflow's current details. */
+export function showDetails(markdown: string): void {
+  const ignored = workflowInfo().memo?.[IGNORED_SIGNAL_MEMO];
+  setCurrentDetails(typeof ignored === 'string' ? markdown + BEFORE_IGNORED + escapeMarkdown(ignored) : markdown);
+}
+
+/** A signal has no reply. Its sender sees this in the history, in the details, and in `slipway describe`. */
+export function showIgnoredSignal(why: string | undefined): void {
+  if (why === undefined && !workflowInfo().memo?.[IGNORED_SIGNAL_MEMO]) return;
+  upsertMemo({ [IGNORED_SIGNAL_MEMO]: why ?? null });
+  showDetails(getCurrentDetails().split(BEFORE_IGNORED)[0] ?? '');
+}
+
+/** For details and summaries, which the UI renders as Markdown: outside text stays text. */
 export const escapeMarkdown = (text: string): string => text.replace(/[\\`*_[\]<>|#~&!]/g, '\\$&').replace(/\s+/g, ' ');

@@ -1,6 +1,8 @@
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { lifeOf, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
 import type { PoolStatus } from '../../model/pool.ts';
+import { holds } from '../../model/schemas/check.ts';
+import { poolStatus } from '../../model/schemas/state.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
 
 /** `abandoned`: its workflow ended without a deletion, so its members may be there. */
@@ -16,19 +18,22 @@ export async function lookAtPools(
   const query = `WorkflowType = 'pool' AND ExecutionStatus = 'Running' AND WorkflowId STARTS_WITH '${prefix}'`;
   const all = new Set(names);
   for await (const { workflowId, memo } of temporal.workflow.list({ query })) {
-    if (statusIn(memo).owner === workflowIdOf('worker', worker)) all.add(workflowId.slice(prefix.length));
+    if (statusIn(memo)?.owner === workflowIdOf('worker', worker)) all.add(workflowId.slice(prefix.length));
   }
   const lookups = [...all].map(async (name) => [name, await lookUpPool(temporal, prefix + name)] as const);
   return Object.fromEntries(await Promise.all(lookups));
 }
 
-const statusIn = (memo: Record<string, unknown> | undefined): PoolStatus => memo?.[STATUS_MEMO] as PoolStatus;
+function statusIn(memo: Record<string, unknown> | undefined): PoolStatus | undefined {
+  const status = memo?.[STATUS_MEMO];
+  return holds(poolStatus, status) ? status : undefined;
+}
 
 async function lookUpPool(temporal: Client, workflowId: string): Promise<PoolLookup> {
   try {
     const { status, memo } = await temporal.workflow.getHandle(workflowId).describe();
     const life = lifeOf(status.name);
-    return life === 'running' ? statusIn(memo) : life === 'completed' ? 'gone' : life;
+    return life === 'running' ? (statusIn(memo) ?? 'unknown') : life === 'completed' ? 'gone' : life;
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return 'unknown';
     throw error;

@@ -19,10 +19,13 @@ export async function run(flags: Flags): Promise<number> {
   if (flags.dryRun) return (await import('../dry-run.ts')).dryRun(options);
   return withSession(async (session) => {
     let stored = 0;
-    const onSecret = (secret: { namespace: string; name: string }): void => {
-      stored++;
-      console.error(`Stored Secret ${secret.namespace}/${secret.name}.`);
-    };
+    const onStored =
+      (kind: string) =>
+      ({ namespace, name }: { namespace: string; name: string }): void => {
+        stored++;
+        console.error(`Stored ${kind} ${namespace}/${name}.`);
+      };
+    const [onSecret, onCluster] = [onStored('Secret'), onStored('cluster')];
     let results: Progress[] = [];
     let waited = false;
     const code = await showProgress(flags, async (waiting) => {
@@ -30,7 +33,7 @@ export async function run(flags: Flags): Promise<number> {
         waited ||= all.some(({ state }) => state === 'waiting');
         waiting.onProgress?.(all);
       };
-      results = await apply(session, { ...options, ...waiting, onProgress, wait, onSecret });
+      results = await apply(session, { ...options, ...waiting, onProgress, wait, onSecret, onCluster });
       return results;
     });
     if (code === 0 && stored === 0 && results.every(({ action }) => action === 'unchanged') && !waited) {

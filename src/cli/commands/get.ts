@@ -1,15 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_SOURCE } from '../../model/ids.ts';
+import { getClusters } from '../../operations/clusters/get.ts';
+import { InputError } from '../../operations/errors.ts';
 import { toleratingOutage } from '../../operations/follow.ts';
 import { get, type GetOptions } from '../../operations/get.ts';
 import { kindNamed } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
+import { formatClusters } from '../clusters.ts';
 import { LAYOUTS } from '../layouts/index.ts';
 import type { Column } from '../layouts/layout.ts';
 import { withSession } from '../session.ts';
 import { alignRow, measure } from '../table.ts';
-import { formatDuration, formatJson, printable } from '../text.ts';
+import { escapeControls, formatDuration, formatJson, printable } from '../text.ts';
 
 interface Flags extends GetOptions {
   output?: 'json' | 'yaml' | 'wide';
@@ -19,6 +22,7 @@ interface Flags extends GetOptions {
 type Printer = (items: Item[]) => Promise<void> | void;
 
 export function run(kindName: string, name: string | undefined, flags: Flags): Promise<void> {
+  if (/^clusters?$/i.test(kindName)) return listClusters({ ...flags, name });
   const kind = kindNamed(kindName);
   const { output, watch: watching = false } = flags;
   const print = output === 'json' || output === 'yaml' ? dataPrinter(output, watching) : tablePrinter(kind, flags);
@@ -29,12 +33,24 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
   });
 }
 
+async function listClusters(flags: Flags): Promise<void> {
+  const { output, allNamespaces, namespace = 'default' } = flags;
+  if (flags.watch) throw new InputError('Clusters change only when they are applied. Leave out --watch.');
+  const items = await withSession((session) => getClusters(session, flags));
+  if (output === 'json' || output === 'yaml') await dataPrinter(output, false)(items);
+  else if (items.length > 0) console.log(formatClusters(items, allNamespaces));
+  else
+    console.error(
+      `No ProxmoxCluster has been applied in ${allNamespaces ? 'any namespace' : `namespace ${namespace}`}.`,
+    );
+}
+
 /** While watching, each batch of changes is one line of JSON, or one YAML document. */
-function dataPrinter(format: 'json' | 'yaml', watching: boolean): Printer {
+function dataPrinter(format: 'json' | 'yaml', watching: boolean): (items: object[]) => Promise<void> {
   return async (items) => {
     if (format === 'json') return console.log(formatJson({ items }, watching ? 0 : 2));
     const { stringify } = await import('yaml');
-    console.log(`${watching ? '---\n' : ''}${stringify({ items }, { lineWidth: 0 }).trimEnd()}`);
+    console.log(`${watching ? '---\n' : ''}${escapeControls(stringify({ items }, { lineWidth: 0 })).trimEnd()}`);
   };
 }
 

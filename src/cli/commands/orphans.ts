@@ -26,9 +26,9 @@ export async function run({ file: files, output, ...flags }: Flags): Promise<num
   return failed ? EXIT.failed : EXIT.done;
 }
 
-const HEADING = ['UUID', 'KIND', 'HOST', 'VMID', 'STATE', 'MACHINE', 'NAME'];
+const HEADING = ['UUID', 'KIND', 'HOST', 'VMID', 'STATE', 'MACHINE', 'NAME', 'CLUSTER'];
 
-function rowOf({ uuid, kind, host, vmid, running, machine, name, deleted }: Orphan): string[] {
+function rowOf({ uuid, kind, host, vmid, running, machine, name, cluster, deleted }: Orphan): string[] {
   const state = deleted ? 'deleted' : running ? 'running' : kind === 'vm' ? 'stopped' : 'unused';
-  return [uuid, kind, host, String(vmid ?? '-'), state, machine ?? '-', name];
+  return [uuid, kind, host, String(vmid ?? '-'), state, machine ?? '-', name, cluster];
 }

@@ -1,5 +1,5 @@
 import type { AttemptSummary, MachineRecord, MachineStatus } from '../../model/machine.ts';
-import { addressesOf } from '../../operations/kinds/machine.ts';
+import { addressesOf } from '../../machines/status.ts';
 import type { Layout, Section } from './layout.ts';
 
 export const machineLayout: Layout<MachineStatus, MachineRecord> = {

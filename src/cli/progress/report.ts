@@ -12,9 +12,10 @@ export function printResults(all: Progress[]): void {
   const rows = linesOf(all).map(({ name, phase, where }, index) => {
     const progress = all[index] as Progress;
     if (progress.action === 'absent') return [name, 'not found', '', ''];
-    if (isGone(progress)) return [name, phase.toLowerCase(), '', ''];
+    const cluster = progress.cluster ? [`cluster ${progress.cluster}`] : [];
+    if (isGone(progress)) return [name, phase.toLowerCase(), '', '', ...cluster];
     const action = ['deleted', 'forgotten'].includes(progress.action) ? 'not gone' : progress.action;
-    return [name, action, phase, where];
+    return [name, progress.adopted ? 'adopted' : action, phase, where, ...cluster];
   });
   if (rows.length > 0) console.log(formatTable(rows));
 }

@@ -18,6 +18,7 @@ const VM = '/nodes/{node}/qemu/{vmid}';
 const STORAGE = '/nodes/{node}/storage/{storage}';
 /** Long enough for the machines of one batch to share a list. */
 const STORAGES_MAX_AGE_MS = 5_000;
+const IDENTITY_MAX_AGE_MS = 5_000;
 const vmParams = ({ host, vmid }: VmAddress): Params => ({ node: host, vmid });
 
 /** The reads that Slipway makes. Writes are behind `until`, so that none goes out without a time limit. */
@@ -25,6 +26,7 @@ export class ProxmoxApi {
   readonly transport: Transport;
   readonly tasks: Tasks;
   readonly #recent = new Map<string, { value: Promise<unknown>; expires: number }>();
+  #nextGuests: Promise<reply.GuestEntry[]> | undefined;
 
   constructor(transport: Transport) {
     this.transport = transport;
@@ -91,13 +93,32 @@ export class ProxmoxApi {
 
   /** The names and addresses that the host's certificates are for. */
   async certifiedNames(node: string): Promise<string[]> {
-    const certificates = await this.#get('/nodes/{node}/certificates/info', { node }, z.array(reply.certificate));
-    return certificates.flatMap(({ san }) => san);
+    return (await this.#certificates(node)).flatMap(({ san }) => san);
+  }
+
+  /** The fingerprint of the cluster's root authority, which outlasts every host and certificate. Any token may read it. */
+  clusterId({ fresh = false } = {}): Promise<string> {
+    if (fresh) this.#recent.delete('clusterId');
+    return this.recently('clusterId', IDENTITY_MAX_AGE_MS, async () => {
+      const root = (await this.#certificates(ANY_HOST)).find(({ filename }) => filename === 'pve-root-ca.pem');
+      if (root?.fingerprint) return root.fingerprint;
+      const cure = 'Run `pvecm updatecerts` on the host.';
+      throw new ReasonError('ProxmoxRefused', `Proxmox shows no pve-root-ca.pem to tell the cluster by. ${cure}`);
+    });
   }
 
   /** Hosts, tags and locks are live; names, sizes and states are some seconds old. Omits what we may not see. */
   guests(): Promise<reply.GuestEntry[]> {
     return this.#get('/cluster/resources', { type: 'vm' }, z.array(reply.guest));
+  }
+
+  /** A list that is read after this call. All who ask while an earlier one is under way share it. */
+  freshGuests(): Promise<reply.GuestEntry[]> {
+    const read = (): Promise<reply.GuestEntry[]> => {
+      this.#nextGuests = undefined;
+      return this.guests();
+    };
+    return (this.#nextGuests ??= this.transport.lane('guests', 1)(read));
   }
 
   /** With live names. It takes one of the daemon's workers, as a write does. */
@@ -166,6 +187,10 @@ export class ProxmoxApi {
 
   async guestInterfaces(vm: VmAddress): Promise<reply.GuestInterface[]> {
     return (await this.#get(`${VM}/agent/network-get-interfaces`, vmParams(vm), reply.guestInterfaces)).result;
+  }
+
+  #certificates(node: string): Promise<z.infer<typeof reply.certificate>[]> {
+    return this.#get('/nodes/{node}/certificates/info', { node }, z.array(reply.certificate));
   }
 
   #get<T>(route: string, params: Params, schema: z.ZodType<T>): Promise<T> {

@@ -68,7 +68,7 @@ export function dataOf(request: HttpRequest, reply: HttpReply): unknown {
   const text = `${body?.message?.trim() || reply.phrase || `status ${status}`}${fields.join(';')}`.replace(/\s+/g, ' ');
   const host = request.host ?? from;
   if (status === 401) {
-    const cure = "Correct the ProxmoxCluster's Secret, then retry.";
+    const cure = "Correct the ProxmoxCluster's Secret and apply it.";
     throw new ReasonError('AuthenticationFailed', `${from} rejected the credentials (${text}). ${cure}`);
   }
   // A host that was removed from the cluster is looked up in DNS like any other name.

@@ -27,7 +27,11 @@ export const node = z.object({
 
 export const clusterStatus = z.object({ type: z.string(), name: z.string(), quorate: flag, ip: z.string().optional() });
 export const nodeStatus = z.object({ cpuinfo: z.object({ hvm: z.unknown().optional().transform(Boolean) }) });
-export const certificate = z.object({ san: z.array(z.string()).default([]) });
+export const certificate = z.object({
+  filename: z.string().optional(),
+  fingerprint: z.string().optional(),
+  san: z.array(z.string()).default([]),
+});
 export const vnet = z.object({ zone: z.string() });
 
 /** A token without Sys.Audit on / gets only `allowed-tags`. */

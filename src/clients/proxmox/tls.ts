@@ -13,7 +13,7 @@ export class UntrustedCertificate extends NotConnected {
     super(
       'UntrustedCertificate',
       `The certificate of ${host} is not trusted (${why}). If its fingerprint is the one that the host shows under ` +
-        `System > Certificates, add this to the ProxmoxCluster's spec.serverRef: tls: {fingerprints: ["${fingerprint}"]}`,
+        `System > Certificates, apply the ProxmoxCluster with this in its spec.serverRef: tls: {fingerprints: ["${fingerprint}"]}`,
     );
     this.fingerprint = fingerprint;
   }

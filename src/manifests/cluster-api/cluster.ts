@@ -14,6 +14,12 @@ export interface Cluster {
   settings?: SchedulerSettings;
 }
 
+/** One that is remembered, for files that leave it out. `objectName` is that of its ProxmoxCluster. */
+export interface NamedCluster extends Cluster {
+  namespace: string;
+  objectName: string;
+}
+
 /** What the Cluster that owns a ProxmoxCluster adds to it. */
 export interface ClusterOwner {
   name: string;

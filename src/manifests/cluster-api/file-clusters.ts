@@ -4,7 +4,7 @@ import type { ManifestObject } from '../objects.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import { entryOf, type Entry, type ReadContext } from '../reader.ts';
 import { parseShape } from '../shape.ts';
-import { readCluster, type Cluster, type ClusterOwner } from './cluster.ts';
+import { readCluster, type Cluster, type ClusterOwner, type NamedCluster } from './cluster.ts';
 import { CLUSTER, CLUSTER_NAME_LABEL, PROXMOX_CLUSTER } from './kinds.ts';
 import { readPluginConfigMap } from './plugin-config.ts';
 import { findInfrastructure } from './references.ts';
@@ -22,15 +22,17 @@ export const labelMention = ({ labels, report }: ManifestObject): Mention => ({
 });
 
 interface Known {
-  object: ManifestObject;
+  object: { namespace: string; name: string };
   name: string;
   /** Undefined if the object is too faulty to read. */
   cluster?: Cluster;
 }
 
-/** The ProxmoxClusters in the files, and which of them an object belongs to. */
+/** The ProxmoxClusters in the files and those that were applied before, and which of them an object belongs to. */
 export class FileClusters {
-  readonly #known: Known[];
+  readonly #known: (Known & { object: ManifestObject })[];
+  readonly #stored: Known[];
+  readonly #secrets: ReadContext['secrets'];
 
   constructor(context: ReadContext) {
     const settings = readPluginConfigMap(context.objects);
@@ -42,6 +44,20 @@ export class FileClusters {
       if (cluster) context.secrets.requireProxmoxCredentials(cluster.spec.connection.credentials, secretRef);
       return { object, name: owner.name, cluster: cluster && { ...cluster, settings } };
     });
+    this.#secrets = context.secrets;
+    this.#stored = context.storedClusters
+      .filter(({ namespace, spec }) => !within(this.#known, namespace).some(({ name }) => name === spec.name))
+      .map(({ namespace, objectName: name, ...cluster }) => ({
+        object: { namespace, name },
+        name: cluster.spec.name,
+        cluster,
+      }));
+  }
+
+  toRemember(): NamedCluster[] {
+    return this.#known.flatMap(({ object: { namespace, name }, cluster }) =>
+      cluster ? [{ namespace, objectName: name, ...cluster }] : [],
+    );
   }
 
   entries(): Entry<ClusterSpec>[] {
@@ -49,21 +65,31 @@ export class FileClusters {
   }
 
   of(member: ManifestObject, mentions: Mention[]): Cluster | undefined {
+    const known = this.#find(member, mentions);
+    if (known?.cluster && this.#stored.includes(known)) {
+      this.#secrets.requireProxmoxCredentials(known.cluster.spec.connection.credentials, member.report.at('metadata'));
+    }
+    return known?.cluster;
+  }
+
+  #find(member: ManifestObject, mentions: Mention[]): Known | undefined {
     const named = mentions.flatMap(({ name, report }) => {
       const known = name ? this.#named(member.namespace, name, report) : undefined;
       return name ? [{ known, report }] : [];
     });
     const [first, ...others] = named;
-    if (!first) return this.#only(member)?.cluster;
+    if (!first) return this.#only(member);
     for (const { known, report } of others) {
       if (!known || !first.known || known === first.known) continue;
       report.problem(`names another cluster than "${first.known.name}", which is also given. Make them agree.`);
     }
-    return first.known?.cluster;
+    return first.known;
   }
 
   #named(namespace: string, name: string, report: Report): Known | undefined {
-    const near = this.#in(namespace);
+    const given = within(this.#known, namespace);
+    const isGiven = given.some((known) => known.name === name || known.object.name === name);
+    const near = isGiven ? given : [...given, ...within(this.#stored, namespace)];
     const byCluster = near.filter((known) => known.name === name);
     if (byCluster.length === 1) return byCluster[0];
     const byObject = near.find((known) => known.object.name === name);
@@ -71,12 +97,14 @@ export class FileClusters {
     if (byCluster.length > 1) return void report.problem('fits several ProxmoxClusters. Add a Cluster that picks one.');
     const names = near.map((known) => known.name);
     const cure = didYouMean(name, names, 'Add it to the files, or name one that is there.');
-    return void report.problem(`no ProxmoxCluster for cluster "${name}" is given in namespace ${namespace}. ${cure}`);
+    return void report.problem(
+      `no ProxmoxCluster for cluster "${name}" is given in namespace ${namespace}, or was applied there. ${cure}`,
+    );
   }
 
   #only({ namespace, report }: ManifestObject): Known | undefined {
-    const near = this.#in(namespace);
-    const candidates = near.length > 0 ? near : this.#known;
+    const nearestFirst = [this.#known, this.#stored].flatMap((all) => [within(all, namespace), all]);
+    const candidates = nearestFirst.find(({ length }) => length > 0) ?? [];
     if (candidates.length === 1) return candidates[0];
     const names = candidates.map((known) => known.name).join(', ');
     const message = names
@@ -84,13 +112,11 @@ export class FileClusters {
       : 'has no ProxmoxCluster to say where Proxmox is. Add one to the files.';
     return void report.at('metadata').problem(message);
   }
-
-  #in(namespace: string): Known[] {
-    return this.#known.filter(({ object }) => object.namespace === namespace);
-  }
 }
 
-function readOwners({ objects }: ReadContext): Map<ManifestObject, ClusterOwner> {
+const within = (all: Known[], namespace: string): Known[] => all.filter(({ object }) => object.namespace === namespace);
+
+function readOwners({ objects, storedClusters }: ReadContext): Map<ManifestObject, ClusterOwner> {
   const owners = new Map<ManifestObject, ClusterOwner>();
   for (const owner of objects.all(CLUSTER)) {
     const spec = parseShape(z.object({ spec: clusterSpecSchema.default({}) }), owner.value, owner.report)?.spec;
@@ -99,6 +125,11 @@ function readOwners({ objects }: ReadContext): Map<ManifestObject, ClusterOwner>
       report.note('is not set, so this Cluster is skipped.');
       continue;
     }
+    const { kind, name } = spec.infrastructureRef;
+    const isStored = storedClusters.some(
+      (stored) => stored.namespace === owner.namespace && stored.objectName === name && stored.spec.name === owner.name,
+    );
+    if (isStored && kind === PROXMOX_CLUSTER.kind && !objects.find(PROXMOX_CLUSTER, owner.namespace, name)) continue;
     const object = findInfrastructure(objects, PROXMOX_CLUSTER, { ...spec.infrastructureRef, owner, report });
     if (!object) continue;
     const rival = owners.get(object);

@@ -16,6 +16,9 @@ export function readOptions(given: z.infer<typeof optionsSchema> = {}, hardware:
   if (vmGenerationID && vmGenerationID !== '1') report.at('vmGenerationID').problem(ROOT_ONLY);
   if (lock) report.at('lock').problem('would leave a VM that can be neither started nor deleted. Remove it.');
   if (template) report.at('template').problem('would make a template, which cannot be started. Remove it.');
+  if (/^\s*slipway-unfinished uuid=/.test(options.description ?? '')) {
+    report.at('description').problem('begins as the mark of a VM that Slipway has yet to finish. Begin it otherwise.');
+  }
   checkAgainstHardware(options, hardware, report);
   const allTags = tags.flatMap((text, index) => readTags(text, report.at('tags', index)));
   return compact({
@@ -37,7 +40,7 @@ function readTags(text: string, report: Report): string[] {
   const tags = splitList(text);
   if (!tags.every((tag) => /^\w[\w+.-]*$/.test(tag))) {
     report.problem('is no Proxmox tag. Use letters, digits and "_", and after the first also "+", "." and "-".');
-  } else if (tags.some((tag) => /^slipway-.*[0-9a-f]{12}$/i.test(tag))) {
+  } else if (tags.some((tag) => /^slipway(\.group|\.template)?-.*[0-9a-f]{12}$/i.test(tag))) {
     report.problem("looks like one of the tags by which Slipway knows a machine's VM. Remove it.");
   }
   return tags;

@@ -3,6 +3,7 @@ import type { PoolSpec } from '../../model/pool.ts';
 import type { ManifestObject } from '../objects.ts';
 import type { Entry, Reader } from '../reader.ts';
 import { isMapping } from '../shape.ts';
+import type { NamedCluster } from './cluster.ts';
 import { FileClusters } from './file-clusters.ts';
 import { readMachines } from './file-machines.ts';
 import { readPools } from './file-pools.ts';
@@ -18,6 +19,7 @@ import {
 
 interface ClusterApiManifests {
   clusters: Entry<ClusterSpec>[];
+  clustersToRemember: NamedCluster[];
   machines: Entry<MachineSpec>[];
   pools: Entry<PoolSpec>[];
 }
@@ -32,6 +34,7 @@ export const clusterApi: Reader<ClusterApiManifests> = {
     const clusters = new FileClusters(context);
     return {
       clusters: clusters.entries(),
+      clustersToRemember: clusters.toRemember(),
       machines: readMachines(context, clusters),
       pools: readPools(context, clusters),
     };

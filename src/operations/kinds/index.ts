@@ -21,7 +21,9 @@ export const fileKinds = allKinds.filter((kind): kind is FileKind => 'review' in
 export function kindNamed(name: string): Kind {
   const kind = allKinds.find((kind) => [kind.name, kind.plural].includes(name.toLowerCase()));
   if (kind) return kind;
-  throw new InputError(`There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}.`);
+  throw new InputError(
+    `There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}; get also takes clusters.`,
+  );
 }
 
 /** Kubernetes' rule for names. It also keeps a name from meaning anything in a query, an id or a path. */

@@ -1,9 +1,10 @@
+import type { z } from 'zod';
 import type { Problem } from '../../manifests/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import type { PlanSummary } from '../../model/gardener-summary.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
-import type { MachineSpec } from '../../model/machine-spec.ts';
+import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
 import type { PoolInput } from '../../model/pool.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
 import type { SecretRef } from '../../model/secret.ts';
@@ -74,6 +75,9 @@ export interface Kind<Spec = unknown, S extends Status = Status> {
   name: ListedKind;
   plural: string;
   workflowType: string;
+  /** For a kind that is shown by more than the fields of `Status`: its memo's shape, and what stands in for a bad one. */
+  statusSchema?: z.ZodType<S>;
+  blank?: Partial<S>;
   /** The object that makes and removes this one, such as `pool/workers`. */
   ownerOf(status: S): string | undefined;
   stateOf(status: S, goal: Goal | 'gone'): State;
@@ -91,6 +95,8 @@ export interface FileKind<
   R extends Recorded<Spec> = Recorded<Spec>,
 > extends Kind<Spec, S> {
   entriesIn(manifests: Manifests): Entry<Spec>[];
+  clusterOf(spec: Spec): ClusterSpec | undefined;
+  isProtected(spec: Spec): boolean;
   /** Says what applying would do, and changes nothing. */
   review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
   start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;

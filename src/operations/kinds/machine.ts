@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Problem } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import { canonicalJson, digestOf } from '../../model/digest.ts';
-import type { MachineSpec } from '../../model/machine-spec.ts';
+import { isProtected, type MachineSpec } from '../../model/machine-spec.ts';
 import {
   initialStatus,
   type MachineInput,
@@ -10,19 +10,24 @@ import {
   type MachineSignals,
   type MachineStatus,
 } from '../../model/machine.ts';
-import { kindOf } from '../../model/reasons.ts';
-import { reviewSpec } from '../../machines/spec-change.ts';
-import { laterThan, type FileKind, type Goal, type Review, type ReviewContext, type State } from './kind.ts';
+import { machineStatus } from '../../model/schemas/state.ts';
+import { missingFromCatalogue, reviewSpec, type SpecReview } from '../../machines/spec-change.ts';
+import { stateOf } from '../../machines/status.ts';
+import { laterThan, type FileKind, type Review, type ReviewContext } from './kind.ts';
 
 type Context = ReviewContext<MachineStatus, MachineRecord>;
-
-export const addressesOf = ({ addresses }: MachineStatus): string[] =>
-  addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
 
 export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
   name: 'machine',
   plural: 'machines',
   workflowType: 'machine',
+  statusSchema: machineStatus,
+  blank: {
+    ...{ cluster: '', host: null, vmid: null, storage: null, providerID: null, addresses: [], attempt: 0 },
+    ...{ warnings: [], pool: null, built: false, since: 0 },
+  },
+  clusterOf: ({ cluster }) => cluster,
+  isProtected,
   entriesIn: (manifests) => manifests.machines,
   review,
   start({ ref, spec }, { adopt }) {
@@ -45,15 +50,6 @@ function secretsOf({ cluster, vm }: MachineSpec): ReturnType<typeof machines.sec
   return used.filter((ref) => ref !== undefined);
 }
 
-function stateOf(status: MachineStatus, goal: Goal | 'gone'): State {
-  const { phase, reason } = status;
-  const needsPerson = reason !== null && kindOf(reason) === 'needsPerson';
-  if (phase === 'Deleting') return needsPerson ? 'failed' : 'waiting';
-  if (goal === 'gone') return 'waiting';
-  if (phase === 'Running') return goal === 'running' || addressesOf(status).length > 0 ? 'done' : 'waiting';
-  return phase === 'Failed' || phase === 'Stopped' || (phase === 'Unknown' && needsPerson) ? 'failed' : 'waiting';
-}
-
 async function review(entry: Entry<MachineSpec>, context: Context): Promise<Review<MachineStatus>> {
   const { spec } = entry;
   const { existing, adopt } = context;
@@ -61,18 +57,20 @@ async function review(entry: Entry<MachineSpec>, context: Context): Promise<Revi
 
   const status = existing.item;
   const specChanged = status.specDigest !== digestOf(spec);
-  const problems = specChanged ? checkChange(entry, await existing.record()) : [];
+  const record = specChanged ? await existing.record() : undefined;
+  const change = record && reviewSpec(record, spec);
+  const problems = record && change ? checkChange(entry, record, change) : [];
   const secretsChanged = secretsOf(spec).some((ref) => context.changes(ref));
   const notes = status.built ? noteNewBootstrapData(entry, context) : [];
   if (!specChanged && !secretsChanged && !(adopt && !status.built)) return { problems, notes };
 
   const signal: MachineSignals['apply'][0] = { spec, adopt, secretsChanged };
-  const retrying = status.phase === 'Failed' && !status.built ? laterThan(status) : undefined;
+  const retrying =
+    status.phase === 'Failed' && (!status.built || change?.verdict === 'rebuilds') ? laterThan(status) : undefined;
   return { problems, notes, signal, retrying };
 }
 
-function checkChange(entry: Entry<MachineSpec>, record: MachineRecord): Problem[] {
-  const change = reviewSpec(record, entry.spec);
+function checkChange(entry: Entry<MachineSpec>, record: MachineRecord, change: SpecReview): Problem[] {
   if (change.verdict === 'refused') {
     const message = `cannot change, because the VM of ${entry.ref.name} exists. Restore the old value, or delete the machine and apply it again.`;
     return change.fields.map((field) => ({ ...entry.location, field, message }));
@@ -84,14 +82,6 @@ function checkChange(entry: Entry<MachineSpec>, record: MachineRecord): Problem[
 function checkCatalogue({ spec, location }: Entry<MachineSpec>): Problem[] {
   const message = missingFromCatalogue(spec);
   return message ? [{ ...location, field: 'spec.image', message }] : [];
-}
-
-export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): string | undefined {
-  if (!('name' in image)) return undefined;
-  const { machineImages } = cluster;
-  if (machineImages.some(({ name, version }) => name === image.name && version === image.version)) return undefined;
-  const offered = machineImages.map(({ name, version }) => `${name} ${version}`).join(', ') || 'nothing';
-  return `${image.name} ${image.version} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there, or name another.`;
 }
 
 function noteNewBootstrapData({ ref, spec, location }: Entry<MachineSpec>, context: Context): Problem[] {

@@ -1,5 +1,6 @@
 import type { Problem } from '../../manifests/index.ts';
 import type { Entry } from '../../manifests/reader.ts';
+import { missingFromCatalogue } from '../../machines/spec-change.ts';
 import { digestOf } from '../../model/digest.ts';
 import { parseWorkflowId } from '../../model/ids.ts';
 import type { PoolRecord } from '../../model/pool-record.ts';
@@ -11,6 +12,7 @@ import {
   type PoolStatus,
 } from '../../model/pool.ts';
 import { kindOf } from '../../model/reasons.ts';
+import { poolStatus } from '../../model/schemas/state.ts';
 import { previewPool, type Change } from '../../pools/preview.ts';
 import {
   laterThan,
@@ -21,7 +23,7 @@ import {
   type ReviewContext,
   type State,
 } from './kind.ts';
-import { machines, missingFromCatalogue } from './machine.ts';
+import { machines } from './machine.ts';
 
 type Context = ReviewContext<PoolStatus, PoolRecord>;
 
@@ -29,6 +31,13 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
   name: 'pool',
   plural: 'pools',
   workflowType: 'pool',
+  statusSchema: poolStatus,
+  blank: {
+    ...{ cluster: '', replicas: 0, current: 0, updated: 0, available: 0, addressed: 0 },
+    ...{ attempt: 0, owner: null, warnings: [] },
+  },
+  clusterOf: ({ template }) => template.cluster,
+  isProtected: ({ template }) => machines.isProtected(template),
   entriesIn: (manifests) => manifests.pools,
   review,
   start({ ref, spec }, { adopt }) {
@@ -76,7 +85,8 @@ async function review(entry: Entry<PoolSpec>, context: Context): Promise<Review<
   const problems = record ? checkChange(entry, record) : [];
   const notes = notesOn(entry, context, status, record?.spec ?? spec);
   const secretsChanged = pools.secretsOf(spec).some((secret) => context.changes(secret));
-  if (!specChanged && !secretsChanged && !(adopt && status.phase !== 'Ready')) return { problems, notes };
+  const isWanted = status.reason === 'WasReset' || (adopt && status.phase !== 'Ready');
+  if (!specChanged && !secretsChanged && !isWanted) return { problems, notes };
 
   const signal: PoolSignals['apply'][0] = { spec, adopt, secretsChanged };
   return { problems, notes, signal, retrying: status.phase === 'Halted' ? laterThan(status) : undefined };

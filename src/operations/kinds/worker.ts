@@ -25,6 +25,8 @@ export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
   name: 'worker',
   plural: 'workers',
   workflowType: 'gardenerWorker',
+  clusterOf: (plan) => plan.pools[0]?.spec.template.cluster,
+  isProtected: (plan) => plan.pools.some(({ spec }) => pools.isProtected(spec)),
   entriesIn: (manifests) => manifests.workers,
   review,
   start({ ref, spec }, { adopt }) {
@@ -59,8 +61,8 @@ async function review(
   if (!existing) return { problems, notes: [] };
   const status = existing.item;
   const secretsChanged = workers.secretsOf(spec).some((secret) => context.changes(secret));
-  if (status.specDigest === digestOf(spec) && !secretsChanged && !(adopt && status.failed))
-    return { problems, notes: [] };
+  const isWanted = status.reason === 'WasReset' || (adopt && status.failed);
+  if (status.specDigest === digestOf(spec) && !secretsChanged && !isWanted) return { problems, notes: [] };
   const signal: WorkerApplySignal = { spec, adopt, secretsChanged };
   return { problems, notes: [], signal, retrying: status.failed ? laterThan(status) : undefined };
 }

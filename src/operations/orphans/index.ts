@@ -27,6 +27,8 @@ export interface Orphan {
   running: boolean;
   /** The machine whose tag it carries, as `namespace/name`, if the files or Temporal know of one. */
   machine: string | null;
+  /** The first of the files' clusters that leads to it. */
+  cluster: string;
   /** Set for those that were to be deleted. */
   deleted?: boolean;
   problem?: string;
@@ -65,7 +67,7 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
   });
 }
 
-type SurveyedSite = Survey & { api: ProxmoxApi };
+type SurveyedSite = Survey & { api: ProxmoxApi; cluster: string };
 
 /** Several ProxmoxClusters may name one physical cluster. */
 async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promise<SurveyedSite[]> {
@@ -74,7 +76,7 @@ async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promi
     const api = await clients.connect(spec.connection);
     const key = await siteOf(api);
     const pool = manifests.machines.find((machine) => machine.spec.cluster.name === spec.name)?.spec.vm.options.pool;
-    if (!sites.has(key)) sites.set(key, { api, ...(await survey(api, pool)) });
+    if (!sites.has(key)) sites.set(key, { api, cluster: spec.name, ...(await survey(api, pool)) });
   }
   return [...sites.values()];
 }
@@ -89,15 +91,16 @@ function machinesIn(manifests: Manifests, vms: MarkedVm[]): Map<string, ObjectRe
   return new Map([...manifests.machines, ...members].map(({ ref, spec }) => [machineTag(spec.cluster.name, ref), ref]));
 }
 
-function unclaimedOfMachines({ api, vms, seeds }: SurveyedSite, known: KnownMachines, manifests: Manifests): Found[] {
+function unclaimedOfMachines(site: SurveyedSite, known: KnownMachines, manifests: Manifests): Found[] {
+  const { vms, seeds } = site;
   const inFiles = machinesIn(manifests, vms);
   const machineWith = (tag: string): string | null => {
     const ref = known.machineWith(tag) ?? inFiles.get(tag);
     return ref ? `${ref.namespace}/${ref.name}` : null;
   };
   return [
-    ...vms.filter((vm) => !known.covers(vm)).map((vm) => foundVm(api, 'vm', vm, machineWith(vm.tag))),
-    ...seeds.filter((seed) => !known.covers(seed)).map((seed) => foundFile(api, 'seed', seed, machineWith(seed.tag))),
+    ...vms.filter((vm) => !known.covers(vm)).map((vm) => foundVm(site, 'vm', vm, machineWith(vm.tag))),
+    ...seeds.filter((seed) => !known.covers(seed)).map((seed) => foundFile(site, 'seed', seed, machineWith(seed.tag))),
   ];
 }
 
@@ -109,11 +112,13 @@ async function unclaimedCaches(sites: SurveyedSite[], known: KnownMachines): Pro
     [true, false]
       .map((shared) => storageIdOf({ host, storage, shared }))
       .some((id) => used.some((image) => image.cache && templateIdentity(image, id).uuid === uuid));
-  return sites.flatMap(({ api, templates, images }) => [
-    ...templates.filter((template) => !isUsed(template)).map((template) => foundVm(api, 'template', template, null)),
-    ...images
+  return sites.flatMap((site) => [
+    ...site.templates
+      .filter((template) => !isUsed(template))
+      .map((template) => foundVm(site, 'template', template, null)),
+    ...site.images
       .filter(({ volid }) => !fileNames.has(volid.slice(volid.lastIndexOf('/') + 1)))
-      .map((image) => foundFile(api, 'image', { ...image, uuid: uuidOf(image.volid) }, null)),
+      .map((image) => foundFile(site, 'image', { ...image, uuid: uuidOf(image.volid) }, null)),
   ]);
 }
 
@@ -123,20 +128,20 @@ const uuidOf = (text: string): string =>
     .digest('hex')
     .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 
-function foundVm(api: ProxmoxApi, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
+function foundVm({ api, cluster }: SurveyedSite, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
   const { uuid, name, host, vmid, running } = vm;
-  return { orphan: { uuid, kind, name, host, vmid, running, machine }, remove: () => removeVm(api, vm) };
+  return { orphan: { uuid, kind, name, host, vmid, running, machine, cluster }, remove: () => removeVm(api, vm) };
 }
 
 function foundFile(
-  api: ProxmoxApi,
+  { api, cluster }: SurveyedSite,
   kind: Orphan['kind'],
   file: { uuid: string; host: string; volid: string },
   machine: string | null,
 ): Found {
   const { uuid, volid: name, host } = file;
   return {
-    orphan: { uuid, kind, name, host, vmid: null, running: false, machine },
+    orphan: { uuid, kind, name, host, vmid: null, running: false, machine, cluster },
     remove: () => removeFile(api, file),
   };
 }

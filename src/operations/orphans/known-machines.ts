@@ -18,7 +18,7 @@ const isSettled = ({ phase, vmid }: Machine): boolean =>
 export class KnownMachines {
   readonly #session: Session;
   readonly #machines: Machine[];
-  readonly #uuids: Set<string>;
+  readonly #byUuid: Map<string, Machine>;
   readonly #byTag: Map<string, Machine>;
 
   /** Read it after Proxmox: a machine is on record before it writes anything there. */
@@ -29,13 +29,16 @@ export class KnownMachines {
   private constructor(session: Session, all: Machine[]) {
     this.#session = session;
     this.#machines = all;
-    this.#uuids = new Set(all.flatMap(({ providerID }) => (providerID ? [uuidOfProviderId(providerID)] : [])));
+    this.#byUuid = new Map(all.flatMap((one) => (one.providerID ? [[uuidOfProviderId(one.providerID), one]] : [])));
     this.#byTag = new Map(all.map((machine) => [machineTag(machine.cluster, machine), machine]));
   }
 
-  covers({ uuid, tag }: { uuid: string; tag: string }): boolean {
+  /** Give `vmid` for a VM. A copy has the UUID of a machine's VM, and is not covered. */
+  covers({ uuid, tag, vmid }: { uuid: string; tag: string; vmid?: number }): boolean {
+    const owner = this.#byUuid.get(uuid);
+    if (owner) return vmid === undefined || vmid === owner.vmid || !isSettled(owner);
     const machine = this.#byTag.get(tag);
-    return this.#uuids.has(uuid) || (machine !== undefined && !isSettled(machine));
+    return machine !== undefined && !isSettled(machine);
   }
 
   machineWith(tag: string): Machine | undefined {

@@ -3,12 +3,13 @@ import { requireAudit } from '../../proxmox/find-vms.ts';
 import {
   isImageVolume,
   isMachineTag,
+  isOurTag,
   readSeedVolume,
   readUnfinishedMark,
   TEMPLATE_TAG_PREFIX,
 } from '../../proxmox/marks.ts';
-import { observeVm } from '../../proxmox/power.ts';
-import { drivesOf } from '../../proxmox/read-config.ts';
+import { observeVm } from '../../proxmox/observe-vm.ts';
+import { drivesOf, seedTagOf } from '../../proxmox/read-config.ts';
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { GuestEntry } from '../../clients/proxmox/replies.ts';
 import type { ObservedVm } from '../../model/attempt.ts';
@@ -48,10 +49,13 @@ export async function survey(api: ProxmoxApi, pool: string | undefined): Promise
 
   // Files first: a seed is uploaded before its VM is made, so that VM is then seen too.
   const files = await readFiles(api, hosts, orNote);
-  const { marked, attached, unreadTags } = await readVms(api, hosts, orNote);
-  const seeds = files.flatMap((file) => {
+  const { marked, attached, unread } = await readVms(api, hosts, orNote);
+  const seeds = files.flatMap(({ shared, ...file }) => {
     const seed = readSeedVolume(file.volid);
-    return seed && !attached.has(file.volid) && !unreadTags.has(seed.tag) ? [{ ...file, ...seed }] : [];
+    if (!seed || attached.has(file.volid)) return [];
+    const mayUseIt = ({ node, tags }: GuestEntry): boolean =>
+      tags.includes(seed.tag) || (!tags.some(namesOwner) && (shared || node === file.host));
+    return unread.some(mayUseIt) ? [] : [{ ...file, ...seed }];
   });
   return {
     vms: marked.filter(({ tag }) => isMachineTag(tag)),
@@ -62,10 +66,12 @@ export async function survey(api: ProxmoxApi, pool: string | undefined): Promise
   };
 }
 
+type StoredFile = FileRef & { shared: boolean };
+
 type OrNote = <T>(what: string, reading: Promise<T>) => Promise<T | undefined>;
 
 /** A shared storage is read through one host only. One that is limited to some hosts is listed, disabled, on the rest. */
-async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Promise<FileRef[]> {
+async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Promise<StoredFile[]> {
   const listed = await Promise.all(
     hosts.map(async (host) =>
       ((await orNote(`Host ${host}`, api.storages(host))) ?? []).map((one) => ({ host, ...one })),
@@ -73,7 +79,7 @@ async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Prom
   );
   const storages = listed.flat();
   const enabledSomewhere = new Set(storages.flatMap(({ storage, enabled }) => (enabled ? [storage] : [])));
-  const files: FileRef[] = [];
+  const files: StoredFile[] = [];
   const sharedRead = new Set<string>();
   for (const { host, storage, shared, content, enabled } of storages) {
     if (sharedRead.has(storage) || (!enabled && enabledSomewhere.has(storage))) continue;
@@ -81,38 +87,38 @@ async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Prom
     const reading = Promise.all(kinds.map((kind) => api.volumes(host, storage, { content: kind })));
     const volumes = await orNote(`Storage ${storage} on ${host}`, reading);
     if (volumes && shared) sharedRead.add(storage);
-    files.push(...(volumes ?? []).flat().map(({ volid }) => ({ host, volid })));
+    files.push(...(volumes ?? []).flat().map(({ volid }) => ({ host, volid, shared })));
   }
   return files;
 }
 
-const namesOwner = (tag: string): boolean => isMachineTag(tag) || tag.startsWith(TEMPLATE_TAG_PREFIX);
+const namesOwner = (tag: string): boolean =>
+  isMachineTag(tag) || (isOurTag(tag) && tag.startsWith(TEMPLATE_TAG_PREFIX));
 
-/** An unfinished VM may have no tag yet, but it has never run. */
-const mayBeOurs = ({ type, tags, status }: GuestEntry): boolean =>
-  type === 'qemu' && (tags.some(namesOwner) || status !== 'running');
-
+/** All of them, since a file in any VM's drive is in use. */
 async function readVms(
   api: ProxmoxApi,
   hosts: string[],
   orNote: OrNote,
-): Promise<{ marked: MarkedVm[]; attached: Set<string>; unreadTags: Set<string> }> {
-  const found = { marked: [] as MarkedVm[], attached: new Set<string>(), unreadTags: new Set<string>() };
+): Promise<{ marked: MarkedVm[]; attached: Set<string>; unread: GuestEntry[] }> {
+  const found = { marked: [] as MarkedVm[], attached: new Set<string>(), unread: [] as GuestEntry[] };
   const read = async ({ node: host, vmid, tags }: GuestEntry): Promise<true> => {
     const vm = { host, vmid };
     const config = await api.config(vm);
     for (const { volid } of drivesOf(config)) found.attached.add(volid);
     // A clone bears its template's tags until it is finished, so there the mark decides.
-    const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(namesOwner);
+    const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(namesOwner) ?? seedTagOf(config);
     const observed = tag && (await observeVm(api, { vm, config }));
     if (observed && observed.uuid) found.marked.push({ ...observed, tag, name: config.name ?? '' });
     return true;
   };
   await Promise.all(
-    (await api.guests()).filter(mayBeOurs).map(async (guest) => {
-      if (hosts.includes(guest.node) && (await orNote(`VM ${guest.vmid}`, read(guest)))) return;
-      for (const tag of guest.tags) found.unreadTags.add(tag);
-    }),
+    (await api.guests())
+      .filter(({ type }) => type === 'qemu')
+      .map(async (guest) => {
+        if (hosts.includes(guest.node) && (await orNote(`VM ${guest.vmid}`, read(guest)))) return;
+        found.unread.push(guest);
+      }),
   );
   found.marked.sort((a, b) => a.vmid - b.vmid);
   return found;

@@ -1,11 +1,14 @@
-import { CancellationScope, continueAsNew } from '@temporalio/workflow';
+import { CancellationScope, condition, continueAsNew, isCancellation } from '@temporalio/workflow';
 import type { AttemptInput, AttemptStatus } from '../../model/attempt.ts';
 import { workflowIdOf } from '../../model/ids.ts';
 import type { AttemptSummary, MachineRecord, Phase } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { admit, onSignal, refuseOtherSignals, unlessChildOf, wasReset } from '../doors.ts';
 import { explain, failure } from '../failures.ts';
 import { signals } from '../requests.ts';
 import { StatusPublisher } from '../status.ts';
+import { escapeMarkdown, showDetails } from '../visibility.ts';
 import { createContext, type Attempt } from './context.ts';
 import { StartOver } from './step-runner.ts';
 
@@ -26,19 +29,37 @@ export async function runAttempt(
   input: AttemptInput,
   work: (attempt: Attempt) => Promise<void>,
 ): Promise<AttemptStatus> {
+  admit(input, () => unlessChildOf(workflowIdOf('machine', input.ref)));
   const { ref, machineUuid, claim, image, spec } = input;
+  const machineId = workflowIdOf('machine', ref);
   const publisher = new StatusPublisher<AttemptStatus>((status, sequence) =>
-    signals.signalIfRunning(workflowIdOf('machine', ref), 'progress', { ...status, sequence }),
+    wasReset() ? Promise.resolve() : signals.signalIfRunning(machineId, 'progress', { ...status, sequence }),
   );
   const status: AttemptStatus = { machineUuid, claim, image, warnings: [], ...kind.opening(input) };
   const attempt = { ...createContext(spec.cluster.connection, status, { publisher }), input };
-  try {
-    await work(attempt);
-    await CancellationScope.nonCancellable(() => publisher.flush());
-    return status;
-  } catch (error) {
-    await CancellationScope.nonCancellable(() => attempt.reporter.checkpoint());
-    if (error instanceof StartOver) return continueAsNew({ ...input, claim: status.claim });
-    throw failure(explain(error));
-  }
+  let cancelReason = `Someone cancelled it in Temporal. To go on, send the signal \`retry\` to ${machineId}.`;
+  onSignal(SIGNALS.cancelReason, (reason) => (cancelReason = reason));
+  refuseOtherSignals(`To retry or delete the machine, signal ${machineId}.`);
+  const run = async (): Promise<AttemptStatus> => {
+    try {
+      await work(attempt);
+      await CancellationScope.nonCancellable(() => publisher.flush());
+      return status;
+    } catch (error) {
+      await CancellationScope.nonCancellable(() => attempt.reporter.checkpoint());
+      if (error instanceof StartOver) return continueAsNew({ ...input, claim: status.claim });
+      if (!isCancellation(error)) throw failure(explain(error));
+      showDetails(`**Cancelled**: ${escapeMarkdown(cancelReason)}`);
+      throw error;
+    }
+  };
+  return Promise.race([run(), endIfReset(machineId)]);
+}
+
+/** The machine no longer waits for a run that was reset, and may have done much since. */
+async function endIfReset(machineId: string): Promise<never> {
+  await CancellationScope.nonCancellable(() => condition(wasReset));
+  const message = `A reset attempt does nothing. To try again, send the signal \`retry\` to ${machineId}, or run \`slipway retry\`.`;
+  showDetails(escapeMarkdown(message));
+  throw failure({ reason: 'AttemptInterrupted', message });
 }

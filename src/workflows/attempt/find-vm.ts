@@ -1,7 +1,8 @@
 // Looking before creating: the steps that find a VM which the machine has already.
+import { patched } from '@temporalio/workflow';
 import type { ObservedVm } from '../../model/attempt.ts';
 import { uuidOfProviderId } from '../../model/ids.ts';
-import { explain, failure } from '../failures.ts';
+import { failedFor, failure } from '../failures.ts';
 import { readProxmox } from '../proxmox-calls.ts';
 import { vmOf, type Attempt, type StepContext } from './context.ts';
 import { giveUpClaim, outwaitDoubt } from './doubt.ts';
@@ -38,16 +39,21 @@ export async function takeOverVm(
 
 /** The manifest may name a VM that was never taken over, and a reset may have forgotten one. */
 export async function claimUnrecordedVm({ input, steps, claim, connection }: Attempt): Promise<void> {
-  const { ref, spec, machineUuid } = input;
+  if (claim.hasLostVm && patched('leave-copies')) return;
+  const { ref, spec, machineUuid, mayHaveVm } = input;
   const named = !input.claim && spec.providerID;
   const search = named
     ? { uuid: uuidOfProviderId(named), vmid: spec.scheduling.vmID }
-    : { uuid: input.claim?.uuid ?? machineUuid, cluster: spec.cluster.name };
+    : { uuid: input.claim?.uuid ?? machineUuid, cluster: spec.cluster.name, clusterId: input.claim?.clusterId };
   const find = (): Promise<ObservedVm | undefined> =>
     readProxmox('Look for a VM that is not on record', (proxmox) =>
       proxmox.findVm(connection, { ...search, ref, pool: spec.vm.options.pool }),
     );
   // A machine that never reached Proxmox, for a wrong URL or token, must not be stuck for the same cause.
-  const vm = named ? await steps.retrying(find) : await find().catch((error: unknown) => void explain(error));
+  const vm = named || mayHaveVm ? await steps.retrying(find) : await find().catch(unlessAmbiguous);
   if (vm) claim.takeOver(vm, { adopted: true });
+}
+
+function unlessAmbiguous(error: unknown): undefined {
+  if (failedFor(error, 'AlreadyExists')) throw error;
 }

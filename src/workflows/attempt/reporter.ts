@@ -1,11 +1,10 @@
-import { setCurrentDetails } from '@temporalio/workflow';
 import type { AttemptStatus } from '../../model/attempt.ts';
 import type { ResolvedImage } from '../../model/image.ts';
 import type { Phase } from '../../model/machine.ts';
 import type { Explained, Reason } from '../../model/reasons.ts';
 import type { HostVerdict } from '../../model/scheduling.ts';
 import type { StatusPublisher } from '../status.ts';
-import { escapeMarkdown } from '../visibility.ts';
+import { escapeMarkdown, showDetails } from '../visibility.ts';
 
 const MAX_WARNINGS = 10;
 
@@ -35,7 +34,7 @@ export class Reporter {
   /** Shows what delays the step, until `showStep`. */
   showDelay(why: Explained): void {
     Object.assign(this.#status, why);
-    setCurrentDetails(`**${why.reason}**: ${escapeMarkdown(why.message)}`);
+    showDetails(`**${why.reason}**: ${escapeMarkdown(why.message)}`);
     this.#publisher?.publish(this.#status);
   }
 

@@ -1,11 +1,9 @@
 import {
   ChildWorkflowCancellationType,
   condition,
-  defineSignal,
   getExternalWorkflowHandle,
   isCancellation,
   ParentClosePolicy,
-  setHandler,
   sleep,
   startChild,
   TemporalFailure,
@@ -15,7 +13,9 @@ import { digestOf } from '../../model/digest.ts';
 import { type ObjectRef, workflowIdOf } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import { initialStatus, type MachineInput, type MachineReport, type MachineSignals } from '../../model/machine.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
+import { onSignal } from '../doors.ts';
 import { CLUSTER_API_RECHECK } from '../retries.ts';
 
 /** An owner's end of the protocol with one `machine` workflow. It sends each signal only when it says something new. */
@@ -27,7 +27,7 @@ export class OwnedMachine {
 
   constructor(ref: ObjectRef, onReport: () => void) {
     this.#ref = ref;
-    setHandler(defineSignal<[MachineReport]>('machineReport'), (report) => {
+    onSignal(SIGNALS.machineReport, (report) => {
       if (report.sequence < (this.report?.sequence ?? 0)) return;
       this.report = report;
       onReport();

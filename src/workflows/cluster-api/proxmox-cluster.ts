@@ -1,14 +1,9 @@
-import {
-  condition,
-  continueAsNew,
-  defineSignal,
-  proxyActivities,
-  setHandler,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { condition, continueAsNew, proxyActivities, workflowInfo } from '@temporalio/workflow';
 import type { ClusterApiActivities } from '../../activities/cluster-api/index.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import { kindOf } from '../../model/reasons.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { admit, onSignal, refuseOtherSignals, unlessIdOf } from '../doors.ts';
 import { CLUSTER_API_RECHECK, THROUGH_OUTAGES } from '../retries.ts';
 import { StatusPublisher } from '../status.ts';
 
@@ -17,9 +12,11 @@ const { syncProxmoxCluster, publishProxmoxClusterStatus, publishCapacity } =
 
 /** Checks the way to Proxmox, publishes its hosts, and keeps the credentials until the last machine is gone. */
 export async function proxmoxCluster(ref: ObjectRef): Promise<void> {
+  admit(ref, () => unlessIdOf('proxmoxcluster', ref));
   const publisher = new StatusPublisher(publishProxmoxClusterStatus);
   let nudged = false;
-  setHandler(defineSignal('nudge'), () => void (nudged = true));
+  onSignal(SIGNALS.nudge, () => (nudged = true));
+  refuseOtherSignals('Change the object in Kubernetes.');
 
   while (!workflowInfo().continueAsNewSuggested) {
     nudged = false;
@@ -35,8 +32,10 @@ export async function proxmoxCluster(ref: ObjectRef): Promise<void> {
 
 /** Tells the autoscaler what a machine of this template would have. */
 export async function proxmoxMachineTemplate(ref: ObjectRef): Promise<void> {
+  admit(ref, () => unlessIdOf('proxmoxmachinetemplate', ref));
   let nudged = true;
-  setHandler(defineSignal('nudge'), () => void (nudged = true));
+  onSignal(SIGNALS.nudge, () => (nudged = true));
+  refuseOtherSignals('Change the object in Kubernetes.');
   while (nudged) {
     nudged = false;
     await publishCapacity(ref);

@@ -1,14 +1,9 @@
-import {
-  condition,
-  continueAsNew,
-  defineSignal,
-  proxyActivities,
-  setHandler,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { condition, continueAsNew, proxyActivities, workflowInfo } from '@temporalio/workflow';
 import type { ClusterApiActivities } from '../../activities/cluster-api/index.ts';
 import type { Obstacle, ProxmoxMachineState, ProxmoxMachineView } from '../../model/cluster-api.ts';
-import { type ObjectRef, providerIdOf } from '../../model/ids.ts';
+import { type ObjectRef, providerIdOf, workflowIdOf } from '../../model/ids.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { admit, onSignal, refuseOtherSignals, unlessIdOf, wasReset } from '../doors.ts';
 import { BEST_EFFORT, CLUSTER_API_RECHECK, THROUGH_OUTAGES } from '../retries.ts';
 import { StatusPublisher } from '../status.ts';
 import { OwnedMachine } from './owned-machine.ts';
@@ -21,16 +16,19 @@ const { readVmConfig } = proxyActivities<ClusterApiActivities>(BEST_EFFORT);
  * `uid` is the object's at the last look: one that has vanished or been replaced leaves its VM as it is.
  */
 export async function proxmoxMachine(ref: ObjectRef, uid?: string): Promise<void> {
+  admit(ref, () => unlessIdOf('proxmoxmachine', ref));
   const due = { nudge: true, report: false };
-  setHandler(defineSignal('nudge'), () => void (due.nudge = true));
+  onSignal(SIGNALS.nudge, () => (due.nudge = true));
   const machine = new OwnedMachine(ref, () => (due.report = true));
+  refuseOtherSignals(`Change the ProxmoxMachine in Kubernetes, or send \`retry\` to ${workflowIdOf('machine', ref)}.`);
   const reporter = new Reporter();
   let view: ProxmoxMachineView | undefined;
 
-  while (!workflowInfo().continueAsNewSuggested) {
+  while (!workflowInfo().continueAsNewSuggested && !wasReset()) {
     if (due.nudge) {
       due.nudge = false;
       view = await activities.prepareProxmoxMachine(ref);
+      if (wasReset()) break;
       if (!view || view.target.uid !== (uid ?? view.target.uid)) await machine.forget();
       uid = view?.target.uid;
       if (view) await syncMachine(machine, view);
@@ -38,10 +36,10 @@ export async function proxmoxMachine(ref: ObjectRef, uid?: string): Promise<void
     due.report = false;
     if (view) await reporter.report(view, machine, await followUp(machine, view));
     else if (!due.nudge) return;
-    if (!(await condition(() => due.nudge || due.report, CLUSTER_API_RECHECK.idle))) due.nudge = true;
+    if (!(await condition(() => due.nudge || due.report || wasReset(), CLUSTER_API_RECHECK.idle))) due.nudge = true;
   }
   await reporter.publisher.flush();
-  await continueAsNew<typeof proxmoxMachine>(ref, uid);
+  await continueAsNew<typeof proxmoxMachine>(ref, wasReset() ? undefined : uid);
 }
 
 /** Tells the machine what the object asks for. Only a fresh read leads here. */
@@ -56,7 +54,8 @@ async function syncMachine(machine: OwnedMachine, view: ProxmoxMachineView): Pro
     if (machine.running) await machine.apply(spec, view.secretsVersion);
     else await machine.start({ uuid, spec: wanted }, view.secretsVersion);
   }
-  if (view.deleting && machine.running) await machine.tell('delete');
+  // A reset run's view may be of an earlier object of this name.
+  if (view.deleting && machine.running && !wasReset()) await machine.tell('delete', { asOwner: true });
   await machine.pause(false);
   if (!view.retryAsked) return;
   await machine.tell('retry');

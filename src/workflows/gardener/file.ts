@@ -1,8 +1,13 @@
 // A Worker of type `proxmox` from a file, with no Kubernetes at all.
-import { defineSignal, log, setHandler, workflowInfo } from '@temporalio/workflow';
+import { workflowInfo } from '@temporalio/workflow';
+import { overridesProtection, PROTECTED } from '../../machines/deletion.ts';
 import { digestOf } from '../../model/digest.ts';
 import { imagesIn, resolveImages, summarizePools, type PoolPlan } from '../../model/gardener-pools.ts';
-import type { WorkerApplySignal } from '../../model/gardener.ts';
+import { isProtected } from '../../model/machine-spec.ts';
+import type { DeleteRequest } from '../../model/machine.ts';
+import { RESET_HOLD } from '../../model/reasons.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { onSignal, refuseOtherSignals } from '../doors.ts';
 import { GARDENER_TIMING } from '../retries.ts';
 import { tendPools } from './pools.ts';
 import type { GardenerWorkerRun } from './run.ts';
@@ -13,6 +18,11 @@ export async function followFile(run: GardenerWorkerRun): Promise<boolean> {
   listen(run);
   while (!workflowInfo().continueAsNewSuggested) {
     run.woken = false;
+    if (record.held) {
+      showHeld(run);
+      await run.rest(GARDENER_TIMING.idle);
+      continue;
+    }
     const { deletion, untold } = record;
     const spec = record.spec as PoolPlan;
     const plan = resolveImages(spec, imagesIn(Object.values(record.pools ?? {})));
@@ -30,17 +40,29 @@ export async function followFile(run: GardenerWorkerRun): Promise<boolean> {
   return false;
 }
 
+function showHeld(run: GardenerWorkerRun): void {
+  const attempt = run.status.attempt + (run.record.untold ? 1 : 0);
+  run.record.untold = undefined;
+  run.show({ phase: 'Error', ...RESET_HOLD, failed: true, attempt });
+}
+
 function listen(run: GardenerWorkerRun): void {
   const { record } = run;
-  setHandler(defineSignal<[WorkerApplySignal | undefined]>('apply'), (applied) => {
-    // The UI lets anyone send anything.
-    if (!Array.isArray(applied?.spec?.pools)) return log.warn('An apply signal without a spec was dropped');
-    Object.assign(record, { spec: applied.spec, adopt: applied.adopt });
-    record.untold = { ...record.untold, secretsChanged: record.untold?.secretsChanged || applied.secretsChanged };
+  const objection = (request?: DeleteRequest | null): string | undefined => {
+    const protects = record.spec?.pools.some(({ spec }) => isProtected(spec.template));
+    return protects && !record.deletion && !overridesProtection(request) ? PROTECTED : undefined;
+  };
+  onSignal(SIGNALS.applyWorker, ({ spec, adopt, secretsChanged }) => {
+    Object.assign(record, { spec, adopt, held: undefined });
+    record.untold = { ...record.untold, secretsChanged: record.untold?.secretsChanged || secretsChanged };
     run.woken = true;
   });
-  setHandler(defineSignal<[{ forget?: boolean }?]>('delete'), (options) => {
-    record.deletion = { forget: record.deletion?.forget || options?.forget === true };
+  const remove = (request?: DeleteRequest | null): void => {
+    const { forget, unprotect } = record.deletion ?? {};
+    record.deletion = { forget: forget || request?.forget === true, unprotect: unprotect || request?.unprotect };
+    record.held = undefined;
     run.woken = true;
-  });
+  };
+  onSignal(SIGNALS.delete, remove, { objection });
+  refuseOtherSignals('It takes `retry` and `delete`. To keep the VMs, send `delete` with {"forget": true}.');
 }

@@ -1,19 +1,21 @@
-import { defineQuery, defineSignal, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { WorkerRecord } from '../../model/gardener.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { admit, onQuery, onSignal, refuseOtherSignals, unlessIdOf } from '../doors.ts';
 import { followFile } from './file.ts';
 import { followProtocol } from './protocol.ts';
 import { GardenerWorkerRun } from './run.ts';
 
 /** Keeps a Gardener Worker's machines as it asks, for as long as the Worker exists. */
 export async function gardenerWorker(record: WorkerRecord): Promise<void> {
+  admit(record, () => unlessIdOf('worker', record.ref));
   const run = new GardenerWorkerRun(record);
-  setHandler(defineQuery('record'), () => record);
-  for (const signal of ['nudge', 'poolReport']) setHandler(defineSignal(signal), () => void (run.woken = true));
-  setHandler(defineSignal('retry'), () => {
-    record.untold = { ...record.untold, retry: true };
-    run.woken = true;
-  });
+  const wake = (): void => void (run.woken = true);
+  onQuery('record', 'All that the Worker knows', () => record);
+  onSignal(SIGNALS.nudge, wake);
+  onSignal(SIGNALS.poolReport, wake);
+  onSignal(SIGNALS.retry, () => (record.untold = { ...record.untold, retry: true }), { afterwards: wake });
+  if (!record.spec) refuseOtherSignals('It takes `retry`. Change or delete the Worker in Kubernetes.');
 
   const gone = await (record.spec ? followFile(run) : followProtocol(run));
-  if (!gone) await makeContinueAsNewFunc<typeof gardenerWorker>({ memo: workflowInfo().memo })(record);
+  if (!gone) await run.continueAsNew();
 }

@@ -16,6 +16,7 @@ import {
 } from '../../model/pool.ts';
 import { kindOf } from '../../model/reasons.ts';
 import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
+import { wasReset } from '../doors.ts';
 import { explain } from '../failures.ts';
 import { THROUGH_OUTAGES } from '../retries.ts';
 import type { GardenerWorkerRun } from './run.ts';
@@ -36,6 +37,7 @@ export async function tendPools(run: GardenerWorkerRun, wanted: PlannedPool[]): 
   record.untold = undefined;
   const names = wanted.map(({ name }) => name);
   const lookups = await lookAtPools(record.ref, [...names, ...Object.keys((record.pools ??= {}))]);
+  if (wasReset()) await run.continueAsNew();
   const unwanted = Object.keys(lookups).filter((name) => !names.includes(name));
   return (
     worstOf(await Promise.all(wanted.map((pool) => keepPool(run, pool, lookups[pool.name], untold)))) ??
@@ -61,7 +63,7 @@ async function keepPool(
   if (found.phase === 'Deleting') return shortfallOf(name, found);
   const { record } = run;
   record.pools = { ...record.pools, [name]: spec };
-  if (untold || found.specDigest !== digestOf(spec)) {
+  if (untold || found.reason === 'WasReset' || found.specDigest !== digestOf(spec)) {
     run.toldAt.set(name, found.attempt);
     await signalPool(run, name, 'apply', { spec, adopt: record.adopt, secretsChanged: untold?.secretsChanged });
     if (untold?.retry) await signalPool(run, name, 'retry');
@@ -76,6 +78,7 @@ async function removePool(
   found: PoolLookup | undefined,
   untold: WorkerRecord['untold'],
 ): Promise<Shortfall | undefined> {
+  if (wasReset()) await run.continueAsNew();
   const { pools = {}, adopt, deletion } = run.record;
   const forget = deletion?.forget ?? false;
   const spec = pools[name];
@@ -85,7 +88,7 @@ async function removePool(
   else if (typeof found !== 'object' || !isOwn(run, found)) return void delete pools[name];
   if (typeof found === 'object' && found.phase === 'Deleting' && !forget && !untold?.retry)
     return shortfallOf(name, found);
-  await signalPool(run, name, 'delete', { forget });
+  await signalPool(run, name, 'delete', { forget, unprotect: deletion?.unprotect, asOwner: true });
   if (untold?.retry) await signalPool(run, name, 'retry');
   return working('DeletingPool', `Deleting pool/${name}.`);
 }

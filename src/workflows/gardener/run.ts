@@ -1,8 +1,9 @@
-import { condition, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { PlanSummary } from '../../model/gardener-summary.ts';
 import { initialWorkerStatus, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
-import { escapeMarkdown, showStatus } from '../visibility.ts';
+import { wasReset } from '../doors.ts';
+import { escapeMarkdown, showDetails, showStatus } from '../visibility.ts';
 
 /** What the parts of a Worker's workflow share: its record, what it shows, and whether a signal has come. */
 export class GardenerWorkerRun {
@@ -21,7 +22,7 @@ export class GardenerWorkerRun {
     this.status = { ...this.status, ...change };
     const { phase, reason, message } = this.status;
     showStatus(this.status, { phase, reason, namespace: this.record.ref.namespace });
-    setCurrentDetails(`**${phase}** ${escapeMarkdown(message ?? '')}`);
+    showDetails(`**${phase}** ${escapeMarkdown(message ?? '')}`);
   }
 
   planned(summary: PlanSummary): void {
@@ -31,6 +32,14 @@ export class GardenerWorkerRun {
 
   /** Returns early at a signal. */
   async rest(milliseconds: number): Promise<void> {
-    await condition(() => this.woken, milliseconds);
+    await condition(() => this.woken || wasReset(), milliseconds);
+    if (wasReset()) await this.continueAsNew();
+  }
+
+  /** After a reset, a Worker in Kubernetes reads its object anew, and one from a file waits to be applied again. */
+  continueAsNew(): Promise<never> {
+    const { ref, spec, pools, summary } = this.record;
+    const record = wasReset() ? { ref, spec, pools, summary, held: spec !== undefined } : this.record;
+    return makeContinueAsNewFunc({ memo: workflowInfo().memo })(record);
   }
 }

@@ -1,25 +1,26 @@
 // Runs one attempt as a child workflow, and takes its outcome on record.
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import {
   CancellationScope,
   condition,
-  getExternalWorkflowHandle,
   isCancellation,
-  sleep,
+  patched,
   startChild,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
-import { mustInterrupt } from '../../machines/pending-spec.ts';
-import { enterPhase } from '../../machines/status.ts';
+import { mustInterrupt, whyInterrupted } from '../../machines/pending-spec.ts';
+import { enterPhase, isStuck } from '../../machines/status.ts';
 import type { AttemptInput, AttemptStatus } from '../../model/attempt.ts';
 import { attemptIdOf } from '../../model/ids.ts';
 import type { AttemptSummary } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import type { AttemptKind } from '../attempt/attempt.ts';
+import { wasReset } from '../doors.ts';
 import { explain, INTERRUPTED } from '../failures.ts';
+import { startOnlyChild } from '../only-child.ts';
 import { doubtFromNow } from '../proxmox-calls.ts';
+import { signals } from '../requests.ts';
 import { takeStatus } from './signals.ts';
-import type { MachineState } from './state.ts';
+import { mayRebuild, type MachineState } from './state.ts';
 
 const KEPT_ATTEMPTS = 10;
 
@@ -27,24 +28,33 @@ type AttemptWorkflow = (input: AttemptInput) => Promise<AttemptStatus>;
 
 export async function runChild(state: MachineState, kind: AttemptKind): Promise<void> {
   const attempt = begin(state, kind);
+  const attemptId = attemptIdOf(state.record.ref);
   const scope = new CancellationScope();
   let ended = false;
   const result = scope.run(async () => {
-    const child = await startOnlyChild(state, attempt);
+    const child = await startOnlyChild(attemptId, () => startAttempt(state, attempt));
     attempt.runId = child.firstExecutionRunId;
     return child.result();
   });
   result.finally(() => (ended = true)).catch(() => undefined);
-  await condition(() => ended || mustInterrupt(state, kind.name));
+  // Each change of what an attempt waits for adds to the machine's history too.
+  const isTooLong = (): boolean => isStuck(state.record) && state.needsNewRun();
+  await condition(() => ended || wasReset() || mustInterrupt(state, kind.name, mayRebuild) || isTooLong());
+  if (wasReset()) {
+    scope.cancel();
+    return end(state, attempt, 'Cancelled', { message: "The machine's workflow was reset." });
+  }
+  const message = whyInterrupted(state);
+  if (!ended && patched('cancel-reason')) await signals.signalIfRunning(attemptId, 'cancelReason', message);
   if (!ended) scope.cancel();
 
   try {
     takeStatus(state, await result);
   } catch (error) {
     const cancelled = isCancellation(error);
-    if (cancelled && scope.consideredCancelled) return end(state, attempt, 'Cancelled');
+    if (cancelled && scope.consideredCancelled) return end(state, attempt, 'Cancelled', { message });
     const why = cancelled ? INTERRUPTED : explain(error);
-    if (!cancelled && why === INTERRUPTED) state.claim.markCreateMaybeSent(doubtFromNow());
+    if (!cancelled && why.reason === INTERRUPTED.reason) state.claim.markCreateMaybeSent(doubtFromNow());
     end(state, attempt, 'Failed', why);
     return kind.onFailure(state.record, why);
   }
@@ -65,30 +75,27 @@ function begin(state: MachineState, kind: AttemptKind): AttemptSummary {
   return attempt;
 }
 
-function end(state: MachineState, attempt: AttemptSummary, outcome: AttemptSummary['outcome'], why?: Explained): void {
+function end(
+  state: MachineState,
+  attempt: AttemptSummary,
+  outcome: AttemptSummary['outcome'],
+  why?: Partial<Explained>,
+): void {
   Object.assign(attempt, { endedAt: Date.now(), outcome, ...why });
-  state.attemptRunning = false;
+  state.attemptRunning = state.ending = false;
 }
 
-/** An attempt of a reset or terminated machine of this name may still be running. It ends before ours begins. */
-async function startOnlyChild(
-  state: MachineState,
+function startAttempt(
+  { record }: MachineState,
   { kind, number }: AttemptSummary,
 ): Promise<ChildWorkflowHandle<AttemptWorkflow>> {
-  const workflowId = attemptIdOf(state.record.ref);
-  for (let pause = 1_000; ; pause = Math.min(2 * pause, 15_000)) {
-    const { ref, uuid: machineUuid, spec, adopt, image, claim } = state.record;
-    try {
-      return await startChild<AttemptWorkflow>(`${kind}Machine`, {
-        workflowId,
-        args: [{ ref, machineUuid, spec, adopt, image, claim }],
-        staticSummary: `Attempt ${number}: ${kind} ${ref.name}`,
-        parentClosePolicy: 'REQUEST_CANCEL',
-      });
-    } catch (error) {
-      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-      await getExternalWorkflowHandle(workflowId).cancel().catch(explain);
-      await sleep(pause, { summary: 'Wait for an earlier attempt to end' });
-    }
-  }
+  const { ref, uuid: machineUuid, spec, adopt, image, claim, due, wasReset, owner } = record;
+  // A pool starts a member with `adopt` when its earlier workflow was ended.
+  const mayHaveVm = wasReset || (adopt && owner !== undefined);
+  return startChild<AttemptWorkflow>(`${kind}Machine`, {
+    workflowId: attemptIdOf(ref),
+    args: [{ ref, machineUuid, spec, adopt, image, claim, mayHaveVm, unprotect: due.deletion?.unprotect }],
+    staticSummary: `Attempt ${number}: ${kind} ${ref.name}`,
+    parentClosePolicy: 'REQUEST_CANCEL',
+  });
 }

@@ -3,6 +3,8 @@ import { CancellationScope, condition, isCancellation, proxyActivities } from '@
 import type { ProxmoxActivities } from '../../activities/proxmox.ts';
 import { hasDynamicAddress, knownAddresses } from '../../machines/addresses.ts';
 import { clearWarnings, warn } from '../../machines/status.ts';
+import { desiredVmOf, removalOf, type Kept } from '../../model/attempt.ts';
+import { TAG_IS_MISSING } from '../../model/machine.ts';
 import { explain, failedFor } from '../failures.ts';
 import { GUEST_AGENT } from '../retries.ts';
 import type { MachineState, Work } from './state.ts';
@@ -11,6 +13,7 @@ import { writeProxmox } from '../proxmox-calls.ts';
 /** cloud-init copies the seed before it brings the network up. The wait is a margin on top of that. */
 const EJECT_AFTER_ADDRESS_MS = 30_000;
 const EJECT_AGAIN_MS = 10 * 60_000;
+const RETAG_AGAIN_MS = 60_000;
 
 export async function readAddresses(state: MachineState): Promise<void> {
   const { record } = state;
@@ -57,11 +60,12 @@ export async function ejectSeed(state: MachineState): Promise<void> {
   if (!claim || seeds.length === 0) return;
   try {
     await writeProxmox('Eject the seed', (proxmox, notAfter) => proxmox.ejectSeed({ connection, claim }, notAfter));
-    await writeProxmox('Delete the seed', (proxmox, notAfter) =>
-      proxmox.removeFiles(connection, { seeds, disks: [] }, notAfter),
+    const kept = await writeProxmox<Kept | undefined>('Delete the seed', (proxmox, notAfter) =>
+      proxmox.removeFiles(connection, removalOf(state.record, claim, { seeds, disks: [] }), notAfter),
     );
-    state.claim.markRemoved({ seeds });
+    state.claim.markRemoved({ seeds }, kept);
     clearWarnings(state.record, SEED_STAYS);
+    kept?.warnings.forEach((warning) => warn(state.record, warning));
   } catch (error) {
     warn(state.record, `${SEED_STAYS} ${explain(error).message}`);
     due.ejectAt = Date.now() + EJECT_AGAIN_MS;
@@ -69,3 +73,18 @@ export async function ejectSeed(state: MachineState): Promise<void> {
 }
 
 const SEED_STAYS = 'The seed is not deleted yet.';
+
+/** Without its tag, the VM could not be found again once the database is lost. */
+export async function retag({ record, claim }: MachineState): Promise<void> {
+  const vm = { connection: record.spec.cluster.connection, claim: claim.current };
+  try {
+    await writeProxmox('Put the tag back', (proxmox, notAfter) => proxmox.retagVm(vm, desiredVmOf(record), notAfter));
+    record.due.retagAt = undefined;
+    clearWarnings(record, TAG_IS_MISSING);
+  } catch (error) {
+    const { message } = explain(error);
+    record.due.retagAt = Date.now() + RETAG_AGAIN_MS;
+    clearWarnings(record, TAG_IS_MISSING);
+    warn(record, `${TAG_IS_MISSING} ${message}`);
+  }
+}

@@ -1,66 +1,74 @@
 // A machine's signals. Each only changes the state; the main loop acts on it.
-import { defineQuery, defineSignal, log, setHandler } from '@temporalio/workflow';
+import { patched } from '@temporalio/workflow';
+import { acceptDelete, objectionToDelete } from '../../machines/deletion.ts';
 import type { PendingSpec } from '../../machines/pending-spec.ts';
 import { enterPhase, isStuck, stoppedOutside } from '../../machines/status.ts';
 import type { Observation, AttemptStatus } from '../../model/attempt.ts';
-import type { MachineRecord, MachineSignals } from '../../model/machine.ts';
+import type { ConnectionChange, DeleteRequest } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
 import type { MachineState } from './state.ts';
-
-type Signals = MachineSignals & { progress: [AttemptStatus]; observed: [Observation] };
 
 export function listen(state: MachineState): void {
   const { record } = state;
   const { due } = record;
+  const waking = { afterwards: () => state.signalCount++ };
 
-  function on<Name extends keyof Signals>(
-    name: Name,
-    description: string,
-    handle: (...args: Signals[Name]) => void,
-  ): void {
-    const handler = (...args: unknown[]): void => {
-      handle(...(args as Signals[Name]));
-      state.signalCount++;
-    };
-    setHandler(defineSignal<unknown[]>(name), handler, { description });
-  }
-
-  setHandler(defineQuery<MachineRecord>('record'), () => record, { description: 'All that the machine knows' });
-  on('retry', 'Try again now. Takes no data.', () => retry(state));
-  on('delete', 'Destroy the VM; with {"forget": true}, leave it.', (options) => {
-    due.deletion ??= { forget: false, at: 0, failures: 0 };
-    due.deletion.forget ||= options?.forget === true;
+  onQuery('record', 'All that the machine knows', () => record);
+  onSignal(SIGNALS.retry, () => retry(state), waking);
+  onSignal(SIGNALS.delete, (request) => receiveDelete(state, request), {
+    ...waking,
+    objection: (request) => objectionToDelete(record, request),
   });
-  on('apply', 'PendingSpec a spec.', (pending) => receiveSpec(state, pending));
-  on('pause', 'true holds all work; false lets it go on.', (paused) => (due.paused = paused === true));
-  on('ejectSeed', 'The guest has taken its seed: eject and delete it.', () => (due.ejectAt = 0));
-  on('report', "Send the status to the machine's owner again.", () => state.reports.republish());
-  on('progress', 'Sent by attempts.', (progress) => {
-    takeStatus(state, progress);
-    state.show();
-  });
-  on('observed', 'Sent by the observe workflow.', (observation) => receiveObservation(state, observation));
+  onSignal(SIGNALS.applyMachine, (pending) => receiveSpec(state, pending), waking);
+  onSignal(SIGNALS.connection, (change) => receiveConnection(state, change), waking);
+  onSignal(SIGNALS.pause, (paused) => (due.paused = paused === true), waking);
+  onSignal(SIGNALS.ejectSeed, () => (due.ejectAt = 0), waking);
+  onSignal(SIGNALS.report, () => state.reports.republish(), waking);
+  onSignal(SIGNALS.progress, (progress) => receiveProgress(state, progress), waking);
+  onSignal(SIGNALS.observed, (observation) => receiveObservation(state, observation), waking);
+  refuseOtherSignals('It takes `retry`, `pause` and `delete`. To keep the VM, send `delete` with {"forget": true}.');
 }
 
 function retry(state: MachineState): void {
   const { due, status } = state.record;
   if (state.attemptRunning) state.restart ||= isStuck(state.record);
-  else if (due.deletion) due.deletion.at = 0;
+  else if (due.deletion) Object.assign(due.deletion, { at: 0, held: undefined });
   else if (status.phase === 'Failed' || status.phase === 'Stopped') due.provision = true;
 }
 
-function receiveSpec(state: MachineState, pending: PendingSpec | undefined): void {
-  const { cluster, vm, scheduling } = pending?.spec ?? {};
-  // The UI lets anyone send anything.
-  if (!pending || !cluster?.connection || !vm?.image || !vm.hardware || !scheduling) {
-    return log.warn('An apply signal with no valid spec was dropped');
-  }
+const AWAITING_STEP: Explained = { reason: 'StoppingVm', message: 'Waiting for the step that is under way to end.' };
+
+/** An import cannot be called off, and nobody must take the machine for one that stays meanwhile. */
+function receiveDelete(state: MachineState, request: DeleteRequest | null | undefined): void {
+  const { record } = state;
+  acceptDelete(record, request);
+  if (!state.attemptRunning || record.status.phase === 'Deleting' || !patched('deleting-at-once')) return;
+  state.ending = true;
+  enterPhase(record, 'Deleting', AWAITING_STEP, Date.now());
+  state.show();
+}
+
+function receiveSpec(state: MachineState, pending: PendingSpec): void {
   const { adopt, secretsChanged } = state.pending ?? {};
   state.pending = {
     ...pending,
     adopt: pending.adopt || adopt,
     secretsChanged: pending.secretsChanged || secretsChanged,
   };
+}
+
+/** It is a change of spec like any other, and it ends the back-off of a deletion that it may cure. */
+function receiveConnection(state: MachineState, { connection, secretsChanged }: ConnectionChange): void {
+  const { spec } = state.pending ?? state.record;
+  receiveSpec(state, { spec: { ...spec, cluster: { ...spec.cluster, connection } }, secretsChanged });
+  if (state.record.due.deletion) state.record.due.deletion.at = 0;
+}
+
+function receiveProgress(state: MachineState, progress: AttemptStatus): void {
+  takeStatus(state, progress);
+  state.show();
 }
 
 /** After a reset, an attempt of the earlier run may still report. Its claim is as good as any. */
@@ -72,20 +80,23 @@ export function takeStatus(state: MachineState, progress: AttemptStatus | undefi
   Object.assign(record, { claim: claim ?? record.claim, image: image ?? record.image, verdicts });
   if (!state.attemptRunning) return;
   record.status.warnings = warnings;
-  enterPhase(record, phase, { reason, message }, Date.now());
+  if (!state.ending) enterPhase(record, phase, { reason, message }, Date.now());
 }
 
 function receiveObservation(state: MachineState, observation: Observation | undefined): void {
   const { status, claim, due } = state.record;
   const settled = !state.attemptRunning && !due.deletion && ['Running', 'Stopped', 'Unknown'].includes(status.phase);
   if (observation?.attempt !== status.attempt || !settled || !claim) return;
-  const { phase, host, why } = observation;
+  const { phase, host, why, clusterId, untagged } = observation;
   const from = claim.placement.host;
   state.claim.markMigrated(host);
+  state.claim.learnCluster(clusterId);
+  if (untagged) due.retagAt ??= 0;
   if (phase === 'Running' && status.phase !== 'Running') due.addresses = true;
   if (phase === 'Failed') status.addresses = [];
   const moved: Explained = { reason: 'Migrated', message: `VM ${claim.placement.vmid} moved from ${from} to ${host}.` };
   const unexplained = phase === 'Stopped' ? stoppedOutside(state.claim.placement) : host === from ? undefined : moved;
-  enterPhase(state.record, phase, why ?? unexplained, Date.now());
+  const isOtherNews = clusterId !== undefined && phase === status.phase && host === from;
+  if (!isOtherNews) enterPhase(state.record, phase, why ?? unexplained, Date.now());
   state.show();
 }

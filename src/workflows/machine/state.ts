@@ -1,11 +1,15 @@
-import { setCurrentDetails, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { patched, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { ClaimKeeper } from '../../machines/claim.ts';
 import { considerSpec, type PendingSpec } from '../../machines/pending-spec.ts';
-import { digestOf } from '../../model/digest.ts';
+import { enterPhase } from '../../machines/status.ts';
+import { canonicalJson, digestOf } from '../../model/digest.ts';
 import { providerIdOf } from '../../model/ids.ts';
+import { isProtected } from '../../model/machine-spec.ts';
 import {
   CONNECTION_MEMO,
   initialStatus,
+  VM_MEMO,
+  type VmFacts,
   type MachineInput,
   type MachineRecord,
   type MachineReport,
@@ -13,14 +17,25 @@ import {
 } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import type { AttemptKind } from '../attempt/attempt.ts';
+import { wasReset } from '../doors.ts';
+import { FailureNotice } from '../failed-machine.ts';
 import { signals } from '../requests.ts';
 import { StatusPublisher } from '../status.ts';
-import { showStatus } from '../visibility.ts';
+import { showDetails, showStatus } from '../visibility.ts';
 import { detailsOf } from './details.ts';
 
-export type Work = AttemptKind | 'forget' | 'ejectSeed' | 'readAddresses';
+export type Work = AttemptKind | 'forget' | 'retag' | 'ejectSeed' | 'readAddresses';
 
 const PAUSED: Explained = { reason: 'Paused', message: 'Nothing is done until the pause is lifted.' };
+
+const DELETION_HELD: Explained = {
+  reason: 'WasReset',
+  message:
+    'The workflow was reset, and a reset destroys nothing. To go on with the deletion, retry the machine; to keep a ' +
+    'VM, use `slipway delete --forget` and then `slipway apply --adopt`.',
+};
+
+export const mayRebuild = (): boolean => patched('rebuild-missing-vm');
 
 /** A machine's record, and what follows from it. */
 export class MachineState {
@@ -31,12 +46,15 @@ export class MachineState {
   /** The running attempt is to end, and another to take its place. */
   restart = false;
   attemptRunning = false;
+  /** A deletion waits for the running attempt to end, and that attempt's steps are no longer shown. */
+  ending = false;
   gone = false;
   /** The `sequence` of the latest status of the running attempt. */
   lastSequence = 0;
   /** So that an idle machine wakes for each signal. */
   signalCount = 0;
   readonly #kinds: AttemptKind[];
+  readonly #failureNotice = new FailureNotice();
 
   constructor(input: MachineInput | MachineRecord, kinds: AttemptKind[]) {
     this.#kinds = kinds;
@@ -50,24 +68,39 @@ export class MachineState {
   }
 
   get nextWork(): Work | undefined {
-    const { deletion, paused, ejectAt = Infinity, addresses } = this.record.due;
+    const { deletion, paused, retagAt = Infinity, ejectAt = Infinity, addresses } = this.record.due;
     if (deletion?.forget) return 'forget';
     if (paused) return undefined;
     const attempt = this.#kinds.find((kind) => kind.isDue(this.record));
     if (attempt || deletion) return attempt;
+    if (this.#hasVm && retagAt <= Date.now()) return 'retag';
     if (this.record.status.phase !== 'Running') return undefined;
     if (ejectAt <= Date.now()) return 'ejectSeed';
     return addresses ? 'readAddresses' : undefined;
   }
 
   get wakeAt(): number | undefined {
-    const { deletion, paused, ejectAt } = this.record.due;
-    if (paused) return undefined;
-    return deletion?.at ?? (this.record.status.phase === 'Running' ? ejectAt : undefined);
+    const { deletion, paused, retagAt, ejectAt } = this.record.due;
+    if (paused || deletion?.held) return undefined;
+    const times = [this.#hasVm ? retagAt : undefined, this.record.status.phase === 'Running' ? ejectAt : undefined];
+    return deletion?.at ?? times.filter((time) => time !== undefined).sort((a, b) => a - b)[0];
+  }
+
+  /** Whether to continue as new before any more work. After a reset, that is what makes a second reset noticed. */
+  needsNewRun(): boolean {
+    if (!wasReset()) return workflowInfo().continueAsNewSuggested && patched('new-run-before-work');
+    const { record } = this;
+    record.wasReset = true;
+    // The request may be an old one, and the VM at that VMID a backup that was restored since.
+    if (record.due.deletion) {
+      record.due.deletion.held = true;
+      enterPhase(record, 'Deleting', DELETION_HELD, Date.now());
+    }
+    return true;
   }
 
   considerPendingSpec(): void {
-    if (this.pending) considerSpec(this.record, this.pending);
+    if (this.pending) considerSpec(this.record, this.pending, mayRebuild);
     this.pending = undefined;
   }
 
@@ -80,10 +113,15 @@ export class MachineState {
     const status = held ? { ...this.record.status, ...PAUSED } : this.record.status;
     const { phase, reason, cluster, host, pool } = status;
     showStatus(status, { phase, reason, cluster, host, pool, namespace: ref.namespace });
-    const connection = digestOf(spec.cluster.connection);
-    if (workflowInfo().memo?.[CONNECTION_MEMO] !== connection) upsertMemo({ [CONNECTION_MEMO]: connection });
-    setCurrentDetails(detailsOf(ref, status));
+    keepInMemo(CONNECTION_MEMO, digestOf(spec.cluster.connection));
+    keepInMemo(VM_MEMO, factsOf(this.record));
+    showDetails(detailsOf(ref, status));
+    if (!this.gone && !wasReset()) this.#failureNotice.update({ ref, status });
     this.reports.publish({ ref, status, paused, gone: this.gone });
+  }
+
+  get #hasVm(): boolean {
+    return ['Running', 'Stopped'].includes(this.record.status.phase);
   }
 
   #whereabouts(): Partial<MachineStatus> {
@@ -93,4 +131,16 @@ export class MachineState {
     const { host = null, vmid = null, storage = null } = claim.stage === 'void' ? {} : claim.placement;
     return { host, vmid, storage, providerID };
   }
+}
+
+function keepInMemo(key: string, value: unknown): void {
+  if (value && canonicalJson(workflowInfo().memo?.[key]) !== canonicalJson(value)) upsertMemo({ [key]: value });
+}
+
+/** Nothing is written to a VM that others built and that a `providerID` names. */
+function factsOf({ claim, spec, adopt }: MachineRecord): VmFacts | undefined {
+  if (!claim?.clusterId) return undefined;
+  const keepsTag =
+    !claim.adopted || (!!adopt && !spec.providerID) || claim.seeds.some(({ volid }) => volid.includes(':iso/'));
+  return { clusterId: claim.clusterId, protected: isProtected(spec), keepsTag };
 }

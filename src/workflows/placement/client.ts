@@ -2,11 +2,12 @@ import { CancellationScope, condition, uuid4, workflowInfo } from '@temporalio/w
 import type { SharedWorkflow } from '../../activities/signals.ts';
 import type { ObservedVm } from '../../model/attempt.ts';
 import type { Hold, PlacementRequest, PlacementResponse } from '../../model/ledger.ts';
+import type { Site } from '../../model/requests.ts';
 import type { StepContext } from '../attempt/context.ts';
 import { failure } from '../failures.ts';
 import { signals } from '../requests.ts';
 import { REMINDER } from '../retries.ts';
-import { ledgerOf, slotIdOf, type Site } from './protocol.ts';
+import { ledgerOf, slotIdOf } from './protocol.ts';
 
 /** A wait for a slot that is shorter than this is not worth showing. */
 const NOTICEABLE_MS = 2_000;
@@ -38,7 +39,7 @@ export class PlacementClient {
         suspects = response.suspects ?? suspects;
         throw failure(response);
       }
-      claim.reserve(this.#request.identity.uuid, this.#ledger.id, response.reservation.placement);
+      claim.reserve(this.#request.identity.uuid, this.#ledger.id, response.reservation.placement, response.clusterId);
       reporter.warn(response.warnings);
       return [];
     });

@@ -1,6 +1,6 @@
 import type { Granted, Hold, Lease, PlacementRequest } from '../../model/ledger.ts';
 import { storageIdOf, type Quarantine, type Reservation } from '../../model/scheduling.ts';
-import type { SignalRequest } from '../requests.ts';
+import type { SignalRequest } from '../../model/requests.ts';
 
 /** Three of a holder's longest pauses between renewals. */
 const LEASE_MS = 3 * 60_000;

@@ -12,12 +12,7 @@
 // `quarantine` keeps a VMID from being given out while a request for it may still run. The ledger is only an aid: what
 // stops two machines from sharing a VMID is that Proxmox refuses the second create.
 import type { SharedWorkflow } from '../../activities/signals.ts';
-
-/** A physical Proxmox cluster, as the workers of one source know it. */
-export interface Site {
-  source: string;
-  site: string;
-}
+import type { Site } from '../../model/requests.ts';
 
 export const ledgerOf = ({ source, site }: Site): SharedWorkflow => ({
   type: 'placement',

@@ -2,6 +2,7 @@ import { condition } from '@temporalio/workflow';
 import type { PoolRecord } from '../../model/pool-record.ts';
 import type { PoolStatus } from '../../model/pool.ts';
 import { availableAt } from '../../pools/member-health.ts';
+import { wasReset } from '../doors.ts';
 import { POOL_RECHECK } from '../retries.ts';
 
 /** When a pool looks again: at each signal, and unasked ever more rarely while nothing changes. */
@@ -40,6 +41,7 @@ export class Alarm {
     if (JSON.stringify(status) !== this.#last.status) this.#last = { status: JSON.stringify(status), since: now };
     const backoff = status.phase === 'Ready' ? latest : Math.max(soonest, (now - this.#last.since) * share);
     const untilAvailable = pool.members.map((member) => availableAt(member, pool) - now).filter((left) => left > 0);
-    if (!this.#rung) await condition(() => this.#rung, Math.ceil(Math.min(backoff, latest, ...untilAvailable)));
+    if (!this.#rung)
+      await condition(() => this.#rung || wasReset(), Math.ceil(Math.min(backoff, latest, ...untilAvailable)));
   }
 }

@@ -1,33 +1,30 @@
-import { defineQuery, defineSignal, log, setHandler } from '@temporalio/workflow';
-import type { MachineReport } from '../../model/machine.ts';
+import { overridesProtection, PROTECTED } from '../../machines/deletion.ts';
+import { isProtected } from '../../model/machine-spec.ts';
+import type { DeleteRequest } from '../../model/machine.ts';
 import type { PoolRecord } from '../../model/pool-record.ts';
-import { isReplicaCount, type PoolSignals } from '../../model/pool.ts';
-import { acceptDelete, acceptReport, acceptScale, acceptSpec } from '../../pools/record.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { acceptConnection, acceptDelete, acceptReport, acceptScale, acceptSpec } from '../../pools/record.ts';
+import { onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
 import type { Alarm } from './alarm.ts';
 
-/** Handlers only change the record and wake the loop. Anyone can signal from the Temporal UI, so they check first. */
+/** Handlers only change the record and wake the loop. */
 export function listen(pool: PoolRecord, alarm: Alarm, owner: { republish(): void }): void {
-  const on = <Name extends keyof PoolSignals>(name: Name, handle: (...args: PoolSignals[Name]) => void): void =>
-    setHandler(defineSignal<PoolSignals[Name], string>(name), (...args) => {
-      handle(...args);
-      alarm.ringForResync();
-    });
+  const waking = { afterwards: () => alarm.ringForResync() };
+  const objection = (request?: DeleteRequest | null): string | undefined =>
+    isProtected(pool.spec.template) && !pool.deleting && !overridesProtection(request) ? PROTECTED : undefined;
 
-  on('apply', (applied) => {
-    const { template, zones, replicas } = applied?.spec ?? {};
-    if (template?.vm && Array.isArray(zones) && isReplicaCount(replicas)) acceptSpec(pool, applied, Date.now());
-    else log.warn('An apply signal without a spec was dropped');
+  onSignal(SIGNALS.applyPool, (applied) => acceptSpec(pool, applied, Date.now()), waking);
+  onSignal(SIGNALS.connection, (change) => acceptConnection(pool, change), waking);
+  onSignal(SIGNALS.scale, (replicas) => acceptScale(pool, replicas), waking);
+  onSignal(SIGNALS.retry, () => (pool.untold = { ...pool.untold, retry: true }), waking);
+  onSignal(SIGNALS.delete, (request) => acceptDelete(pool, request?.forget === true, request?.unprotect), {
+    ...waking,
+    objection,
   });
-  on('scale', (replicas) => {
-    if (isReplicaCount(replicas)) acceptScale(pool, replicas);
-    else log.warn('A scale signal without a count of replicas was dropped');
+  onSignal(SIGNALS.report, () => owner.republish(), waking);
+  onSignal(SIGNALS.machineReport, (report) => acceptReport(pool, report, Date.now()), {
+    afterwards: () => alarm.ring(),
   });
-  on('retry', () => (pool.untold = { ...pool.untold, retry: true }));
-  on('delete', (options) => acceptDelete(pool, options?.forget === true));
-  on('report', () => owner.republish());
-  setHandler(defineSignal<[MachineReport]>('machineReport'), (report) => {
-    if (report?.ref && report.status) acceptReport(pool, report, Date.now());
-    alarm.ring();
-  });
-  setHandler(defineQuery<PoolRecord>('record'), () => pool);
+  refuseOtherSignals('It takes `retry`, `scale` and `delete`. To keep the VMs, send `delete` with {"forget": true}.');
+  onQuery('record', 'All that the pool knows', () => pool);
 }

@@ -110,8 +110,8 @@ async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<v
 }
 
 export async function deleteMembers(pool: PoolRecord, members: Member[], alarm: Alarm): Promise<void> {
-  const forget = pool.deleting?.forget ?? false;
-  const received = await Promise.all(members.map((member) => signalMember(pool, member, 'delete', { forget })));
+  const request = { forget: false, ...pool.deleting, asOwner: true };
+  const received = await Promise.all(members.map((member) => signalMember(pool, member, 'delete', request)));
   if (received.includes(false)) alarm.ringForResync();
 }
 

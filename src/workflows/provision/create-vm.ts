@@ -1,6 +1,6 @@
 // The steps that bring a VM into being.
 import type { ClaimKeeper } from '../../machines/claim.ts';
-import { desiredVmOf, type DiskSource, type NewVm } from '../../model/attempt.ts';
+import { desiredVmOf, removalOf, type DiskSource, type Kept, type NewVm } from '../../model/attempt.ts';
 import type { FileRef } from '../../model/machine.ts';
 import { vmOf, type Attempt } from '../attempt/context.ts';
 import type { StepOptions } from '../attempt/step-runner.ts';
@@ -48,7 +48,7 @@ export async function moveDisksIfCloned(attempt: Attempt, options?: StepOptions)
 }
 
 /** Seeds at places that were given up, and disks of failed creates. What stays is removed with the machine. */
-export async function removeLeftovers({ claim, connection, reporter }: Attempt): Promise<void> {
+export async function removeLeftovers({ input, claim, connection, reporter }: Attempt): Promise<void> {
   const [current, ...others] = claim.current.seeds;
   // On a shared storage, the same volume on another host is the seed in use.
   const shared = claim.placement.isoShared ?? true;
@@ -58,10 +58,10 @@ export async function removeLeftovers({ claim, connection, reporter }: Attempt):
   };
   if (files.seeds.length + files.disks.length === 0) return;
   try {
-    await writeProxmox('Remove what earlier tries left', (proxmox, notAfter) =>
-      proxmox.removeFiles(connection, files, notAfter),
+    const kept = await writeProxmox<Kept | undefined>('Remove what earlier tries left', (proxmox, notAfter) =>
+      proxmox.removeFiles(connection, removalOf(input, claim.current, files), notAfter),
     );
-    claim.markRemoved(files);
+    claim.markRemoved(files, kept);
   } catch (error) {
     reporter.warn([`Files of an earlier try stay until the machine is deleted. ${explain(error).message}`]);
   }

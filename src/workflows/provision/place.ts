@@ -1,10 +1,12 @@
-import type { ObservedVm } from '../../model/attempt.ts';
+import { patched } from '@temporalio/workflow';
+import { indistinguishable, type ObservedVm } from '../../model/attempt.ts';
+import { nameVms } from '../../model/machine.ts';
+import type { Site } from '../../model/requests.ts';
 import type { Attempt } from '../attempt/context.ts';
 import { findClaimedVm } from '../attempt/find-vm.ts';
 import type { StepOptions } from '../attempt/step-runner.ts';
 import { failedFor, failure } from '../failures.ts';
 import { PlacementClient } from '../placement/client.ts';
-import type { Site } from '../placement/protocol.ts';
 
 /** A host, a VMID and storages that are reserved for the machine, and on its claim. */
 export interface Place {
@@ -34,7 +36,8 @@ export async function withPlace<Built>(
   const giveUpOn = node === undefined && vmID === undefined ? (['HostOffline'] as const) : [];
 
   for (;;) {
-    const client = new PlacementClient(attempt, site, prepared.want);
+    const clusterId = claim.stage && claim.current.clusterId;
+    const client = new PlacementClient(attempt, site, { ...prepared.want, clusterId, adopt: input.adopt });
     try {
       const found = await client.reserve();
       if (found.length > 0) return takeOverFound(attempt, found, uuid);
@@ -61,7 +64,9 @@ function takeOverFound({ input, claim, reporter }: Attempt, found: ObservedVm[],
   const [only, ...others] = found;
   const mayAdopt =
     others.length === 0 && (input.adopt || (only?.vmid === input.spec.scheduling.vmID && only && isCappxs(only)));
-  const vm = found.find((one) => one.uuid === uuid) ?? (mayAdopt ? only : undefined);
+  const own = found.filter((one) => one.uuid === uuid);
+  if (own.length > 1 && patched('leave-copies')) throw failure(indistinguishable(own));
+  const vm = own[0] ?? (mayAdopt ? only : undefined);
   if (!vm) throw alreadyExists(found);
   claim.takeOver(vm, { adopted: !vm.unfinished });
   reporter.enter('Provisioning');
@@ -72,8 +77,7 @@ function takeOverFound({ input, claim, reporter }: Attempt, found: ObservedVm[],
 const isCappxs = ({ seeds }: ObservedVm): boolean => seeds.some(({ volid }) => volid.includes(':snippets/'));
 
 function alreadyExists(found: ObservedVm[]): Error {
-  const vms = found.map(({ vmid, host }) => `VM ${vmid} on ${host}`).join(' and ');
   const cure = found.length > 1 ? 'Remove the tag from all but one, then' : 'To take it over,';
-  const message = `${vms} already carries this machine's tag, but no record says that it is ours. ${cure} run \`slipway apply --adopt\`.`;
+  const message = `${nameVms(found)} already carries this machine's tag, but no record says that it is ours. ${cure} run \`slipway apply --adopt\`.`;
   return failure({ reason: 'AlreadyExists', message });
 }

@@ -1,0 +1,51 @@
+// The input of the workflow `provision` is read as the manifest that it stands for, so both follow the same rules.
+import type { MachineSpec } from '../model/machine-spec.ts';
+import type { ProvisionRequest } from '../model/provision.ts';
+import { CLUSTER_NAME_LABEL } from './cluster-api/kinds.ts';
+import { clusterApi } from './cluster-api/reader.ts';
+import { readObjects, type Problem, type ReadOptions } from './index.ts';
+import type { Entry } from './reader.ts';
+
+const PROVIDER = 'infrastructure.cluster.x-k8s.io/v1beta1';
+
+/** Where the request's fields stand in those manifests. */
+const FIELDS: [RegExp, string][] = [
+  [/^metadata\.name$|^spec\.infrastructureRef/, 'name'],
+  [/^metadata\.namespace$/, 'namespace'],
+  [/^metadata/, 'cluster'],
+  [/^spec\.bootstrap\.dataSecretName$/, 'bootstrapSecret'],
+];
+
+/** Either the machine, or a sentence for each fault. */
+export function readProvisionRequest(
+  { name, spec, cluster, namespace, bootstrapSecret }: ProvisionRequest,
+  applied: Pick<ReadOptions, 'storedSecret' | 'storedClusters'>,
+): { machine?: Entry<MachineSpec>; faults: string[] } {
+  const metadata = { name, namespace: namespace || 'default' };
+  const labels = cluster ? { [CLUSTER_NAME_LABEL]: cluster } : {};
+  const infrastructureRef = { apiVersion: PROVIDER, kind: 'ProxmoxMachine', name };
+  const objects = [
+    { ...{ apiVersion: PROVIDER, kind: 'ProxmoxMachine' }, metadata: { ...metadata, labels }, spec },
+    {
+      ...{ apiVersion: 'cluster.x-k8s.io/v1beta1', kind: 'Machine', metadata },
+      spec: { bootstrap: { dataSecretName: bootstrapSecret }, infrastructureRef },
+    },
+  ].slice(0, bootstrapSecret ? 2 : 1);
+  const files = objects.map((object) => ({ path: 'input', bytes: new TextEncoder().encode(JSON.stringify(object)) }));
+  // The salt is for inline cloudInit alone, which a request never has.
+  const { machines, problems } = readObjects(
+    files,
+    { ...applied, namespace: 'default', secretSalt: new Uint8Array() },
+    clusterApi,
+  );
+  return problems.length > 0 ? { faults: [...new Set(problems.map(faultOf))] } : { machine: machines[0], faults: [] };
+}
+
+function faultOf({ field, message }: Problem): string {
+  const name = FIELDS.find(([pattern]) => pattern.test(field))?.[1] ?? field;
+  const cure = message
+    .replace(/Add the label \S+$/, 'Name one.')
+    .replace(/is not in the files, and was not applied before/, 'was not applied')
+    .replace(/Add (it|one) to the files[^.]*\./, 'Apply $1 with `slipway apply`.');
+  return `${name}: ${cure}`;
+}

@@ -1,0 +1,49 @@
+// What each workflow may be started with.
+import { z } from 'zod';
+import type { AttemptInput, Sweep } from '../attempt.ts';
+import type { WorkerRecord } from '../gardener.ts';
+import type { MachineInput } from '../machine.ts';
+import type { PoolInput } from '../pool.ts';
+import type { ProvisionRequest } from '../provision.ts';
+import { flag, number, strict, text } from './check.ts';
+import { connection, machineSpec, objectRef as ref, poolPlan, poolSpec, resolvedImage, uuid } from './spec.ts';
+import { claim, machineStatus } from './state.ts';
+
+const [adopt, image] = [flag.optional(), resolvedImage.optional()];
+
+const attempt = strict<AttemptInput>({
+  ...{ ref, machineUuid: text, spec: machineSpec, adopt, image, claim: claim.optional() },
+  ...{ mayHaveVm: flag.optional(), unprotect: flag.optional() },
+});
+
+const NO_SECRETS = 'is not taken, since this input is kept in history. Apply a Secret, and name it in bootstrapSecret';
+
+/** `spec` is read as a manifest's is, by an activity. */
+export const provisionRequest = strict<ProvisionRequest>({
+  name: text,
+  spec: z.looseObject({ cloudInit: z.null({ error: NO_SECRETS }).optional() }),
+  ...{ cluster: text.nullish(), namespace: text.nullish(), bootstrapSecret: text.nullish() },
+});
+
+const nothing = z.null({ error: 'It takes no input' }).optional();
+
+export const INPUTS = {
+  machine: strict<MachineInput>({
+    ...{ ref, uuid, spec: machineSpec, adopt, image },
+    owner: z.strictObject({ workflowId: text, pool: text.optional() }).optional(),
+  }),
+  provisionMachine: attempt,
+  deleteMachine: attempt,
+  failedMachine: z.strictObject({ ref, status: machineStatus }),
+  sweepVmid: strict<Sweep>({ ref, connection, claim, until: number }),
+  pool: strict<PoolInput>({ ref, spec: poolSpec, adopt, owner: z.strictObject({ workflowId: text }).optional() }),
+  gardenerWorker: strict<Pick<WorkerRecord, 'ref' | 'spec' | 'adopt'>>({ ref, spec: poolPlan.optional(), adopt }),
+  proxmoxMachine: ref,
+  proxmoxCluster: ref,
+  proxmoxMachineTemplate: ref,
+  managedOSImage: ref,
+  placement: nothing,
+  stageImage: nothing,
+  buildTemplate: nothing,
+  observe: nothing,
+};

@@ -1,0 +1,96 @@
+// What each signal may carry.
+import { z } from 'zod';
+import type { ImageRequest, SignalRequest, TemplateRequest } from '../requests.ts';
+import type { ConnectionChange, DeleteRequest, MachineReport } from '../machine.ts';
+import type { PoolReport } from '../pool.ts';
+import { flag, number, strict, text } from './check.ts';
+import { connection, machineSpec, objectRef as ref, poolPlan, poolSpec, replicas, urlImage } from './spec.ts';
+import * as state from './state.ts';
+
+export interface Signal<Data> {
+  name: string;
+  /** The Temporal UI shows it, and so does the refusal of other data. Unset for what only Slipway sends. */
+  help?: string;
+  data: z.ZodType<Data>;
+  /** What release 0.1.0 acted on, if not everything. Its histories are replayed by this. */
+  released?: z.ZodType;
+}
+
+const signal = <Data>(name: string, data: z.ZodType<Data>, rest: Partial<Signal<Data>> = {}): Signal<Data> => ({
+  ...{ name, data },
+  ...rest,
+});
+
+/** An empty form, as the Temporal UI and the SDKs send one. */
+const noData = z.strictObject({}).nullish();
+const plain = (name: string, help?: string): Signal<unknown> => signal(name, noData, { help });
+
+/** An object that has at least these fields. */
+const having = (fields: z.ZodRawShape): z.ZodType => z.looseObject(fields);
+const given = z.unknown().refine(Boolean);
+
+const applying = <Spec>(
+  spec: z.ZodType<Spec>,
+  released: z.ZodRawShape,
+): Signal<{ spec: Spec; adopt?: boolean; secretsChanged?: boolean }> =>
+  signal('apply', z.strictObject({ spec, adopt: flag.optional(), secretsChanged: flag.optional() }), {
+    help: 'Gives it a new spec. `slipway apply` sends this.',
+    released: having({ spec: having(released) }),
+  });
+
+const asking = <Request>(request: z.ZodType<Request>): Signal<SignalRequest<Request>> =>
+  signal('question', z.strictObject({ id: text, replyTo: text, request }), {
+    released: having({ id: given, replyTo: given, request: given }),
+  });
+
+const deleteRequest = strict<DeleteRequest>({
+  forget: flag.optional(),
+  unprotect: flag.optional(),
+  asOwner: flag.optional(),
+});
+
+export const SIGNALS = {
+  retry: plain('retry', 'Tries again now. It takes no data.'),
+  delete: signal('delete', deleteRequest.nullish(), {
+    help: 'With no data it destroys; {"forget": true} leaves the VMs; {"unprotect": true} destroys protected ones too.',
+  }),
+  connection: signal('connection', strict<ConnectionChange>({ connection, secretsChanged: flag.optional() }), {
+    help: 'Gives it new endpoints or credentials. `slipway apply` sends this.',
+  }),
+  report: plain('report'),
+  nudge: plain('nudge'),
+
+  applyMachine: applying(machineSpec, {
+    cluster: having({ connection: given }),
+    vm: having({ image: given, hardware: given }),
+    scheduling: given,
+  }),
+  pause: signal('pause', flag, { help: 'true holds all work; false lets it go on.' }),
+  ejectSeed: plain('ejectSeed', 'Ejects and deletes the seed, once the guest has taken it. It takes no data.'),
+  progress: signal('progress', state.attemptStatus),
+  observed: signal('observed', state.observation),
+  cancelReason: signal('cancelReason', text),
+  machineReport: signal(
+    'machineReport',
+    strict<MachineReport>({ ref, sequence: number, status: state.machineStatus, paused: flag, gone: flag }),
+    { released: having({ ref: given, status: given }) },
+  ),
+
+  applyPool: applying(poolSpec, { template: having({ vm: given }), zones: z.array(z.unknown()), replicas }),
+  scale: signal('scale', replicas, { help: 'Sets the replicas. Its data is a whole number.', released: replicas }),
+  applyWorker: applying(poolPlan, { pools: z.array(z.unknown()) }),
+  poolReport: signal('poolReport', strict<PoolReport>({ ref, sequence: number, status: state.poolStatus, gone: flag })),
+
+  askPlace: asking(state.placementRequest),
+  askImage: asking(
+    strict<ImageRequest>({ connection, image: urlImage, place: z.strictObject({ host: text, storage: text }) }),
+  ),
+  askTemplate: asking(
+    strict<TemplateRequest>({ source: text, site: text, connection, image: urlImage, placement: state.placement }),
+  ),
+  /** Only the asker knows the id, and so what the answer is to be. */
+  answer: signal('answer', z.strictObject({ id: text, answer: z.unknown() }), { released: having({}) }),
+  hold: signal('hold', state.hold, { released: having({ reservation: given }) }),
+  release: signal('release', text),
+  quarantine: signal('quarantine', state.quarantine),
+};

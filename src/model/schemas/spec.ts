@@ -1,0 +1,121 @@
+// What a machine, a pool and a Worker are asked to be.
+import { z } from 'zod';
+import type { Connection, TlsTrust } from '../connection.ts';
+import type { PlannedPool, PoolPlan } from '../gardener-pools.ts';
+import type { ObjectRef } from '../ids.ts';
+import type { CatalogueEntry, CatalogueImage, TemplateImage, UrlImage } from '../image.ts';
+import type * as Spec from '../machine-spec.ts';
+import { MAX_REPLICAS, type PoolSpec, type Zone } from '../pool.ts';
+import type { SchedulerSettings, SchedulingRules } from '../scheduling.ts';
+import type { SecretKeyRef, SecretRef } from '../secret.ts';
+import { parseSize } from '../sizes.ts';
+import { flag, number, numbers, strict, text, texts, type Fields } from './check.ts';
+
+const [someText, someNumber, someFlag] = [text.optional(), number.optional(), flag.optional()];
+
+/** It stands in workflow ids, and in queries. */
+const name = text.regex(/^[^/'"\\\s]+$/, 'must be a name, with no slash, quote or space');
+const size = text.refine(parseSize, 'must be a size, such as 50G');
+
+export const uuid = z.guid();
+export const objectRef = strict<ObjectRef>({ source: name, namespace: name, name });
+
+const secretFields: Fields<SecretRef> = { namespace: text, name: text, kind: z.literal('ProxmoxMachine').optional() };
+const secretKeyRef = strict<SecretKeyRef>({ ...secretFields, key: text });
+
+export const connection = strict<Connection>({
+  endpoints: z.array(text.startsWith('https://')).min(1),
+  tls: strict<TlsTrust>({ ca: someText, fingerprints: texts.optional(), insecure: someFlag }),
+  credentials: strict<SecretRef>(secretFields),
+});
+
+const format = z.enum(['qcow2', 'raw', 'vmdk']);
+const cache = z.literal('template').optional();
+const urlFields: Fields<UrlImage> = {
+  url: text,
+  checksum: someText,
+  checksumType: z.enum(['md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512']).optional(),
+  format,
+};
+type Cached<Image> = Image & { cache?: 'template' };
+export const urlImage = strict<Cached<UrlImage>>({ ...urlFields, cache });
+export const resolvedImage = z.union([urlImage, strict<TemplateImage>({ template: z.union([number, text]) })]);
+const catalogueImage = strict<Cached<CatalogueImage>>({ name: text, version: text, format: format.optional(), cache });
+
+const ipConfig = strict<Spec.IpConfig>({ ip: someText, gateway: someText, ip6: someText, gateway6: someText });
+const nicFields: Fields<Spec.NetworkDevice> = {
+  ...{ model: text, bridge: text, firewall: flag, linkDown: someFlag, macAddr: someText },
+  ...{ mtu: someNumber, queues: someNumber, rate: someText, tag: someNumber, trunks: numbers.optional() },
+};
+
+const hardware = strict<Spec.Hardware>({
+  ...{ memory: number, cpu: number, sockets: number, cpuType: someText, cpuLimit: someNumber },
+  bios: z.enum(['seabios', 'ovmf']).optional(),
+  disk: size,
+  networkDevice: strict<Spec.NetworkDevice>(nicFields),
+  extraDisks: z.array(strict<Spec.ExtraDisk>({ size, storage: someText })),
+  extraNetworkDevices: z.array(
+    strict<Spec.Hardware['extraNetworkDevices'][number]>({ ...nicFields, ipConfig: ipConfig.optional() }),
+  ),
+  pciDevices: z.array(strict<Spec.PciDevice>({ mapping: text, pcie: someFlag, mdev: someText })),
+});
+
+const options = strict<Spec.Options>({
+  ...{ acpi: someFlag, kvm: someFlag, reboot: someFlag, tablet: someFlag, localTime: someFlag, numa: someFlag },
+  ...{ onBoot: someFlag, protection: someFlag, timeDriftFix: someFlag, osType: someText, description: someText },
+  ...{ balloon: someNumber, shares: someNumber, vcpus: someNumber, tags: texts.optional(), pool: someText },
+});
+
+const bootstrap = strict<Spec.Bootstrap>({
+  ...secretFields,
+  key: text,
+  placeholders: z.strictObject({ kubeconfig: secretKeyRef.optional() }).optional(),
+});
+
+export const ratio = z.union([number, z.literal(false)]).optional();
+export const vmidRange = z.strictObject({ from: number, to: number }).optional();
+
+export const schedulerSettings = strict<SchedulerSettings>({
+  ...{ nodeName: someFlag, nodeRegex: someFlag, nodeResource: someFlag, vmidRange: someFlag, vmidRegex: someFlag },
+  ...{ cpuOvercommit: ratio, memoryOvercommit: ratio, buildsPerStorage: someNumber },
+});
+
+export const schedulingRules = strict<SchedulingRules>({
+  ...{ node: someText, vmID: someNumber, storage: someText, nodeRegex: someText, hosts: texts.optional() },
+  ...{ vmidRange, vmidRegex: someText, settings: schedulerSettings.optional() },
+  spread: z.strictObject({ group: text, hard: flag, retiring: numbers.optional() }).optional(),
+});
+
+export const fileStorage = z.strictObject({ import: someText, iso: someText });
+
+export const clusterSpec = strict<Spec.ClusterSpec>({
+  ...{ name: text, connection, storage: fileStorage, controlPlaneHost: someText },
+  machineImages: z.array(strict<CatalogueEntry>({ ...urlFields, name: text, version: text })),
+});
+
+export const machineSpec = strict<Spec.MachineSpec>({
+  cluster: clusterSpec,
+  vm: strict<Spec.VmSpec>({
+    ...{ image: z.union([resolvedImage, catalogueImage]), hardware, options },
+    network: strict<Spec.Network>({ ipConfig, nameServer: someText, searchDomain: someText }),
+    ...{ bootstrap: bootstrap.optional(), cloudInit: secretKeyRef.optional() },
+  }),
+  ...{ scheduling: schedulingRules, providerID: someText, ejectSeed: someFlag },
+});
+
+export const replicas = z.int().min(0).max(MAX_REPLICAS);
+export const zones = z.array(strict<Zone>({ name: text, hosts: texts }));
+const budget = z.union([number.min(0), text.regex(/^\d+(\.\d+)?%?$/)]);
+
+export const poolSpec = strict<PoolSpec>({
+  ...{ replicas, template: machineSpec, revision: someText, zones, maxSurge: budget, maxUnavailable: budget },
+  ...{ minReadySeconds: number, drainTimeoutSeconds: number, kubeconfig: secretKeyRef.optional() },
+});
+
+const plannedPool = strict<PlannedPool>({
+  ...{ name, pool: text, spec: poolSpec },
+  image: z.strictObject({ name: text, version: text }),
+  bounds: z.strictObject({ minimum: number, maximum: number, priority: someNumber }),
+});
+
+export const poolPlan = strict<PoolPlan>({ pools: z.array(plannedPool), notes: texts });

@@ -1,0 +1,37 @@
+// A program in plain JavaScript can pass anything to the library.
+import { z } from 'zod';
+import { faultsIn } from '../model/schemas/check.ts';
+import { InputError } from './errors.ts';
+
+const callback = z.custom((value) => typeof value === 'function', 'must be a function').optional();
+const [flag, text] = [z.boolean().optional(), z.string().optional()];
+const names = z.array(z.string(), 'must be a list of names, such as ["web-1"]');
+const files = z.array(
+  z.union([z.string(), z.object({ name: z.string(), text: z.string() })], 'must be a path, or {name, text}'),
+  'must be a list of paths, such as ["machines.yaml"]',
+);
+
+const common = z.object({
+  ...{ namespace: text, allNamespaces: flag, adopt: flag, wait: text },
+  timeoutMs: z.union([z.number(), z.literal(Infinity)]).optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+  ...{ onNote: callback, onProgress: callback, onSecret: callback, onCluster: callback },
+});
+
+const OPTIONS = {
+  apply: common.extend({ files }),
+  plan: common.extend({ files }),
+  get: common.extend({ kind: z.string(), name: text }),
+  describe: common.extend({ name: z.string() }),
+  retry: common.extend({ names: z.union([names, z.literal('failed')], 'must be a list of names, or "failed"') }),
+  scale: common.extend({ pool: z.string() }),
+  // Strict, since a mistyped `forget` would destroy.
+  delete: common
+    .extend({ names: names.optional(), files: files.optional(), forget: flag, unprotect: flag, confirm: callback })
+    .strict(),
+};
+
+export function checkArguments(operation: keyof typeof OPTIONS, options: unknown): void {
+  const faults = faultsIn(OPTIONS[operation], options);
+  if (faults) throw new InputError(`${operation}() was given what it cannot take: ${faults}`);
+}

@@ -1,0 +1,160 @@
+// A cluster's connection is one for all its machines and pools. A new one is tried, and then passed to each.
+import pLimit from 'p-limit';
+import type { Location, Problem } from '../../manifests/problems.ts';
+import type { Connection } from '../../model/connection.ts';
+import { digestOf } from '../../model/digest.ts';
+import { FILE_SOURCE, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
+import type { ClusterSpec } from '../../model/machine-spec.ts';
+import type { ConnectionChange, ListedMachine } from '../../model/machine.ts';
+import type { PoolStatus } from '../../model/pool.ts';
+import type { SecretRef } from '../../model/secret.ts';
+import type { Manifests } from '../../planners/from-files.ts';
+import { listMachines, specOf } from '../../registry/machines.ts';
+import { fileKinds, KINDS } from '../kinds/index.ts';
+import type { Item } from '../kinds/kind.ts';
+import { CONCURRENCY, list } from '../lookup.ts';
+import type { Session } from '../session.ts';
+import { signal } from '../signal.ts';
+
+/** A cluster as files, or else its machines, have it. */
+export interface ClusterUse {
+  namespace: string;
+  name: string;
+  connection: Connection;
+  location: Location;
+  machines: ListedMachine[];
+}
+
+export interface ClusterChange extends ClusterUse {
+  secretsChanged: boolean;
+  /** Its endpoints, its trust or the name of its Secret. */
+  isNew: boolean;
+}
+
+export const fileMachines = async (session: Session): Promise<ListedMachine[]> =>
+  (await listMachines(await session.temporal())).filter(({ ref }) => ref.source === FILE_SOURCE);
+
+/** The clusters that the files name, each with the machines that it has. */
+export function clustersIn(session: Session, manifests: Manifests, machines: ListedMachine[]): ClusterUse[] {
+  const objects = fileKinds.flatMap((kind) =>
+    kind.entriesIn(manifests).map((entry) => ({ ...entry, spec: kind.clusterOf(entry.spec) })),
+  );
+  const uses = new Map<string, ClusterUse & { named: ObjectRef[] }>();
+  for (const { ref, spec, location } of [...manifests.clusters, ...objects]) {
+    if (!spec) continue;
+    const { name, connection } = spec;
+    const key = digestOf([ref.namespace, name, connection]);
+    const use = uses.get(key) ?? { namespace: ref.namespace, name, connection, location, machines: [], named: [] };
+    uses.set(key, use).get(key)?.named.push(ref);
+  }
+  const all = [...uses.values()];
+  return all.map(({ named, ...use }) => {
+    const before = session.clusters.find(use.namespace, use.name)?.spec.connection;
+    const isAmbiguous =
+      all.filter(({ namespace, name }) => namespace === use.namespace && name === use.name).length > 1;
+    const belongs = ({ ref, status, connection }: ListedMachine): boolean => {
+      if (status.cluster !== use.name) return false;
+      if (ref.namespace === use.namespace)
+        return !isAmbiguous || named.some(({ name }) => [ref.name, status.pool].includes(name));
+      // A machine may use the only cluster there is, from a namespace that has none.
+      return !!before && connection === digestOf(before) && !session.clusters.find(ref.namespace, use.name);
+    };
+    return { ...use, machines: machines.filter(belongs) };
+  });
+}
+
+/** The clusters whose connection or credentials this apply changes, whether the files name them or only their Secret. */
+export async function findClusterChanges(
+  session: Session,
+  manifests: Manifests,
+  changes: (secret: SecretRef) => boolean,
+): Promise<ClusterChange[]> {
+  const machines = await fileMachines(session);
+  const named = clustersIn(session, manifests, machines);
+  const covered = new Set(named.flatMap((use) => use.machines));
+  const rotates = manifests.secrets.some(
+    (secret) => changes(secret) && Object.keys(secret.data).some((key) => key.startsWith('PROXMOX_')),
+  );
+  const others = rotates
+    ? await usesOf(
+        session,
+        machines.filter((machine) => !covered.has(machine)),
+      )
+    : [];
+  return [...named, ...others].flatMap((use) => {
+    const digest = digestOf(use.connection);
+    const before = named.includes(use) ? session.clusters.find(use.namespace, use.name)?.spec.connection : undefined;
+    const isNew = [before && digestOf(before), ...use.machines.map(({ connection }) => connection)].some(
+      (known) => known !== undefined && known !== digest,
+    );
+    const secretsChanged = changes(use.connection.credentials);
+    return isNew || secretsChanged ? [{ ...use, isNew, secretsChanged }] : [];
+  });
+}
+
+/** It asks one machine of each cluster. */
+function usesOf(session: Session, machines: ListedMachine[]): Promise<ClusterUse[]> {
+  const groups = new Map<string, [ListedMachine, ...ListedMachine[]]>();
+  for (const machine of machines) {
+    const key = [machine.ref.namespace, machine.status.cluster, machine.connection].join('/');
+    if (!groups.get(key)?.push(machine)) groups.set(key, [machine]);
+  }
+  return pLimit(CONCURRENCY).map(groups.values(), async (group) => {
+    const { name, connection } = await clusterOf(session, group[0]);
+    return { namespace: group[0].ref.namespace, name, connection, location: { file: '', line: 0 }, machines: group };
+  });
+}
+
+const clusterOf = async (session: Session, machine: ListedMachine): Promise<ClusterSpec> =>
+  (await specOf(await session.temporal(), machine)).cluster;
+
+/** Tries each that has machines, with the files' Secrets. `refusal` words a fault. */
+export async function tryClusters(
+  session: Session,
+  { secrets }: Manifests,
+  uses: ClusterUse[],
+  refusal: (use: ClusterUse, fault: string) => string,
+): Promise<{ problems: Problem[]; notes: Problem[] }> {
+  const inUse = uses.filter(({ machines }) => machines.length > 0);
+  const findings = { problems: [] as Problem[], notes: [] as Problem[] };
+  if (inUse.length === 0) return findings;
+  // Loaded only here, because the HTTP client is slow to import.
+  const [{ withProxmox }, { tryConnection }] = await Promise.all([
+    import('../proxmox.ts'),
+    import('./try-connection.ts'),
+  ]);
+  const connectionOf = async (machine: ListedMachine): Promise<Connection> =>
+    (await clusterOf(session, machine)).connection;
+  await withProxmox(session, secrets, async (clients) => {
+    for (const use of inUse) {
+      const { fault, notes } = await tryConnection(clients, use.connection, use.machines, connectionOf);
+      const about = (message: string): Problem => ({ ...use.location, field: '', message });
+      if (fault) findings.problems.push(about(refusal(use, fault)));
+      findings.notes.push(...notes.map((note) => about(`An endpoint of cluster ${use.name} was not tried. ${note}`)));
+    }
+  });
+  return findings;
+}
+
+/** `told` are the workflows that get a whole spec anyway. */
+export async function passOn(session: Session, changes: ClusterChange[], told: Set<string>): Promise<void> {
+  const allPools = changes.length > 0 ? await list(session, KINDS.pools, { source: FILE_SOURCE }) : [];
+  for (const { namespace, name, connection, secretsChanged, isNew, machines } of changes) {
+    const poolIdOf = ({ ref, status }: ListedMachine): string =>
+      workflowIdOf('pool', { ...ref, name: status.pool ?? '' });
+    const withMembers = new Set(machines.map(poolIdOf));
+    const pools = (allPools as Item<PoolStatus>[]).filter(
+      (pool) =>
+        withMembers.has(pool.workflowId) ||
+        (pool.namespace === namespace && pool.cluster === name && pool.current === 0),
+    );
+    // Those that are well read a new Secret by themselves, and a pool tells its members.
+    const needsIt = (machine: ListedMachine): boolean =>
+      machine.status.phase === 'Deleting' ||
+      ((isNew || !machine.status.built) &&
+        !pools.some((pool) => pool.workflowId === poolIdOf(machine) && pool.reason !== 'WasReset'));
+    const change: ConnectionChange = { connection, secretsChanged };
+    const receivers = [...pools, ...machines.filter(needsIt)].filter(({ workflowId }) => !told.has(workflowId));
+    await pLimit(CONCURRENCY).map(receivers, (receiver) => signal(session, receiver, 'connection', change));
+  }
+}

@@ -1,0 +1,14 @@
+import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
+import type { VmConfig } from '../clients/proxmox/replies.ts';
+import type { ObservedVm } from '../model/attempt.ts';
+import { observedVmOf } from './read-config.ts';
+
+/** Give `running` if it is known. */
+export async function observeVm(
+  api: ProxmoxApi,
+  { vm, config }: { vm: VmAddress; config: VmConfig },
+  running?: boolean,
+): Promise<ObservedVm> {
+  running ??= (await api.status(vm)).status === 'running';
+  return { ...observedVmOf(vm, config, running), clusterId: await api.clusterId() };
+}

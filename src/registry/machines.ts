@@ -1,0 +1,47 @@
+// What Temporal knows of machines, for commands and activities alike.
+import { defaultPayloadConverter, type Client, type WorkflowExecutionInfo } from '@temporalio/client';
+import { parseWorkflowId } from '../model/ids.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import { CONNECTION_MEMO, VM_MEMO, type ListedMachine, type MachineInput } from '../model/machine.ts';
+import { holds } from '../model/schemas/check.ts';
+import { machineStatus, vmFacts } from '../model/schemas/state.ts';
+import { STATUS_MEMO } from '../model/search-attributes.ts';
+
+const QUERY_TIMEOUT_MS = 4_000;
+
+/** Undefined for a workflow that someone has started by hand, with an id or a memo that is no machine's. */
+export function listedMachineOf(info: Pick<WorkflowExecutionInfo, 'workflowId' | 'memo'>): ListedMachine | undefined {
+  const { workflowId, memo = {} } = info;
+  const { kind, ...ref } = parseWorkflowId(workflowId) ?? {};
+  const { [STATUS_MEMO]: status, [CONNECTION_MEMO]: connection, [VM_MEMO]: vm } = memo;
+  if (kind !== 'machine' || !holds(machineStatus, status)) return undefined;
+  return {
+    ...{ workflowId, ref: ref as ListedMachine['ref'], status },
+    connection: typeof connection === 'string' ? connection : undefined,
+    vm: holds(vmFacts, vm) ? vm : undefined,
+  };
+}
+
+/** Those that exist, of every source, unless `conditions` narrow it. The list may lag. */
+export async function listMachines(temporal: Client, ...conditions: string[]): Promise<ListedMachine[]> {
+  const query = ["WorkflowType = 'machine'", "ExecutionStatus = 'Running'", ...conditions].join(' AND ');
+  const machines = new Map<string, ListedMachine>();
+  for await (const info of temporal.workflow.list({ query, pageSize: 1000 })) {
+    const machine = listedMachineOf(info);
+    // For a moment after continue-as-new, both runs may be listed. The newer comes first.
+    if (machine && !machines.has(machine.workflowId)) machines.set(machine.workflowId, machine);
+  }
+  return [...machines.values()];
+}
+
+/** Where no worker answers, it is the spec that the machine's run began with. */
+export async function specOf(temporal: Client, { workflowId, status }: ListedMachine): Promise<MachineSpec> {
+  const handle = temporal.workflow.getHandle(workflowId);
+  const ask = (): Promise<MachineInput> => handle.query('record');
+  const record =
+    status.attempt > 0 && (await temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, ask).catch(() => undefined));
+  if (record) return record.spec;
+  const { events } = await handle.fetchHistory();
+  const [input = {}] = events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+  return defaultPayloadConverter.fromPayload<MachineInput>(input).spec;
+}

@@ -1,0 +1,59 @@
+// The steps from a claim to nothing.
+import { removalOf, type Kept } from '../../model/attempt.ts';
+import { canonicalJson } from '../../model/digest.ts';
+import { workflowIdOf } from '../../model/ids.ts';
+import { isProtected } from '../../model/machine-spec.ts';
+import { signals } from '../requests.ts';
+import { vmOf, type Attempt } from './context.ts';
+import { giveUpClaim, outwaitDoubt } from './doubt.ts';
+import type { StepOptions } from './step-runner.ts';
+
+export async function removeVm(attempt: Attempt): Promise<void> {
+  const { claim, input } = attempt;
+  if (claim.stage !== 'void' && (await stopVm(attempt))) await destroyVm(attempt);
+  await removeFiles(attempt);
+  // Last, or another machine could be given room that is still in use.
+  const { ledger } = claim.current;
+  if (ledger) await signals.signalIfRunning(ledger, 'release', workflowIdOf('machine', input.ref));
+}
+
+/** A stop or a destroy carries no identity, so a late one must land before the VMID can pass to someone else. */
+const afterDoubt = (attempt: Attempt): StepOptions => ({ beforeEachTry: () => outwaitDoubt(attempt) });
+
+/** False if there is no VM. Its disks are on record before it is destroyed, since Proxmox may leave them behind. */
+async function stopVm(attempt: Attempt): Promise<boolean> {
+  const { input, claim, steps, reporter } = attempt;
+  const mayUnprotect = isProtected(input.spec) || input.unprotect === true;
+  const { vm, warnings } = await steps.write(
+    `Stop VM ${claim.placement.vmid}`,
+    (proxmox, notAfter) => proxmox.stopVm(vmOf(attempt), mayUnprotect, notAfter),
+    afterDoubt(attempt),
+  );
+  reporter.warn(warnings);
+  if (!vm) return false;
+  const recorded = canonicalJson(claim.current);
+  claim.markSeen(vm);
+  if (canonicalJson(claim.current) !== recorded) await reporter.checkpoint();
+  return true;
+}
+
+async function destroyVm(attempt: Attempt): Promise<void> {
+  const warnings = await attempt.steps.write(
+    `Destroy VM ${attempt.claim.placement.vmid}`,
+    (proxmox, notAfter) => proxmox.destroyVm(vmOf(attempt), notAfter),
+    afterDoubt(attempt),
+  );
+  attempt.reporter.warn(warnings);
+}
+
+async function removeFiles(attempt: Attempt): Promise<void> {
+  const { input, claim, steps, reporter, connection } = attempt;
+  // An upload of unknown outcome could bring a seed back.
+  await outwaitDoubt(attempt);
+  await giveUpClaim(attempt);
+  // The histories of 0.1.0 hold no result.
+  const kept = await steps.write<Kept | undefined>('Remove the seed, and any disk left behind', (proxmox, notAfter) =>
+    proxmox.removeFiles(connection, removalOf(input, claim.current, claim.current), notAfter),
+  );
+  reporter.warn(kept?.warnings ?? []);
+}

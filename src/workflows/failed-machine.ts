@@ -1,0 +1,75 @@
+// The Temporal UI lists a machine as Running for as long as it exists. So one that has failed gets a row that says so.
+import {
+  CancellationScope,
+  condition,
+  isCancellation,
+  patched,
+  startChild,
+  TemporalFailure,
+} from '@temporalio/workflow';
+import { failureIdOf, workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import type { MachineStatus } from '../model/machine.ts';
+import { SIGNALS } from '../model/schemas/signals.ts';
+import { admit, onSignal, refuseOtherSignals, unlessChildOf, wasReset } from './doors.ts';
+import { detailsOf } from './machine/details.ts';
+import { startOnlyChild } from './only-child.ts';
+import { signals } from './requests.ts';
+import { escapeMarkdown, showDetails } from './visibility.ts';
+
+interface Failure {
+  ref: ObjectRef;
+  status: MachineStatus;
+}
+
+/** Runs for as long as its machine is `Failed`, and passes `retry` on to it. */
+export async function failedMachine(input: Failure): Promise<void> {
+  admit(input, () => unlessChildOf(workflowIdOf('machine', input.ref)));
+  const machineId = workflowIdOf('machine', input.ref);
+  let retry = false;
+  onSignal(SIGNALS.retry, () => (retry = true));
+  refuseOtherSignals();
+  showDetails(detailsOf(input.ref, input.status));
+  try {
+    for (;;) {
+      await condition(() => retry || wasReset());
+      if (wasReset()) break;
+      retry = false;
+      await signals.signalIfRunning(machineId, 'retry', null);
+    }
+  } catch (error) {
+    if (!isCancellation(error)) throw error;
+  }
+  showDetails(escapeMarkdown(`This notice has ended. The workflow ${machineId} shows how the machine is now.`));
+}
+
+/** The machine's end of it. */
+export class FailureNotice {
+  #scope: CancellationScope | undefined;
+
+  update(failure: Failure): void {
+    if (failure.status.phase !== 'Failed') {
+      this.#scope?.cancel();
+      this.#scope = undefined;
+    } else if (!this.#scope && patched('failure-notice')) {
+      this.#scope = new CancellationScope();
+      this.#scope.run(() => start(failure)).catch(ignoreEnd);
+    }
+  }
+}
+
+async function start({ ref, status }: Failure): Promise<void> {
+  const workflowId = failureIdOf(ref);
+  const child = await startOnlyChild(workflowId, () =>
+    startChild<typeof failedMachine>('failedMachine', {
+      workflowId,
+      args: [{ ref, status }],
+      staticSummary: `${ref.name} has failed: ${status.reason}`,
+      parentClosePolicy: 'REQUEST_CANCEL',
+    }),
+  );
+  await child.result();
+}
+
+function ignoreEnd(error: unknown): void {
+  if (!(error instanceof TemporalFailure)) throw error;
+}

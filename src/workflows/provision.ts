@@ -1,0 +1,62 @@
+// The front door, for the Temporal UI, the `temporal` program and any SDK.
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { ApplicationFailure, proxyActivities, startChild, uuid4, workflowInfo } from '@temporalio/workflow';
+import type { ProvisionActivities } from '../activities/provision.ts';
+import { digestOf } from '../model/digest.ts';
+import { FILE_SOURCE, taskQueueOf, workflowIdOf } from '../model/ids.ts';
+import { initialStatus, type MachineInput } from '../model/machine.ts';
+import type { ProvisionFailure, ProvisionRequest, ProvisionResult } from '../model/provision.ts';
+import { faultsIn } from '../model/schemas/check.ts';
+import { provisionRequest } from '../model/schemas/inputs.ts';
+import { searchAttributesOf, STATUS_MEMO } from '../model/search-attributes.ts';
+import { refuseOtherSignals } from './doors.ts';
+import { explain, failure } from './failures.ts';
+import { OBSERVATION, PROVISION_READ } from './retries.ts';
+import { escapeMarkdown, showDetails } from './visibility.ts';
+
+const { readProvision } = proxyActivities<ProvisionActivities>({ ...PROVISION_READ, summary: 'Check the request' });
+const { awaitMachine } = proxyActivities<ProvisionActivities>({ ...OBSERVATION, summary: 'Wait until it runs' });
+
+const EXAMPLE = '{"name": "web-1", "spec": {"image": {"url": "https://…"}, "hardware": {"memory": 2048}}}';
+
+/** Starts one machine, unless it exists, and completes once that runs. The machine outlives it, however it ends. */
+export async function provision(request: ProvisionRequest): Promise<ProvisionResult> {
+  check(request);
+  const read = await readProvision(request).catch((error: unknown) => Promise.reject(failure(explain(error))));
+  const { ref, spec, exists } = orFail(read);
+  const machineId = workflowIdOf('machine', ref);
+  refuseOtherSignals(`To retry or delete the machine, signal ${machineId}.`);
+  showDetails(escapeMarkdown(`The workflow ${machineId} shows how the machine is doing, and takes its signals.`));
+  if (!exists) await startMachine({ ref, uuid: uuid4(), spec });
+  return orFail(await awaitMachine({ ref, spec }));
+}
+
+function check(request: unknown): void {
+  const queue = taskQueueOf(FILE_SOURCE);
+  const faults = workflowInfo().taskQueue === queue ? faultsIn(provisionRequest, request) : `Use the queue ${queue}.`;
+  if (faults) throw failure({ reason: 'InvalidSpec', message: `${faults} An input looks like this: ${EXAMPLE}` });
+}
+
+function orFail<Result extends object>(result: Result | ProvisionFailure): Result {
+  if (!('failure' in result)) return result;
+  throw Object.assign(ApplicationFailure.nonRetryable(result.failure.message, result.failure.type), { stack: '' });
+}
+
+async function startMachine(input: MachineInput): Promise<void> {
+  const { ref, spec } = input;
+  const status = initialStatus(input, digestOf(spec), Date.now());
+  const { phase, reason, cluster } = status;
+  try {
+    await startChild('machine', {
+      workflowId: workflowIdOf('machine', ref),
+      args: [input],
+      memo: { [STATUS_MEMO]: status },
+      typedSearchAttributes: searchAttributesOf({ phase, reason, cluster, namespace: ref.namespace }),
+      staticSummary: `Machine ${ref.name} of cluster ${cluster}`,
+      parentClosePolicy: 'ABANDON',
+      cancellationType: 'ABANDON',
+    });
+  } catch (error) {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+  }
+}
