@@ -16,6 +16,12 @@ const { code } = await bundleWorkflowCode({
   workflowsPath,
   // Or each running workflow would load and hold its own copy of every module. So no module may hold state.
   preloadModules: [workflowsPath],
+  // The sandbox freezes what shared modules export, and zod fills its schemas in at first use. Joined into one module,
+  // they are no exports.
+  webpackConfigHook: (config) => ({
+    ...config,
+    optimization: { ...config.optimization, concatenateModules: true, usedExports: true, sideEffects: true },
+  }),
   logger: new DefaultLogger('WARN'),
 });
 writeFileSync('dist/workflow-bundle.js', code);
