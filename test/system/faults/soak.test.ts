@@ -163,10 +163,13 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
   }
 
   /** One machine's trouble does not end the run, which would hide that of the others. */
-  const forEach = (some, act) =>
-    pLimit(AT_ONCE).map(some, (life) =>
-      act(life).catch((error) => broken.add(`${life.name}, after ${JSON.stringify(life.slips)}: ${error.message}`)),
-    );
+  const forEach = (some, act) => pLimit(AT_ONCE).map(some, (life) => act(life).catch((error) => report(life, error)));
+
+  function report({ name, slips }, error: Error) {
+    const problem = `${name}, with the slips ${JSON.stringify(slips)}: ${error.message}`;
+    console.error(problem);
+    broken.add(problem);
+  }
 
   await forEach(lives, live);
   const struck = stopFaults();
