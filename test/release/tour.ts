@@ -1,5 +1,5 @@
 // Runs every kind of object once, and notes what shows from outside: on Proxmox, in Temporal and in `-o json`.
-import { createHash } from 'node:crypto';
+import { X509Certificate } from 'node:crypto';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { createCli } from '../support/cli.ts';
@@ -95,12 +95,15 @@ function marksOn(sim) {
   return JSON.parse(JSON.stringify(marks));
 }
 
-/** Two parts of an id differ from run to run. They are replaced only if they are still derived as they were. */
+/**
+ * Two parts of an id differ from run to run. They are replaced only if they are derived as they should be. 0.1.0 named
+ * a site after its first host's certificate, so a new one gave a cluster two ledgers; now its root authority names it.
+ */
 async function stableNames(sim, kube) {
   const { metadata } = await kube.client.get({ apiVersion: 'v1', kind: 'Namespace', name: 'kube-system' });
-  const certificate = createHash('sha256').update(sim.fingerprint).digest('hex');
+  const site = `pve-${new X509Certificate(sim.ca).fingerprint256.replaceAll(':', '').slice(0, 8).toLowerCase()}`;
   return (text: string) =>
-    text.replaceAll(metadata.uid.slice(0, 8), '<kube-system>').replaceAll(certificate.slice(0, 8), '<certificate>');
+    text.replaceAll(metadata.uid.slice(0, 8), '<kube-system>').replaceAll(site, 'pve1-<certificate>');
 }
 
 async function namesInTemporal(client, stable) {

@@ -40,6 +40,21 @@ describe('no signal is lost to a new run', () => {
     expect([await site.delete(['a']), site.leftovers()]).toEqual([['done'], []]);
   });
 
+  test('of a machine that waits for room while the numbers change', async ({ expect }) => {
+    const site = await lab.site({ nodes: [{ name: 'pve1', memoryGiB: 64 }] });
+    const guest = (vmid: number, memory: number) =>
+      site.sim.addGuest({ vmid, status: 'running', config: { memory: String(memory) } });
+    guest(500, 61_000);
+    await site.apply({ a: {} }, { wait: 'none' });
+    let vmid = 500;
+    const query = `WorkflowId = "${site.workflowId('a')}" AND ExecutionStatus = "ContinuedAsNew"`;
+    site.sim.onRequest(({ route }) => route === '/cluster/nextid' && guest(++vmid, 100));
+    await eventually(async () => (await lab.temporal.client.workflow.count(query)).count).toBeGreaterThan(0);
+    await site.sim.removeGuest(500);
+    await site.reaches('a', { phase: 'Running' });
+    expect(site.requests({ method: 'POST', route: '/nodes/{node}/qemu' })).toHaveLength(1);
+  });
+
   test('of placement', async ({ expect }) => {
     const site = await lab.site();
     const batch = async (round: number) => {
