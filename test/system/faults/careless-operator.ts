@@ -51,6 +51,8 @@ export class CarelessOperator {
   readonly doomed = new Set<string>();
   /** The machines that were restored or reset, whose deletion may have to leave something. */
   readonly muddled = new Set<string>();
+  /** The machines that could not tell their VM from its copy after a reset, and were given up with both left. */
+  readonly forgotten = new Set<string>();
   /** What the deletions said. */
   readonly warnings: string[] = [];
   readonly #lab: Lab;
@@ -59,6 +61,7 @@ export class CarelessOperator {
   readonly #bystanders: Bystanders;
   readonly #pick: Surroundings['pick'];
   readonly #restored = new Set<string>();
+  readonly #wasReset = new Set<string>();
   readonly #applying = new Set<Promise<unknown>>();
   #renewing: Promise<unknown> = Promise.resolve();
   #copyVmid = FIRST_COPY_VMID;
@@ -99,6 +102,7 @@ export class CarelessOperator {
 
   /** A slip that returns false found no occasion, and is not counted. */
   async slip(kind: string, name: string) {
+    if (this.forgotten.has(name) && !CLUSTER_SLIPS.includes(kind)) return;
     if ((await this[kind](name)) !== false) this.made[kind] = (this.made[kind] ?? 0) + 1;
   }
 
@@ -149,6 +153,7 @@ export class CarelessOperator {
   /** Without its signals a machine forgets its VM. If only a restored copy is left then, nothing tells it from ours. */
   async resetMachine(name: string) {
     const mayForget = !(this.#restored.has(name) && this.doomed.has(name));
+    this.#wasReset.add(name);
     await this.#reset(name, 'machine', mayForget ? this.#pick([[], [], [EXCLUDE_SIGNALS]]) : []);
   }
 
@@ -223,12 +228,13 @@ export class CarelessOperator {
     const nudged = new Set<string>();
     for (const deadline = Date.now() + PATIENCE.timeout; ; await sleep(PATIENCE.interval)) {
       const description = await this.#site.handle(name).describe();
-      if (isDone(description)) return;
+      if (this.forgotten.has(name) || isDone(description)) return;
       const { phase, reason, message, attempt } = description.memo.status;
       const shown = `${phase} (${reason}) in attempt ${attempt}: ${message}`;
       if (description.status.name !== 'RUNNING' || nudged.size > MOST_NUDGES || Date.now() > deadline) {
         throw new Error(`It stays ${shown} Its workflow is ${description.status.name}.`);
       }
+      if (reason === 'AlreadyExists' && this.#restored.has(name) && this.#wasReset.has(name)) return this.#forget(name);
       // A reset that leaves out the signals also forgets the deletion.
       const forgot = nudge === 'delete' && phase !== 'Deleting';
       const needsPerson = forgot || phase === 'Failed' || reason === 'WasReset' || kindOf(reason) === 'needsPerson';
@@ -239,6 +245,11 @@ export class CarelessOperator {
       if (nudge === 'delete') await this.#site.delete([name], { timeoutMs: 0 });
       else await this.#signal(name, 'retry');
     }
+  }
+
+  async #forget(name: string) {
+    this.forgotten.add(name);
+    expect(await this.#site.delete([name], { forget: true })).toEqual(['done']);
   }
 
   /** False if the workflow has ended. */

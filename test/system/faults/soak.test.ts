@@ -113,7 +113,17 @@ async function expectNoSilentLeak(site: Site, bystanders: Bystanders, operator: 
     ...strays.filter((file) => !tags.some((tag) => file.includes(tag))),
   ];
   console.log(`Left: ${bystanders.copies.size} restored copies, ${vms.length} other VMs and ${strays.length} files.`);
+  console.log(`${operator.forgotten.size} machines were forgotten.`);
   expect.soft({ unchecked, unnamed, needless }).toEqual({ unchecked: [], unnamed: [], needless: [] });
+}
+
+/** A renewed certificate must not give the cluster a second one. */
+async function findLedger() {
+  const { workflow } = lab.temporal.client;
+  const ids = new Set<string>();
+  for await (const { workflowId } of workflow.list({ query: "WorkflowType = 'placement'" })) ids.add(workflowId);
+  expect([...ids]).toHaveLength(1);
+  return workflow.getHandle([...ids][0]);
 }
 
 const machineVms = (bystanders: Bystanders) =>
@@ -176,7 +186,6 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
 
   const kept = lives.filter(({ fate }) => fate === 'kept');
   await forEach(kept, ({ name }) => operator.untilRunning(name));
-  const ledger = lab.temporal.client.workflow.getHandle((await site.record(kept[0].name)).claim.ledger);
   await forEach(kept, remove);
   console.log(`${struck} faults struck ${site.sim.requests.length} requests. Slips: ${JSON.stringify(operator.made)}`);
 
@@ -184,6 +193,7 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
   await expectNoSilentLeak(site, bystanders, operator);
   bystanders.expectUnharmed();
   expect(elsewhere.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
+  const ledger = await findLedger();
   const leases = async () => (await ledger.query('ledger')).leases.filter(({ state }) => state !== 'built');
   await eventually(leases).toEqual([]);
   expect(struck).toBeGreaterThan(0);
