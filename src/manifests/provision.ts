@@ -16,9 +16,11 @@ const FIELDS: [RegExp, string][] = [
   [/^spec\.bootstrap\.dataSecretName$/, 'bootstrapSecret'],
 ];
 
+const NO_SECRETS = 'spec.cloudInit: is not taken, since this input is kept in history. Apply a Secret, and name it in bootstrapSecret.';
+
 /** Either the machine, or a sentence for each fault. */
 export function readProvisionRequest(
-  { name, spec, cluster, namespace, bootstrapSecret }: ProvisionRequest,
+  { name, spec: { cloudInit, ...spec }, cluster, namespace, bootstrapSecret }: ProvisionRequest,
   applied: Pick<ReadOptions, 'storedSecret' | 'storedClusters'>,
 ): { machine?: Entry<MachineSpec>; faults: string[] } {
   const metadata = { name, namespace: namespace || 'default' };
@@ -38,12 +40,14 @@ export function readProvisionRequest(
     { ...applied, namespace: 'default', secretSalt: new Uint8Array() },
     clusterApi,
   );
-  return problems.length > 0 ? { faults: [...new Set(problems.map(faultOf))] } : { machine: machines[0], faults: [] };
+  const faults = [...(cloudInit ? [NO_SECRETS] : []), ...new Set(problems.map(faultOf))];
+  return { machine: faults.length > 0 ? undefined : machines[0], faults };
 }
 
 function faultOf({ field, message }: Problem): string {
   const name = FIELDS.find(([pattern]) => pattern.test(field))?.[1] ?? field;
   const cure = message
+    .replace(/^no ProxmoxCluster for cluster (".*?") is given in (namespace \S+), or was applied there\./, '$1 was not applied in $2. `slipway get clusters -A` lists those that were.')
     .replace(/Add the label \S+$/, 'Name one.')
     .replace(/is not in the files, and was not applied before/, 'was not applied')
     .replace(/Add (it|one) to the files[^.]*\./, 'Apply $1 with `slipway apply`.');

@@ -100,7 +100,7 @@ export interface WorkerRecord {
   spec?: PoolPlan;
   adopt?: boolean;
   deletion?: { forget: boolean; unprotect?: boolean };
-  /** Someone has reset the workflow, so its spec may be an old one. It changes nothing until it is given one. */
+  /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */
   held?: boolean;
   summary?: PlanSummary;
   /** The pools that it has started and not yet seen end, by name. */

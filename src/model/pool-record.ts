@@ -58,7 +58,7 @@ export interface PoolRecord extends PoolInput {
   /** What signals have asked for, and members have yet to be told. */
   untold?: { spec?: boolean; secretsChanged?: boolean; retry?: boolean };
   deleting?: { forget: boolean; unprotect?: boolean };
-  /** Someone has reset the workflow, so its spec may be an old one. It changes nothing until it is given one. */
+  /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */
   held?: boolean;
   attempt: number;
   warnings: string[];

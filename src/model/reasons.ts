@@ -104,9 +104,9 @@ export const internalError = (error: unknown): Explained => ({
   message: `This is a bug in Slipway; please report it: ${String(error)}`,
 });
 
-/** What a pool or a Worker shows after a reset. */
+/** What a pool or a Worker shows while it is held. */
 export const RESET_HOLD: Explained = {
   reason: 'WasReset',
   message:
-    'The workflow was reset, so its spec may be an old one. It changes nothing until its manifest is applied again.',
+    'The workflow was reset or started by hand, so its spec may be an old one. It changes nothing until its manifest is applied again.',
 };

@@ -11,6 +11,7 @@ import { taskQueueOf, workflowIdOf, type EntityKind, type ObjectRef } from '../m
 import { faultsIn } from '../model/schemas/check.ts';
 import { INPUTS } from '../model/schemas/inputs.ts';
 import type { Signal } from '../model/schemas/signals.ts';
+import { STATUS_MEMO } from '../model/search-attributes.ts';
 import { failure } from './failures.ts';
 import { showIgnoredSignal } from './visibility.ts';
 
@@ -78,6 +79,9 @@ export function refuseOtherSignals(advice = ''): void {
 
 const ignore = (name: string, why: string): void =>
   showIgnoredSignal(`The signal ${JSON.stringify(name.slice(0, 60))} did nothing. ${why}`.trim());
+
+/** Slipway starts a pool or a Worker with its status in the memo. One that is started by hand may carry an old spec. */
+export const wasStartedByHand = (): boolean => !workflowInfo().memo?.[STATUS_MEMO] && patched('hold-unless-applied');
 
 export function onQuery(name: string, description: string, answer: () => unknown): void {
   function receive(data?: unknown): unknown {

@@ -27,7 +27,7 @@ export async function failedMachine(input: Failure): Promise<void> {
   const machineId = workflowIdOf('machine', input.ref);
   let retry = false;
   onSignal(SIGNALS.retry, () => (retry = true));
-  refuseOtherSignals();
+  refuseOtherSignals(`It takes \`retry\`. To delete the machine, signal ${machineId}.`);
   showDetails(detailsOf(input.ref, input.status));
   try {
     for (;;) {

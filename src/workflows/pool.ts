@@ -7,7 +7,7 @@ import { planPool } from '../pools/plan.ts';
 import { acceptPlan, afterReset, newRecord } from '../pools/record.ts';
 import { mustSearch } from '../pools/member-health.ts';
 import { keepInheritedWording, statusOf } from '../pools/status.ts';
-import { admit, unlessIdOf, wasReset } from './doors.ts';
+import { admit, unlessIdOf, wasReset, wasStartedByHand } from './doors.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
@@ -19,7 +19,7 @@ type Report = Pick<PoolReport, 'status' | 'gone'>;
 /** Keeps a number of machines on one template, for as long as the pool exists. Its members outlive any run of it. */
 export async function pool(input: PoolInput | PoolRecord): Promise<void> {
   admit(input, () => unlessIdOf('pool', input.ref));
-  const record = 'members' in input ? input : newRecord(input);
+  const record = 'members' in input ? input : { ...newRecord(input), held: wasStartedByHand() || undefined };
   const alarm = new Alarm();
   const owner = new StatusPublisher<Report>((report, sequence) => reportTo(record, report, sequence));
   listen(record, alarm, owner);

@@ -16,12 +16,10 @@ const attempt = strict<AttemptInput>({
   ...{ mayHaveVm: flag.optional(), unprotect: flag.optional() },
 });
 
-const NO_SECRETS = 'is not taken, since this input is kept in history. Apply a Secret, and name it in bootstrapSecret';
-
 /** `spec` is read as a manifest's is, by an activity. */
 export const provisionRequest = strict<ProvisionRequest>({
   name: text,
-  spec: z.looseObject({ cloudInit: z.null({ error: NO_SECRETS }).optional() }),
+  spec: z.looseObject({}),
   ...{ cluster: text.nullish(), namespace: text.nullish(), bootstrapSecret: text.nullish() },
 });
 

@@ -43,7 +43,7 @@ export async function followFile(run: GardenerWorkerRun): Promise<boolean> {
 function showHeld(run: GardenerWorkerRun): void {
   const attempt = run.status.attempt + (run.record.untold ? 1 : 0);
   run.record.untold = undefined;
-  run.show({ phase: 'Error', ...RESET_HOLD, failed: true, attempt });
+  run.show({ phase: 'Error', ...RESET_HOLD, type: 'proxmox', failed: true, attempt });
 }
 
 function listen(run: GardenerWorkerRun): void {

@@ -1,6 +1,6 @@
 import type { WorkerRecord } from '../../model/gardener.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
-import { admit, onQuery, onSignal, refuseOtherSignals, unlessIdOf } from '../doors.ts';
+import { admit, onQuery, onSignal, refuseOtherSignals, unlessIdOf, wasStartedByHand } from '../doors.ts';
 import { followFile } from './file.ts';
 import { followProtocol } from './protocol.ts';
 import { GardenerWorkerRun } from './run.ts';
@@ -8,6 +8,7 @@ import { GardenerWorkerRun } from './run.ts';
 /** Keeps a Gardener Worker's machines as it asks, for as long as the Worker exists. */
 export async function gardenerWorker(record: WorkerRecord): Promise<void> {
   admit(record, () => unlessIdOf('worker', record.ref));
+  if (record.spec && wasStartedByHand()) record.held = true;
   const run = new GardenerWorkerRun(record);
   const wake = (): void => void (run.woken = true);
   onQuery('record', 'All that the Worker knows', () => record);

@@ -1,5 +1,6 @@
 // What must leave no trace: bad input, and a dry run.
-import { existsSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import { existsSync, openSync } from 'node:fs';
 import { afterAll, afterEach, expect, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
 import { IMAGE_URL, labManifest, writesTo } from '../../support/manifests.ts';
@@ -12,6 +13,12 @@ afterAll(() => Promise.all([cli.dispose(), simulator.close()]));
 afterEach(() => {
   expect(existsSync(cli.home)).toBe(false);
   expect(writesTo(simulator)).toEqual([]);
+});
+
+test.runIf(existsSync('/dev/full'))('a full stdout is an error of one line', () => {
+  const stdio = ['ignore', openSync('/dev/full', 'w'), 'pipe'];
+  const { status, stderr } = spawnSync(process.execPath, ['dist/cli/main.js', 'completion', 'bash'], { stdio, env: cli.env });
+  expect([status, String(stderr)]).toEqual([1, expect.stringMatching(/^error: The output cannot be written: ENOSPC.*\n$/)]);
 });
 
 test('all that is wrong with the files is reported at once, with file, line and field', async () => {

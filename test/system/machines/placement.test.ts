@@ -1,4 +1,8 @@
+import { randomUUID } from 'node:crypto';
 import { describe, test } from 'vitest';
+import { ProxmoxClients } from '../../../src/clients/proxmox/index.ts';
+import { placeMachines, placementRequestOf } from '../../../src/proxmox/place.ts';
+import { FileSecrets } from '../../../src/secret-stores/file-secrets.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { ROUTES, several } from '../../support/site.ts';
 
@@ -90,6 +94,18 @@ describe.concurrent('placement', () => {
     expect(site.requests(ROUTES.clone).length).toBeLessThan(50);
     expect(site.files().filter(({ content }) => content === 'images')).toHaveLength(10);
   });
+});
+
+test("one machine's fault fails no other in its batch", async ({ expect }) => {
+  const site = await lab.site();
+  await site.apply({ a: {} });
+  const { ref, spec } = await site.record('a');
+  const requests = ['pve', '(', 'pve'].map((nodeRegex, at) =>
+    placementRequestOf({ ...ref, name: `m${at}` }, { ...spec, scheduling: { nodeRegex } }, randomUUID()),
+  );
+  const clients = new ProxmoxClients(new FileSecrets(lab.env.SLIPWAY_HOME));
+  const responses = await placeMachines(clients, {}, requests, []).finally(() => clients.close());
+  expect(responses).toMatchObject([{ kind: 'granted' }, { reason: 'InternalError' }, { kind: 'granted' }]);
 });
 
 auditLab(lab);

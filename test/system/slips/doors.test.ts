@@ -229,6 +229,17 @@ describe.concurrent('the Temporal UI', () => {
     expect([await site.apply({}), site.writes().length]).toMatchObject([[{ phase: 'Ready', available: 2 }], writes]);
   });
 
+  test('starts an ended pool again with its first spec, which it does not roll back to either', async ({ expect }) => {
+    const site = await withMachineAndPool();
+    site.extras = poolOf('web', { replicas: 1, spec: { hardware: { memory: 1024 } } });
+    await site.apply({});
+    const [id, writes] = [site.workflowId('web', 'pool'), site.writes().length];
+    await site.handle('web', 'pool').terminate();
+    const again = await startLikeThisOne(lab.temporal.client, id, id);
+    await eventually(async () => (await again.describe()).memo.status).toMatchObject({ reason: 'WasReset', current: 1 });
+    expect([await site.apply({}), site.writes().length]).toMatchObject([[{ phase: 'Ready' }], writes]);
+  });
+
   test.for(['cancel', 'terminate'])('leaves every VM on %s', async (button, { expect }) => {
     const site = await withMachineAndPool();
     const handles = [site.handle('a'), site.handle('web', 'pool')];

@@ -104,6 +104,8 @@ test.each([
   ['options.balloon: is more than the 4096 MiB', { options: { balloon: 8192 } }],
   ['options.tags[0]: is no Proxmox tag', { options: { tags: ['a/b'] } }],
   ['options.tags[0]: looks like one of the tags', { options: { tags: ['slipway-0123456789ab'] } }],
+  ['options.tags[0]: looks like one of the tags', { options: { tags: ['slipway.template-0123456789abcdef'] } }],
+  ['options.description: begins as the mark', { options: { description: `slipway-unfinished uuid=${UUID} tag=x` } }],
   ['vmID: is reserved by Proxmox', { vmID: 99 }],
   ['node: is no name in Proxmox', { node: '../pve1' }],
   ['node: contradicts the failureDomain "pve2"', { node: 'pve1', failureDomain: 'pve2' }],
