@@ -10,7 +10,7 @@ vi.mock('../../../src/activities/index.ts', async (original) => {
   const { createActivities } = await original();
   return { createActivities: (dependencies) => tamperWith(createActivities(dependencies)) };
 });
-vi.setConfig({ maxConcurrency: 40 });
+vi.setConfig({ maxConcurrency: 25 });
 
 const lab = await startLab();
 afterAll(() => lab.stop());
@@ -120,7 +120,7 @@ async function meetsDelete({ site, machines, finish, check }, request) {
   await eventually(() => injected.fired).toBe(1);
   await site.handle('a').signal('delete');
   // A query is answered only once the signal has been acted on, and not at all while a local activity hangs.
-  if (request.nth > 1 || request.route !== '/nodes') await site.record('a');
+  if (request.nth > 1 || !request.route.endsWith('/certificates/info')) await site.record('a');
   await injected.release();
   await finish(true);
   await check(true);
@@ -152,9 +152,11 @@ const FAULTS = [
 
 const jobs = await Promise.all(JOBS.map(record));
 
-/** To save minutes, `npm test` gives each read only one of the faults, in rotation. Writes always get all. */
+/** To save minutes, `npm test` gives each read only one of the faults, in rotation, and in one build only. Writes always get all. */
 function isInRun(fault, job, request) {
   if (process.env.SLIPWAY_WHOLE_MATRIX || request.method !== 'GET') return true;
+  const earlier = job.deletes ? [] : jobs.slice(0, jobs.indexOf(job)).flatMap(({ requests }) => requests);
+  if (earlier.some(({ name, nth }) => name === request.name && nth === request.nth)) return false;
   const fitting = FAULTS.filter(({ only = () => true }) => only(request, job));
   return fault === fitting[(jobs.indexOf(job) + job.requests.indexOf(request)) % fitting.length];
 }

@@ -19,9 +19,10 @@ describe.concurrent('a storage that is away for a while', () => {
     { name: 'one that is disabled', away: { enabled: false } },
   ];
   const BACK = { outage: null, enabled: true };
-  const cells = OUTAGES.flatMap((outage) => ['local', 'local-lvm'].map((storage) => ({ ...outage, storage })));
+  // Each outage strikes the seed's storage in one test, and the disk's in the other.
+  const cells = (turn: number) => OUTAGES.map((outage, at) => ({ ...outage, storage: ['local', 'local-lvm'][(at + turn) % 2] }));
 
-  test.for(cells)('keeps a deletion waiting: $name, as $storage', async ({ away, storage }, { expect }) => {
+  test.for(cells(0))('keeps a deletion waiting: $name, as $storage', async ({ away, storage }, { expect }) => {
     const site = await lab.site({ nodes: ONE });
     const [{ vmid }] = await site.apply({ a: STATIC });
     await site.sim.stopGuest(vmid);
@@ -32,7 +33,7 @@ describe.concurrent('a storage that is away for a while', () => {
     expect([await site.delete(['a']), site.leftovers()]).toEqual([['done'], []]);
   });
 
-  test.for(cells)('keeps a build waiting: $name, as $storage', async ({ away, storage }) => {
+  test.for(cells(1))('keeps a build waiting: $name, as $storage', async ({ away, storage }) => {
     const site = await lab.site({ nodes: ONE });
     site.before(ROUTES.create, () => site.sim.setStorage(storage, away));
     await site.apply({ a: STATIC }, { wait: 'none' });

@@ -12,7 +12,7 @@ const STATIC = { network: { ipConfig: { ip: '192.0.2.10/24' } } };
 const start = (type: string, workflowId: string, input?: unknown, options = {}) =>
   lab.temporal.client.workflow.start(type, { workflowId, taskQueue: 'slipway-file', args: [input], ...options });
 const failingStart = ({ sim }) =>
-  sim.inject({ match: ROUTES.start, fault: { kind: 'taskFails', message: 'out of luck' } });
+  sim.inject({ match: ROUTES.start, fault: { kind: 'taskFails', message: 'start failed: QEMU exited with code 1' } });
 
 async function withMachineAndPool(replicas = 1) {
   const site = await lab.site(ONE_HOST);
