@@ -75,8 +75,6 @@ export default defineConfig(
   importRules,
   {
     files: ['src/**/*.ts'],
-    // The simulated cluster and three of its parts still need each other's types.
-    ignores: ['src/sim/proxmox/cluster/{cluster,access,samples,snapshot}.ts'],
     plugins: { 'import-x': importX },
     // Without the first setting the rule follows no .ts file, and passes in silence.
     settings: { 'import-x/extensions': ['.ts'], 'import-x/resolver-next': [createNodeResolver()] },

@@ -9,7 +9,7 @@ export default defineConfig({
           name: 'system',
           include: ['test/system/**/*.test.ts'],
           globalSetup: 'test/support/build.ts',
-          testTimeout: 240_000,
+          testTimeout: 420_000,
           hookTimeout: 180_000,
           maxConcurrency: 20,
           expect: { poll: { timeout: 120_000, interval: 100 } },

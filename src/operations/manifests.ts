@@ -4,7 +4,7 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { ManifestFile, Problem } from '../manifests/index.ts';
-import { digestOf } from '../model/digest.ts';
+import { canonicalJson } from '../model/digest.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
@@ -63,8 +63,8 @@ export function requireClusters({ clusters: given, machines, pools, workers }: M
     ...machines.map((machine) => ({ ...machine, spec: machine.spec.cluster })),
     ...pools.map((pool) => ({ ...pool, spec: pool.spec.template.cluster })),
   ].map((user) => ({ ...user, ref: { ...user.ref, name: user.spec.name } }));
-  const remembered = new Map(used.map((user) => [digestOf(user.spec), user]));
-  for (const { spec } of given) remembered.delete(digestOf(spec));
+  const remembered = new Map(used.map((user) => [canonicalJson(user.spec), user]));
+  for (const { spec } of given) remembered.delete(canonicalJson(spec));
   const clusters = [...given, ...remembered.values()];
   const ofWorkers = workers.flatMap((worker) => {
     const [pool] = poolsOfWorker(worker);

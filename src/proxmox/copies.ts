@@ -64,7 +64,8 @@ export async function keptForCopies(
  */
 export async function requireNoRival(api: ProxmoxApi, { vm, config }: OurVm): Promise<void> {
   const tag = tagsIn(config).find(isMachineTag);
-  const others = (await api.freshGuests()).filter(({ vmid, tags }) => tag && vmid !== vm.vmid && tags.includes(tag));
+  const hasTag = ({ type, tags }: GuestEntry): boolean => type === 'qemu' && tag !== undefined && tags.includes(tag);
+  const others = (await api.freshGuests()).filter((guest) => guest.vmid !== vm.vmid && hasTag(guest));
   for (const { node: host, vmid } of others) {
     if (!isRival(await configIfThere(api, { host, vmid }), config)) continue;
     if ((await api.status(vm)).status === 'running') return;

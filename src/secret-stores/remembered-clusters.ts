@@ -2,10 +2,11 @@
 import { z } from 'zod';
 import type { Annotations } from '../manifests/cluster-api/annotations.ts';
 import type { NamedCluster } from '../manifests/cluster-api/cluster.ts';
+import { digestOf } from '../model/digest.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { flag, holds, number, strict, text } from '../model/schemas/check.ts';
 import { clusterSpec, ratio, schedulerSettings, vmidRange, zones } from '../model/schemas/spec.ts';
-import type { SecretRef } from '../model/secret.ts';
+import { STORABLE_NAME, type SecretRef } from '../model/secret.ts';
 import type { FileSecrets } from './file-secrets.ts';
 
 /** No Kubernetes name holds a `_`, so no Secret can be taken for one. */
@@ -22,7 +23,11 @@ const schema = strict<NamedCluster>({
   }),
 });
 
-const refOf = ({ namespace, spec }: NamedCluster): SecretRef => ({ namespace, name: `${spec.name}${SUFFIX}` });
+/** A label can give a cluster a name that no folder may have. */
+const refOf = (namespace: string, name: string): SecretRef => ({
+  namespace,
+  name: `${STORABLE_NAME.test(name + SUFFIX) ? name : digestOf(name)}${SUFFIX}`,
+});
 
 export class RememberedClusters {
   readonly #secrets: FileSecrets;
@@ -37,16 +42,16 @@ export class RememberedClusters {
   }
 
   find(namespace: string, name: string): NamedCluster | undefined {
-    return this.list().find((cluster) => cluster.namespace === namespace && cluster.spec.name === name);
+    return this.#read(refOf(namespace, name));
   }
 
   /** Whether anything changed. */
   remember(cluster: NamedCluster): Promise<boolean> {
-    return this.#secrets.write(refOf(cluster), { [KEY]: Buffer.from(`${JSON.stringify(cluster, null, 2)}\n`) });
+    return this.#secrets.write(refOf(cluster.namespace, cluster.spec.name), { [KEY]: Buffer.from(`${JSON.stringify(cluster, null, 2)}\n`) });
   }
 
   forget(cluster: NamedCluster): Promise<boolean> {
-    return this.#secrets.remove(refOf(cluster));
+    return this.#secrets.remove(refOf(cluster.namespace, cluster.spec.name));
   }
 
   #read(ref: SecretRef): NamedCluster | undefined {

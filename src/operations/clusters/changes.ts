@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import type { Location, Problem } from '../../manifests/problems.ts';
 import type { Connection } from '../../model/connection.ts';
-import { digestOf } from '../../model/digest.ts';
+import { canonicalJson, digestOf } from '../../model/digest.ts';
 import { FILE_SOURCE, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
 import type { ClusterSpec } from '../../model/machine-spec.ts';
 import type { ConnectionChange, ListedMachine } from '../../model/machine.ts';
@@ -43,13 +43,14 @@ export function clustersIn(session: Session, manifests: Manifests, machines: Lis
   for (const { ref, spec, location } of [...manifests.clusters, ...objects]) {
     if (!spec) continue;
     const { name, connection } = spec;
-    const key = digestOf([ref.namespace, name, connection]);
+    const key = canonicalJson([ref.namespace, name, connection]);
     const use = uses.get(key) ?? { namespace: ref.namespace, name, connection, location, machines: [], named: [] };
     uses.set(key, use).get(key)?.named.push(ref);
   }
   const all = [...uses.values()];
   return all.map(({ named, ...use }) => {
     const before = session.clusters.find(use.namespace, use.name)?.spec.connection;
+    const digestBefore = before && digestOf(before);
     const isAmbiguous =
       all.filter(({ namespace, name }) => namespace === use.namespace && name === use.name).length > 1;
     const belongs = ({ ref, status, connection }: ListedMachine): boolean => {
@@ -57,7 +58,7 @@ export function clustersIn(session: Session, manifests: Manifests, machines: Lis
       if (ref.namespace === use.namespace)
         return !isAmbiguous || named.some(({ name }) => [ref.name, status.pool].includes(name));
       // A machine may use the only cluster there is, from a namespace that has none.
-      return !!before && connection === digestOf(before) && !session.clusters.find(ref.namespace, use.name);
+      return !!before && connection === digestBefore && !session.clusters.find(ref.namespace, use.name);
     };
     return { ...use, machines: machines.filter(belongs) };
   });

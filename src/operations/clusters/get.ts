@@ -1,3 +1,4 @@
+import { FILE_SOURCE } from '../../model/ids.ts';
 import type { PoolStatus } from '../../model/pool.ts';
 import type { SecretRef } from '../../model/secret.ts';
 import { InputError } from '../errors.ts';
@@ -7,7 +8,6 @@ import type { Item } from '../kinds/kind.ts';
 import { list } from '../lookup.ts';
 import type { Session } from '../session.ts';
 import { fileMachines } from './changes.ts';
-import { FILE_SOURCE } from '../../model/ids.ts';
 
 /** A ProxmoxCluster that was applied from a file. */
 export interface Cluster {

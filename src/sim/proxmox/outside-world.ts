@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { backUp, type Backup } from './cluster/backups.ts';
-import type { Cluster, Host } from './cluster/cluster.ts';
+import type { Cluster } from './cluster/cluster.ts';
+import type { Host } from './cluster/host.ts';
 import { storageLockKey } from './cluster/disks.ts';
 import {
   disksOf,

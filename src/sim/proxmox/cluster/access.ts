@@ -1,10 +1,18 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { unescape as percentDecode } from 'node:querystring';
 import type { z } from 'zod';
-import { SimulatorConfigError, type Acl, type tokenSchema, type userSchema } from '../config.ts';
+import { SimulatorConfigError, type Acl, type Seconds, type SimulatorConfig, type tokenSchema, type userSchema } from '../config.ts';
 import { ApiError, denied, TransportError } from '../errors.ts';
-import type { Cluster } from './cluster.ts';
+import type { Guest } from './guest.ts';
 import { epochSeconds } from './time.ts';
+
+/** The part of a cluster that rights depend on. */
+interface Guarded {
+  config: SimulatorConfig;
+  release: number;
+  seconds: Seconds;
+  guests: Map<number, Guest>;
+}
 
 const privilegeFamilies = {
   Datastore: 'Allocate AllocateSpace AllocateTemplate Audit',
@@ -33,9 +41,9 @@ type Grants = Map<string, Set<string>>;
 export class Caller {
   readonly id: string;
   readonly #layers: Grants[];
-  readonly #cluster: Cluster;
+  readonly #cluster: Guarded;
 
-  constructor(id: string, layers: Grants[], cluster: Cluster) {
+  constructor(id: string, layers: Grants[], cluster: Guarded) {
     this.id = id;
     this.#layers = layers;
     this.#cluster = cluster;
@@ -92,12 +100,12 @@ export interface Credentials {
 
 export class Access {
   readonly privileges: string[];
-  readonly #cluster: Cluster;
+  readonly #cluster: Guarded;
   readonly #users = new Map<string, { password?: string; grants: Grants }>();
   readonly #tokens = new Map<string, { secret: string; expire?: number; grants?: Grants }>();
   readonly #tickets = new Map<string, { user: string; csrf: string; issuedAt: number }>();
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Guarded) {
     this.#cluster = cluster;
     this.privileges = privilegesOf(cluster.release);
     this.addUser({ id: 'root@pam', acl: {} });

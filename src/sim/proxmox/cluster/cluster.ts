@@ -1,32 +1,20 @@
-import pLimit, { type LimitFunction } from 'p-limit';
-import type { NodeConfig, RemoteFile, Seconds, SimulatorConfig, StorageConfig } from '../config.ts';
+import pLimit from 'p-limit';
+import type { RemoteFile, Seconds, SimulatorConfig, StorageConfig } from '../config.ts';
 import { ApiError } from '../errors.ts';
 import { Faults } from '../faults.ts';
-import { createAuthority, type Certificate } from '../http/certificates.ts';
+import { createAuthority } from '../http/certificates.ts';
 import { RequestLog } from '../request-log.ts';
 import { GiB } from '../schema/formats.ts';
 import type { Values } from '../schema/params.ts';
 import { Access } from './access.ts';
 import type { Guest } from './guest.ts';
+import type { Host } from './host.ts';
 import { Locks } from './locks.ts';
 import { activate, isActive } from './outages.ts';
 import { Samples } from './samples.ts';
 import type { GuestRunner } from './snapshot.ts';
 import { storageOf, Store } from './store.ts';
 import { Task, TaskIndex, type TaskBody, type TaskSpec } from './tasks.ts';
-
-export interface Host extends NodeConfig {
-  /** On loopback. The hosts share one port, as they do on a real cluster. */
-  address: string;
-  /** In bytes. */
-  memory: number;
-  certificate: Certificate;
-  tasks: TaskIndex;
-  /** Tells one time away from the next, so that only an unbroken one gets the host fenced. */
-  absence?: object;
-  /** pvedaemon's three workers, each of which runs one handler at a time. */
-  workers: LimitFunction;
-}
 
 /** The shares of `seconds.lockWait` that are 10 s, 5 s and 1 s on a real host. */
 const lockPatience = { usual: 1, create: 0.5, brief: 0.1 };

@@ -1,5 +1,6 @@
 import type { HaState } from '../config.ts';
-import type { Cluster, Host } from './cluster.ts';
+import type { Cluster } from './cluster.ts';
+import type { Host } from './host.ts';
 import { isHaManaged, isRunning, type Guest } from './guest.ts';
 import { migrateVm } from './migration.ts';
 import { powerOff, startVm, stopVm } from './power.ts';

@@ -1,6 +1,16 @@
+import type { Seconds } from '../config.ts';
 import { GiB } from '../schema/formats.ts';
-import type { Cluster, Host } from './cluster.ts';
-import { vitalsOf, type Vitals } from './guest.ts';
+import { vitalsOf, type Guest, type Vitals } from './guest.ts';
+import type { Host } from './host.ts';
+import type { Store } from './store.ts';
+
+/** The part of a cluster that pvestatd looks at. */
+interface Sampled {
+  seconds: Seconds;
+  hosts: Map<string, Host>;
+  guestsOn(node: string): Guest[];
+  activeStores(node: string): Store[];
+}
 
 interface Sample<T> {
   takenAt: number;
@@ -17,13 +27,13 @@ const hostOverhead = GiB;
 
 /** What pvestatd last saw. `/cluster/resources` reports this, not the present. */
 export class Samples {
-  readonly #cluster: Cluster;
+  readonly #cluster: Sampled;
   /** Keyed by VMID alone, so a reused ID shows its predecessor until the next sample. */
   readonly #guests = new Map<number, Sample<Vitals>>();
   readonly #hosts = new Map<string, Sample<HostSample>>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Sampled) {
     this.#cluster = cluster;
   }
 

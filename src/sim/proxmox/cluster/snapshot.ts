@@ -1,7 +1,8 @@
 import type { HaState } from '../config.ts';
-import type { Cluster } from './cluster.ts';
 import type { Guest, GuestStatus } from './guest.ts';
+import type { Host } from './host.ts';
 import type { Store, Volume } from './store.ts';
+import type { Task } from './tasks.ts';
 
 export interface GuestState {
   node: string;
@@ -66,7 +67,15 @@ export function volumeState(store: Store, { volid, content, format, size, owner,
   return { node: store.node, storage: store.name, volid, content, format, size, vmid: owner ?? null, url: url ?? null };
 }
 
-export function snapshot(cluster: Cluster): SimulatorState {
+interface Contents {
+  quorate: boolean;
+  hosts: Map<string, Host>;
+  guests: Map<number, Guest>;
+  stores: Store[];
+  tasks: Map<string, Task>;
+}
+
+export function snapshot(cluster: Contents): SimulatorState {
   return {
     quorate: cluster.quorate,
     hosts: [...cluster.hosts.values()].map(({ name, online, maintenance }) => ({ name, online, maintenance })),

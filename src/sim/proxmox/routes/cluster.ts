@@ -1,4 +1,4 @@
-import type { Host } from '../cluster/cluster.ts';
+import type { Host } from '../cluster/host.ts';
 import type { Guest } from '../cluster/guest.ts';
 import { haStateOf } from '../cluster/ha.ts';
 import { GiB, nodeName } from '../schema/formats.ts';

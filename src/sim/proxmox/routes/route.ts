@@ -1,5 +1,6 @@
 import type { Caller } from '../cluster/access.ts';
-import type { Cluster, Host } from '../cluster/cluster.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Host } from '../cluster/host.ts';
 import type { Guest } from '../cluster/guest.ts';
 import type { Task, TaskBody } from '../cluster/tasks.ts';
 import { within } from '../cluster/time.ts';
