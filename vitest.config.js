@@ -11,7 +11,7 @@ export default defineConfig({
           globalSetup: 'test/support/build.ts',
           testTimeout: 420_000,
           hookTimeout: 180_000,
-          maxConcurrency: 20,
+          maxConcurrency: 12,
           expect: { poll: { timeout: 120_000, interval: 100 } },
         },
       },

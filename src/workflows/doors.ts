@@ -19,8 +19,8 @@ import { showIgnoredSignal } from './visibility.ts';
 type Misfit = string | undefined;
 
 const FRONT_DOOR =
-  'Nothing was done. To start a machine, use the workflow `provision` on the queue slipway-file; to retry one, send ' +
-  'the signal `retry` to its workflow machine/SOURCE/NAMESPACE/NAME.';
+  'Nothing was done. To start a machine, use the workflow `provision` on the queue slipway-file, and for anything ' +
+  'else `slipway apply`. To retry a machine, send the signal `retry` to machine/SOURCE/NAMESPACE/NAME.';
 
 /** Fails the workflow unless its input and its id are right. After continue-as-new, the input is its own. */
 export function admit(input: unknown, misfit: () => Misfit): void {

@@ -22,7 +22,7 @@ export class GardenerWorkerRun {
     this.status = { ...this.status, ...change };
     const { phase, reason, message } = this.status;
     showStatus(this.status, { phase, reason, namespace: this.record.ref.namespace });
-    showDetails(`**${phase}** ${escapeMarkdown(message ?? '')}`);
+    showDetails(`**${phase}${reason ? `: ${reason}` : ''}**. ${escapeMarkdown(message ?? '')}`);
   }
 
   planned(summary: PlanSummary): void {

@@ -10,7 +10,7 @@ vi.mock('../../../src/activities/index.ts', async (original) => {
   const { createActivities } = await original();
   return { createActivities: (dependencies) => tamperWith(createActivities(dependencies)) };
 });
-vi.setConfig({ maxConcurrency: 25 });
+vi.setConfig({ maxConcurrency: 20 });
 
 const lab = await startLab();
 afterAll(() => lab.stop());

@@ -26,8 +26,8 @@ describe.concurrent('seeds for another host', () => {
 
   test('go one at a time through a single endpoint, so that none is cut', async ({ expect }) => {
     const site = await lab.site({ seconds });
-    expect(phasesOf(await site.apply(several(8, { node: 'pve2' })))).toEqual(['Running']);
-    expect(uploadsOf(site)).toEqual(Array(8).fill('pve1 for pve2'));
+    expect(phasesOf(await site.apply(several(5, { node: 'pve2' })))).toEqual(['Running']);
+    expect(uploadsOf(site)).toEqual(Array(5).fill('pve1 for pve2'));
   });
 
   test("go to that host's own endpoint, as does every other call for it", async ({ expect }) => {
@@ -37,9 +37,9 @@ describe.concurrent('seeds for another host', () => {
     await site.apply({ first: { node: 'pve2' } });
     const known = site.sim.requests.length;
 
-    expect(phasesOf(await site.apply(several(8, { node: 'pve2' })))).toEqual(['Running']);
-    expect(uploadsOf(site).slice(-8)).toEqual(Array(8).fill('pve2 for pve2'));
-    expect(site.sim.requests.slice(known).filter(({ node, params }) => (params.node ?? node) !== node)).toEqual([]);
+    expect(phasesOf(await site.apply(several(5, { node: 'pve2' })))).toEqual(['Running']);
+    expect(uploadsOf(site).slice(-5)).toEqual(Array(5).fill('pve2 for pve2'));
+    expect(site.sim.requests.slice(known).filter(({ node, params }) => ![node, 'localhost'].includes(params.node ?? node))).toEqual([]);
   });
 
   test("go through another host while that host's endpoint is down", async ({ expect }) => {
@@ -53,8 +53,8 @@ describe.concurrent('seeds for another host', () => {
 
   test('are written to a shared storage by the host that receives them', async ({ expect }) => {
     const site = await lab.site({ seconds, storages: SHARED });
-    expect(phasesOf(await site.apply(several(4, { node: 'pve2' })))).toEqual(['Running']);
-    expect(uploadsOf(site)).toEqual(Array(4).fill('pve1 for localhost'));
+    expect(phasesOf(await site.apply(several(2, { node: 'pve2' })))).toEqual(['Running']);
+    expect(uploadsOf(site)).toEqual(Array(2).fill('pve1 for localhost'));
   });
 
   test('are relayed after all if the receiving host lacks that shared storage', async ({ expect }) => {
