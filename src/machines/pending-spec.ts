@@ -1,7 +1,7 @@
 // A spec that is applied to a machine waits for the running attempt, since that attempt decides what may still change.
 import { canonicalJson, digestOf } from '../model/digest.ts';
-import type { AttemptSummary, MachineRecord, MachineSignals } from '../model/machine.ts';
-import { reviewSpec, SPEC_REFUSED } from './spec-change.ts';
+import { SPEC_REFUSED, type AttemptSummary, type MachineRecord, type MachineSignals } from '../model/machine.ts';
+import { reviewSpec } from './spec-change.ts';
 import { clearWarnings, isStuck, warn } from './status.ts';
 
 export type PendingSpec = MachineSignals['apply'][0];

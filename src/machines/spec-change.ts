@@ -3,9 +3,6 @@ import { providerIdOf } from '../model/ids.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import { vmMayExist, type MachineRecord } from '../model/machine.ts';
 
-/** How the warning of a machine that refused a spec begins. */
-export const SPEC_REFUSED = 'The last manifest was refused:';
-
 export type SpecReview =
   | { verdict: 'unchanged' }
   /** `retry`: the change may cure a failure, so a failed or waiting machine tries again. */

@@ -16,7 +16,8 @@ const FIELDS: [RegExp, string][] = [
   [/^spec\.bootstrap\.dataSecretName$/, 'bootstrapSecret'],
 ];
 
-const NO_SECRETS = 'spec.cloudInit: is not taken, since this input is kept in history. Apply a Secret, and name it in bootstrapSecret.';
+const NO_SECRETS =
+  'spec.cloudInit: is not taken, since this input is kept in history. Apply a Secret, and name it in bootstrapSecret.';
 
 /** Either the machine, or a sentence for each fault. */
 export function readProvisionRequest(
@@ -47,7 +48,10 @@ export function readProvisionRequest(
 function faultOf({ field, message }: Problem): string {
   const name = FIELDS.find(([pattern]) => pattern.test(field))?.[1] ?? field;
   const cure = message
-    .replace(/^no ProxmoxCluster for cluster (".*?") is given in (namespace \S+), or was applied there\./, '$1 was not applied in $2. `slipway get clusters -A` lists those that were.')
+    .replace(
+      /^no ProxmoxCluster for cluster (".*?") is given in (namespace \S+), or was applied there\./,
+      '$1 was not applied in $2. `slipway get clusters -A` lists those that were.',
+    )
     .replace(/Add the label \S+$/, 'Name one.')
     .replace(/is not in the files, and was not applied before/, 'was not applied')
     .replace(/Add (it|one) to the files[^.]*\./, 'Apply $1 with `slipway apply`.');

@@ -217,3 +217,6 @@ export interface VmFacts {
 
 /** How the warning of a machine that could not put its tag back begins. */
 export const TAG_IS_MISSING = "The machine's tag is missing from its VM.";
+
+/** How the warning of a machine that refused a spec begins. */
+export const SPEC_REFUSED = 'The last manifest was refused:';

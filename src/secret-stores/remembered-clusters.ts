@@ -47,7 +47,9 @@ export class RememberedClusters {
 
   /** Whether anything changed. */
   remember(cluster: NamedCluster): Promise<boolean> {
-    return this.#secrets.write(refOf(cluster.namespace, cluster.spec.name), { [KEY]: Buffer.from(`${JSON.stringify(cluster, null, 2)}\n`) });
+    return this.#secrets.write(refOf(cluster.namespace, cluster.spec.name), {
+      [KEY]: Buffer.from(`${JSON.stringify(cluster, null, 2)}\n`),
+    });
   }
 
   forget(cluster: NamedCluster): Promise<boolean> {

@@ -75,5 +75,7 @@ function show({ ref }: PoolRecord, status: PoolStatus): void {
   const { phase, reason, message, cluster, available, replicas } = status;
   const shown = workflowInfo().memo?.[STATUS_MEMO] as PoolStatus | undefined;
   showStatus(keepInheritedWording(status, shown), { phase, reason, cluster, namespace: ref.namespace });
-  showDetails(`**${phase}${reason ? `: ${reason}` : ''}**, ${available} of ${replicas} available. ${escapeMarkdown(message ?? '')}`);
+  showDetails(
+    `**${phase}${reason ? `: ${reason}` : ''}**, ${available} of ${replicas} available. ${escapeMarkdown(message ?? '')}`,
+  );
 }

@@ -33,7 +33,8 @@ export async function provision(request: ProvisionRequest): Promise<ProvisionRes
 
 function check(request: unknown): void {
   const queue = taskQueueOf(FILE_SOURCE);
-  const faults = workflowInfo().taskQueue === queue ? faultsIn(provisionRequest, request ?? {}) : `Use the queue ${queue}.`;
+  const faults =
+    workflowInfo().taskQueue === queue ? faultsIn(provisionRequest, request ?? {}) : `Use the queue ${queue}.`;
   if (faults) throw failure({ reason: 'InvalidSpec', message: `${faults} An input looks like this: ${EXAMPLE}` });
 }
 

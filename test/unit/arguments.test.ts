@@ -11,7 +11,8 @@ test.for([
   ['delete', { names: ['web-1'], Forget: true }, '"Forget"'],
   ['retry', { names: 'web-1' }, 'or "failed"'],
 ])('%s(%j) is one clear error', async ([operation, options, message]) => {
-  const error = await new Slipway({ env: { SLIPWAY_HOME: '/nonexistent' } })[operation](options).catch((thrown) => thrown);
+  const slipway = new Slipway({ env: { SLIPWAY_HOME: '/nonexistent' } });
+  const error = await slipway[operation](options).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(InputError);
   expect(error.problems).toMatchObject([{ message: expect.stringContaining(message) }]);
 });

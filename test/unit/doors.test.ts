@@ -20,12 +20,14 @@ const BY_WORKFLOW = {
 
 test('every input and signal that a release has sent is still understood', () => {
   const checks = runs.flatMap(({ type, history }) =>
-    history.events.flatMap(({ workflowExecutionStartedEventAttributes: start, workflowExecutionSignaledEventAttributes: signal }) => {
-      if (start && !start.continuedExecutionRunId) return [[type, faultsIn(INPUTS[type], dataOf(start.input))]];
-      if (!signal) return [];
-      const { data } = BY_WORKFLOW[signal.signalName]?.[type] ?? SIGNALS[signal.signalName];
-      return [[`${type} ${signal.signalName}`, faultsIn(data, dataOf(signal.input))]];
-    }),
+    history.events.flatMap(
+      ({ workflowExecutionStartedEventAttributes: start, workflowExecutionSignaledEventAttributes: signal }) => {
+        if (start && !start.continuedExecutionRunId) return [[type, faultsIn(INPUTS[type], dataOf(start.input))]];
+        if (!signal) return [];
+        const { data } = BY_WORKFLOW[signal.signalName]?.[type] ?? SIGNALS[signal.signalName];
+        return [[`${type} ${signal.signalName}`, faultsIn(data, dataOf(signal.input))]];
+      },
+    ),
   );
   expect(checks.length).toBeGreaterThan(runs.length);
   expect([...new Set(checks.filter(([, faults]) => faults).map(String))]).toEqual([]);

@@ -1,7 +1,6 @@
 // The statuses that Cluster API reads, as merge patches with the fields of both of its contracts.
 import type { Obstacle, ProxmoxClusterState, ProxmoxMachineState, ObservedObject } from '../../model/cluster-api.ts';
-import type { MachineStatus } from '../../model/machine.ts';
-import { SPEC_REFUSED } from '../../machines/spec-change.ts';
+import { SPEC_REFUSED, type MachineStatus } from '../../model/machine.ts';
 import { check } from '../problems.ts';
 import { parseShape } from '../shape.ts';
 import { proxmoxMachineTemplateSpecSchema } from './schemas/templates.ts';

@@ -17,8 +17,14 @@ afterEach(() => {
 
 test.runIf(existsSync('/dev/full'))('a full stdout is an error of one line', () => {
   const stdio = ['ignore', openSync('/dev/full', 'w'), 'pipe'];
-  const { status, stderr } = spawnSync(process.execPath, ['dist/cli/main.js', 'completion', 'bash'], { stdio, env: cli.env });
-  expect([status, String(stderr)]).toEqual([1, expect.stringMatching(/^error: The output cannot be written: ENOSPC.*\n$/)]);
+  const { status, stderr } = spawnSync(process.execPath, ['dist/cli/main.js', 'completion', 'bash'], {
+    stdio,
+    env: cli.env,
+  });
+  expect([status, String(stderr)]).toEqual([
+    1,
+    expect.stringMatching(/^error: The output cannot be written: ENOSPC.*\n$/),
+  ]);
 });
 
 test('all that is wrong with the files is reported at once, with file, line and field', async () => {

@@ -39,7 +39,9 @@ describe.concurrent('seeds for another host', () => {
 
     expect(phasesOf(await site.apply(several(5, { node: 'pve2' })))).toEqual(['Running']);
     expect(uploadsOf(site).slice(-5)).toEqual(Array(5).fill('pve2 for pve2'));
-    expect(site.sim.requests.slice(known).filter(({ node, params }) => ![node, 'localhost'].includes(params.node ?? node))).toEqual([]);
+    expect(
+      site.sim.requests.slice(known).filter(({ node, params }) => ![node, 'localhost'].includes(params.node ?? node)),
+    ).toEqual([]);
   });
 
   test("go through another host while that host's endpoint is down", async ({ expect }) => {

@@ -20,7 +20,8 @@ describe.concurrent('a storage that is away for a while', () => {
   ];
   const BACK = { outage: null, enabled: true };
   // Each outage strikes the seed's storage in one test, and the disk's in the other.
-  const cells = (turn: number) => OUTAGES.map((outage, at) => ({ ...outage, storage: ['local', 'local-lvm'][(at + turn) % 2] }));
+  const cells = (turn: number) =>
+    OUTAGES.map((outage, at) => ({ ...outage, storage: ['local', 'local-lvm'][(at + turn) % 2] }));
 
   test.for(cells(0))('keeps a deletion waiting: $name, as $storage', async ({ away, storage }, { expect }) => {
     const site = await lab.site({ nodes: ONE });

@@ -236,7 +236,10 @@ describe.concurrent('the Temporal UI', () => {
     const [id, writes] = [site.workflowId('web', 'pool'), site.writes().length];
     await site.handle('web', 'pool').terminate();
     const again = await startLikeThisOne(lab.temporal.client, id, id);
-    await eventually(async () => (await again.describe()).memo.status).toMatchObject({ reason: 'WasReset', current: 1 });
+    await eventually(async () => (await again.describe()).memo.status).toMatchObject({
+      reason: 'WasReset',
+      current: 1,
+    });
     expect([await site.apply({}), site.writes().length]).toMatchObject([[{ phase: 'Ready' }], writes]);
   });
 

@@ -1,7 +1,14 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { unescape as percentDecode } from 'node:querystring';
 import type { z } from 'zod';
-import { SimulatorConfigError, type Acl, type Seconds, type SimulatorConfig, type tokenSchema, type userSchema } from '../config.ts';
+import {
+  SimulatorConfigError,
+  type Acl,
+  type Seconds,
+  type SimulatorConfig,
+  type tokenSchema,
+  type userSchema,
+} from '../config.ts';
 import { ApiError, denied, TransportError } from '../errors.ts';
 import type { Guest } from './guest.ts';
 import { epochSeconds } from './time.ts';
