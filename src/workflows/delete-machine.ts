@@ -2,13 +2,15 @@
 import { enterPhase } from '../machines/status.ts';
 import type { AttemptInput, AttemptStatus } from '../model/attempt.ts';
 import { runAttempt, type AttemptKind } from './attempt/attempt.ts';
-import { claimUnrecordedVm } from './attempt/find-vm.ts';
+import { claimUnrecordedVm, findClaimedVm } from './attempt/find-vm.ts';
 import { removeVm } from './attempt/remove-vm.ts';
 import { DELETE_AGAIN } from './retries.ts';
 
 export function deleteMachine(input: AttemptInput): Promise<AttemptStatus> {
   return runAttempt(deletion, input, async (attempt) => {
     const { claim } = attempt;
+    // After a reset the claim may be for a place that was lost, and the VM at a later one.
+    if (input.mayHaveVm && claim.stage !== 'seen') await findClaimedVm(attempt);
     if (!claim.stage || claim.stage === 'void') await claimUnrecordedVm(attempt);
     if (claim.stage) await removeVm(attempt);
   });

@@ -55,7 +55,7 @@ describe.concurrent('a machine', () => {
     expect([config.scsi1, config.net1, config.hostpci0, config.efidisk0, config.tags].join(' ')).toMatch(
       /size=7G.*bridge=vmbr1.*tag=40.*mapping=gpu.*efitype=4m.*blue;slipway-/,
     );
-    expect(await site.delete(['a'])).toEqual(['done']);
+    expect(await site.delete(['a'], { unprotect: true })).toEqual(['done']);
     expect(site.leftovers()).toEqual([]);
   });
 

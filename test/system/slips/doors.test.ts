@@ -218,6 +218,28 @@ describe.concurrent('the Temporal UI', () => {
     expect(site.leftovers()).toEqual([]);
   });
 
+  test('resets a machine to a place that it lost, and its deletion finds the VM at the next', async ({ expect }) => {
+    const site = await lab.site(ONE_HOST);
+    const held = site.sim.inject({ match: ROUTES.upload, fault: { kind: 'taskHeld' } });
+    await site.apply({ a: STATIC }, { wait: 'none' });
+    await eventually(() => held.fired).toBe(1);
+    const { vmid } = (await site.record('a')).claim.placement;
+    const { events } = await site.handle('a').fetchHistory();
+    site.sim.addGuest({ vmid });
+    await held.release();
+    await site.reaches('a', { phase: 'Running' });
+
+    await site.sim.endpoint('pve1').down();
+    const at = events.filter((event) => event.workflowTaskCompletedEventAttributes).length - 1;
+    await reset(lab.temporal.client, site.workflowId('a'), { at, signals: false });
+    await site.reaches('a', { reason: 'ProxmoxUnreachable' });
+    await site.handle('a').signal('delete');
+    await site.reaches('a', { phase: 'Deleting', reason: 'ProxmoxUnreachable' });
+    await site.sim.endpoint('pve1').up();
+    await site.handle('a').result();
+    expect(site.vms()).toMatchObject([{ vmid }]);
+  });
+
   test('resets a pool to an older spec, which it does not roll back to', async ({ expect }) => {
     const site = await withMachineAndPool();
     site.extras = poolOf('web', { replicas: 2, spec: { hardware: { memory: 1024 } } });
