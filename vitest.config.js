@@ -1,5 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
+/** What `npm test` leaves to `npm run test:all`, so that CI stays within 25 minutes on 2 cores. */
+const SLOW = [
+  ...['cli/doctor', 'cli/examples', 'cli/init', 'cli/recovery', 'cluster-api/install', 'faults/continue-as-new'],
+  ...['faults/soak', 'proxmox/hosts', 'proxmox/templates', 'simulator/control', 'worker/embedded'],
+].map((name) => `test/system/${name}.test.ts`);
+
 export default defineConfig({
   test: {
     projects: [
@@ -8,6 +14,7 @@ export default defineConfig({
         test: {
           name: 'system',
           include: ['test/system/**/*.test.ts'],
+          exclude: process.env.SLIPWAY_QUICK_TESTS ? SLOW : [],
           globalSetup: 'test/support/build.ts',
           testTimeout: 420_000,
           hookTimeout: 180_000,

@@ -91,6 +91,8 @@ async function readEverything(access, hosts) {
 }
 
 // A whole run starts some forty commands, which takes minutes on a busy computer.
+const slowTest = test.skipIf(process.env.SLIPWAY_QUICK_TESTS);
+
 describe.concurrent('test:live', { timeout: 600_000 }, () => {
   test("passes on two hosts with the least role, and leaves alone other people's machines", async (context) => {
     const user = createCli();
@@ -129,7 +131,7 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
     expect(live.localLeftovers).toEqual([]);
   });
 
-  test('a step that fails is red, shows no secret, and what Slipway cannot delete is removed', async (context) => {
+  slowTest('a step that fails is red, shows no secret, and what Slipway cannot delete is removed', async (context) => {
     const simulator = await simulatorForTest(
       {
         ...leastRole(),
@@ -184,7 +186,7 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
     expect(live.localLeftovers).toEqual([]);
   });
 
-  test('Ctrl-C during a create cleans up, and a disk that Proxmox keeps is named', async (context) => {
+  slowTest('Ctrl-C during a create cleans up, and a disk that Proxmox keeps is named', async (context) => {
     const simulator = await simulatorForTest(leastRole(), {}, context.onTestFinished);
     const create = simulator.inject({ match: { method: 'POST', path: /\/qemu$/ }, fault: { kind: 'taskHeld' } });
     simulator.inject({ match: { method: 'DELETE', path: /\/qemu\/\d+$/ }, fault: { kind: 'leaveDisk' } });

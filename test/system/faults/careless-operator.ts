@@ -242,6 +242,8 @@ export class CarelessOperator {
       if (!needsPerson || nudged.has(occasion)) continue;
       nudged.add(occasion);
       await this.#renewing;
+      // A reset can bring back a fingerprint from before a renewal. This is the cure that the message gives.
+      if (reason === 'UntrustedCertificate') await this.#renew(() => undefined);
       if (nudge === 'delete') await this.#site.delete([name], { timeoutMs: 0 });
       else await this.#signal(name, 'retry');
     }

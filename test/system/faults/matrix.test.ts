@@ -152,7 +152,7 @@ const FAULTS = [
 
 const jobs = await Promise.all(JOBS.map(record));
 
-/** To save minutes, `npm test` gives each read only one of the faults, in rotation, and in one build only. Writes always get all. */
+/** To save minutes, each read gets only one of the faults, in rotation, and in one build only. Writes get all. */
 function isInRun(fault, job, request) {
   if (process.env.SLIPWAY_WHOLE_MATRIX || request.method !== 'GET') return true;
   const earlier = job.deletes ? [] : jobs.slice(0, jobs.indexOf(job)).flatMap(({ requests }) => requests);
@@ -162,18 +162,23 @@ function isInRun(fault, job, request) {
 }
 
 describe.concurrent('the promises hold', () => {
+  let cells = 0;
+  /** `npm test` runs every fourth cell. */
+  const cell = (name: string, play: () => Promise<void>) =>
+    test.skipIf(process.env.SLIPWAY_QUICK_TESTS && cells++ % 4)(name, play);
+
   for (const fault of FAULTS) {
     const { play, only = () => true } = fault;
     for (const job of jobs) {
       for (const request of job.requests.filter((one) => only(one, job) && isInRun(fault, job, one))) {
-        test(`${job.name}: ${request.name} #${request.nth} ${fault.name}`, async () => play(await begin(job), request));
+        cell(`${job.name}: ${request.name} #${request.nth} ${fault.name}`, async () => play(await begin(job), request));
       }
     }
   }
 
   for (const job of jobs) {
     for (const activity of job.activities) {
-      test(`${job.name}: ${activity.name} #${activity.nth} runs twice`, async () => {
+      cell(`${job.name}: ${activity.name} #${activity.nth} runs twice`, async () => {
         const { tampering, finish, check } = await begin(job);
         tampering.twice = { ...activity };
         await finish();
