@@ -6,22 +6,30 @@ const SLOW = [
   ...['faults/soak', 'proxmox/hosts', 'proxmox/templates', 'simulator/control', 'worker/embedded'],
 ].map((name) => `test/system/${name}.test.ts`);
 
+const MATRIX = 'test/system/faults/matrix.test.ts';
+
+const system = {
+  globalSetup: 'test/support/build.ts',
+  testTimeout: 420_000,
+  hookTimeout: 180_000,
+  maxConcurrency: 12,
+  expect: { poll: { timeout: 120_000, interval: 100 } },
+};
+
 export default defineConfig({
   test: {
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000, isolate: false } },
       {
         test: {
+          ...system,
           name: 'system',
           include: ['test/system/**/*.test.ts'],
-          exclude: process.env.SLIPWAY_QUICK_TESTS ? SLOW : [],
-          globalSetup: 'test/support/build.ts',
-          testTimeout: 420_000,
-          hookTimeout: 180_000,
-          maxConcurrency: 12,
-          expect: { poll: { timeout: 120_000, interval: 100 } },
+          exclude: [MATRIX, ...(process.env.SLIPWAY_QUICK_TESTS ? SLOW : [])],
         },
       },
+      // Last and alone. Its one worker serves many machines, and beside other files it misses its deadlines.
+      { test: { ...system, name: 'matrix', include: [MATRIX], sequence: { groupOrder: 1 } } },
     ],
     // System tests mostly wait for timers and servers, so more files than cores can run at once.
     maxWorkers: 3,

@@ -14,7 +14,7 @@ if (existsSync(file)) {
 
 const folder = mkdtempSync(join(tmpdir(), 'slipway-histories-'));
 const env = { ...process.env, SLIPWAY_SAVE_HISTORIES: folder };
-const tests = ['vitest', 'run', '--project', 'system', '--exclude', '**/replay.test.ts'];
+const tests = ['vitest', 'run', '--project', 'system', '--project', 'matrix', '--exclude', '**/replay.test.ts'];
 const { status } = spawnSync('npx', tests, { env, stdio: 'inherit' });
 
 // Some tests start workflows of types that are not ours.

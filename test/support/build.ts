@@ -4,4 +4,6 @@ import { execFileSync } from 'node:child_process';
 export default function build() {
   if (process.env.SLIPWAY_SKIP_BUILD) return;
   execFileSync(process.execPath, ['scripts/build.js'], { stdio: 'inherit' });
+  // Once, though several projects ask.
+  process.env.SLIPWAY_SKIP_BUILD = '1';
 }
