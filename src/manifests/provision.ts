@@ -49,7 +49,7 @@ function faultOf({ field, message }: Problem): string {
   const name = FIELDS.find(([pattern]) => pattern.test(field))?.[1] ?? field;
   const cure = message
     .replace(
-      /^no ProxmoxCluster for cluster (".*?") is given in (namespace \S+), or was applied there\./,
+      /^no ProxmoxCluster for cluster (".*?") is given in (namespace [\w-]+)\./,
       '$1 was not applied in $2. `slipway get clusters -A` lists those that were.',
     )
     .replace(/Add the label \S+$/, 'Name one.')

@@ -97,9 +97,7 @@ export class FileClusters {
     if (byCluster.length > 1) return void report.problem('fits several ProxmoxClusters. Add a Cluster that picks one.');
     const names = near.map((known) => known.name);
     const cure = didYouMean(name, names, 'Add it to the files, or name one that is there.');
-    return void report.problem(
-      `no ProxmoxCluster for cluster "${name}" is given in namespace ${namespace}, or was applied there. ${cure}`,
-    );
+    return void report.problem(`no ProxmoxCluster for cluster "${name}" is given in namespace ${namespace}. ${cure}`);
   }
 
   #only({ namespace, report }: ManifestObject): Known | undefined {
