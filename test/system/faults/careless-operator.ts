@@ -31,7 +31,7 @@ const MALFORMED_SIGNALS = [
 ];
 
 const MOST_NUDGES = 15;
-const PATIENCE = { timeout: 6 * 60_000, interval: 500 };
+const PATIENCE = { timeout: 6 * 60_000, interval: 1_500 };
 const FIRST_COPY_VMID = 20_000;
 const EXCLUDE_SIGNALS = 1;
 
@@ -146,8 +146,12 @@ export class CarelessOperator {
 
   async garbleSignal(name: string) {
     if (!(await this.#signal(name, ...this.#pick(MALFORMED_SIGNALS)))) return false;
-    const isAnswered = ({ status, memo }) => status.name !== 'RUNNING' || 'ignoredSignal' in memo;
-    await eventually(async () => isAnswered(await this.#site.handle(name).describe())).toBe(true);
+    // The next signal that is understood, such as a new token, takes the answer out of the memo again.
+    const answers = (event) => event.workflowPropertiesModifiedEventAttributes?.upsertedMemo.fields.ignoredSignal;
+    const handle = this.#site.handle(name);
+    const isAnswered = async () =>
+      (await handle.describe()).status.name !== 'RUNNING' || (await handle.fetchHistory()).events.some(answers);
+    await vi.waitFor(async () => expect(await isAnswered()).toBe(true), PATIENCE);
   }
 
   /** Without its signals a machine forgets its VM. If only a restored copy is left then, nothing tells it from ours. */

@@ -170,6 +170,7 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
     if (fate !== 'cut short') await operator.untilRunning(name);
     await slipUp(life, 'running');
     if (fate !== 'kept') await remove(life);
+    if (name.endsWith('00')) console.log(`${name} is through, after ${Math.round(process.uptime())} s.`);
   }
 
   /** One machine's trouble does not end the run, which would hide that of the others. */
