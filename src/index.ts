@@ -6,10 +6,17 @@ import { apply, type ApplyOptions } from './operations/apply.ts';
 import { checkArguments } from './operations/arguments.ts';
 import { getClusters, type Cluster } from './operations/clusters/get.ts';
 import { remove, type DeleteOptions } from './operations/delete.ts';
+import type { Difference } from './operations/diff.ts';
 import type { Progress } from './operations/follow.ts';
 import { describe, get, type Description, type GetOptions } from './operations/get.ts';
+import type { HostOptions } from './operations/hosts/cordon.ts';
+import type { DrainOptions, DrainResult } from './operations/hosts/drain.ts';
+import type { Host } from './operations/hosts/get.ts';
+import type { Imported, ImportOptions } from './operations/import.ts';
 import { kindNamed, type ItemOf, type KindName } from './operations/kinds/index.ts';
 import type { Plan, PlanOptions } from './operations/plan.ts';
+import { power, type StartOptions, type StopOptions } from './operations/power.ts';
+import type { ReplaceOptions } from './operations/replace.ts';
 import { retry, type RetryOptions } from './operations/retry.ts';
 import { scale, type ScaleOptions } from './operations/scale.ts';
 import { Session, type SessionOptions } from './operations/session.ts';
@@ -21,12 +28,22 @@ export type {
   Cluster,
   DeleteOptions,
   Description,
+  Difference,
+  DrainOptions,
+  DrainResult,
   GetOptions,
+  Host,
+  HostOptions,
+  Imported,
+  ImportOptions,
   Plan,
   PlanOptions,
   Progress,
+  ReplaceOptions,
   RetryOptions,
   ScaleOptions,
+  StartOptions,
+  StopOptions,
 };
 export type Machine = ItemOf<'machines'>;
 export type Pool = ItemOf<'pools'>;
@@ -57,10 +74,18 @@ export class Slipway {
     return (await import('./operations/plan.ts')).plan(this.#session, options);
   }
 
+  /** The objects that differ from the files, or whose VMs have drifted. It writes nothing. */
+  async diff(options: Pick<ApplyOptions, 'files' | 'namespace' | 'onNote'>): Promise<Difference[]> {
+    checkArguments('diff', options);
+    return (await import('./operations/diff.ts')).diff(this.#session, options);
+  }
+
+  get(kind: 'hosts', options?: GetOptions): Promise<Host[]>;
   get(kind: 'clusters', options?: GetOptions): Promise<Cluster[]>;
   get<Name extends KindName>(kind: Name, options?: GetOptions): Promise<ItemOf<Name>[]>;
   async get(kind: string, options: GetOptions = {}): Promise<object[]> {
     checkArguments('get', { ...options, kind });
+    if (kind === 'hosts') return (await import('./operations/hosts/get.ts')).getHosts(this.#session, options);
     return kind === 'clusters' ? getClusters(this.#session, options) : get(this.#session, kindNamed(kind), options);
   }
 
@@ -77,6 +102,49 @@ export class Slipway {
   async scale(options: ScaleOptions): Promise<Progress[]> {
     checkArguments('scale', options);
     return scale(this.#session, options);
+  }
+
+  async stop(options: StopOptions): Promise<Progress[]> {
+    checkArguments('stop', options);
+    return power(this.#session, 'stop', options);
+  }
+
+  async start(options: StartOptions): Promise<Progress[]> {
+    checkArguments('start', options);
+    return power(this.#session, 'start', options);
+  }
+
+  async restart(options: StopOptions): Promise<Progress[]> {
+    checkArguments('restart', options);
+    return power(this.#session, 'restart', options);
+  }
+
+  async replace(options: ReplaceOptions): Promise<Progress[]> {
+    checkArguments('replace', options);
+    return (await import('./operations/replace.ts')).replace(this.#session, options);
+  }
+
+  /** False if the host was cordoned already. */
+  async cordon(options: HostOptions): Promise<boolean> {
+    checkArguments('cordon', options);
+    return (await import('./operations/hosts/cordon.ts')).setCordon(this.#session, true, options);
+  }
+
+  /** False if the host was not cordoned. */
+  async uncordon(options: HostOptions): Promise<boolean> {
+    checkArguments('uncordon', options);
+    return (await import('./operations/hosts/cordon.ts')).setCordon(this.#session, false, options);
+  }
+
+  async drain(options: DrainOptions): Promise<DrainResult> {
+    checkArguments('drain', options);
+    return (await import('./operations/hosts/drain.ts')).drain(this.#session, options);
+  }
+
+  /** The manifest of a VM that exists. It writes nothing. */
+  async import(options: ImportOptions): Promise<Imported> {
+    checkArguments('import', options);
+    return (await import('./operations/import.ts')).importVm(this.#session, options);
   }
 
   async delete(options: DeleteOptions): Promise<Progress[]> {

@@ -1,4 +1,5 @@
 import type { ActivityDependencies } from './dependencies.ts';
+import { createDrainActivities } from './drain.ts';
 import { createPoolActivities } from './pool/index.ts';
 import { createProxmoxActivities } from './proxmox.ts';
 import { createSignalActivities } from './signals.ts';
@@ -8,6 +9,7 @@ export function createActivities(dependencies: ActivityDependencies): object {
   return {
     ...createProxmoxActivities(dependencies),
     ...createPoolActivities(dependencies),
+    ...createDrainActivities(dependencies.temporal, dependencies.source),
     ...createSignalActivities(dependencies.temporal, dependencies.source),
   };
 }

@@ -2,30 +2,40 @@
 import { ProxmoxClients, type ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { DesiredVm, Sweep, VmRef } from '../model/attempt.ts';
 import type { Connection } from '../model/connection.ts';
-import type { ObjectRef } from '../model/ids.ts';
+import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { PlacementRequest } from '../model/ledger.ts';
-import type { MachineSpec } from '../model/machine-spec.ts';
+import type { MachineSpec, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
+import type { Patient } from '../model/pool-record.ts';
 import type { Quarantine, Reservation } from '../model/scheduling.ts';
 import type { ActivityDependencies } from './dependencies.ts';
 import { withReasons } from './edge.ts';
 import { watchForLateVm } from './sweep.ts';
+import { readCordons } from '../registry/cordons.ts';
+import { lookAtMachine } from '../registry/machines.ts';
+import { changeDisk, changeSettings, setHa } from '../proxmox/change-vm.ts';
+import { reviewVm } from '../proxmox/review-vm.ts';
+import { findCloneSources } from '../proxmox/clone-sources.ts';
+import { confirmSymptoms } from '../proxmox/health.ts';
+import { insertSeed, migrateVm } from '../proxmox/migrate-vm.ts';
+import { planChange } from '../proxmox/plan-change.ts';
+import { planMove } from '../proxmox/plan-move.ts';
 import { configureVm, moveDisk, resizeDisk } from '../proxmox/configure-vm.ts';
 import { createVm } from '../proxmox/create-vm.ts';
 import { destroyVm } from '../proxmox/destroy-vm.ts';
 import { removeFiles } from '../proxmox/files.ts';
-import { findIsoStorage } from '../proxmox/inventory.ts';
+import { findIsoStorage, readInventory } from '../proxmox/inventory.ts';
 import { awaitTasks } from '../proxmox/late-writes.ts';
 import { findVm } from '../proxmox/find-vms.ts';
 import { ejectSeed, readAddresses } from '../proxmox/guest.ts';
 import { downloadImage, importTemplate, makeTemplate } from '../proxmox/images.ts';
 import { templateIdentity } from '../proxmox/marks.ts';
 import { watchMachines } from './observe.ts';
-import { placeMachines, prepare, siteOf } from '../proxmox/place.ts';
+import { placeMachines, prepare, siteOf, type Preparation } from '../proxmox/place.ts';
 import { findPoolVms } from '../proxmox/pool-vms.ts';
-import { inspectVm, startVm, stopVm } from '../proxmox/power.ts';
+import { inspectVm, setOnBoot, shutDownVm, startVm, stopVm } from '../proxmox/power.ts';
 import { retagVm } from '../proxmox/retag.ts';
-import { readPayloads, writeSeed } from './seed.ts';
+import { canRemakeSeed, checkOf, readPayloads, writeSeed } from './seed.ts';
 
 export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
 
@@ -42,13 +52,16 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
       onCluster(work)(connection, claim, ...args);
 
   return withReasons({
-    async prepare(ref: ObjectRef, spec: MachineSpec, uuid: string) {
+    async prepare(ref: ObjectRef, spec: MachineSpec, uuid: string): Promise<Preparation> {
       // A machine that cannot boot yet must not hold a place.
-      await readPayloads(secrets, spec.vm);
-      return onCluster(prepare)(spec.cluster.connection, ref, spec, uuid);
+      const seedCheck = checkOf(await readPayloads(secrets, spec.vm));
+      return { ...(await onCluster(prepare)(spec.cluster.connection, ref, spec, uuid)), seedCheck };
     },
     placeMachines: (requests: PlacementRequest[], reservations: Reservation[], quarantined?: Quarantine[]) =>
-      placeMachines(clients, schedulerSettings, requests, reservations, quarantined),
+      placeMachines(clients, schedulerSettings, requests, {
+        ...{ reservations, quarantined },
+        cordonsOf: (site) => readCordons(temporal, site),
+      }),
     findVm: onCluster(findVm),
     findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),
@@ -68,6 +81,29 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
     readAddresses: onVm(readAddresses),
     ejectSeed: onVm(ejectSeed),
     retagVm: onVm(retagVm),
+    planChange: onVm(planChange),
+    changeSettings: onVm(changeSettings),
+    changeDisk: onVm(changeDisk),
+    setHa: onVm(setHa),
+    reviewVm: onVm(reviewVm),
+    shutDownVm: onVm(shutDownVm),
+    setOnBoot: onVm(setOnBoot),
+    planMove: onVm(planMove),
+    canRemakeSeed: (vm: VmSpec, seedCheck?: string) => canRemakeSeed(secrets, vm, seedCheck),
+    migrateVm: onVm(migrateVm),
+    insertSeed: onVm(insertSeed),
+    findTemplate: onCluster(async (api, template: number | string) =>
+      findCloneSources(api, await readInventory(api), template),
+    ),
+    confirmSymptoms: onCluster(async (api, pool: ObjectRef, patients: Patient[]) => {
+      const members = await Promise.all(
+        patients.map(({ name }) => lookAtMachine(temporal, workflowIdOf('machine', { ...pool, name }))),
+      );
+      return confirmSymptoms(
+        api,
+        patients.map((patient, index) => ({ ...patient, clusterId: members[index]?.vm?.clusterId })),
+      );
+    }),
     awaitTasks: onVm(awaitTasks),
     nameSite: onCluster(siteOf),
     watchForLateVm: onCluster((api, sweep: Sweep) => watchForLateVm(api, temporal, sweep)),

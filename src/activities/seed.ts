@@ -1,4 +1,6 @@
+import { createHash } from 'node:crypto';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import { ignoring } from '../clients/proxmox/errors.ts';
 import type { DesiredVm } from '../model/attempt.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
@@ -23,6 +25,24 @@ export async function readPayloads(secrets: SecretReader, { bootstrap, cloudInit
     bootstrap: payload && { data: payload.value, format: textOf(payload.all.format) },
     cloudInit: textOf(additions?.value),
   };
+}
+
+/** So short that it shows a change, and confirms no guess at a secret. */
+export const checkOf = ({ bootstrap, cloudInit }: Payloads): string =>
+  createHash('sha256')
+    .update(bootstrap?.data ?? '')
+    .update(cloudInit ?? '')
+    .digest('hex')
+    .slice(0, 4);
+
+/** Whether the Secrets would give the seed that the VM booted with. Gardener's would need a new join token. */
+export async function canRemakeSeed(
+  secrets: SecretReader,
+  vm: VmSpec,
+  seedCheck: string | undefined,
+): Promise<boolean> {
+  const payloads = await readPayloads(secrets, vm).catch(ignoring('WaitingForBootstrapData'));
+  return !!payloads && !vm.bootstrap?.placeholders && (seedCheck ?? checkOf(payloads)) === checkOf(payloads);
 }
 
 async function readKey(secrets: SecretReader, ref: SecretKeyRef): Promise<{ value: Uint8Array; all: SecretData }> {

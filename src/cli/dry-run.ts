@@ -6,13 +6,17 @@ import { planSections } from './layouts/worker.ts';
 import { formatSection } from './sections.ts';
 import { withSession } from './session.ts';
 import { formatTable } from './table.ts';
-import { escapeControls, labelled, printable, widthOf } from './text.ts';
+import { escapeControls, formatJson, labelled, printable, widthOf } from './text.ts';
 
-export async function dryRun(options: PlanOptions): Promise<number> {
+export async function dryRun(options: PlanOptions, output?: 'json'): Promise<number> {
   const { objects, documents } = await withSession((session) => plan(session, options));
   const machines = objects.flatMap((object) => object.machines);
+  const code = machines.some(({ obstacle }) => obstacle) ? EXIT.failed : EXIT.done;
+  if (output) console.log(formatJson({ objects, documents }));
+  if (output) return code;
   const mixed = objects.some(({ namespace }) => namespace !== objects[0]?.namespace);
-  const explained = machines.some(({ why }) => why);
+  const explained =
+    machines.some(({ why }) => why) || objects.some(({ action, changes }) => action === 'deleted' || changes?.length);
   const rows = objects.flatMap((object) => rowsOf(object, mixed ? `${object.namespace}/` : ''));
   const heading = ['NAME', 'WOULD BE', 'HOST', 'VMID', 'STORAGE', ...(explained ? ['WHY'] : [])];
   if (rows.length > 0) console.log(formatTable([heading, ...rows.map((row) => heading.map((_, at) => row[at] ?? ''))]));
@@ -37,7 +41,7 @@ export async function dryRun(options: PlanOptions): Promise<number> {
   }
   printObstacles(machines);
   console.error('This was a dry run, so nothing was changed.');
-  return machines.some(({ obstacle }) => obstacle) ? EXIT.failed : EXIT.done;
+  return code;
 }
 
 /** A machine is one row. Anything else has a row of its own, and then one for each of its machines. */
@@ -54,10 +58,12 @@ function rowsOf(object: PlannedObject, prefix: string): string[][] {
       ...(machine.why ? [machine.why] : []),
     ];
   });
-  const removes = object.machines.some(({ action }) => action === 'remove') ? [`cluster ${object.cluster}`] : [];
+  const destroys = object.action === 'deleted' || object.machines.some(({ action }) => action === 'remove');
+  const changes = object.changes?.map(({ field, cost }) => `${field} (${cost})`).join(', ');
+  const why = destroys ? [`cluster ${object.cluster}`] : changes ? [changes] : [];
   return object.kind === 'machine' && rows.length > 0
     ? rows
-    : [[name, object.adopted ? 'adopted' : object.action, '-', '-', '-', ...removes], ...rows];
+    : [[name, object.adopted ? 'adopted' : object.action, '-', '-', '-', ...why], ...rows];
 }
 
 /** Machines with the same cause share a paragraph. */

@@ -3,7 +3,18 @@
 import { Argument, Command, CommanderError, Option } from 'commander';
 import { complete } from './completion.ts';
 import { EXIT, handleOutputErrors, reportError } from './exit.ts';
-import { allNamespacesOption, filesOption, namespaceOption, parsePort, timeoutOption, waitOption } from './options.ts';
+import {
+  allNamespacesOption,
+  clusterOption,
+  filesOption,
+  jsonOption,
+  namespaceOption,
+  parseDuration,
+  parsePort,
+  timeoutOption,
+  waitOption,
+  yesOption,
+} from './options.ts';
 import { readPackaged } from './packaged.ts';
 
 /** A module of `commands/`. `run` gets the command's arguments, then its options, and may return an exit code. */
@@ -35,31 +46,48 @@ slipway
   .addOption(timeoutOption())
   .option('--dry-run', 'show what would be done, with placements and downloads, and write nothing')
   .option('--adopt', "take over a VM that carries a machine's tag and that nothing claims")
+  .option('--restart', 'restart the machines whose changes wait for that')
+  .option('--fix-drift', 'undo what was changed on the VMs outside Slipway')
+  .option('--prune', 'delete the machines and pools that these files once held, and no longer do')
+  .option('--unprotect', 'with --prune, destroy protected VMs too')
+  .addOption(yesOption())
+  .addOption(jsonOption())
   .action(lazily(() => import('./commands/apply.ts')));
+
+slipway
+  .command('diff')
+  .description('show what apply would change and what that costs, and how VMs have drifted; exit 1 if any')
+  .addOption(filesOption().makeOptionMandatory())
+  .addOption(namespaceOption())
+  .addOption(jsonOption())
+  .action(lazily(() => import('./commands/diff.ts')));
 
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines, pools, clusters, workers or osimages')
+  .argument('<kind>', 'machines, pools, clusters, hosts, workers or osimages')
   .argument('[name]', 'only this one')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())
   .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['wide', 'json', 'yaml']))
+  .option('--cluster <name>', 'only those of this cluster')
+  .option('--pool <name>', 'only the members of this pool')
   .option('-w, --watch', 'then print each change')
   .action(lazily(() => import('./commands/get.ts')));
 
 slipway
   .command('describe')
-  .description("show a machine's spec, placement and attempts")
+  .description("show a machine's spec, drift, attempts and events")
   .argument('<name>', 'a machine, or pool/NAME, worker/NAME or osimage/NAME')
   .addOption(namespaceOption())
+  .addOption(jsonOption())
   .action(lazily(() => import('./commands/describe.ts')));
 
 slipway
   .command('retry')
   .description('try failed or stopped machines again, and wait for them')
   .argument('[names...]', 'machines, or pool/NAME or worker/NAME')
-  .option('--failed', 'every machine that is Failed')
+  .option('--failed', 'every machine that has failed, or whose last operation has')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())
   .addOption(waitOption())
@@ -67,12 +95,93 @@ slipway
   .action(lazily(() => import('./commands/retry.ts')));
 
 slipway
+  .command('stop')
+  .description('shut machines down, and keep them stopped')
+  .argument('<names...>', 'machines')
+  .option('--force', 'cut the power of a guest that has not shut down after --grace')
+  .option('--grace <duration>', 'how long a guest has to shut down (default: 3m)', parseDuration)
+  .addOption(namespaceOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(async () => ({ run: (await import('./commands/power.ts')).runner('stop') })));
+
+slipway
+  .command('start')
+  .description('start stopped machines')
+  .argument('<names...>', 'machines')
+  .addOption(namespaceOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(async () => ({ run: (await import('./commands/power.ts')).runner('start') })));
+
+slipway
+  .command('restart')
+  .description('shut machines down and start them again, which completes changes that wait')
+  .argument('<names...>', 'machines')
+  .option('--force', 'cut the power of a guest that has not shut down after --grace')
+  .option('--grace <duration>', 'how long a guest has to shut down (default: 3m)', parseDuration)
+  .addOption(namespaceOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(async () => ({ run: (await import('./commands/power.ts')).runner('restart') })));
+
+slipway
+  .command('replace')
+  .description("destroy machines' VMs with their disks, and build new ones")
+  .argument('<names...>', 'machines, members of pools, or pool/NAME for all its members')
+  .addOption(filesOption())
+  .addOption(namespaceOption())
+  .addOption(yesOption())
+  .option('--unprotect', 'destroy protected VMs too')
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(() => import('./commands/replace.ts')));
+
+slipway
+  .command('cordon')
+  .description('keep new machines off a host')
+  .argument('<host>', 'such as pve2')
+  .addOption(clusterOption())
+  .addOption(namespaceOption())
+  .action(lazily(async () => ({ run: (await import('./commands/cordon.ts')).runner(true) })));
+
+slipway
+  .command('uncordon')
+  .description('let a host take machines again')
+  .argument('<host>', 'such as pve2')
+  .addOption(clusterOption())
+  .addOption(namespaceOption())
+  .action(lazily(async () => ({ run: (await import('./commands/cordon.ts')).runner(false) })));
+
+slipway
+  .command('drain')
+  .description("cordon a host, and migrate Slipway's machines off it")
+  .argument('<host>', 'such as pve2')
+  .addOption(clusterOption())
+  .addOption(namespaceOption())
+  .option('--dry-run', 'show the plan, and do nothing')
+  .option('--replace', 'replace the pool members that cannot move, which destroys their VMs')
+  .option('--unprotect', 'with --replace, destroy protected VMs too')
+  .addOption(yesOption())
+  .addOption(waitOption())
+  .addOption(timeoutOption())
+  .action(lazily(() => import('./commands/drain.ts')));
+
+slipway
+  .command('import')
+  .description('print the manifest of a VM that exists, and change nothing')
+  .argument('<vmid>', 'such as 105')
+  .addOption(clusterOption())
+  .addOption(namespaceOption())
+  .action(lazily(() => import('./commands/import.ts')));
+
+slipway
   .command('delete')
   .description('delete machines with their VMs and disks, and wait until they are gone')
   .argument('[names...]', 'machines, or pool/NAME or worker/NAME')
   .addOption(filesOption())
   .addOption(namespaceOption())
-  .option('-y, --yes', 'do not ask; needed where there is no terminal')
+  .addOption(yesOption())
   .option('--forget', 'stop managing the VMs, and leave them as they are')
   .option('--unprotect', 'destroy protected VMs too')
   .addOption(timeoutOption())
@@ -104,6 +213,7 @@ slipway
   .description('check a Proxmox cluster against manifests, and change nothing')
   .addOption(filesOption().makeOptionMandatory())
   .addOption(namespaceOption())
+  .addOption(jsonOption())
   .action(lazily(() => import('./commands/doctor.ts')));
 
 slipway
@@ -111,7 +221,7 @@ slipway
   .description("list Slipway's VMs and files that no machine claims")
   .addOption(filesOption().makeOptionMandatory())
   .addOption(namespaceOption())
-  .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json']))
+  .addOption(jsonOption())
   .option('--delete <uuids...>', 'delete these; never a running VM')
   .action(lazily(() => import('./commands/orphans.ts')));
 

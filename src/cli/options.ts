@@ -26,6 +26,13 @@ export const namespaceOption = (): Option => new Option('-n, --namespace <name>'
 
 export const allNamespacesOption = (): Option => new Option('-A, --all-namespaces', 'in every namespace');
 
+export const clusterOption = (): Option =>
+  new Option('--cluster <name>', 'which cluster; needed only where there are several');
+
+export const jsonOption = (): Option => new Option('-o, --output <format>', 'in place of the text').choices(['json']);
+
+export const yesOption = (): Option => new Option('-y, --yes', 'do not ask; needed where there is no terminal');
+
 export const waitOption = (): Option =>
   new Option('--wait <until>', 'what to wait for').choices(['running', 'address', 'none']).default('running');
 

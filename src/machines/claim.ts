@@ -108,9 +108,8 @@ export class ClaimKeeper {
   // What a deletion must remove.
 
   /** The seed of the claimed place comes first among the seeds. */
-  addSeed(file: string): void {
-    const { placement, seeds } = this.current;
-    this.#change({ seeds: union([{ host: placement.host, volid: `${placement.isoStorage}:iso/${file}` }], seeds) });
+  addSeed(file: string, { host, isoStorage }: Placement = this.placement): void {
+    this.#change({ seeds: union([{ host, volid: `${isoStorage}:iso/${file}` }], this.current.seeds) });
   }
 
   addFiles({ seeds = [], disks = [] }: Files): void {
@@ -147,6 +146,30 @@ export class ClaimKeeper {
 
   noteImageSize(imageBytes: number | undefined): void {
     this.#change({ imageBytes });
+  }
+
+  noteSeedCheck(seedCheck: string | undefined): void {
+    this.#change({ seedCheck });
+  }
+
+  useExtraDrives(extraDrives: string[]): void {
+    this.#change({ extraDrives });
+  }
+
+  markEmptied(emptiedDrive: string | undefined): void {
+    this.#change({ emptiedDrive });
+  }
+
+  bookIn(ledger: string): void {
+    this.#change({ ledger });
+  }
+
+  /** A migration takes the local disks along, perhaps under other names, and frees the old ones. */
+  markMoved(vm: ObservedVm): void {
+    const { storage, storageType } = this.placement;
+    this.#change({ disks: [] });
+    this.#place({ storageType: vm.storage === storage ? storageType : '', importStorage: undefined });
+    this.markSeen(vm);
   }
 
   markStarted(vm: ObservedVm): void {

@@ -1,28 +1,58 @@
 import { canonicalJson } from '../model/digest.ts';
-import { providerIdOf } from '../model/ids.ts';
-import type { MachineSpec } from '../model/machine-spec.ts';
+import { FILE_SOURCE, providerIdOf } from '../model/ids.ts';
+import type { MachineSpec, VmSpec } from '../model/machine-spec.ts';
 import { vmMayExist, type MachineRecord } from '../model/machine.ts';
+import type { FieldChange } from '../model/operation.ts';
+import { changesBetween, differences, whyFixed } from './field-changes.ts';
 
 export type SpecReview =
   | { verdict: 'unchanged' }
   /** `retry`: the change may cure a failure, so a failed or waiting machine tries again. */
   | { verdict: 'accepted'; retry: boolean }
+  /** The VM takes it in place. */
+  | { verdict: 'changes' }
   /** It could not change a VM, but the machine has lost its own, and builds another. */
   | { verdict: 'rebuilds' }
-  | { verdict: 'refused'; fields: string[]; message: string };
+  | { verdict: 'refused'; fields: { field: string; why: string }[]; message: string };
+
+/** Each is false in a history of 0.1.0, which refused any change to the VM of a machine that had once been built. */
+export interface Abilities {
+  mayRebuild: () => boolean;
+  mayChange: () => boolean;
+}
+
+export const ALL_ABILITIES: Abilities = { mayRebuild: () => true, mayChange: () => true };
 
 /** What becomes of a spec offered to an existing machine. The command line asks first; the workflow decides. */
-export function reviewSpec(record: MachineRecord, next: MachineSpec, mayRebuild = (): boolean => true): SpecReview {
+export function reviewSpec(record: MachineRecord, next: MachineSpec, abilities = ALL_ABILITIES): SpecReview {
   if (canonicalJson(record.spec) === canonicalJson(next)) return { verdict: 'unchanged' };
-  const vmFields = changedPaths(record.spec.vm, next.vm, 'spec').map(manifestPath);
-  const fixed = [...new Set([...fixedVmFields(record, vmFields), ...changedIdentity(record, next)])];
-  if (fixed.length === 0) return { verdict: 'accepted', retry: !record.status.built };
-  if (hasLostVm(record) && next.cluster.name === record.spec.cluster.name && mayRebuild())
+  const vmFields = differences(record.spec.vm, next.vm, 'spec').map(({ field }) => field);
+  const [ofVm, identity] = [fixedVmFields(record, vmFields), changedIdentity(record, next)];
+  if (ofVm.length + identity.length === 0) return { verdict: 'accepted', retry: !record.status.built };
+  if (hasLostVm(record) && next.cluster.name === record.spec.cluster.name && abilities.mayRebuild())
     return { verdict: 'rebuilds' };
+  const exists = (field: string): { field: string; why: string } => ({ field, why: 'the VM exists' });
+  if (!takesChanges(record) || !abilities.mayChange()) return refusal([...ofVm, ...identity].map(exists));
+  const fixed = changesFor(record, next.vm).filter(({ cost }) => cost === 'new VM');
+  const fields = [...fixed.map((one) => ({ field: one.field, why: whyFixed(one) })), ...identity.map(exists)];
+  return fields.length > 0 ? refusal(fields) : { verdict: 'changes' };
+}
+
+/** From what the VM is known to have. An earlier change may have failed, and be taken back. */
+export function changesFor({ spec, due, claim }: MachineRecord, next: VmSpec): FieldChange[] {
+  return changesBetween(due.change?.earlier[0] ?? spec.vm, next, claim?.imageBytes);
+}
+
+/** Under Cluster API a spec is immutable. */
+const takesChanges = ({ ref, owner, status, claim }: MachineRecord): boolean =>
+  status.built && vmMayExist(claim) && (ref.source === FILE_SOURCE || owner?.pool !== undefined);
+
+function refusal(fixed: { field: string; why: string }[]): SpecReview {
+  const fields = fixed.map(({ field, why }) => ({ field: manifestPath(field), why }));
   const message =
-    `${fixed.join(', ')} cannot change, because the VM exists. ` +
+    `${fields.map(({ field }) => field).join(', ')} cannot change, because the VM exists. ` +
     'Restore the old value, or delete the machine and apply it again.';
-  return { verdict: 'refused', fields: fixed, message };
+  return { verdict: 'refused', fields, message };
 }
 
 const hasLostVm = ({ status, claim }: MachineRecord): boolean =>
@@ -38,7 +68,7 @@ function fixedVmFields(record: MachineRecord, changed: string[]): string[] {
 }
 
 /** Values that were written back, or that the manifest had before a migration, are no change. */
-function changedIdentity(record: MachineRecord, next: MachineSpec): string[] {
+export function changedIdentity(record: MachineRecord, next: MachineSpec): string[] {
   const { claim, spec } = record;
   if (!vmMayExist(claim)) return [];
   const pins = [
@@ -50,7 +80,7 @@ function changedIdentity(record: MachineRecord, next: MachineSpec): string[] {
   ] as const;
   return pins
     .filter(([, wanted, before, actual]) => wanted !== undefined && wanted !== before && wanted !== actual)
-    .map(([path]) => path);
+    .map(([path]): string => path);
 }
 
 export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): string | undefined {
@@ -61,16 +91,4 @@ export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): s
   return `${image.name} ${image.version} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there, or name another.`;
 }
 
-function manifestPath(path: string): string {
-  if (path.startsWith('spec.bootstrap')) return "the Machine's spec.bootstrap";
-  return path.startsWith('spec.cloudInit') ? 'spec.cloudInit' : path;
-}
-
-function changedPaths(before: unknown, after: unknown, path: string): string[] {
-  if (!isMapping(before) || !isMapping(after)) return canonicalJson(before) === canonicalJson(after) ? [] : [path];
-  const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
-  return [...keys].flatMap((key) => changedPaths(before[key], after[key], `${path}.${key}`));
-}
-
-const isMapping = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
+const manifestPath = (path: string): string => (path === 'spec.bootstrap' ? "the Machine's spec.bootstrap" : path);

@@ -1,12 +1,31 @@
 // The status in a machine's record: how it changes, and what it means.
 import type { MachineRecord, MachineStatus, Phase } from '../model/machine.ts';
+import type { MachineEvent } from '../model/operation.ts';
 import { kindOf, type Explained } from '../model/reasons.ts';
+import { failedOperation } from './operations.ts';
 
 const WARNINGS_KEPT = 10;
+const EVENTS_KEPT = 20;
 
 export function enterPhase({ status }: MachineRecord, phase: Phase, why: Explained | undefined, now: number): void {
   if (status.phase !== phase) status.since = now;
   Object.assign(status, { phase, reason: why?.reason ?? null, message: why?.message ?? null });
+}
+
+/** For a machine that has its VM, and no attempt under way. `otherwise` is shown if nothing is more pressing. */
+export function rest(record: MachineRecord, phase: Phase, now: number, otherwise?: Explained): void {
+  const { status, claim } = record;
+  const stopped = phase === 'Stopped' && claim;
+  const waiting = phase === 'Running' && status.restartNeeded;
+  const why =
+    failedOperation(record) ??
+    (stopped ? (status.stoppedOnRequest ? stoppedOnRequest(record) : stoppedOutside(claim.placement)) : undefined) ??
+    (waiting ? restartNeeded(record, waiting) : otherwise);
+  enterPhase(record, phase, why, now);
+}
+
+export function logEvent(record: MachineRecord, event: MachineEvent['event'], message: string, at: number): void {
+  record.events = [...(record.events ?? []), { at, event, message }].slice(-EVENTS_KEPT);
 }
 
 export function warn({ status }: MachineRecord, warning: string): void {
@@ -20,9 +39,22 @@ export function clearWarnings({ status }: MachineRecord, beginning: string): voi
 /** The running attempt is waiting or backing off, so a change may help it. */
 export const isStuck = ({ status }: MachineRecord): boolean => kindOf(status.reason ?? 'Starting') !== 'progress';
 
-export const stoppedOutside = ({ vmid, host }: { vmid: number; host: string }): Explained => ({
+const stoppedOutside = ({ vmid, host }: { vmid: number; host: string }): Explained => ({
   reason: 'VmStopped',
   message: `VM ${vmid} on ${host} was stopped outside Slipway. Start it there, or retry the machine.`,
+});
+
+const commandFor = (verb: string, { ref: { name, namespace } }: MachineRecord): string =>
+  `\`slipway ${verb} ${name}${namespace === 'default' ? '' : ` -n ${namespace}`}\``;
+
+const stoppedOnRequest = (record: MachineRecord): Explained => ({
+  reason: 'StoppedOnRequest',
+  message: `It stays stopped until ${commandFor('start', record)}.`,
+});
+
+const restartNeeded = (record: MachineRecord, fields: string[]): Explained => ({
+  reason: 'RestartNeeded',
+  message: `The VM takes the new ${fields.join(', ')} when it is restarted, with ${commandFor('restart', record)}.`,
 });
 
 export const addressesOf = ({ addresses }: MachineStatus): string[] =>
@@ -33,7 +65,9 @@ export function stateOf(status: MachineStatus, goal: 'running' | 'address' | 'go
   const { phase, reason } = status;
   const needsPerson = reason !== null && kindOf(reason) === 'needsPerson';
   if (phase === 'Deleting') return needsPerson ? 'failed' : 'waiting';
-  if (goal === 'gone') return 'waiting';
+  if (goal === 'gone' || status.operation) return 'waiting';
+  if (status.failedOperation) return 'failed';
+  if (phase === 'Stopped' && status.stoppedOnRequest) return 'done';
   if (phase === 'Running') return goal === 'running' || addressesOf(status).length > 0 ? 'done' : 'waiting';
   return phase === 'Failed' || phase === 'Stopped' || (phase === 'Unknown' && needsPerson) ? 'failed' : 'waiting';
 }

@@ -1,9 +1,10 @@
-// What passes between a machine and the child workflow that provisions or deletes it.
+// What passes between a machine and the child workflows that are its attempts.
 import type { Connection } from './connection.ts';
 import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
 import type { MachineSpec, VmSpec } from './machine-spec.ts';
 import { nameVms, type Claim, type FileRef, type Phase } from './machine.ts';
+import type { DueOperations } from './operation.ts';
 import { ReasonError, type Explained } from './reasons.ts';
 import type { HostVerdict } from './scheduling.ts';
 
@@ -18,6 +19,14 @@ export interface AttemptInput {
   /** An earlier run may have built a VM that the claim does not show. */
   mayHaveVm?: boolean;
   unprotect?: boolean;
+  /** Set for an operation on a built machine. */
+  operation?: OperationInput;
+}
+
+export interface OperationInput extends DueOperations {
+  phase: Phase;
+  stoppedOnRequest?: boolean;
+  restartNeeded?: string[];
 }
 
 /** An attempt's whole state, so that the latest signal is all that the machine needs. */
@@ -30,6 +39,10 @@ export interface AttemptStatus extends Explained {
   image?: ResolvedImage;
   verdicts?: HostVerdict[];
   warnings: string[];
+  /** Set once an operation has read the VM at its end. */
+  restartNeeded?: string[];
+  /** What a change has written, in a few words for each field. */
+  changed?: string[];
 }
 
 /** What a VM is made from: the spec without the cluster's settings. */
@@ -102,6 +115,8 @@ export interface Observation {
   clusterId?: string;
   /** The machine's tag is not on it. */
   untagged?: boolean;
+  /** It was started anew, or its pending changes were taken back, so none may wait for a restart any more. */
+  restarted?: boolean;
 }
 
 /** Files to remove. A seed stays if a copy of the machine's VM has it in its drive. */

@@ -35,8 +35,11 @@ export type PlacementResponse =
   | { kind: 'found'; vms: ObservedVm[] }
   | ({ kind: 'refused'; verdicts?: HostVerdict[]; suspects?: number[] } & Explained);
 
-/** `hasSlot` is the right to copy to the storage; `built` keeps the reservation until the inventory shows the VM. */
-export type HoldState = 'reserved' | 'wantsSlot' | 'hasSlot' | 'built';
+/**
+ * `hasSlot` is the right to copy to the storage. `built` keeps the reservation until the inventory shows the VM, and
+ * `pending` for as long as a growth waits for a restart, since the inventory shows it only then.
+ */
+export type HoldState = 'reserved' | 'wantsSlot' | 'hasSlot' | 'built' | 'pending';
 
 /** The `hold` signal: a holder's whole state. It renews the lease, and restores one that the ledger has lost. */
 export interface Hold {

@@ -82,9 +82,11 @@ export interface Options {
   vcpus?: number;
   tags?: string[];
   pool?: string;
+  /** A resource of Proxmox's HA manager. */
+  ha?: boolean;
 }
 
-/** What is built. It cannot change once the machine has been built. */
+/** What is built. src/machines/field-changes.ts says what a built VM can take. */
 export interface VmSpec {
   image: ImageSpec;
   hardware: Hardware;
@@ -120,6 +122,8 @@ export interface MachineSpec {
   providerID?: string;
   /** Eject and delete the seed once the guest has taken it. */
   ejectSeed?: boolean;
+  /** For a member that was changed in place: its pool's revision, which its name no longer tells. */
+  revision?: string;
 }
 
 export const isProtected = ({ vm }: MachineSpec): boolean => vm.options.protection === true;

@@ -2,6 +2,14 @@ import type { Connection } from './connection.ts';
 import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
 import type { MachineSpec } from './machine-spec.ts';
+import type {
+  ChangeRequest,
+  DueOperations,
+  MachineEvent,
+  Operation,
+  ReplaceRequest,
+  ShutdownRequest,
+} from './operation.ts';
 import type { Reason } from './reasons.ts';
 import type { HostVerdict, Placement } from './scheduling.ts';
 
@@ -25,19 +33,29 @@ export interface MachineStatus {
   /** Null until the VM has been seen to exist. Until then `host`, `vmid` and `storage` may still change. */
   providerID: string | null;
   addresses: Address[];
-  /** Counts provisioning and deletion attempts, from 1; 0 before the first. */
+  /** Counts attempts of every kind, from 1; 0 before the first. */
   attempt: number;
   warnings: string[];
   /** The pool's name, for a member. */
   pool: string | null;
   /** `digestOf` the spec last accepted, so that an unchanged manifest is recognised without a worker. */
   specDigest: string;
-  /** Whether it has ever been `Running`. Its `vm` spec is fixed from then on. */
+  /** Whether it has ever been `Running`. From then on a new `vm` spec is a change in place. */
   built: boolean;
   /** When the phase last changed, in milliseconds since 1970. */
   since: number;
   /** Set if its VM was taken over, and not created for it. */
   adopted?: boolean;
+  /** Set while one is due or under way. */
+  operation?: Operation;
+  /** Set if one has failed and left the VM as it is. `reason` and `message` then say why. */
+  failedOperation?: Operation;
+  /** The fields whose new values wait for a restart. */
+  restartNeeded?: string[];
+  /** Set from `stop` until the VM next runs. */
+  stoppedOnRequest?: boolean;
+  /** That of the spec. */
+  revision?: string;
 }
 
 /** Where a VM is or may be. It is on durable record before anything is written to Proxmox. */
@@ -58,11 +76,27 @@ export interface Claim {
   imageBytes?: number;
   /** A write whose outcome is unknown may still land until this time. */
   notAfter?: number;
-  /** Taken over ready-made: it is never reconfigured. */
+  /** Taken over ready-made: only what is later changed in its manifest is written to it. */
   adopted?: boolean;
   /** The NICs' addresses, known once it has been started. From then on a retry only starts it again. */
   macs?: string[];
+  /** The drive of each extra disk, once those have changed. Others, such as a CSI driver, take drives too. */
+  extraDrives?: string[];
+  /** Tells whether the Secrets still hold what the seed was made from. */
+  seedCheck?: string;
+  /** The drive whose seed was taken out for a migration, until one is back in. */
+  emptiedDrive?: string;
 }
+
+/** What it takes to tell a VM's disks apart, and to know what size its boot disk should have. */
+export interface DiskLayout extends Pick<Claim, 'adopted' | 'imageBytes' | 'extraDrives'> {
+  templateSlots?: number[];
+}
+
+export const diskLayoutOf = ({ adopted, imageBytes, extraDrives, placement }: Claim): DiskLayout => ({
+  ...{ adopted, imageBytes, extraDrives },
+  templateSlots: placement.cloneSource?.scsiSlots,
+});
 
 export interface FileRef {
   host: string;
@@ -74,7 +108,7 @@ export const nameVms = (vms: { host: string; vmid: number }[]): string =>
 
 export interface AttemptSummary {
   number: number;
-  kind: 'provision' | 'delete';
+  kind: 'provision' | 'delete' | 'change' | 'power' | 'migrate' | 'replace';
   startedAt: number;
   endedAt?: number;
   /** Unset while it runs. */
@@ -105,13 +139,15 @@ export interface MachineRecord extends MachineInput {
   verdicts: HostVerdict[];
   /** The latest few. */
   attempts: AttemptSummary[];
+  /** The latest few. */
+  events?: MachineEvent[];
   /** What was asked for and is not done yet. */
   due: Due;
   /** Someone has reset the workflow, so it may have forgotten a VM. */
   wasReset?: boolean;
 }
 
-export interface Due {
+export interface Due extends DueOperations {
   provision?: boolean;
   /** It is `held` after a reset, until someone asks again. */
   deletion?: { forget: boolean; at: number; failures: number; unprotect?: boolean; held?: boolean };
@@ -143,14 +179,21 @@ export interface ConnectionChange {
 /**
  * A machine's signals, by name, with their arguments.
  * - `apply` offers a spec; `reviewSpec` says what becomes of it.
- * - `retry` starts another attempt if the machine is `Failed`, `Stopped` or stuck `Deleting`.
+ * - `retry` starts another attempt if the last has failed, or the VM was stopped outside Slipway.
+ * - `change`, `stop`, `start`, `restart`, `migrate` and `replace` each make an operation due.
  * - `delete` removes the VM, or with `forget` leaves it. The workflow completes once that is done.
  * - `pause` cancels the running attempt and starts none until it is lifted. A `delete` with `forget` still works.
  * - `ejectSeed` says that the guest has taken its seed. `report` asks for the latest `machineReport` again.
  */
 export interface MachineSignals {
-  apply: [{ spec: MachineSpec; adopt?: boolean; secretsChanged?: boolean }];
+  apply: [{ spec: MachineSpec; adopt?: boolean; secretsChanged?: boolean } & ChangeRequest];
   retry: [];
+  change: [ChangeRequest?];
+  stop: [ShutdownRequest?];
+  start: [];
+  restart: [ShutdownRequest?];
+  migrate: [{ from: string }];
+  replace: [ReplaceRequest?];
   delete: [DeleteRequest?];
   pause: [boolean];
   ejectSeed: [];
@@ -186,6 +229,7 @@ export function initialStatus({ spec, owner }: MachineInput, specDigest: string,
     specDigest,
     built: false,
     since: now,
+    revision: spec.revision,
   };
 }
 
@@ -213,6 +257,7 @@ export interface VmFacts {
   protected: boolean;
   /** A tag that someone removes is to be put back. */
   keepsTag: boolean;
+  disks?: DiskLayout;
 }
 
 /** How the warning of a machine that could not put its tag back begins. */

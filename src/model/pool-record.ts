@@ -1,5 +1,6 @@
 // What a pool knows, and what passes between it and its activities.
 import type { ImageSpec, ResolvedImage } from './image.ts';
+import type { VmSpec } from './machine-spec.ts';
 import type { MachineStatus } from './machine.ts';
 import type { PoolInput } from './pool.ts';
 import type { Explained } from './reasons.ts';
@@ -7,7 +8,23 @@ import type { Explained } from './reasons.ts';
 export type MemberStatus = Pick<
   MachineStatus,
   'phase' | 'reason' | 'message' | 'host' | 'vmid' | 'providerID' | 'built' | 'attempt' | 'since'
-> & { addressed?: boolean };
+> &
+  Pick<MachineStatus, 'operation' | 'failedOperation' | 'stoppedOnRequest' | 'revision'> & {
+    addressed?: boolean;
+    restartNeeded?: boolean;
+  };
+
+export type Symptom = 'stopped' | 'cannotStart' | 'missing' | 'hostOffline' | 'nodeNotReady';
+
+/** A member that is to be healed, and where its VM was. */
+export interface Patient {
+  name: string;
+  symptom: Symptom;
+  uuid: string;
+  clusterId?: string;
+  host: string;
+  vmid: number;
+}
 
 export interface Member {
   /** `<pool>-<revision>-<number>`, so that a name alone tells a pool that lost its record all it needs. */
@@ -25,15 +42,24 @@ export interface Member {
   launch?: 'create' | 'adopt';
   /** The attempt whose failure a retry has answered. */
   retried?: number;
+  /** Someone has asked for a new VM in its place. */
+  replace?: { unprotect?: boolean };
+  /** What it was last asked to do for a change in place, until it has answered. */
+  asked?: { step: 'change' | 'restart'; attempt: number; at: number };
+  /** That of its Node before it was restarted. The Node's `Ready` counts once it has another. */
+  oldBootId?: string;
+  /** Kept only in a pool that heals. */
+  unhealthy?: { symptom: Symptom; since: number };
   node?: NodeState;
-  /** There is no way back from here. */
-  leaving?: { since: number; step: 'drain' | 'deleteVm' | 'removeNode' };
+  /** There is no way back from here. One that is `stranded` on an offline host keeps no successor waiting. */
+  leaving?: { since: number; step: 'drain' | 'deleteVm' | 'removeNode'; stranded?: boolean };
 }
 
 export interface NodeState {
   state: 'Absent' | 'NotReady' | 'Ready';
   /** It carries our mark of a drain that has begun. */
   cordoned?: boolean;
+  bootId?: string;
   /** Set by a round of draining: the first few pods that are still there, and why. Empty once it is drained. */
   blockers?: string[];
 }
@@ -50,6 +76,10 @@ export interface PoolRecord extends PoolInput {
   scaledTo?: number;
   /** What catalogue images resolved to, by the `digestOf` their spec. */
   images: Record<string, ResolvedImage>;
+  /** By revision, the VMs that members have and that differ from the template's in nothing else. */
+  earlierVms?: Record<string, VmSpec>;
+  /** Why nothing was healed at the last look. */
+  healingHeld?: string;
   /** Whether Temporal and Proxmox have been searched for earlier members. Until then none is created or replaced. */
   searched: boolean;
   /** What blocks that search. */
@@ -66,7 +96,14 @@ export interface PoolRecord extends PoolInput {
 
 /** How the members' workflows differ from what a pool has on record. */
 export interface MemberDiff {
-  found: { name: string; uuid: string; status: MachineStatus; imageSpec: ImageSpec; image?: ResolvedImage }[];
+  found: {
+    name: string;
+    uuid: string;
+    status: MachineStatus;
+    imageSpec: ImageSpec;
+    image?: ResolvedImage;
+    vm?: VmSpec;
+  }[];
   /** Deleted, or the name turned out to be another's. */
   gone: string[];
   /** Ended without a deletion, so the VM may be there. */

@@ -25,6 +25,17 @@ export interface PoolSpec {
   drainTimeoutSeconds: number;
   /** The workload cluster's kubeconfig. Where that Secret does not exist, Nodes are neither awaited nor drained. */
   kubeconfig?: SecretKeyRef;
+  /** Members take what they can of a new template, and are replaced only for the rest. */
+  update?: 'in-place';
+  /** For how long a member is unhealthy before it is started or replaced. Unset, none is. */
+  healAfterSeconds?: number;
+}
+
+/** The data of the signal `replace`, to a pool. */
+export interface ReplaceMembers {
+  /** Default: all that it has now. */
+  members?: string[];
+  unprotect?: boolean;
 }
 
 export const MAX_REPLICAS = 5000;
@@ -86,11 +97,12 @@ export function initialPoolStatus({ spec, owner }: PoolInput): PoolStatus {
 /**
  * A pool's signals, by name, with their arguments. `scale` holds until an applied spec changes `replicas`. After
  * `delete` the workflow completes once its members are gone; with `forget` their VMs stay. `retry` retries failed
- * members, and `report` asks for the latest `poolReport` again.
+ * members, `replace` rolls them, and `report` asks for the latest `poolReport` again.
  */
 export interface PoolSignals {
   apply: [{ spec: PoolSpec; adopt?: boolean; secretsChanged?: boolean }];
   scale: [number];
+  replace: [ReplaceMembers?];
   retry: [];
   delete: [DeleteRequest?];
   report: [];

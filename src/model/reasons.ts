@@ -18,6 +18,10 @@ export const REASONS = {
     'AwaitingLateWrites',
     'Paused',
     'Migrated',
+    'Changing',
+    'Migrating',
+    'RestartNeeded',
+    'StoppedOnRequest',
   ],
   /** Ends by itself when the world changes, so it has no deadline. */
   waiting: [
@@ -66,6 +70,10 @@ export const REASONS = {
     'DeadLock',
     'Protected',
     'StartFailed',
+    'ShutdownTimedOut',
+    'NoRoom',
+    'CannotChange',
+    'CannotMigrate',
     'VmMissing',
     'VmStopped',
     'AttemptInterrupted',

@@ -47,6 +47,9 @@ export interface Host {
   name: string;
   /** Why the host cannot be used or read, such as being offline. Its numbers are then zero. */
   unavailable?: string;
+  /** With either, it takes no further machine. */
+  cordoned?: boolean;
+  maintenance?: boolean;
   cpus: number;
   memoryBytes: number;
   /** From 0 to 1. */
@@ -100,6 +103,8 @@ export interface Demand {
   otherDisks: { storage: string; bytes: number }[];
   bridges: string[];
   pciMappings: string[];
+  /** Its disks and seed must be on shared storage. */
+  ha?: boolean;
 }
 
 export interface SchedulingRequest {
@@ -115,6 +120,11 @@ export interface SchedulingRequest {
   clone?: { template: number | string; sources: CloneSource[] };
   /** VMIDs that turned out to be taken, by guests that the token may not see. */
   avoidVmids: number[];
+  /**
+   * For a VM that exists, and is to grow where it is or to move elsewhere. `demand` has all its CPUs and memory, and
+   * of its disks what must be newly allocated.
+   */
+  existing?: { placement: Placement; to: 'grow' | 'move' };
 }
 
 /** A template that matches. One on shared storage can be cloned to any host that has that storage. */
@@ -151,6 +161,8 @@ export interface Reservation {
   placement: Placement;
   demand: Demand;
   groupTag?: string;
+  /** It is for a VM that is there already, so it is no build. */
+  grows?: boolean;
 }
 
 export interface HostVerdict {
@@ -164,7 +176,7 @@ export interface HostVerdict {
 
 export type Decision = { machine: string; verdicts: HostVerdict[] } & (
   | { placement: Placement; warnings: string[] }
-  | { refusal: { reason: 'NoHostFits' | 'NoVmidFree' | 'VmidTaken'; message: string } }
+  | { refusal: { reason: 'NoHostFits' | 'NoRoom' | 'NoVmidFree' | 'VmidTaken'; message: string } }
 );
 
 /** A storage that is not shared is a different one on each host. */

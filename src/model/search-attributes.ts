@@ -18,6 +18,16 @@ export const STATUS_MEMO = 'status';
 /** Under this key, any workflow says why the last signal that it was sent did nothing. */
 export const IGNORED_SIGNAL_MEMO = 'ignoredSignal';
 
+/** Under this key a machine or a pool says which file it was last applied from. */
+export const ORIGIN_MEMO = 'origin';
+
+export interface Origin {
+  /** Absolute, with links followed. */
+  path: string;
+  /** The one that `-n` gave. The same file makes other objects in another. */
+  namespace: string;
+}
+
 export function searchAttributesOf(values: SearchValues): SearchAttributePair[] {
   return Object.entries(values).flatMap(([name, value]) =>
     value ? [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[name as keyof SearchValues], 'KEYWORD'), value }] : [],

@@ -3,23 +3,36 @@ import pLimit from 'p-limit';
 import { formatProblem } from '../manifests/problems.ts';
 import { workflowIdOf } from '../model/ids.ts';
 import type { MachineStatus } from '../model/machine.ts';
+import type { ChangeRequest } from '../model/operation.ts';
 import type { SecretRef } from '../model/secret.ts';
+import { lookAtMachine } from '../registry/machines.ts';
+import { changeRequestFor, driftChecksOf, isMendable, mendMembers } from './apply-drift.ts';
 import { passOn } from './clusters/changes.ts';
+import { removeOwnSecrets } from './delete.ts';
+import { BRIEFLY_MS, canDrift, checkOf, notesOnDrift, readDrift, type Drift } from './drift.ts';
+import { unplaced } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
-import type { Goal, Item, Status } from './kinds/kind.ts';
+import { laterThan, type Goal, type Item, type Status } from './kinds/kind.ts';
 import { CONCURRENCY, look } from './lookup.ts';
-import { loadManifests, type ManifestOptions } from './manifests.ts';
+import { loadManifests, type LoadedManifests, type ManifestOptions } from './manifests.ts';
+import { findPrunable, originOf, prune, updateOrigin } from './prune.ts';
 import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
 import { storeSecrets } from './secrets.ts';
 import type { Session } from './session.ts';
 import { signal } from './signal.ts';
 import { start } from './start.ts';
 
-export interface ApplyOptions extends ManifestOptions, WaitOptions {
+export interface ApplyOptions extends ManifestOptions, WaitOptions, ChangeRequest {
   /** Default: `running`. */
   wait?: Goal | 'none';
   /** Take over a VM that carries a machine's tag, and that no workflow claims. */
   adopt?: boolean;
+  /** Delete the machines and pools that these files once held, and no longer do. */
+  prune?: boolean;
+  /** Prune what is protected too. */
+  unprotect?: boolean;
+  /** Asked if there is something to prune. On false, nothing at all is done and the result is empty. */
+  confirm?: (items: (Item & { cluster?: string })[]) => Promise<boolean>;
   /** Called for each Secret that is new or changed, once it is stored. */
   onSecret?: (secret: SecretRef) => void;
   /** The same for each ProxmoxCluster. */
@@ -33,26 +46,39 @@ export interface ApplyOptions extends ManifestOptions, WaitOptions {
 const GROUPS = [16, 32, Infinity];
 const HEAD_START_MS = 3_000;
 
-/** Checks everything, then stores the secrets and clusters, then starts or updates each object, then waits. */
 export async function apply(session: Session, options: ApplyOptions): Promise<Progress[]> {
-  const { adopt = false } = options;
-  const wait = checkWait(options.wait);
-  const manifests = await loadManifests(session, options, 'apply');
+  checkWait(options.wait);
+  return applyManifests(session, await loadManifests(session, options, 'apply'), options);
+}
+
+/** Checks everything, then stores the secrets and clusters, then starts, updates or prunes each object, then waits. */
+export async function applyManifests(
+  session: Session,
+  manifests: LoadedManifests,
+  options: ApplyOptions,
+): Promise<Progress[]> {
+  const { fixDrift, unprotect = false, confirm } = options;
   const reviewer = new Reviewer(session, manifests, options);
   const reviews = await reviewer.reviewAll();
+  const prunable = options.prune ? await findPrunable(session, manifests, options) : [];
+  const doomed = prunable.filter(({ isProtected }) => unprotect || !isProtected);
+  if (doomed.length > 0 && confirm && !(await confirm(doomed.map(({ item, cluster }) => ({ ...item, cluster })))))
+    return [];
 
-  for (const secret of await storeSecrets(session, manifests.secrets)) options.onSecret?.(secret);
-  for (const cluster of manifests.clustersToRemember) {
-    if (await session.clusters.remember(cluster))
-      options.onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });
-  }
+  await store(session, manifests, options);
   const told = reviews.flatMap(({ existing, signal }) => (existing && signal ? existing.workflowId : []));
   await passOn(session, reviewer.clusterChanges, new Set(told));
-  const request = async (reviewed: Reviewed): Promise<Tracker> => {
-    let tracker = await carryOut(session, reviewed, adopt);
-    // Another command came between the review and now, so the review is out of date.
-    while (!tracker) tracker = await carryOut(session, await reviewer.review(reviewed.kind, reviewed.entry), adopt);
-    return tracker;
+  const noteDrift = (drifts: Drift[]): void => notesOnDrift(drifts).forEach((note) => options.onNote?.(unplaced(note)));
+  const drifts = await readDrift(session, [], await driftChecksOf(session, reviews), fixDrift ? undefined : BRIEFLY_MS);
+  noteDrift(drifts.filter((drift) => !fixDrift || !isMendable(drift)));
+
+  const request = async (first: Reviewed): Promise<Tracker> => {
+    // If another command came between the review and now, the review is out of date.
+    for (let reviewed = first; ; reviewed = await reviewer.review(reviewed.kind, reviewed.entry)) {
+      const change = changeRequestFor(reviewed, options, drifts);
+      const tracker = await carryOut(session, manifests, reviewed, { adopt: options.adopt ?? false, change });
+      if (tracker) return tracker;
+    }
   };
   const unbuilt = new Set(
     reviews.filter((one) => !isBuilt(one)).map(({ kind, entry }) => workflowIdOf(kind.name, entry.ref)),
@@ -63,7 +89,39 @@ export async function apply(session: Session, options: ApplyOptions): Promise<Pr
     trackers.push(...group);
     if (reviews.length > 0) await untilStarted(session, group);
   }
-  return (await follow(session, trackers, wait, options)).map((progress) => markAdopted(progress, unbuilt));
+  if (fixDrift) trackers.push(...(await mendMembers(session, drifts)));
+  const pruned = await prune(session, prunable, unprotect);
+
+  const all = await follow(session, [...trackers, ...pruned], checkWait(options.wait), options);
+  await removeOwnSecrets(session, pruned);
+  const results = all.map((progress) => markAdopted(progress, unbuilt));
+  noteDrift(await driftOfAdopted(session, manifests, results));
+  return results;
+}
+
+async function store(
+  session: Session,
+  manifests: LoadedManifests,
+  { onSecret, onCluster }: ApplyOptions,
+): Promise<void> {
+  for (const secret of await storeSecrets(session, manifests.secrets)) onSecret?.(secret);
+  for (const cluster of manifests.clustersToRemember) {
+    if (await session.clusters.remember(cluster))
+      onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });
+  }
+}
+
+/** Nothing is written to a VM that is taken over, so it may differ from its manifest from the start. */
+async function driftOfAdopted(session: Session, { machines }: LoadedManifests, results: Progress[]): Promise<Drift[]> {
+  const adopted = new Set(
+    results.filter((one) => one.adopted && one.state === 'done').map(({ item }) => item.workflowId),
+  );
+  const checks = await pLimit(CONCURRENCY).map(machines, async ({ ref, spec }) => {
+    const id = workflowIdOf('machine', ref);
+    const machine = adopted.has(id) ? await lookAtMachine(await session.temporal(), id) : undefined;
+    return machine && canDrift(machine) ? [checkOf(machine, spec)] : [];
+  });
+  return readDrift(session, [], checks.flat(), BRIEFLY_MS);
 }
 
 /** `unbuilt` are the workflows that had no VM before this apply. A machine with a `providerID` shows it from the start. */
@@ -73,19 +131,28 @@ function markAdopted(progress: Progress, unbuilt: Set<string>): Progress {
   return takesOver && unbuilt.has(workflowId) ? { ...progress, adopted: true } : progress;
 }
 
-async function carryOut(session: Session, reviewed: Reviewed, adopt: boolean): Promise<Tracker | undefined> {
-  const { kind, entry, existing, problems, retrying } = reviewed;
+async function carryOut(
+  session: Session,
+  manifests: LoadedManifests,
+  reviewed: Reviewed,
+  { adopt, change }: { adopt: boolean; change?: ChangeRequest },
+): Promise<Tracker | undefined> {
+  const { kind, entry, existing, problems } = reviewed;
   if (problems.length > 0) throw new Error(problems.map(formatProblem).join('\n'));
   if (!existing) {
-    const item = await start(session, kind, entry, adopt);
+    const item = await start(session, kind, entry, { adopt, origin: originOf(manifests, kind, entry) });
     return item && trackerOf(kind, item, 'created');
   }
-  if (reviewed.signal && !(await signal(session, existing, 'apply', reviewed.signal))) return undefined;
+  await updateOrigin(session, manifests, reviewed);
+  const argument = change ? { spec: entry.spec, ...reviewed.signal, ...change } : reviewed.signal;
+  if (argument && !(await signal(session, existing, 'apply', argument))) return undefined;
   const action = actionOf(reviewed);
+  const isLater = change ? laterThan(existing as Item<MachineStatus>) : reviewed.retrying;
   // Any other digest will do, since a later apply may overtake this one.
   const isCurrent = (status: Status): boolean =>
-    (action !== 'updated' || status.specDigest !== existing.specDigest) && (retrying?.(status) ?? true);
-  return trackerOf(kind, existing, action, isCurrent);
+    (action !== 'updated' || status.specDigest !== existing.specDigest) && (isLater?.(status) ?? true);
+  const forChange = change?.fixDrift ? 'updated' : 'restarted';
+  return trackerOf(kind, existing, change && action === 'unchanged' ? forChange : action, isCurrent);
 }
 
 async function untilStarted(session: Session, group: Tracker[]): Promise<void> {

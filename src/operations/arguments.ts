@@ -18,10 +18,31 @@ const common = z.object({
   ...{ onNote: callback, onProgress: callback, onSecret: callback, onCluster: callback },
 });
 
+const applying = common.extend({
+  files,
+  restart: flag,
+  fixDrift: flag,
+  prune: flag,
+  unprotect: flag,
+  confirm: callback,
+});
+const shutdown = common.extend({ names, force: flag, graceMs: z.number().optional() }).strict();
+const onHost = common.extend({ host: z.string(), cluster: text });
+
 const OPTIONS = {
-  apply: common.extend({ files }),
-  plan: common.extend({ files }),
-  get: common.extend({ kind: z.string(), name: text }),
+  apply: applying,
+  plan: applying,
+  diff: common.extend({ files }),
+  stop: shutdown,
+  restart: shutdown,
+  start: common.extend({ names }),
+  replace: common.extend({ names, files: files.optional(), unprotect: flag, confirm: callback }).strict(),
+  cordon: onHost.strict(),
+  uncordon: onHost.strict(),
+  // Strict, since a mistyped `dryRun` would move machines.
+  drain: onHost.extend({ replace: flag, unprotect: flag, dryRun: flag, confirm: callback }).strict(),
+  import: common.extend({ vmid: z.int(), cluster: text }),
+  get: common.extend({ kind: z.string(), name: text, cluster: text, pool: text }),
   describe: common.extend({ name: z.string() }),
   retry: common.extend({ names: z.union([names, z.literal('failed')], 'must be a list of names, or "failed"') }),
   scale: common.extend({ pool: z.string() }),

@@ -3,15 +3,14 @@ import pLimit from 'p-limit';
 import type { Entry } from '../manifests/reader.ts';
 import { digestOf } from '../model/digest.ts';
 import type { Manifests } from '../planners/from-files.ts';
-import { listedMachineOf } from '../registry/machines.ts';
+import { listedMachineOf, RECORD_TIMEOUT_MS } from '../registry/machines.ts';
 import { clustersIn, fileMachines, tryClusters } from './clusters/changes.ts';
 import { refuseIfAny } from './errors.ts';
+import type { Progress } from './follow.ts';
 import { nameOf } from './kinds/index.ts';
 import type { FileKind, Item } from './kinds/kind.ts';
 import { CONCURRENCY, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
-
-const RECORD_TIMEOUT_MS = 4_000;
 
 export interface Doomed {
   kind: FileKind;
@@ -41,6 +40,12 @@ export function assess(session: Session, doomed: Doomed[]): Promise<Assessed[]> 
     const isProtected = item.phase !== 'Deleting' && kind.isProtected(record.spec);
     return { ...one, cluster: cluster ?? kind.clusterOf(record.spec)?.name, isProtected };
   });
+}
+
+/** `outcome` ends the sentence. */
+export function refusedAsProtected({ item, cluster }: Pick<Assessed, 'item' | 'cluster'>, outcome: string): Progress {
+  const problem = `It is protected, by options.protection, ${outcome}`;
+  return { action: 'unchanged', state: 'failed', item, current: true, cluster, problem, reason: 'Protected' };
 }
 
 /** Files name objects, but only their cluster says which ones are meant. */

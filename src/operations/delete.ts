@@ -2,15 +2,14 @@ import pLimit from 'p-limit';
 import type { Entry } from '../manifests/reader.ts';
 import type { Manifests } from '../planners/from-files.ts';
 import { sharesEndpoint } from '../model/connection.ts';
-import { FILE_SOURCE, workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { DeleteRequest } from '../model/machine.ts';
-import type { PoolStatus } from '../model/pool.ts';
 import type { SecretRef } from '../model/secret.ts';
-import { fileMachines } from './clusters/changes.ts';
-import { assess, requireSameClusters, type Assessed } from './delete-guards.ts';
+import { clusterUsers } from './clusters/get.ts';
+import { assess, refusedAsProtected, requireSameClusters } from './delete-guards.ts';
 import { refuseIfAny, unplaced } from './errors.ts';
 import { follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
-import { fileKinds, KINDS, parseName } from './kinds/index.ts';
+import { fileKinds, parseName } from './kinds/index.ts';
 import type { FileKind, Item, Kind } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, NO_STATUS, type Lookup } from './lookup.ts';
 import type { ManifestOptions } from './manifests.ts';
@@ -54,7 +53,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   );
   if (manifests) await requireSameClusters(session, manifests, running);
   const guarded = forget || unprotect ? [] : running.filter(({ isProtected }) => isProtected);
-  if (guarded.length > 0) return guarded.map(refusedAsProtected);
+  if (guarded.length > 0) return guarded.map((one) => refusedAsProtected(one, NOTHING_DELETED));
   const doomed = running.map(({ item, cluster }) => ({ ...item, cluster }));
   if (running.length > 0 && options.confirm && !(await options.confirm(doomed))) return [];
 
@@ -64,9 +63,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   for (const { progress } of trackers) progress.cluster = clusters.get(progress.item.workflowId);
   const progress = await follow(session, trackers, 'gone', options);
 
-  const gone = trackers.filter(({ progress }) => progress.state === 'done');
-  const own = gone.flatMap(({ kind, progress }) => kind.ownSecrets(progress.item));
-  await removeSecrets(session, own);
+  const gone = await removeOwnSecrets(session, trackers);
   if (manifests && gone.length === trackers.length) {
     const goneIds = new Set(gone.map(({ progress }) => progress.item.workflowId));
     await forgetUnusedClusters(session, manifests, goneIds);
@@ -75,22 +72,22 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   return progress;
 }
 
-function refusedAsProtected({ item, cluster }: Assessed): Progress {
-  const problem =
-    'It is protected, by options.protection, so nothing was deleted. Add --unprotect to destroy it, or --forget to keep its VMs.';
-  return { action: 'unchanged', state: 'failed', item, current: true, cluster, problem };
+const NOTHING_DELETED = 'so nothing was deleted. Add --unprotect to destroy it, or --forget to keep its VMs.';
+
+/** Returns the trackers of those that are gone. */
+export async function removeOwnSecrets(session: Session, trackers: Tracker[]): Promise<Tracker[]> {
+  const gone = trackers.filter(({ progress }) => progress.state === 'done');
+  await removeSecrets(
+    session,
+    gone.flatMap(({ kind, progress }) => kind.ownSecrets(progress.item)),
+  );
+  return gone;
 }
 
 /** A cluster of the same name at other addresses is not the one that the files hold. */
 async function forgetUnusedClusters(session: Session, manifests: Manifests, goneIds: Set<string>): Promise<void> {
   if (manifests.clustersToRemember.length === 0) return;
-  const machines = (await fileMachines(session)).map(({ workflowId, ref, status }) => ({
-    workflowId,
-    ...ref,
-    ...status,
-  }));
-  const pools = (await list(session, KINDS.pools, { source: FILE_SOURCE })) as Item<PoolStatus>[];
-  const users = [...machines, ...pools].filter(({ workflowId }) => !goneIds.has(workflowId));
+  const users = (await clusterUsers(session)).filter(({ workflowId }) => !goneIds.has(workflowId));
   for (const { namespace, spec } of manifests.clustersToRemember) {
     const remembered = session.clusters.find(namespace, spec.name);
     const isUsed = users.some((user) => user.namespace === namespace && user.cluster === spec.name);
@@ -124,7 +121,7 @@ async function lookAtAll(session: Session, named: Named[]): Promise<Deletion[]> 
   return deletions;
 }
 
-async function deleteOne(
+export async function deleteOne(
   session: Session,
   { kind, ref, life, item }: Deletion,
   request: DeleteRequest,

@@ -7,7 +7,9 @@ import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, type Lookup } from './lookup.ts';
 import type { Session } from './session.ts';
 
-export type Action = 'created' | 'updated' | 'unchanged' | 'retried' | 'scaled' | 'deleted' | 'forgotten' | 'absent';
+export type Action =
+  | ('created' | 'updated' | 'unchanged' | 'retried' | 'scaled' | 'deleted' | 'forgotten' | 'absent')
+  | ('stopped' | 'started' | 'restarted' | 'replaced' | 'moved');
 
 /** What was done to one object, and how far it has come. */
 export interface Progress<S extends Status = Status> {
@@ -19,10 +21,12 @@ export interface Progress<S extends Status = Status> {
   current: boolean;
   /** Set by `apply` for a machine whose VM was there already, and was taken over. */
   adopted?: boolean;
-  /** Set by `delete` and `scale`: the cluster of what they remove. */
+  /** Set by whatever may destroy a VM: the cluster that it is on. */
   cluster?: string;
   /** Why it failed, where `item` cannot say. */
   problem?: string;
+  /** The code for that. */
+  reason?: string;
   /** Its page in the Temporal UI, where that is known. */
   link?: string;
 }
@@ -43,6 +47,8 @@ export interface Tracker {
   isCurrent: (status: Status) => boolean;
   /** In place of the operation's goal. */
   goal?: 'gone';
+  /** In place of the kind's own, for an operation that has another end than a running machine. */
+  stateOf?: (status: Status) => State;
 }
 
 export function trackerOf(
@@ -54,7 +60,7 @@ export function trackerOf(
   return { kind, progress: { action, state: 'waiting', item, current: isCurrent(item) }, isCurrent };
 }
 
-const DEFAULT_TIMEOUT_MS = 20 * 60_000;
+export const DEFAULT_TIMEOUT_MS = 20 * 60_000;
 /** So few are asked for one by one, which costs less than listing all, and is not held to ten calls a second. */
 const FEW = 4;
 const PAUSE_MS = { few: 50, many: 150, perObject: 5, patient: 1_000, longest: 5_000 };
@@ -131,17 +137,20 @@ async function refresh(session: Session, trackers: Tracker[], goal: Goal | 'gone
     const { kind, progress } = tracker;
     const item = listed.get(progress.item.workflowId);
     // A list may lag, so it is believed only about the run that is known, and never about a failure or an end.
-    const believed = item?.runId === progress.item.runId && kind.stateOf(item, goal) !== 'failed';
+    const believed = item?.runId === progress.item.runId && stateOf(tracker, item, goal) !== 'failed';
     record(tracker, believed ? { life: 'running', item } : await look(session, kind, progress.item), goal);
   });
 }
 
+const stateOf = ({ kind, stateOf: own }: Tracker, status: Status, goal: Goal | 'gone'): State =>
+  own?.(status) ?? kind.stateOf(status, goal);
+
 function record(tracker: Tracker, { life, item }: Lookup, usualGoal: Goal | 'gone'): void {
-  const { kind, progress, isCurrent, goal = usualGoal } = tracker;
+  const { progress, isCurrent, goal = usualGoal } = tracker;
   if (life === 'running') {
     const current = isCurrent(item);
     if (current || !progress.current) Object.assign(progress, { item, current });
-    if (current) progress.state = kind.stateOf(item, goal);
+    if (current) progress.state = stateOf(tracker, item, goal);
   } else if (life === 'abandoned') {
     Object.assign(progress, { state: 'failed', problem: ABANDONED });
   } else if (goal === 'gone') {

@@ -1,5 +1,11 @@
 import { FILE_SOURCE } from '../model/ids.ts';
-import { checkName, parseName } from './kinds/index.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import type { MachineStatus } from '../model/machine.ts';
+import type { FieldChange } from '../model/operation.ts';
+import { lookAtMachine, RECORD_TIMEOUT_MS } from '../registry/machines.ts';
+import { BRIEFLY_MS, canDrift, checkOf, readDrift } from './drift.ts';
+import { InputError } from './errors.ts';
+import { checkName, KINDS, parseName } from './kinds/index.ts';
 import type { Item, Kind, Recorded } from './kinds/kind.ts';
 import { find, list, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
@@ -9,10 +15,24 @@ export interface GetOptions {
   name?: string;
   namespace?: string;
   allNamespaces?: boolean;
+  /** Only those of this cluster. */
+  cluster?: string;
+  /** Only the members of this pool. */
+  pool?: string;
 }
 
 /** Lists the objects of every source. It needs no worker. */
 export async function get(session: Session, kind: Kind, options: GetOptions): Promise<Item[]> {
+  const { cluster, pool } = options;
+  if (pool !== undefined && kind !== KINDS.machines) throw new InputError('--pool goes only with machines.');
+  if (cluster !== undefined && kind !== KINDS.machines && kind !== KINDS.pools)
+    throw new InputError('--cluster goes only with machines, pools and hosts.');
+  const items = (await getAll(session, kind, options)) as Item<MachineStatus>[];
+  const member = pool?.replace(/^pool\//, '');
+  return items.filter((item) => (cluster ?? item.cluster) === item.cluster && (member ?? item.pool) === item.pool);
+}
+
+async function getAll(session: Session, kind: Kind, options: GetOptions): Promise<Item[]> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
   const name = options.name === undefined ? undefined : checkName(options.name);
   if (options.allNamespaces) return list(session, kind, { name });
@@ -26,13 +46,19 @@ export interface Description {
   record?: Recorded;
   /** Its page in the Temporal UI, where that is known. */
   link?: string;
+  /** For a built machine from a file: `old` is what its VM has, and `new` what its spec says. */
+  drift?: FieldChange[];
+  /** Why that is not known. */
+  driftUnread?: string;
 }
-
-const RECORD_TIMEOUT_MS = 4_000;
 
 export async function describe(session: Session, name: string, namespace?: string): Promise<Description> {
   const { kind, ref } = parseName(name, namespace);
   const item = await find(session, kind, ref);
   const record = await recordOf(session, item, RECORD_TIMEOUT_MS).catch(() => undefined);
-  return { item, record, link: session.linkTo(item.workflowId) };
+  const isOurs = record && kind === KINDS.machines && item.source === FILE_SOURCE;
+  const machine = isOurs && (await lookAtMachine(await session.temporal(), item.workflowId));
+  const checks = machine && canDrift(machine) ? [checkOf(machine, record.spec as MachineSpec)] : [];
+  const [{ fields: drift, unread: driftUnread } = {}] = await readDrift(session, [], checks, BRIEFLY_MS);
+  return { item, record, link: session.linkTo(item.workflowId), drift, driftUnread };
 }

@@ -48,7 +48,11 @@ function itemOf(kind: Kind, info: Omit<WorkflowExecutionInfo, 'raw'>): Item | un
 const byName = new Intl.Collator('en', { numeric: true });
 
 /** The running workflows of a kind, sorted by name, at one call a page. */
-export async function list(session: Session, kind: Kind, where: Partial<ObjectRef> = {}): Promise<Item[]> {
+export async function list(
+  session: Session,
+  kind: Kind,
+  where: Partial<ObjectRef> & { memo?: (memo: Record<string, unknown>) => boolean } = {},
+): Promise<Item[]> {
   const client = await session.temporal();
   const query = `WorkflowType = '${kind.workflowType}' AND ExecutionStatus = 'Running'`;
   const wanted = (item: Item): boolean =>
@@ -58,7 +62,7 @@ export async function list(session: Session, kind: Kind, where: Partial<ObjectRe
     const item = itemOf(kind, info);
     // For a moment after continue-as-new, both runs may be listed.
     const newer = item && item.createdAt > (items.get(item.workflowId)?.createdAt ?? '');
-    if (newer && wanted(item)) items.set(item.workflowId, item);
+    if (newer && wanted(item) && (where.memo?.(info.memo ?? {}) ?? true)) items.set(item.workflowId, item);
   }
   const key = ({ namespace, name, source }: Item): string => `${namespace} ${name} ${source}`;
   return [...items.values()].sort((a, b) => byName.compare(key(a), key(b)));
@@ -121,7 +125,11 @@ export const ABANDONED =
   'Take that over with `slipway apply --adopt -f FILE`; then it can be deleted.';
 
 /** Asks the workflow itself, which takes a worker. */
-export async function recordOf(session: Session, item: Item, timeoutMs = QUERY_TIMEOUT_MS): Promise<Recorded> {
+export async function recordOf(
+  session: Session,
+  item: Pick<Item, 'kind' | 'name' | 'workflowId'>,
+  timeoutMs = QUERY_TIMEOUT_MS,
+): Promise<Recorded> {
   const client = await session.temporal();
   const deadline = Date.now() + timeoutMs;
   try {

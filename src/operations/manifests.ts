@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { readdir, readFile, stat } from 'node:fs/promises';
+import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { ManifestFile, Problem } from '../manifests/index.ts';
 import { canonicalJson } from '../model/digest.ts';
+import type { Origin } from '../model/search-attributes.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
@@ -19,14 +20,19 @@ export interface ManifestOptions {
   onNote?: (note: Problem) => void;
 }
 
+export interface LoadedManifests extends Manifests {
+  /** By the name that locations give a file. Text and standard input have none. */
+  origins: Map<string, Origin>;
+}
+
 /** Reads the files, or throws all that is wrong with them. Only `apply` of good files may write anything: the salt. */
 export async function loadManifests(
   session: Session,
   options: ManifestOptions,
   purpose: 'apply' | 'plan' | 'inspect' | 'delete',
-): Promise<Manifests> {
+): Promise<LoadedManifests> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
-  const { files, problems } = await readFiles(options.files);
+  const { files, paths, problems } = await readFiles(options.files);
   const parse = (secretSalt: Uint8Array): Manifests =>
     readManifests(files, {
       namespace,
@@ -45,7 +51,8 @@ export async function loadManifests(
       'The files hold nothing to apply. A machine is a ProxmoxMachine, given with its ProxmoxCluster.',
     );
   }
-  return purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests;
+  const origins = new Map([...paths].map(([name, path]) => [name, { path, namespace }]));
+  return { ...(purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests), origins };
 }
 
 const poolsOfWorker = ({ ref, spec, location }: Manifests['workers'][number]): Manifests['pools'] =>
@@ -97,7 +104,10 @@ const CAUSES: Record<string, string> = {
   EACCES: 'you have no permission to read it',
 };
 
-async function readFiles(inputs: ManifestOptions['files']): Promise<{ files: ManifestFile[]; problems: Problem[] }> {
+async function readFiles(
+  inputs: ManifestOptions['files'],
+): Promise<{ files: ManifestFile[]; paths: Map<string, string>; problems: Problem[] }> {
+  const paths = new Map<string, string>();
   const files = new Map<unknown, ManifestFile>();
   const problems: Problem[] = [];
   for (const input of new Set(inputs)) {
@@ -105,14 +115,20 @@ async function readFiles(inputs: ManifestOptions['files']): Promise<{ files: Man
     else if (input === '-') files.set(input, { path: 'stdin', bytes: await buffer(process.stdin) });
     else {
       try {
-        for (const path of await expand(input)) files.set(resolve(path), { path, bytes: await readFile(path) });
+        for (const path of await expand(input)) {
+          files.set(resolve(path), { path, bytes: await readFile(path) });
+          // A pipe, such as a shell's <(…), has the same name whatever it holds.
+          if ((await stat(path)).isFile()) paths.set(path, await realpath(path));
+        }
       } catch (error) {
         const { code = '', path = input, message } = error as NodeJS.ErrnoException;
         problems.push({ ...unplaced(`cannot be read: ${CAUSES[code] ?? message}.`), file: path });
       }
     }
   }
-  return { files: [...files.values()], problems };
+  for (const input of inputs)
+    if (typeof input !== 'string' || input === '-') paths.delete(typeof input === 'string' ? 'stdin' : input.name);
+  return { files: [...files.values()], paths, problems };
 }
 
 /** As with kubectl, a folder's subfolders are left out. So are hidden files, such as editors' locks. */

@@ -6,7 +6,7 @@ import { resolve, type ImagePlace } from '../model/image.ts';
 import type { PlacementResponse } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import { hasImage } from '../proxmox/images.ts';
-import { placeMachines, placementRequestOf } from '../proxmox/place.ts';
+import { placeMachines, placementRequestOf, type Bookings } from '../proxmox/place.ts';
 
 export interface MachinePlan {
   ref: ObjectRef;
@@ -20,7 +20,7 @@ export interface MachinePlan {
 export async function planMachines(
   clients: ProxmoxClients,
   machines: { ref: ObjectRef; spec: MachineSpec }[],
-  adopt: boolean,
+  { adopt, cordonsOf }: { adopt: boolean } & Pick<Bookings, 'cordonsOf'>,
 ): Promise<MachinePlan[]> {
   const considered = new Set<string>();
 
@@ -40,7 +40,7 @@ export async function planMachines(
   }
 
   const requests = machines.map(({ ref, spec }) => ({ ...placementRequestOf(ref, spec, randomUUID()), adopt }));
-  const responses = await placeMachines(clients, {}, requests, []);
+  const responses = await placeMachines(clients, {}, requests, { cordonsOf });
   return Promise.all(
     machines.map(async ({ ref, spec }, index) => {
       const response = responses[index] as PlacementResponse;

@@ -10,15 +10,21 @@ import type { ObservedVm } from '../model/attempt.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import { nameVms } from '../model/machine.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';
+import type { FieldChange } from '../model/operation.ts';
+import { readCordons } from '../registry/cordons.ts';
+import type { Assessed } from './delete-guards.ts';
 import type { PreviewContext } from './kinds/kind.ts';
 import { look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
 import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
+import { findPrunable } from './prune.ts';
 import { withProxmox } from './proxmox.ts';
 import type { Session } from './session.ts';
 
 export interface PlanOptions extends ManifestOptions {
   adopt?: boolean;
+  prune?: boolean;
+  unprotect?: boolean;
 }
 
 export interface Plan {
@@ -32,7 +38,7 @@ export interface PlannedObject {
   namespace: string;
   name: string;
   /** What `apply` would report; `planned` for what only a controller can act on. */
-  action: ReturnType<typeof actionOf> | 'planned';
+  action: ReturnType<typeof actionOf> | 'planned' | 'deleted';
   /** Set for a machine whose VM is there already, and would be taken over. */
   adopted?: boolean;
   cluster?: string;
@@ -40,6 +46,8 @@ export interface PlannedObject {
   machines: PlannedMachine[];
   /** A Worker's resolved images and its deployments. */
   summary?: PlanSummary;
+  /** What a built machine would take in place. */
+  changes?: FieldChange[];
 }
 
 export interface PlannedMachine {
@@ -61,6 +69,9 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   const manifests = await loadManifests(session, options, 'plan');
   const offline = !(await session.joinIfUp());
   const reviews = await new Reviewer(session, manifests, { ...options, offline }).reviewAll();
+  const cordonsOf = async (site: string): Promise<string[]> =>
+    offline ? [] : readCordons(await session.temporal(), site);
+  const prunable = options.prune && !offline ? await findPrunable(session, manifests, options) : [];
   const { previews, plans } = await withProxmox(session, manifests.secrets, async (clients) => {
     const context = previewContext(session, clients, offline);
     const previews = await Promise.all(
@@ -69,7 +80,7 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
     const toPlace = previews.flatMap(({ changes }) =>
       changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])),
     );
-    return { previews, plans: await planMachines(clients, toPlace, adopt) };
+    return { previews, plans: await planMachines(clients, toPlace, { adopt, cordonsOf }) };
   });
   const byRef = new Map(plans.map((one) => [one.ref, outcomeOf(one, adopt)]));
   const objects = reviews.map((reviewed, index): PlannedObject => {
@@ -91,11 +102,12 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
       cluster: reviewed.kind.clusterOf(reviewed.entry.spec)?.name,
       machines: stillFailed(reviewed) ?? machines,
       summary,
+      changes: reviewed.changes,
     };
   });
   const { managedWorkers, bundles } = manifests;
   return {
-    objects: [...objects, ...managedWorkers.map(plannedOnly)],
+    objects: [...objects, ...managedWorkers.map(plannedOnly), ...prunable.map((one) => pruned(one, options))],
     documents: [...managedWorkers.flatMap(({ spec }) => documentsOf(spec)), ...bundles.map(({ spec }) => spec)],
   };
 }
@@ -124,11 +136,23 @@ const wouldAdopt = (reviewed: Reviewed, [machine]: PlannedMachine[]): boolean =>
   !!(machine?.place?.adopted ?? (reviewed.entry.spec as MachineSpec).providerID);
 
 /** A machine that has failed stays so, unless this apply makes it try again. */
-function stillFailed({ kind, existing, retrying }: Reviewed): PlannedMachine[] | undefined {
-  if (kind.name !== 'machine' || !existing || retrying || kind.stateOf(existing, 'running') !== 'failed')
+function stillFailed({ kind, existing, retrying, changes }: Reviewed): PlannedMachine[] | undefined {
+  if (kind.name !== 'machine' || !existing || retrying || changes || kind.stateOf(existing, 'running') !== 'failed')
     return undefined;
   const { name, reason, message } = existing;
   return [{ name, action: 'create', obstacle: { reason, message } as Explained, warnings: [] }];
+}
+
+function pruned(
+  { item: { kind, namespace, name }, cluster, isProtected }: Assessed,
+  { unprotect }: PlanOptions,
+): PlannedObject {
+  const obstacle: Explained = {
+    reason: 'Protected',
+    message: 'It is protected, so it is not pruned without --unprotect.',
+  };
+  const machines = isProtected && !unprotect ? [{ name, action: 'remove' as const, obstacle, warnings: [] }] : [];
+  return { kind, namespace, name, cluster, action: machines.length > 0 ? 'unchanged' : 'deleted', machines };
 }
 
 const plannedOnly = ({ ref: { namespace, name }, spec }: Entry<DeploymentPlan>): PlannedObject => ({

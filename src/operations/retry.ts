@@ -7,7 +7,7 @@ import type { Session } from './session.ts';
 import { signal } from './signal.ts';
 
 export interface RetryOptions extends WaitOptions {
-  /** Machines, or `pool/NAME` and the like; or `failed` for every machine that is `Failed`. */
+  /** Machines, or `pool/NAME` and the like; or `failed` for every machine that has failed, or whose last operation has. */
   names: string[] | 'failed';
   namespace?: string;
   /** With `failed`. */
@@ -35,10 +35,14 @@ async function failedMachines(session: Session, options: RetryOptions): Promise<
   const kind: Kind = KINDS.machines;
   const namespace = options.allNamespaces ? undefined : checkName(options.namespace ?? 'default', 'namespace');
   // The list may lag, so whatever is not plainly well is looked at.
-  const suspects = (await list(session, kind, { namespace })).filter(({ phase }) => phase !== 'Running');
+  const suspects = (await list(session, kind, { namespace })).filter(
+    (item) => item.phase !== 'Running' || hasFailed(item),
+  );
   const lookups = await pLimit(CONCURRENCY).map(suspects, (item) => look(session, kind, item));
-  return lookups.flatMap(({ life, item }) => (life === 'running' && item.phase === 'Failed' ? [{ kind, item }] : []));
+  return lookups.flatMap(({ life, item }) => (life === 'running' && hasFailed(item) ? [{ kind, item }] : []));
 }
+
+const hasFailed = (item: Item): boolean => item.phase === 'Failed' || 'failedOperation' in item;
 
 async function retryOne(session: Session, kind: Kind, item: Item): Promise<Tracker> {
   const isCurrent = kind.afterRetry(item);

@@ -22,6 +22,7 @@ export interface Reviewed extends Review {
   entry: Entry<unknown>;
   /** Its running workflow. One that has ended, however it did, is started anew. */
   existing?: Item;
+  memo?: Record<string, unknown>;
 }
 
 export function actionOf({ entry, existing, retrying }: Reviewed): 'created' | 'updated' | 'retried' | 'unchanged' {
@@ -86,7 +87,7 @@ export class Reviewer {
       changes: (secret) => this.#changes(secret),
       adopt: this.#options.adopt ?? false,
     });
-    return { kind, entry, existing, ...review };
+    return { kind, entry, existing, memo: existing && lookup?.life === 'running' ? lookup.memo : undefined, ...review };
   }
 
   #reconnects({ kind, entry }: Reviewed): boolean {
@@ -94,16 +95,18 @@ export class Reviewer {
     return this.clusterChanges.some(({ namespace, name }) => namespace === entry.ref.namespace && name === cluster);
   }
 
-  async #sharedAddresses(reviews: Reviewed[]): Promise<Problem[]> {
-    // A built machine's addresses cannot change, and two that share one already must still take a new token.
-    const open = new Set(reviews.filter((one) => !isBuilt(one) || one.retrying).map(({ entry }) => entry));
-    const clusterIdOf = async (connection: Connection): Promise<string | undefined> =>
-      (await import('./proxmox.ts')).withProxmox(this.#session, this.#manifests.secrets, async (clients) =>
-        (await clients.connect(connection)).clusterId().catch(() => undefined),
-      );
-    const wanted = this.#manifests.machines.filter((entry) => open.has(entry));
-    const shared = await findSharedAddresses(await this.#session.temporal(), wanted, clusterIdOf);
-    return shared.map(({ wanted, field, message }) => ({ ...wanted.location, field, message }));
+  #sharedAddresses(reviews: Reviewed[]): Promise<Problem[]> {
+    // Two built machines that share an address already must still take a new token.
+    const changesNetwork = ({ changes = [] }: Reviewed): boolean =>
+      changes.some(({ field }) => /\.(bridge|tag)$/.test(field));
+    const open = new Set(
+      reviews.filter((one) => !isBuilt(one) || one.retrying || changesNetwork(one)).map(({ entry }) => entry),
+    );
+    return sharedAddresses(
+      this.#session,
+      this.#manifests,
+      this.#manifests.machines.filter((entry) => open.has(entry)),
+    );
   }
 
   /** A file that repeats an object of a Kubernetes cluster would have two workflows contend for one VM. */
@@ -124,6 +127,19 @@ export class Reviewer {
     const keys = this.#changedKeys.get(secretId(secret)) ?? [];
     return key === undefined ? keys.length > 0 : keys.includes(key);
   }
+}
+
+export async function sharedAddresses(
+  session: Session,
+  { secrets }: Manifests,
+  machines: Manifests['machines'],
+): Promise<Problem[]> {
+  const clusterIdOf = async (connection: Connection): Promise<string | undefined> =>
+    (await import('./proxmox.ts')).withProxmox(session, secrets, async (clients) =>
+      (await clients.connect(connection)).clusterId().catch(() => undefined),
+    );
+  const shared = await findSharedAddresses(await session.temporal(), machines, clusterIdOf);
+  return shared.map(({ wanted, field, message }) => ({ ...wanted.location, field, message }));
 }
 
 interface ReviewOptions {

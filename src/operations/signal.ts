@@ -1,11 +1,13 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
+import type { MachineSignals } from '../model/machine.ts';
+import type { PoolSignals } from '../model/pool.ts';
 import type { Session } from './session.ts';
 
 /** False if the workflow has ended since it was looked at. */
 export async function signal(
   session: Session,
   { workflowId }: { workflowId: string },
-  name: 'apply' | 'retry' | 'delete' | 'scale' | 'connection',
+  name: keyof MachineSignals | keyof PoolSignals | 'connection' | 'origin',
   ...args: unknown[]
 ): Promise<boolean> {
   const client = await session.temporal();

@@ -1,7 +1,13 @@
 import { isGrpcServiceError, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { Entry } from '../manifests/reader.ts';
 import { taskQueueOf, workflowIdOf } from '../model/ids.ts';
-import { searchAttributesOf, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
+import {
+  ORIGIN_MEMO,
+  searchAttributesOf,
+  STATUS_MEMO,
+  type Origin,
+  type SearchValues,
+} from '../model/search-attributes.ts';
 import type { FileKind, Item } from './kinds/kind.ts';
 import type { Session } from './session.ts';
 
@@ -12,7 +18,7 @@ export async function start(
   session: Session,
   kind: FileKind,
   entry: Entry<unknown>,
-  adopt: boolean,
+  { adopt, origin }: { adopt: boolean; origin?: Origin },
 ): Promise<Item | undefined> {
   const client = await session.temporal();
   const { input, status, search, summary } = kind.start(entry, { adopt });
@@ -22,7 +28,7 @@ export async function start(
       workflowId,
       taskQueue: taskQueueOf(entry.ref.source),
       args: [input],
-      memo: { [STATUS_MEMO]: status },
+      memo: { [STATUS_MEMO]: status, ...(origin && { [ORIGIN_MEMO]: origin }) },
       typedSearchAttributes: searchAttributesOf(values),
       staticSummary: summary,
     });

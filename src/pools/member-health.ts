@@ -1,9 +1,10 @@
 // A pool's record, reduced to what the planner needs.
+import { changesBetween } from '../machines/field-changes.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { parseMemberName, revisionOf } from './names.ts';
 
 /** In the order in which a scale-down takes them. */
-export const HEALTHS = ['failed', 'noRoom', 'building', 'notReady', 'unknown', 'available'] as const;
+export const HEALTHS = ['failed', 'noRoom', 'building', 'stopped', 'notReady', 'unknown', 'available'] as const;
 export type Health = (typeof HEALTHS)[number];
 
 export interface AssessedMember {
@@ -23,10 +24,46 @@ export function assessMembers(pool: PoolRecord, now: number): AssessedMember[] {
     .map((member) => ({ member, updated: isUpdated(member), health: healthOf(member, pool, now) }));
 }
 
-export function updatedIn({ ref, spec }: PoolRecord): (member: Member) => boolean {
-  const revision = revisionOf(spec);
-  return ({ name, misplaced }) => !misplaced && parseMemberName(ref.name, name)?.revision === revision;
+/** Its name tells, unless it has been changed in place. */
+export const revisionOfMember = ({ ref }: PoolRecord, { name, status }: Member): string =>
+  status.revision ?? parseMemberName(ref.name, name)?.revision ?? '';
+
+/** Whether a member stays: it has the template, or can take it in place. */
+export function updatedIn(pool: PoolRecord): (member: Member) => boolean {
+  const [revision, changeable] = [revisionOf(pool.spec), changeableRevisions(pool)];
+  return (member) => {
+    const own = revisionOfMember(pool, member);
+    return (
+      !member.misplaced && !member.replace && (own === revision || (member.status.built && changeable.includes(own)))
+    );
+  };
 }
+
+/** Whether it also has all of the template in force. */
+export function finishedIn(pool: PoolRecord): (member: Member) => boolean {
+  const [revision, isUpdated] = [revisionOf(pool.spec), updatedIn(pool)];
+  const isChanging = ({ asked, status }: Member): boolean =>
+    !!asked || !!status.restartNeeded || [status.operation, status.failedOperation].includes('change');
+  return (member) =>
+    isUpdated(member) && revisionOfMember(pool, member) === revision && !(pool.spec.update && isChanging(member));
+}
+
+/** Those that differ from the pool's only in what a VM can take in place. */
+function changeableRevisions({ spec, earlierVms = {} }: PoolRecord): string[] {
+  const { template, update } = spec;
+  const entries = Object.entries(update ? earlierVms : {}).filter(
+    ([revision, vm]) =>
+      revisionOf({ ...spec, template: { ...template, vm } }) === revision &&
+      changesBetween(vm, template.vm).every(({ cost }) => cost !== 'new VM'),
+  );
+  return entries.map(([revision]) => revision);
+}
+
+export const isOnOfflineHost = ({ status }: Member): boolean =>
+  status.phase === 'Unknown' && status.reason === 'HostOffline';
+
+const isBeingPowered = ({ asked, status: { operation } }: Member): boolean =>
+  asked?.step === 'restart' || operation === 'stop' || operation === 'start' || operation === 'restart';
 
 export const isRetrying = ({ retried, status }: Member): boolean => retried === status.attempt;
 
@@ -35,7 +72,9 @@ export const availableAt = ({ status }: Member, { spec }: PoolRecord): number =>
   status.since + spec.minReadySeconds * 1000;
 
 function healthOf(member: Member, pool: PoolRecord, now: number): Health {
-  const { phase, reason, built } = member.status;
+  const { phase, reason, built, stoppedOnRequest } = member.status;
+  if (isBeingPowered(member) && phase !== 'Unknown') return 'notReady';
+  if (phase === 'Stopped' && stoppedOnRequest) return 'stopped';
   if (phase === 'Running') return runningHealth(member, pool, now);
   if ((phase === 'Failed' || phase === 'Stopped') && !isRetrying(member)) return 'failed';
   // A built member that is being taken over or retried may be serving all the while.
@@ -49,6 +88,8 @@ function runningHealth(member: Member, pool: PoolRecord, now: number): Health {
       return now >= availableAt(member, pool) ? 'available' : 'notReady';
     case 'read':
       if (!member.node) return 'unknown';
+      // For some seconds a Node still shows the state that it had before its restart.
+      if (member.oldBootId && member.oldBootId === member.node.bootId) return 'notReady';
       return member.node.state === 'Ready' ? 'available' : 'notReady';
     case 'failed':
       return 'unknown';

@@ -7,14 +7,19 @@ import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { updatedIn } from './member-health.ts';
 
 export function memberInput(pool: PoolRecord, member: Member, uuid: string): MachineInput {
-  const { ref, spec, images } = pool;
+  const { ref, spec, images, earlierVms } = pool;
+  const { revision } = member.status;
   const adopt = member.launch === 'adopt';
   // With a provider ID the VM is taken over or reported missing, and never created a second time.
   const providerID = (adopt && member.status.built && member.status.providerID) || undefined;
   return {
     ref: { ...ref, name: member.name },
     uuid,
-    spec: { ...memberSpec(pool, member), providerID },
+    spec: {
+      ...memberSpec(pool, member),
+      providerID,
+      ...(revision && { revision, vm: earlierVms?.[revision] ?? spec.template.vm }),
+    },
     adopt,
     image: images[digestOf(spec.template.vm.image)],
     owner: { workflowId: workflowIdOf('pool', ref), pool: ref.name },

@@ -1,7 +1,7 @@
 // The planner: from what a pool has, to the next members that leave and join.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolSpec } from '../model/pool.ts';
-import { countOf, HEALTHS, replicasOf, assessMembers, type AssessedMember } from './member-health.ts';
+import { countOf, HEALTHS, isOnOfflineHost, replicasOf, assessMembers, type AssessedMember } from './member-health.ts';
 import { zonesToFill } from './zones.ts';
 
 export interface Budget {
@@ -35,8 +35,9 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   const budget = budgetOf(pool.spec, replicasOf(pool));
   const blind = pool.workload.access === 'failed' && budget.replicas > 0;
 
-  let staying = assessMembers(pool, now);
-  const remove: Member[] = [];
+  // A member on an offline host halts all else, so one that someone wants replaced goes at once.
+  const remove = pool.members.filter((member) => member.replace && !member.leaving && isOnOfflineHost(member));
+  let staying = assessMembers(pool, now).filter(({ member }) => !remove.includes(member));
   for (;;) {
     // While Nodes cannot be read, there is no telling which running members the pool can spare.
     const spare = [...neverBuilt(staying), ...surplus(staying, budget), ...replaceable(staying, budget)];
@@ -49,12 +50,13 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   const updated = staying.filter((one) => one.updated).map(({ member }) => member);
   const wanted = budget.replicas - (isHalted(staying) ? staying : updated).length;
   // Those that are leaving count until their VMs are gone.
-  const room = budget.maxTotal - countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode');
+  const room =
+    budget.maxTotal - countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode' && !leaving?.stranded);
   return { remove, create: zonesToFill(pool.spec.zones, updated, Math.min(wanted, room)) };
 }
 
 /** A failed new member says that the template may be bad, and an unknown member that the counts may be. */
-const isHalted = (assessed: AssessedMember[]): boolean =>
+export const isHalted = (assessed: AssessedMember[]): boolean =>
   assessed.some(({ updated, health }) => health === 'unknown' || (updated && health === 'failed'));
 
 /** Outdated before they ever ran, so nothing depends on them. */

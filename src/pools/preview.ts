@@ -41,7 +41,13 @@ export function previewPool(
     if (round > 0 && plan.remove.length + plan.create.length === 0) return changes;
     acceptPlan(pool, plan, now);
     for (const member of plan.remove) {
-      const why = isUpdated(member) ? 'scaled down' : member.misplaced ? 'zones changed' : 'template changed';
+      const why = isUpdated(member)
+        ? 'scaled down'
+        : member.replace
+          ? 'asked for'
+          : member.misplaced
+            ? 'zones changed'
+            : 'template changed';
       changes.push(change('remove', member, why));
     }
     for (const member of pool.members.slice(pool.members.length - plan.create.length)) {
@@ -58,7 +64,9 @@ function succeed(pool: PoolRecord): void {
     .filter(({ leaving }) => !leaving)
     .map((member) => ({
       ...member,
-      status: { ...member.status, phase: 'Running', built: true },
+      status: { ...member.status, phase: 'Running', built: true, operation: undefined },
+      asked: undefined,
+      oldBootId: undefined,
       node: { state: 'Ready' },
     }));
 }

@@ -2,11 +2,11 @@
 import { canonicalJson, digestOf } from '../model/digest.ts';
 import type { ConnectionChange, MachineReport, MachineStatus } from '../model/machine.ts';
 import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
-import type { PoolInput, PoolSignals } from '../model/pool.ts';
+import type { PoolInput, PoolSignals, PoolSpec, ReplaceMembers } from '../model/pool.ts';
 import { rememberImage } from './member-spec.ts';
 import { memberName, parseMemberName, revisionOf } from './names.ts';
 import { budgetOf, type MemberPlan } from './plan.ts';
-import { countOf, replicasOf } from './member-health.ts';
+import { countOf, isOnOfflineHost, replicasOf, revisionOfMember } from './member-health.ts';
 import { rezone, zoneOfHost } from './zones.ts';
 
 const WARNINGS_KEPT = 5;
@@ -35,7 +35,22 @@ export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], n
   pool.untold.spec ||= changed('template') || changed('zones') || secretsChanged;
   pool.untold.secretsChanged ||= secretsChanged;
   rememberImage(pool);
+  if (spec.update) rememberVm(pool, before);
   if (changed('zones')) rezone(pool, now);
+}
+
+/** A member that has been asked to change may report any revision that the pool has had since. */
+function rememberVm(pool: PoolRecord, before: PoolSpec): void {
+  const isInUse = ([revision]: [string, unknown]): boolean =>
+    pool.members.some((member) => member.asked || revisionOfMember(pool, member) === revision);
+  const known = Object.entries({ ...pool.earlierVms, [revisionOf(before)]: before.template.vm });
+  pool.earlierVms = Object.fromEntries(known.filter(isInUse));
+}
+
+export function acceptReplace(pool: PoolRecord, { members, unprotect }: ReplaceMembers): void {
+  for (const member of pool.members) if (members?.includes(member.name) ?? true) member.replace = { unprotect };
+  pool.untold ??= {};
+  pool.warnings = [];
 }
 
 export function acceptConnection(pool: PoolRecord, { connection, secretsChanged }: ConnectionChange): void {
@@ -67,11 +82,12 @@ export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: 
 }
 
 export function acceptMemberDiff(pool: PoolRecord, { found, gone, abandoned }: MemberDiff, now: number): void {
-  for (const { name, uuid, status, imageSpec, image } of found) {
+  for (const { name, uuid, status, imageSpec, image, vm } of found) {
     if (image && 'name' in imageSpec) pool.images[digestOf(imageSpec)] ??= image;
     const member = memberNamed(pool, name) ?? addMember(pool, name, now);
     if (member) member.uuid = uuid;
     if (member?.sequence === 0) takeStatus(pool, member, status, now);
+    if (member && vm) pool.earlierVms = { [revisionOfMember(pool, member)]: vm, ...pool.earlierVms };
   }
   for (const member of pool.members.filter(({ name }) => gone.includes(name))) markGone(pool, member, now);
   for (const member of pool.members.filter(({ name }) => abandoned.includes(name))) {
@@ -94,7 +110,8 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
     const member = addMember(pool, name, now);
     if (!member) continue;
     member.zone = zoneOfHost(pool.spec.zones, host);
-    member.status = { ...member.status, host, built: true };
+    // Its name does not tell what it has taken in place since, and forgetting must not cost a VM.
+    member.status = { ...member.status, host, built: true, revision: pool.spec.update && revisionOf(pool.spec) };
     member.launch = 'adopt';
   }
   Object.assign(pool, { searched: true, obstacle: undefined });
@@ -108,7 +125,12 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
 export function acceptPlan(pool: PoolRecord, { remove, create }: MemberPlan, now: number): void {
   for (const member of remove) {
     if (member.launch === 'create') drop(pool, member);
-    else member.leaving = { since: now, step: 'drain' };
+    else
+      member.leaving = {
+        since: now,
+        step: 'drain',
+        stranded: (member.replace && isOnOfflineHost(member)) || undefined,
+      };
   }
   for (const zone of create) {
     const name = memberName(pool.ref.name, revisionOf(pool.spec), ++pool.lastNumber);
@@ -150,6 +172,15 @@ function takeStatus(pool: PoolRecord, member: Member, status: MachineStatus, now
   const providerID = status.providerID ?? member.status.providerID;
   const addressed = status.addresses.some(({ type }) => type === 'InternalIP');
   member.status = { phase, reason, message, host, vmid, providerID, built, attempt, since, addressed };
+  const { operation, failedOperation, stoppedOnRequest, revision, restartNeeded } = status;
+  Object.assign(member.status, {
+    operation,
+    failedOperation,
+    stoppedOnRequest,
+    revision,
+    restartNeeded: restartNeeded && true,
+  });
+  if (member.asked && attempt > member.asked.attempt && !operation) member.asked = undefined;
   member.zone ??= zoneOfHost(pool.spec.zones, host);
   if (phase === 'Deleting') member.leaving ??= { since: now, step: 'drain' };
 }
@@ -163,14 +194,15 @@ function markGone(pool: PoolRecord, member: Member, now: number): void {
 
 /** The member's VM is still the pool's, so a new workflow takes it over. */
 function relaunch(member: Member, now: number): void {
-  const { host, providerID, built } = member.status;
-  Object.assign(member, { launch: 'adopt', retried: undefined, status: { ...pending(now), host, providerID, built } });
+  const { host, providerID, built, revision } = member.status;
+  const status = { ...pending(now), host, providerID, built, revision };
+  Object.assign(member, { launch: 'adopt', retried: undefined, asked: undefined, status });
   if (member.leaving) member.leaving.step = 'drain';
 }
 
 /** A pool that starts anew has forgotten any `scale`, and forgetting must not cost a VM. */
 function keepSize(pool: PoolRecord): void {
-  const revisions = new Set(pool.members.map(({ name }) => parseMemberName(pool.ref.name, name)?.revision));
+  const revisions = new Set(pool.members.map((member) => revisionOfMember(pool, member)));
   const { replicas, maxTotal } = budgetOf(pool.spec, replicasOf(pool));
   const staying = countOf(pool.members, ({ leaving }) => !leaving);
   const size = revisions.size > 1 ? pool.members.length - (maxTotal - replicas) : staying;

@@ -1,23 +1,25 @@
 // A pool's phase, and the one thing that it most needs to say.
 import { canonicalJson, digestOf } from '../model/digest.ts';
-import type { Member, PoolRecord } from '../model/pool-record.ts';
+import type { Member, PoolRecord, Symptom } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf, RESET_HOLD } from '../model/reasons.ts';
 import {
   countOf,
+  finishedIn,
   isRetrying,
   mustSearch,
   replicasOf,
   assessMembers,
-  updatedIn,
   type AssessedMember,
 } from './member-health.ts';
+import { healAt, SYMPTOMS, whyNotHealed } from './healing.ts';
+import { budgetOf } from './plan.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
 const JOIN_DEADLINE_MS = 15 * 60_000;
 
-/** `stuck` needs a person or a change in the world; `waiting` is blocked for now; `working` is going as it should. */
-const URGENCIES = ['stuck', 'waiting', 'working'] as const;
+/** `stuck` needs a person or a change in the world, `waiting` is blocked for now, and the others go as they should. */
+const URGENCIES = ['stuck', 'waiting', 'working', 'queued'] as const;
 
 export interface Concern {
   urgency: (typeof URGENCIES)[number];
@@ -27,28 +29,47 @@ export interface Concern {
 
 export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const assessed = assessMembers(pool, now);
+  const isFinished = finishedIn(pool);
+  const stranded = pool.members.filter((member) => isStranded(member, pool));
+  const others = pool.members.filter((member) => !isStranded(member, pool));
+  const isRolling = !others.every(isFinished);
   const concerns = [
     ...poolConcerns(pool),
-    ...pool.members.flatMap((member) => named(member, member.leaving && leavingConcern(member))),
+    ...others.flatMap((member) => named(member, member.leaving && leavingConcern(member))),
     ...assessed.flatMap((one) => named(one.member, stayingConcern(one, pool, now))),
+    ...(isRolling ? assessed.flatMap((one) => named(one.member, rolloutConcern(one, pool, isFinished))) : []),
   ].sort((a, b) => URGENCIES.indexOf(a.urgency) - URGENCIES.indexOf(b.urgency));
   const [first] = concerns;
   const alike = countOf(concerns, ({ reason }) => reason === first?.reason) - 1;
   return {
-    phase: phaseOf(pool, assessed, concerns),
+    phase: phaseOf(pool, assessed, concerns, isRolling),
     reason: first?.reason ?? null,
     message: first ? first.message + (alike > 0 ? ` (Other members with this reason: ${alike}.)` : '') : null,
     cluster: pool.spec.template.cluster.name,
     replicas: replicasOf(pool),
     current: pool.members.length,
-    updated: countOf(assessed, ({ updated }) => updated),
+    updated: countOf(assessed, ({ member }) => isFinished(member)),
     available: countOf(assessed, ({ health }) => health === 'available'),
     addressed: countOf(assessed, ({ member }) => member.status.addressed === true),
     specDigest: digestOf(pool.spec),
     attempt: pool.attempt,
     owner: pool.owner?.workflowId ?? null,
-    warnings: pool.warnings,
+    warnings: [...pool.warnings, ...strandedWarning(stranded)],
   };
+}
+
+/** It has been replaced, and only its deletion waits. */
+const isStranded = ({ leaving, status }: Member, { deleting }: PoolRecord): boolean =>
+  !deleting && !!leaving?.stranded && leaving.step === 'deleteVm' && kindOf(status.reason ?? '') !== 'needsPerson';
+
+function strandedWarning(members: Member[]): string[] {
+  const hosts = [...new Set(members.map(({ status }) => status.host))].join(', ');
+  const names =
+    members
+      .slice(0, 5)
+      .map(({ name }) => name)
+      .join(', ') + (members.length > 5 ? ' and others' : '');
+  return members.length > 0 ? [`Left to delete once ${hosts} is back: ${names}.`] : [];
 }
 
 /** A run can inherit its memo from 0.1.0. Rewording that would take a command which the run's history lacks. */
@@ -58,12 +79,17 @@ export function keepInheritedWording(status: PoolStatus, shown: PoolStatus | und
 }
 
 /** `Halted` only once nothing else is under way, so that whoever waits sees all that could be done. */
-function phaseOf(pool: PoolRecord, assessed: AssessedMember[], concerns: Concern[]): PoolStatus['phase'] {
+function phaseOf(
+  pool: PoolRecord,
+  assessed: AssessedMember[],
+  concerns: Concern[],
+  isRolling: boolean,
+): PoolStatus['phase'] {
   if (pool.deleting) return 'Deleting';
   if (pool.held) return 'Halted';
   if (concerns[0]?.urgency === 'stuck' && concerns.every(({ urgency }) => urgency !== 'working')) return 'Halted';
   if (!pool.searched) return 'Pending';
-  if (!pool.members.every(updatedIn(pool))) return 'Rolling';
+  if (isRolling) return 'Rolling';
   return concerns.length === 0 && assessed.length === replicasOf(pool) ? 'Ready' : 'Scaling';
 }
 
@@ -88,9 +114,9 @@ function urgencyOf(reason: string): Concern['urgency'] {
 
 /** The member's own reason and message. */
 function machineConcern(member: Member): Concern {
-  const { phase, reason, message } = member.status;
+  const { phase, reason, message, operation, failedOperation } = member.status;
   if (isRetrying(member)) return { urgency: 'working', reason: 'Starting', message: 'Trying again.' };
-  const halts = ['Failed', 'Stopped', 'Unknown'].includes(phase);
+  const halts = !operation && (!!failedOperation || ['Failed', 'Stopped', 'Unknown'].includes(phase));
   const urgency = halts ? 'stuck' : urgencyOf(reason ?? 'Starting');
   return { urgency, reason: reason ?? phase, message: message ?? `It is ${phase}.` };
 }
@@ -109,19 +135,63 @@ export function leavingConcern(member: Member): Concern {
 /** Undefined for a member that is available, or that only waits for Nodes to be read. */
 export function stayingConcern({ member, health }: AssessedMember, pool: PoolRecord, now: number): Concern | undefined {
   const { status, node } = member;
-  if (status.phase !== 'Running') return machineConcern(member);
+  if (member.asked && !status.operation) return working('Changing', `It has been asked to ${member.asked.step}.`);
+  if (member.unhealthy) return healingConcern(member, member.unhealthy.symptom, pool);
+  if (health === 'stopped' && !status.operation && !status.failedOperation) return undefined;
+  const isOperated = status.failedOperation || (status.operation && status.operation !== 'migrate');
+  if (status.phase !== 'Running' || isOperated) return machineConcern(member);
   if (health === 'available' || pool.workload.access === 'failed') return undefined;
   if (pool.workload.access === 'none') {
     return working('WaitingForMinReady', `It counts once it has run for ${pool.spec.minReadySeconds} s.`);
   }
-  const state = node?.state === 'NotReady' ? 'Its Node is not Ready.' : 'Its Node has not joined.';
+  const state = node && node.state !== 'Absent' ? 'Its Node is not Ready.' : 'Its Node has not joined.';
   if (!node || now < status.since + JOIN_DEADLINE_MS) return working('WaitingForNode', state);
   const cure = 'Look at cloud-init and the kubelet in the VM, or apply a template that works.';
   return { urgency: 'stuck', reason: 'NodeNotReady', message: `${state} ${cure}` };
 }
 
+function healingConcern(member: Member, symptom: Symptom, pool: PoolRecord): Concern {
+  const reason = symptom === 'nodeNotReady' ? 'NodeNotReady' : (member.status.reason ?? '');
+  const [fault, held] = [SYMPTOMS[symptom], whyNotHealed(member, pool)];
+  if (held)
+    return {
+      urgency: 'stuck',
+      reason,
+      message: `${fault}. It is not healed, because ${held}. Mend the cause, or use \`slipway replace\`.`,
+    };
+  const when = `${new Date(healAt(member, pool)).toISOString().slice(11, 19)} UTC`;
+  const outlook = pool.healingHeld
+    ? `Healing waits: ${pool.healingHeld}`
+    : `Unless it recovers, it is ${symptom === 'stopped' ? 'started' : 'replaced'} at ${when}.`;
+  return { urgency: 'waiting', reason, message: `${fault}. ${outlook}` };
+}
+
+/** What may keep a rollout from its next step, though the member itself is as it should be. */
+function rolloutConcern(
+  { member, health, updated }: AssessedMember,
+  pool: PoolRecord,
+  isFinished: (member: Member) => boolean,
+): Concern | undefined {
+  if (health === 'stopped') {
+    const message = 'It was stopped on request, and counts against maxUnavailable. Start it, or raise that.';
+    return { urgency: 'stuck', reason: 'StoppedOnRequest', message };
+  }
+  if (!updated || isFinished(member) || member.asked || member.status.operation || member.status.failedOperation)
+    return undefined;
+  const { replicas, minAvailable } = budgetOf(pool.spec, replicasOf(pool));
+  if (!member.status.restartNeeded)
+    return { urgency: 'queued', reason: 'Changing', message: 'It waits for its turn to change.' };
+  if (minAvailable < replicas)
+    return { urgency: 'queued', reason: 'RestartNeeded', message: 'It waits for its turn to restart.' };
+  const message = 'A change waits for a restart, and maxUnavailable allows none. Raise that, or use `slipway restart`.';
+  return { urgency: 'stuck', reason: 'RestartNeeded', message };
+}
+
 const working = (reason: string, message: string): Concern => ({ urgency: 'working', reason, message });
 
 /** Whether its workflow would start another attempt on `retry`. */
-export const needsRetry = ({ status: { phase, reason } }: Member): boolean =>
-  phase === 'Failed' || phase === 'Stopped' || (phase === 'Deleting' && urgencyOf(reason ?? 'Starting') === 'stuck');
+export const needsRetry = ({ status: { phase, reason, failedOperation, stoppedOnRequest } }: Member): boolean =>
+  phase === 'Failed' ||
+  !!failedOperation ||
+  (phase === 'Stopped' && !stoppedOnRequest) ||
+  (phase === 'Deleting' && urgencyOf(reason ?? 'Starting') === 'stuck');

@@ -50,7 +50,10 @@ export function settingsOf(desired: DesiredVm, claim: Claim): Params {
     [drivesFor(desired.vm, claim.placement).seed]: formatProperties(seedVolumeOf(desired, claim), {
       media: 'cdrom',
     }),
-    ...indexed('net', nicsOf(desired.vm, claim.uuid).map(formatNic)),
+    ...indexed(
+      'net',
+      nicsOf(desired.vm, claim.uuid).map((nic) => formatNic(nic)),
+    ),
     ...indexed(
       'hostpci',
       hardware.pciDevices.map((device) => formatProperties(undefined, { ...device })),
@@ -76,7 +79,8 @@ export function finishOf({ ref, cluster, vm }: DesiredVm, bootOrder: string[]): 
 const indexed = (prefix: string, values: string[]): Params =>
   Object.fromEntries(values.map((value, index) => [`${prefix}${index}`, value]));
 
-function formatNic(nic: NetworkDevice & Nic): string {
+/** `others` are settings that a manifest cannot express. */
+export function formatNic(nic: NetworkDevice & Pick<Nic, 'mac'>, others: Params = {}): string {
   return formatProperties(`${nic.model}=${nic.mac}`, {
     bridge: nic.bridge,
     firewall: nic.firewall,
@@ -86,11 +90,18 @@ function formatNic(nic: NetworkDevice & Nic): string {
     rate: nic.rate,
     tag: nic.tag,
     trunks: nic.trunks?.join(';') || undefined,
+    ...others,
   });
 }
 
-function optionsOf(options: Options): Params {
-  const { acpi, kvm, reboot, tablet, numa, balloon, shares, vcpus } = options;
-  const renamed = { localtime: options.localTime, onboot: options.onBoot, tdf: options.timeDriftFix };
-  return { acpi, kvm, reboot, tablet, numa, balloon, shares, vcpus, ...renamed, ostype: options.osType };
-}
+/** Proxmox's key for each option that is one plain value. */
+export const OPTION_KEYS = {
+  ...{ acpi: 'acpi', kvm: 'kvm', reboot: 'reboot', tablet: 'tablet', numa: 'numa' },
+  ...{ balloon: 'balloon', shares: 'shares', vcpus: 'vcpus' },
+  ...{ localTime: 'localtime', onBoot: 'onboot', timeDriftFix: 'tdf', osType: 'ostype' },
+} satisfies Partial<Record<keyof Options, string>>;
+
+const optionsOf = (options: Options): Params =>
+  Object.fromEntries(
+    Object.entries(OPTION_KEYS).map(([name, key]) => [key, options[name as keyof typeof OPTION_KEYS]]),
+  );

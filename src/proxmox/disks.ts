@@ -1,10 +1,13 @@
 // Which drives a machine's disks and seed go in, and how new disks are allocated.
 import { formatProperties, type Params } from '../clients/proxmox/encoding.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
-import type { Hardware, VmSpec } from '../model/machine-spec.ts';
+import type { VmConfig } from '../clients/proxmox/replies.ts';
+import type { ExtraDisk, Hardware, VmSpec } from '../model/machine-spec.ts';
+import type { DiskLayout } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { CloneSource, Placement } from '../model/scheduling.ts';
 import { GiB, parseSize } from '../model/sizes.ts';
+import { dataDisksOf } from './read-config.ts';
 
 /** On these, only qcow2 has snapshots. Other storages have their own, and take only raw disks. */
 const QCOW2_TYPES = ['dir', 'nfs', 'cifs', 'glusterfs'];
@@ -42,6 +45,21 @@ export function drivesFor(vm: VmSpec, { cloneSource }: Placement): { seed: strin
   return { seed: `scsi${seed}`, extraDisks: extraDisks.map((slot) => `scsi${slot}`) };
 }
 
+/** The drives that extra disks are given, in order. */
+export function usualDrivesOf({ image }: VmSpec, { templateSlots }: DiskLayout): string[] {
+  const template = 'template' in image ? { vmid: 0, scsiSlots: templateSlots } : undefined;
+  return freeSlots(template).extraDisks.map((slot) => `scsi${slot}`);
+}
+
+/** The drive of each extra disk of `vm`. A VM that was taken over has them wherever its maker put them. */
+export function extraDrivesOf(vm: VmSpec, layout: DiskLayout, config: VmConfig, vmid: number): string[] {
+  if (layout.extraDrives) return layout.extraDrives;
+  const { length } = vm.hardware.extraDisks;
+  const usual = usualDrivesOf(vm, layout).slice(0, length);
+  const own = dataDisksOf(config, vmid).map(({ key }) => key);
+  return layout.adopted && !usual.every((key) => own.includes(key)) ? own.slice(0, length) : usual;
+}
+
 /** Undefined where the storage's own default is right. */
 export async function formatOn(
   api: ProxmoxApi,
@@ -61,14 +79,18 @@ export const importedDisk = async (api: ProxmoxApi, placement: Placement, image:
     format: await formatOn(api, placement),
   });
 
+export async function emptyDisk(api: ProxmoxApi, placement: Placement, disk: ExtraDisk): Promise<string> {
+  const { size, storage = placement.storage } = disk;
+  const wholeGiB = Math.ceil((parseSize(size)?.bytes ?? 0) / GiB);
+  return formatProperties(`${storage}:${wholeGiB}`, { discard: 'on', format: await formatOn(api, placement, storage) });
+}
+
 /** The disks to allocate besides the boot disk. */
 export async function newDisksOf(api: ProxmoxApi, vm: VmSpec, placement: Placement): Promise<Params> {
   const drives = drivesFor(vm, placement).extraDisks;
   const disks: Params = {};
-  for (const [index, { size, storage = placement.storage }] of vm.hardware.extraDisks.entries()) {
-    const wholeGiB = Math.ceil((parseSize(size)?.bytes ?? 0) / GiB);
-    const options = { discard: 'on', format: await formatOn(api, placement, storage) };
-    disks[drives[index] as string] = formatProperties(`${storage}:${wholeGiB}`, options);
+  for (const [index, disk] of vm.hardware.extraDisks.entries()) {
+    disks[drives[index] as string] = await emptyDisk(api, placement, disk);
   }
   if (vm.hardware.bios !== 'ovmf') return disks;
   const options = { efitype: '4m', 'pre-enrolled-keys': 0, format: await formatOn(api, placement) };

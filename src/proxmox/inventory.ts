@@ -12,14 +12,16 @@ const OPTIONS_MAX_AGE_MS = 10_000;
 
 /** A host that cannot be read is marked as such, and keeps no other from being used. */
 export async function readInventory(api: ProxmoxApi, { pci = false, allStorages = false } = {}): Promise<Inventory> {
-  const [nodes, guests, next, options, mappings] = await Promise.all([
+  const [nodes, inMaintenance, guests, next, options, mappings] = await Promise.all([
     api.nodes(),
+    api.hostsInMaintenance(),
     api.guests(),
     api.nextId(),
     api.recently('options', OPTIONS_MAX_AGE_MS, () => api.datacenterOptions()),
     pci ? api.pciMappings() : undefined,
   ]);
   const hosts = await Promise.all(nodes.map((node) => readHost(api, node, allStorages ? undefined : CONTENT)));
+  for (const host of hosts) if (inMaintenance.includes(host.name)) host.maintenance = true;
   for (const host of mappings ? hosts : []) {
     const onHost = (entry: string): boolean => parseProperties(entry, 'node').node === host.name;
     host.pciMappings = Object.fromEntries((mappings ?? []).map(({ id, map }) => [id, map.filter(onHost).length]));
@@ -63,7 +65,7 @@ const toStorage = ({ storage, type, active, shared, content, total, avail }: Sto
   availableBytes: avail,
 });
 
-const toGuest = ({ node, maxcpu, maxmem, ...rest }: GuestEntry): Guest => ({
+const toGuest = ({ node, maxcpu, maxmem, uptime: _uptime, hastate: _ha, pool: _pool, ...rest }: GuestEntry): Guest => ({
   ...rest,
   host: node,
   cpus: maxcpu,

@@ -5,6 +5,7 @@ import type { Observation } from '../model/attempt.ts';
 import { uuidOfProviderId } from '../model/ids.ts';
 import { nameVms, TAG_IS_MISSING, type ListedMachine } from '../model/machine.ts';
 import { kindOf, ReasonError, type Explained } from '../model/reasons.ts';
+import { pendingFields } from './compare-vm.ts';
 import { findCopies } from './copies.ts';
 import { locate, vmMissing } from './locate.ts';
 import { machineTag } from './marks.ts';
@@ -24,6 +25,8 @@ export class Observer {
   readonly #tell: (machine: ListedMachine, state: ObservedState) => Promise<unknown>;
   /** For VMs that were taken over and bear no tag of ours: how the inventory showed each when its UUID was read. */
   readonly #vouchedFor = new Map<string, string>();
+  /** For VMs with a change that waits for a restart: how long each had been up at the last round. */
+  readonly #uptimes = new Map<string, number>();
   #busy = false;
   #failingSince: number | undefined;
 
@@ -50,7 +53,8 @@ export class Observer {
       const lasting = Date.now() - this.#failingSince > PATIENCE_MS;
       return (machine: ListedMachine) => Promise.resolve(lasting ? unknown(machine, error) : undefined);
     });
-    for (const machine of machines) {
+    // An operation reads its VM itself.
+    for (const machine of machines.filter(({ status }) => !status.operation)) {
       const state = await examine(machine);
       if (state && isNews(machine, state)) await this.#tell(machine, state);
     }
@@ -69,11 +73,18 @@ export class Observer {
       const guest = machine.vm?.clusterId === clusterId ? byVmid.get(vmid ?? 0) : undefined;
       if (guest && !online.has(guest.node)) return unknown(machine, hostOffline(guest));
       if (phase === 'Running' && Date.now() - since < SAMPLE_AGE_MS) return undefined;
-      if (guest && this.#looksUnchanged(machine, guest)) return undefined;
+      if (guest && !this.#mayHaveRestarted(machine, guest) && this.#looksUnchanged(machine, guest)) return undefined;
       const state = await confirm(api, machine);
       if (guest && state?.phase === phase) this.#vouchedFor.set(machine.workflowId, looksOf(guest));
       return state;
     };
+  }
+
+  #mayHaveRestarted({ workflowId, status }: ListedMachine, { uptime }: GuestEntry): boolean {
+    const before = this.#uptimes.get(workflowId) ?? Infinity;
+    if (status.restartNeeded) this.#uptimes.set(workflowId, uptime);
+    else this.#uptimes.delete(workflowId);
+    return !!status.restartNeeded && uptime < before;
   }
 
   #looksUnchanged(machine: ListedMachine, guest: GuestEntry): boolean {
@@ -92,8 +103,11 @@ const looksOf = ({ name, tags }: GuestEntry): string => JSON.stringify([name, ta
 const wantsTag = ({ vm, status }: ListedMachine): boolean =>
   !!vm?.keepsTag && !status.warnings.some((warning) => warning.startsWith(TAG_IS_MISSING));
 
-function isNews({ status, vm }: ListedMachine, { phase, host, why, clusterId, untagged }: ObservedState): boolean {
-  if (untagged || (clusterId && !vm)) return true;
+function isNews(
+  { status, vm }: ListedMachine,
+  { phase, host, why, clusterId, untagged, restarted }: ObservedState,
+): boolean {
+  if (untagged || restarted || (clusterId && !vm)) return true;
   return phase !== status.phase || host !== status.host || (phase === 'Unknown' && why?.reason !== status.reason);
 }
 
@@ -115,7 +129,9 @@ async function confirm(api: ProxmoxApi, machine: ListedMachine): Promise<Observe
     }
     const { running, clusterId } = await observeVm(api, found);
     const untagged = wantsTag(machine) && !tagsIn(found.config).includes(tag);
-    return { phase: running ? 'Running' : 'Stopped', host: found.vm.host, clusterId, untagged };
+    const current = machine.status.restartNeeded && (await api.config(found.vm, { current: true }));
+    const restarted = current && pendingFields(current, found.config, vmid).length === 0;
+    return { phase: running ? 'Running' : 'Stopped', host: found.vm.host, clusterId, untagged, restarted };
   } catch (error) {
     if (!(error instanceof ReasonError)) throw error;
     const passing = kindOf(error.reason) === 'passing' && error.reason !== 'HostOffline';
@@ -133,5 +149,5 @@ const unknown = ({ status }: ListedMachine, why: Explained): ObservedState => ({
 
 const hostOffline = ({ node, vmid }: GuestEntry): Explained => ({
   reason: 'HostOffline',
-  message: `${node} is offline, so the state of VM ${vmid} is unknown. Nothing is rebuilt; bring the host back.`,
+  message: `${node} is offline, so the state of VM ${vmid} is unknown. Bring the host back.`,
 });

@@ -27,6 +27,15 @@ export interface Preparation {
   /** Histories have it under this name. */
   want: PlacementRequest;
   seedFile: string;
+  /** Unset in the histories of 0.1.0. */
+  seedCheck?: string;
+}
+
+/** What the cluster itself cannot tell the scheduler. */
+export interface Bookings {
+  reservations?: Reservation[];
+  quarantined?: Quarantine[];
+  cordonsOf?: (site: string) => Promise<string[]>;
 }
 
 export async function prepare(api: ProxmoxApi, ref: ObjectRef, spec: MachineSpec, uuid: string): Promise<Preparation> {
@@ -62,8 +71,7 @@ export async function placeMachines(
   clients: ProxmoxClients,
   defaults: SchedulerSettings,
   requests: PlacementRequest[],
-  reservations: Reservation[],
-  quarantined: Quarantine[] = [],
+  { reservations = [], ...bookings }: Bookings = {},
 ): Promise<PlacementResponse[]> {
   const asking = new Set(requests.map(({ machine }) => machine));
   const earlier = reservations.filter(({ machine }) => asking.has(machine));
@@ -71,7 +79,7 @@ export async function placeMachines(
   const responses = new Map<PlacementRequest, PlacementResponse>();
   for (const key of new Set(requests.map(({ connection }) => canonicalJson(connection)))) {
     const group = requests.filter(({ connection }) => canonicalJson(connection) === key);
-    const placed = await placeGroup(clients, defaults, group, { earlier, others, quarantined }).catch(
+    const placed = await placeGroup(clients, defaults, group, { earlier, others, ...bookings }).catch(
       (error: unknown) => group.map((request): [PlacementRequest, PlacementResponse] => [request, refusal(error)]),
     );
     for (const [request, response] of placed) {
@@ -86,10 +94,14 @@ async function placeGroup(
   clients: ProxmoxClients,
   defaults: SchedulerSettings,
   requests: PlacementRequest[],
-  reservations: { earlier: Reservation[]; others: Reservation[]; quarantined: Quarantine[] },
+  reservations: { earlier: Reservation[]; others: Reservation[] } & Bookings,
 ): Promise<[PlacementRequest, PlacementResponse][]> {
   const api = await clients.connect((requests[0] as PlacementRequest).connection);
-  const inventory = await readInventory(api, { pci: requests.some(({ demand }) => demand.pciMappings.length > 0) });
+  const [inventory, cordons] = await Promise.all([
+    readInventory(api, { pci: requests.some(({ demand }) => demand.pciMappings.length > 0) }),
+    siteOf(api).then(reservations.cordonsOf ?? ((): string[] => [])),
+  ]);
+  for (const host of inventory.hosts) if (cordons.includes(host.name)) host.cordoned = true;
   const screen = screener(api, inventory, new ExistingVms(api, inventory.guests, reservations));
   const screened = await Promise.all(requests.map((request) => screen(request).catch(refusal)));
   const schedulable = screened.filter((result) => 'demand' in result);
@@ -104,7 +116,9 @@ async function placeGroup(
     if (!decision) return [request, faults.get(request.machine) ?? (screened[index] as PlacementResponse)];
     const { machine, verdicts } = decision;
     if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
-    const reservation = { machine, placement: decision.placement, demand: request.demand, groupTag: request.groupTag };
+    const { demand, groupTag, existing } = request;
+    const grows = existing?.to === 'grow' || undefined;
+    const reservation = { machine, placement: decision.placement, demand, groupTag, grows };
     const buildsPerStorage =
       request.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
     return [
@@ -146,6 +160,7 @@ function screener(
 
   return async (request) => {
     await requireCluster(api, request);
+    if (request.existing) return request;
     await checkAudit(request.pool);
     // Asked first: a build that ends in between is then found by its tag.
     const building = await existing.underConstruction();

@@ -3,13 +3,14 @@ import { ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { ObservedVm } from '../model/attempt.ts';
 import type { Claim } from '../model/machine.ts';
+import { DEFAULT_GRACE_SECONDS, type ShutdownRequest } from '../model/operation.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { requireNoRival } from './copies.ts';
 import { locate, locateOurs } from './locate.ts';
 import { readUnfinishedMark } from './marks.ts';
 import { observeVm } from './observe-vm.ts';
 
-const HA_PATIENCE_MS = 120_000;
+export const HA_PATIENCE_MS = 120_000;
 
 /** Undefined only if it is certain that the claim's VM does not exist. */
 export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<ObservedVm | undefined> {
@@ -56,6 +57,28 @@ export async function stopVm(
   return { vm: await observeVm(api, found, false), warnings };
 }
 
+/** Asks the guest to shut down, and returns once it has. */
+export async function shutDownVm(
+  api: ProxmoxApi,
+  claim: Claim,
+  { force = false, graceSeconds = DEFAULT_GRACE_SECONDS }: ShutdownRequest,
+  notAfter: number,
+): Promise<string[]> {
+  const { vm } = await locateOurs(api, claim);
+  const { status, ha } = await api.status(vm);
+  if (status === 'stopped' && !ha?.managed) return [];
+  // To Proxmox a timeout of 0 is none, or for HA a hard stop.
+  const warnings = await api.until(notAfter).shutDown(vm, { timeout: Math.max(graceSeconds, 1), forceStop: force });
+  if (ha?.managed) await awaitState(api, vm, 'stopped', graceSeconds * 1000);
+  return warnings;
+}
+
+/** A VM that is to stay stopped must not start with its host. */
+export async function setOnBoot(api: ProxmoxApi, claim: Claim, onboot: boolean, notAfter: number): Promise<void> {
+  const { vm, config } = await locateOurs(api, claim);
+  if ((config.onboot === '1') !== onboot) await api.until(notAfter).setConfig(vm, { onboot, digest: config.digest });
+}
+
 const protectedByHand = ({ vmid }: VmAddress): ReasonError =>
   new ReasonError(
     'Protected',
@@ -64,8 +87,8 @@ const protectedByHand = ({ vmid }: VmAddress): ReasonError =>
   );
 
 /** For an HA resource, a start or stop only files a request. */
-async function awaitState(api: ProxmoxApi, vm: VmAddress, wanted: string): Promise<void> {
-  const deadline = Date.now() + HA_PATIENCE_MS;
+async function awaitState(api: ProxmoxApi, vm: VmAddress, wanted: string, graceMs = 0): Promise<void> {
+  const deadline = Date.now() + HA_PATIENCE_MS + graceMs;
   while ((await api.status(vm)).status !== wanted) {
     if (Date.now() > deadline) throw new ReasonError('ProxmoxBusy', `HA has not got VM ${vm.vmid} ${wanted} yet.`);
     await delay(1_000);

@@ -32,6 +32,20 @@ export function drivesOf(config: VmConfig): Drive[] {
 export const disksOf = (config: VmConfig): Drive[] =>
   drivesOf(config).filter(({ key, cdrom }) => !cdrom && !key.startsWith('unused'));
 
+/** Disks that others attached, such as a CSI driver's, bear another VMID. */
+export const isOwnedBy = (vmid: number, volid: string): boolean => new RegExp(`[:/]vm-${vmid}-[^/]+$`).test(volid);
+
+/** The VM's own disks besides the boot disk, those on SCSI first, by slot. */
+export function dataDisksOf(config: VmConfig, vmid: number): Drive[] {
+  const boot = bootDiskOf(config)?.key;
+  const rank = ({ key }: Drive): number => {
+    const [, bus = '', slot] = /^(\D+)(\d+)$/.exec(key) ?? [];
+    return 100 * (['scsi', 'virtio', 'sata', 'ide'].indexOf(bus) + 1) + Number(slot);
+  };
+  const own = disksOf(config).filter(({ key, volid }) => key !== boot && isOwnedBy(vmid, volid));
+  return own.filter((disk) => rank(disk) >= 100).sort((a, b) => rank(a) - rank(b));
+}
+
 export const cloudInitDrivesOf = (config: VmConfig): string[] =>
   drivesOf(config)
     .filter(({ volid }) => /cloudinit(\.\w+)?$/.test(volid))
@@ -73,8 +87,7 @@ export function observedVmOf({ host, vmid }: VmAddress, config: VmConfig, runnin
     unfinished: readUnfinishedMark(config.description) !== undefined,
     storage: storageOf(boot?.volid ?? ':'),
     diskBytes: boot?.bytes ?? 0,
-    // Disks that others attached, such as a CSI driver's, bear another VMID and are never ours to remove.
-    disks: volids.filter((volid) => new RegExp(`[:/]vm-${vmid}-[^/]+$`).test(volid)).map((volid) => ({ host, volid })),
+    disks: volids.filter((volid) => isOwnedBy(vmid, volid)).map((volid) => ({ host, volid })),
     seeds: seeds.map((volid) => ({ host, volid })),
     macs: Object.keys(config)
       .filter((key) => /^net\d+$/.test(key))

@@ -1,13 +1,20 @@
 // What Temporal knows of machines, for commands and activities alike.
-import { defaultPayloadConverter, type Client, type WorkflowExecutionInfo } from '@temporalio/client';
+import {
+  defaultPayloadConverter,
+  WorkflowNotFoundError,
+  type Client,
+  type WorkflowExecutionInfo,
+} from '@temporalio/client';
+import type { HostRef } from '../model/hosts.ts';
 import { parseWorkflowId } from '../model/ids.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import { CONNECTION_MEMO, VM_MEMO, type ListedMachine, type MachineInput } from '../model/machine.ts';
 import { holds } from '../model/schemas/check.ts';
 import { machineStatus, vmFacts } from '../model/schemas/state.ts';
-import { STATUS_MEMO } from '../model/search-attributes.ts';
+import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../model/search-attributes.ts';
 
-const QUERY_TIMEOUT_MS = 4_000;
+/** For a `record` query whose answer can be done without. */
+export const RECORD_TIMEOUT_MS = 4_000;
 
 /** Undefined for a workflow that someone has started by hand, with an id or a memo that is no machine's. */
 export function listedMachineOf(info: Pick<WorkflowExecutionInfo, 'workflowId' | 'memo'>): ListedMachine | undefined {
@@ -34,12 +41,29 @@ export async function listMachines(temporal: Client, ...conditions: string[]): P
   return [...machines.values()];
 }
 
+/** Undefined unless it exists. Unlike a list, this does not lag. */
+export async function lookAtMachine(temporal: Client, workflowId: string): Promise<ListedMachine | undefined> {
+  try {
+    const info = await temporal.workflow.getHandle(workflowId).describe();
+    return info.status.name === 'RUNNING' ? listedMachineOf(info) : undefined;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return undefined;
+    throw error;
+  }
+}
+
+/** Of every source. One of 0.1.0 that has yet to learn its cluster's identity is included, and may be another's. */
+export async function listMachinesOn(temporal: Client, { clusterId, host }: HostRef): Promise<ListedMachine[]> {
+  const machines = await listMachines(temporal, `${SEARCH_ATTRIBUTES.host} = ${JSON.stringify(host)}`);
+  return machines.filter(({ vm }) => (vm?.clusterId ?? clusterId) === clusterId);
+}
+
 /** Where no worker answers, it is the spec that the machine's run began with. */
 export async function specOf(temporal: Client, { workflowId, status }: ListedMachine): Promise<MachineSpec> {
   const handle = temporal.workflow.getHandle(workflowId);
   const ask = (): Promise<MachineInput> => handle.query('record');
   const record =
-    status.attempt > 0 && (await temporal.withDeadline(Date.now() + QUERY_TIMEOUT_MS, ask).catch(() => undefined));
+    status.attempt > 0 && (await temporal.withDeadline(Date.now() + RECORD_TIMEOUT_MS, ask).catch(() => undefined));
   if (record) return record.spec;
   const { events } = await handle.fetchHistory();
   const [input = {}] = events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];

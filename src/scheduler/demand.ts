@@ -5,7 +5,7 @@ import { GiB, MiB, parseSize } from '../model/sizes.ts';
 /** An image's real size is unknown until it has been imported. Cloud images run from 2 to 10 GiB. */
 const NOMINAL_IMAGE_BYTES = 10 * GiB;
 
-export function demandOf({ hardware }: VmSpec): Demand {
+export function demandOf({ hardware, options }: VmSpec): Demand {
   const besideBoot = hardware.extraDisks.filter(({ storage }) => !storage);
   const nics = [hardware.networkDevice, ...hardware.extraNetworkDevices];
   return {
@@ -17,6 +17,7 @@ export function demandOf({ hardware }: VmSpec): Demand {
     ),
     bridges: [...new Set(nics.map(({ bridge }) => bridge))],
     pciMappings: hardware.pciDevices.map(({ mapping }) => mapping),
+    ha: options.ha || undefined,
   };
 }
 

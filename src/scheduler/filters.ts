@@ -32,6 +32,13 @@ const available: Filter = ({ name, unavailable }) =>
     ? undefined
     : { reason: 'HostUnavailable', detail: `${name} is unavailable (${unavailable.replace(/\.$/, '')})` };
 
+/** A VM that is there may still grow. */
+const open: Filter = ({ name, cordoned, maintenance }, { existing }) => {
+  if (existing?.to === 'grow') return undefined;
+  if (cordoned) return { reason: 'Cordoned', detail: `${name} is cordoned` };
+  return maintenance ? { reason: 'InMaintenance', detail: `${name} is in maintenance mode` } : undefined;
+};
+
 /** Whatever the overcommit, Proxmox refuses to start a VM with more vCPUs than its host has threads. */
 const enoughThreads: Filter = ({ name, cpus }, { demand }) =>
   demand.cpus <= cpus
@@ -86,6 +93,7 @@ const FILTERS = [
   matchesRegex,
   inZone,
   available,
+  open,
   enoughThreads,
   hasBridges,
   keepsSpread,

@@ -1,2 +1,3 @@
 export { demandOf } from './demand.ts';
 export { place } from './place.ts';
+export { Usage } from './usage.ts';

@@ -8,12 +8,15 @@ const CURES = {
   TooFewThreads: 'lower hardware.cpu or hardware.sockets',
   InsufficientStorage: 'free disk space or ask for smaller disks',
   NoDiskStorage: 'enable a storage with content "images" or name another in spec.storage',
+  NoSharedStorage: 'add a shared storage for disks and ISOs, or take options.ha out',
   NoIsoStorage: 'enable a storage with content "iso" or name another in storage.iso of the ProxmoxCluster',
   NoImportStorage: 'enable a storage with content "import" or name another in storage.import of the ProxmoxCluster',
   NoCloneSource: 'copy the template to the host, or keep all its drives on a shared storage that the token may use',
   MissingBridge: 'create the bridge, name another, or let the token use it (`slipway doctor` prints how)',
   InsufficientPci: 'add a device to the PCI mapping',
   SpreadViolated: 'add a host or set slipway/spread to soft',
+  Cordoned: 'run `slipway uncordon`',
+  InMaintenance: "end the host's maintenance mode in Proxmox",
   HostUnavailable: 'bring the host back',
   NotPinnedHost: 'change spec.node',
   RegexMismatch: 'widen node.qemu-scheduler/regex',
@@ -33,7 +36,7 @@ const MOST_LISTED = 8;
 export const isObjection = (result: object): result is Objection => 'reason' in result;
 
 /** One message for all hosts, of bounded length: the nearest misses in full, the rest counted, then the cures. */
-export function summarise(verdicts: HostVerdict[]): string {
+export function summarise(verdicts: HostVerdict[], outlook = 'It is placed as soon as one does'): string {
   if (verdicts.length === 0) return 'Proxmox lists no hosts. Run `slipway doctor` to check what the token may see.';
   const groups = REASONS.map((reason) => ({
     reason,
@@ -46,8 +49,10 @@ export function summarise(verdicts: HostVerdict[]): string {
     ...hosts.slice(0, each).map(({ detail }) => detail),
     ...(hosts.length > each ? [`${hosts.length - each} more with ${reason}`] : []),
   ]);
-  return `No host fits: ${details.join('; ')}. It is placed as soon as one does: ${cures.join('; or ')}.`;
+  return `No host fits: ${details.join('; ')}. ${outlook}: ${cures.join('; or ')}.`;
 }
+
+export const cureOf = ({ reason }: Objection): string => CURES[reason];
 
 export function listOf(names: string[]): string {
   const more = names.length > MOST_LISTED ? ` and ${names.length - MOST_LISTED} more` : '';

@@ -8,6 +8,7 @@ import type {
   Reservation,
   SchedulerSettings,
 } from '../model/scheduling.ts';
+import { chooseTargetStorages, decideGrowth, growthOf } from './existing.ts';
 import { firstObjection, type Need } from './filters.ts';
 import { isObjection, listOf, summarise } from './objection.ts';
 import { bestOf, rate, type Candidate } from './scores.ts';
@@ -28,9 +29,11 @@ export function place(
   return requests.map((request) => {
     const { rules, settings, warnings } = applySettings(request.rules, defaults);
     const nodePattern = rules.nodeRegex === undefined ? undefined : RE2JS.compile(rules.nodeRegex);
-    const decision = decide({ ...request, rules, settings, nodePattern }, usage, vmids);
+    const need = { ...request, rules, settings, nodePattern };
+    const stays = request.existing?.to === 'grow' && request.existing.placement;
+    const decision = stays ? decideGrowth(need, stays, usage) : decide(need, usage, vmids);
     if ('refusal' in decision) return decision;
-    const reservation = { ...request, placement: decision.placement };
+    const reservation = stays ? growthOf(need, stays, usage) : { ...request, placement: decision.placement };
     usage.reserve(reservation);
     vmids.reserve(reservation);
     return { ...decision, warnings: [...warnings, ...decision.warnings] };
@@ -38,23 +41,33 @@ export function place(
 }
 
 function decide(need: Need, usage: Usage, vmids: Vmids): Decision {
-  const evaluated = usage.hosts.map((host) => evaluate(host, need, usage));
+  const from = need.existing?.placement;
+  const evaluated = usage.hosts.filter(({ name }) => name !== from?.host).map((host) => evaluate(host, need, usage));
   const outcome = { machine: need.machine, verdicts: evaluated.map(({ verdict }) => verdict) };
-  const vmid = vmids.choose(need);
+  const vmid = from?.vmid ?? vmids.choose(need);
   if (typeof vmid !== 'number') return { ...outcome, refusal: vmid };
   const best = bestOf(evaluated.filter((each) => 'storages' in each));
-  if (!best) return { ...outcome, refusal: { reason: 'NoHostFits', message: whyNoHost(need, outcome.verdicts) } };
+  if (!best)
+    return {
+      ...outcome,
+      refusal: { reason: from ? 'NoRoom' : 'NoHostFits', message: whyNoHost(need, outcome.verdicts) },
+    };
   best.verdict.reason = 'Chosen';
   const placement = { host: best.verdict.host, vmid, ...best.storages };
   return { ...outcome, placement, warnings: spreadWarnings(need, best) };
 }
 
 function evaluate(host: Host, need: Need, usage: Usage): Candidate | { verdict: HostVerdict } {
-  const found = firstObjection(host, need, usage.on(host.name)) ?? chooseStorages(host, need, usage);
+  const from = need.existing?.placement;
+  const found =
+    firstObjection(host, need, usage.on(host.name)) ??
+    (from ? chooseTargetStorages(host, need, from, usage) : chooseStorages(host, need, usage));
   return isObjection(found) ? { verdict: { host: host.name, ...found } } : rate(host, need, found, usage);
 }
 
-function whyNoHost({ rules: { node } }: Need, verdicts: HostVerdict[]): string {
+function whyNoHost({ rules: { node }, existing }: Need, verdicts: HostVerdict[]): string {
+  if (existing)
+    return verdicts.length > 0 ? summarise(verdicts, 'It can move once one does') : 'The cluster has no other host.';
   const hosts = verdicts.map(({ host }) => host);
   if (node === undefined || hosts.includes(node)) return summarise(verdicts);
   return `spec.node names ${node}, but Proxmox has no such host. Remove it, or name one of: ${listOf(hosts)}.`;

@@ -15,17 +15,16 @@ const FILE_BYTES = MiB;
 export function chooseStorages(host: Host, request: SchedulingRequest, usage: Usage): StorageChoice | Objection {
   const boot = chooseBootStorage(host, request, usage);
   if (isObjection(boot)) return boot;
-  for (const { storage } of request.demand.otherDisks) {
-    const other = firstWithRoom(host, offering(host, 'images', storage), usage, (each) => otherBytes(request, each));
-    if (isObjection(other)) return other;
-  }
+  const lack = checkOtherDisks(host, request, usage);
+  if (lack) return lack;
   const fileStorage = (content: 'iso' | 'import'): HostStorage | Objection =>
-    firstWithRoom(host, offering(host, content, request.fileStorage[content]), undefined, () => FILE_BYTES);
+    firstWithRoom(host, offering(host, content, request.fileStorage[content], request), undefined, () => FILE_BYTES);
 
   const iso = fileStorage('iso');
   if (isObjection(iso)) return iso;
   const { name, shared, type } = boot.storage;
   const choice = { storage: name, shared, storageType: type, isoStorage: iso.name, isoShared: iso.shared };
+  if (request.existing) return choice;
   if (boot.source)
     return {
       ...choice,
@@ -37,12 +36,18 @@ export function chooseStorages(host: Host, request: SchedulingRequest, usage: Us
   return isObjection(staging) ? staging : { ...choice, importStorage: { name: staging.name, shared: staging.shared } };
 }
 
+export function checkOtherDisks(host: Host, request: SchedulingRequest, usage: Usage): Objection | undefined {
+  const roomOn = ({ storage }: { storage: string }): HostStorage | Objection =>
+    firstWithRoom(host, offering(host, 'images', storage, request), usage, (each) => otherBytes(request, each));
+  return request.demand.otherDisks.map(roomOn).find(isObjection);
+}
+
 function chooseBootStorage(
   host: Host,
   request: SchedulingRequest,
   usage: Usage,
 ): { storage: HostStorage; source?: CloneSource } | Objection {
-  const offered = offering(host, 'images', request.rules.storage);
+  const offered = offering(host, 'images', request.rules.storage, request);
   if (isObjection(offered)) return offered;
   const routes = request.clone ? cloneRoutes(host, offered, request.clone, usage) : undefined;
   if (routes && isObjection(routes)) return routes;
@@ -90,10 +95,23 @@ function cloneRoutes(
 }
 
 /** The active storages that take this content; or only the named one, which nothing ever stands in for. */
-function offering(host: Host, content: Content, named: string | undefined): HostStorage[] | Objection {
+function offering(
+  host: Host,
+  content: Content,
+  named: string | undefined,
+  { demand }: SchedulingRequest,
+): HostStorage[] | Objection {
   const usable = host.storages.filter((storage) => storage.active && storage.content.includes(content));
   const offered = usable.filter(({ name }) => named === undefined || name === named);
-  if (offered.length > 0) return offered;
+  const fitting = offered.filter(({ shared }) => shared || !demand.ha || content === 'import');
+  if (fitting.length > 0) return fitting;
+  if (offered.length > 0) {
+    const local = listOf(offered.map(({ name }) => name));
+    return {
+      reason: 'NoSharedStorage',
+      detail: `${host.name} has only local storage (${local}) for content "${content}"`,
+    };
+  }
   const reason = LACKING[content];
   if (named === undefined) return { reason, detail: `${host.name} has no active storage for content "${content}"` };
   const storage = host.storages.find(({ name }) => name === named);

@@ -33,6 +33,7 @@ export class Usage {
   readonly #onHost = new Map<string, HostUsage>();
   readonly #reservedBytes = new Tally();
   readonly #builds = new Tally();
+  readonly #counted = new Map<number, Guest>();
 
   constructor({ hosts, guests }: Inventory, reservations: readonly Reservation[]) {
     this.hosts = hosts.map((host) => ({ ...host, storages: host.storages.toSorted(byName) })).sort(byName);
@@ -42,23 +43,28 @@ export class Usage {
     for (const reservation of reservations) this.reserve(reservation);
   }
 
-  reserve({ placement, demand, groupTag }: Reservation): void {
+  reserve({ placement, demand, groupTag, grows }: Reservation): void {
     const used = this.on(placement.host);
     used.cpus += demand.cpus;
     used.memoryBytes += demand.memoryBytes;
-    used.reservedMemoryBytes += demand.memoryBytes;
-    used.builds += 1;
+    used.reservedMemoryBytes += grows ? 0 : demand.memoryBytes;
+    used.builds += grows ? 0 : 1;
     if (groupTag) used.tags.add(groupTag);
     for (const mapping of demand.pciMappings) used.pciDevices.add(mapping);
 
     const bootStorage = storageKey(placement.host, { name: placement.storage, shared: placement.shared });
-    this.#builds.add(bootStorage);
+    this.#builds.add(bootStorage, grows ? 0 : 1);
     this.#reservedBytes.add(bootStorage, demand.diskBytes);
     for (const { storage: name, bytes } of demand.otherDisks) {
       // Asked of every host, since the reservation's own may have gone offline and then lists no storages.
       const shared = this.hosts.some(({ storages }) => storages.some((each) => each.name === name && each.shared));
       this.#reservedBytes.add(storageKey(placement.host, { name, shared }), bytes);
     }
+  }
+
+  /** What of its host this guest is taken to use. */
+  sizeOf(vmid: number): Pick<Guest, 'cpus' | 'memoryBytes'> {
+    return this.#counted.get(vmid) ?? { cpus: 0, memoryBytes: 0 };
   }
 
   host(name: string): Host | undefined {
@@ -85,6 +91,7 @@ export class Usage {
     used.tagsByVmid.set(guest.vmid, guest.tags);
     // A paused guest keeps its memory.
     if (!guest.managed && guest.status !== 'running' && guest.status !== 'paused') return;
+    this.#counted.set(guest.vmid, guest);
     used.cpus += guest.cpus;
     used.memoryBytes += guest.memoryBytes;
   }

@@ -20,6 +20,7 @@ const schema = strict<NamedCluster>({
     ...{ spread: z.enum(['soft', 'hard', 'none']).optional(), spreadGroup: text.optional() },
     ...{ cpuOvercommit: ratio, memoryOvercommit: ratio, buildsPerStorage: number.optional() },
     ...{ ejectSeed: flag.optional(), drainTimeoutSeconds: number.optional() },
+    ...{ update: z.enum(['in-place', 'rolling']).optional(), healAfterSeconds: number.optional() },
   }),
 });
 

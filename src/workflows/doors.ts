@@ -5,13 +5,14 @@ import {
   patched,
   setDefaultSignalHandler,
   setHandler,
+  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import { taskQueueOf, workflowIdOf, type EntityKind, type ObjectRef } from '../model/ids.ts';
 import { faultsIn } from '../model/schemas/check.ts';
 import { INPUTS } from '../model/schemas/inputs.ts';
-import type { Signal } from '../model/schemas/signals.ts';
-import { STATUS_MEMO } from '../model/search-attributes.ts';
+import { SIGNALS, type Signal } from '../model/schemas/signals.ts';
+import { ORIGIN_MEMO, STATUS_MEMO } from '../model/search-attributes.ts';
 import { failure } from './failures.ts';
 import { showIgnoredSignal } from './visibility.ts';
 
@@ -58,8 +59,9 @@ export function onSignal<Data>(
   handle: (data: Data) => void,
   { objection, afterwards }: { objection?: (data: Data) => string | undefined; afterwards?: () => void } = {},
 ): void {
-  const { name, help, released } = signal;
+  const { name, help, released, added } = signal;
   function receive(data?: unknown, ...more: unknown[]): void {
+    if (added && !patched('day-two')) return;
     const faults = more.length > 0 ? 'It takes one value at most.' : faultsIn(signal.data, data);
     const refusal = faults ? `Its data was not understood: ${faults} ${help ?? ''}` : objection?.(data as Data);
     if (refusal && patched('strict-signals')) return ignore(name, refusal);
@@ -82,6 +84,11 @@ const ignore = (name: string, why: string): void =>
 
 /** Slipway starts a pool or a Worker with its status in the memo. One that is started by hand may carry an old spec. */
 export const wasStartedByHand = (): boolean => !workflowInfo().memo?.[STATUS_MEMO] && patched('hold-unless-applied');
+
+/** `apply --prune` reads the memo. */
+export function listenForOrigin(): void {
+  onSignal(SIGNALS.origin, (origin) => upsertMemo({ [ORIGIN_MEMO]: origin ?? null }));
+}
 
 export function onQuery(name: string, description: string, answer: () => unknown): void {
   function receive(data?: unknown): unknown {

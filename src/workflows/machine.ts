@@ -1,16 +1,20 @@
 // Lives as long as the machine. It holds the record and runs one attempt at a time; the attempts know Proxmox.
 import { condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { MachineInput, MachineRecord } from '../model/machine.ts';
+import { changing } from './change-machine.ts';
 import { deletion } from './delete-machine.ts';
 import { admit, unlessIdOf, wasReset } from './doors.ts';
 import { runChild } from './machine/attempts.ts';
 import { ejectSeed, readAddresses, retag } from './machine/guest.ts';
 import { listen } from './machine/signals.ts';
 import { MachineState } from './machine/state.ts';
+import { migrating } from './migrate-machine.ts';
+import { powering } from './power-machine.ts';
 import { provisioning } from './provision-machine.ts';
+import { replacing } from './replace-machine.ts';
 
 /** The most urgent first. */
-const ATTEMPT_KINDS = [deletion, provisioning];
+const ATTEMPT_KINDS = [deletion, replacing, provisioning, changing, powering, migrating];
 
 export async function machine(input: MachineInput | MachineRecord): Promise<void> {
   admit(input, () => unlessIdOf('machine', input.ref));

@@ -13,6 +13,7 @@ import { showDetails } from './visibility.ts';
 
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
+const SLOW_TICK_MS = 60 * 60_000;
 
 export async function placement(state?: LedgerState): Promise<void> {
   admit(state, () => unlessShared('placement'));
@@ -54,7 +55,9 @@ export async function placement(state?: LedgerState): Promise<void> {
 
   const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
   for (;;) {
-    const woken = await condition(() => ledger.hasBatch || isLong(), TICK_MS);
+    const { isAtRest } = ledger;
+    const hasWork = (): boolean => ledger.hasBatch || isLong() || (isAtRest && !ledger.isAtRest);
+    const woken = await condition(hasWork, isAtRest ? SLOW_TICK_MS : TICK_MS);
     change(() => ledger.dropExpired());
     if (ledger.hasBatch) await placeBatch();
     showDetails(`${ledger.reservations.length} places are held. The query \`ledger\` lists them.`);

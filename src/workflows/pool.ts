@@ -2,6 +2,7 @@ import { getExternalWorkflowHandle, makeContinueAsNewFunc, workflowInfo } from '
 import type { PoolRecord } from '../model/pool-record.ts';
 import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
 import { STATUS_MEMO } from '../model/search-attributes.ts';
+import { acceptInPlace, planInPlace } from '../pools/in-place.ts';
 import { finishDrains } from '../pools/nodes.ts';
 import { planPool } from '../pools/plan.ts';
 import { acceptPlan, afterReset, newRecord } from '../pools/record.ts';
@@ -11,7 +12,15 @@ import { admit, unlessIdOf, wasReset, wasStartedByHand } from './doors.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
-import { deleteMembers, findMembers, launchMembers, lookAtNodes, tellMembers } from './pool/steps.ts';
+import {
+  changeMembers,
+  deleteMembers,
+  findMembers,
+  healMembers,
+  launchMembers,
+  lookAtNodes,
+  tellMembers,
+} from './pool/steps.ts';
 import { listen } from './pool/signals.ts';
 
 type Report = Pick<PoolReport, 'status' | 'gone'>;
@@ -35,12 +44,15 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     await tellMembers(record);
     if (wasReset()) break;
     await lookAtNodes(record, alarm);
+    if (record.spec.healAfterSeconds || record.members.some(({ unhealthy }) => unhealthy)) await healMembers(record);
     // A status that showed a new spec before the members have it would show their old failures as new.
     if (record.untold || wasReset()) continue;
 
     const plan = planPool(record, Date.now());
     acceptPlan(record, plan, Date.now());
     if (plan.remove.length > 0) alarm.ring();
+    const inPlace = planInPlace(record, Date.now());
+    acceptInPlace(inPlace, Date.now());
     const drained = finishDrains(record, Date.now());
     const status = statusOf(record, Date.now());
     const gone =
@@ -49,7 +61,11 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     if (record.owner) owner.publish({ status, gone });
     if (gone) return owner.flush();
 
-    await Promise.all([launchMembers(record, alarm), deleteMembers(record, drained, alarm)]);
+    await Promise.all([
+      launchMembers(record, alarm),
+      deleteMembers(record, drained, alarm),
+      changeMembers(record, inPlace, alarm),
+    ]);
     await alarm.wait(record, status);
   }
   await owner.flush();

@@ -1,6 +1,7 @@
 // Provisioning: one attempt to bring a machine's VM to run. It looks at what exists, and goes on from there.
 import { knownAddresses } from '../machines/addresses.ts';
-import { enterPhase, stoppedOutside } from '../machines/status.ts';
+import { acceptChange } from '../machines/operations.ts';
+import { enterPhase, logEvent, rest } from '../machines/status.ts';
 import type { AttemptInput, AttemptStatus, NewVm, ObservedVm } from '../model/attempt.ts';
 import { runAttempt, type AttemptKind } from './attempt/attempt.ts';
 import type { Attempt } from './attempt/context.ts';
@@ -33,7 +34,8 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
 }
 
 function buildVm(attempt: Attempt): Promise<NewVm | ObservedVm> {
-  const image = resolveImage(attempt);
+  const image = resolveImage(attempt.input.spec, attempt.input.image);
+  attempt.reporter.noteImage(image);
   return withPlace(attempt, async (place) => {
     announceStaging(attempt, image);
     await attempt.reporter.checkpoint(); // The UUID and the VMID are durable before any write.
@@ -71,10 +73,18 @@ export const provisioning: AttemptKind = {
     claim && claim.stage !== 'void'
       ? { phase: 'Provisioning', reason: 'Starting', message: 'Looking at what exists.' }
       : { phase: 'Scheduling', reason: 'Placing', message: 'Choosing a host.' },
-  onSuccess(record) {
-    const { status, due, claim } = record;
-    const why = status.phase === 'Stopped' && claim ? stoppedOutside(claim.placement) : undefined;
-    enterPhase(record, status.phase, why, Date.now());
+  onSuccess(record, _last, input) {
+    const hadRun =
+      !!input.claim?.macs && input.claim.placement.vmid === record.claim?.placement.vmid && record.status.built;
+    const { status, due, claim, spec } = record;
+    const event = claim?.adopted && !status.built ? 'Adopted' : hadRun ? 'Started' : 'Built';
+    logEvent(record, event, `VM ${claim?.placement.vmid} on ${claim?.placement.host}.`, Date.now());
+    if (status.phase === 'Running') status.stoppedOnRequest = undefined;
+    // It joins HA once it runs. And a start has put in force what waited for one.
+    const { ha, ...options } = spec.vm.options;
+    if ((ha && !hadRun) || status.restartNeeded)
+      acceptChange(record, {}, ha && !hadRun ? { ...spec.vm, options } : undefined);
+    rest(record, status.phase, Date.now());
     Object.assign(status, { built: true, addresses: knownAddresses(record) });
     // A status of 0.1.0 has no such field, and its histories no `clusterId`.
     if (claim?.clusterId) status.adopted = claim.adopted || undefined;
@@ -82,6 +92,7 @@ export const provisioning: AttemptKind = {
   },
   onFailure(record, why) {
     enterPhase(record, 'Failed', why, Date.now());
+    logEvent(record, 'Failed', `${why.reason}: ${why.message}`, Date.now());
     record.due.provision = false;
   },
 };

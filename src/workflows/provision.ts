@@ -1,17 +1,14 @@
 // The front door, for the Temporal UI, the `temporal` program and any SDK.
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { ApplicationFailure, proxyActivities, startChild, uuid4, workflowInfo } from '@temporalio/workflow';
+import { ApplicationFailure, proxyActivities, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { ProvisionActivities } from '../activities/provision.ts';
-import { digestOf } from '../model/digest.ts';
 import { FILE_SOURCE, taskQueueOf, workflowIdOf } from '../model/ids.ts';
-import { initialStatus, type MachineInput } from '../model/machine.ts';
 import type { ProvisionFailure, ProvisionRequest, ProvisionResult } from '../model/provision.ts';
 import { faultsIn } from '../model/schemas/check.ts';
 import { provisionRequest } from '../model/schemas/inputs.ts';
-import { searchAttributesOf, STATUS_MEMO } from '../model/search-attributes.ts';
 import { refuseOtherSignals } from './doors.ts';
 import { explain, failure } from './failures.ts';
 import { OBSERVATION, PROVISION_READ } from './retries.ts';
+import { startMachine } from './start-machine.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
 
 const { readProvision } = proxyActivities<ProvisionActivities>({ ...PROVISION_READ, summary: 'Check the request' });
@@ -41,23 +38,4 @@ function check(request: unknown): void {
 function orFail<Result extends object>(result: Result | ProvisionFailure): Result {
   if (!('failure' in result)) return result;
   throw Object.assign(ApplicationFailure.nonRetryable(result.failure.message, result.failure.type), { stack: '' });
-}
-
-async function startMachine(input: MachineInput): Promise<void> {
-  const { ref, spec } = input;
-  const status = initialStatus(input, digestOf(spec), Date.now());
-  const { phase, reason, cluster } = status;
-  try {
-    await startChild('machine', {
-      workflowId: workflowIdOf('machine', ref),
-      args: [input],
-      memo: { [STATUS_MEMO]: status },
-      typedSearchAttributes: searchAttributesOf({ phase, reason, cluster, namespace: ref.namespace }),
-      staticSummary: `Machine ${ref.name} of cluster ${cluster}`,
-      parentClosePolicy: 'ABANDON',
-      cancellationType: 'ABANDON',
-    });
-  } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-  }
 }

@@ -1,6 +1,7 @@
 // Image resolution: from what the manifest names to something that Proxmox can make a disk from.
 import type { DiskSource } from '../model/attempt.ts';
 import { resolve, type ResolvedImage, type UrlImage } from '../model/image.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
 import type { Attempt } from './attempt/context.ts';
 import { requestTemplate } from './build-template.ts';
 import { explain, failedFor, failure } from './failures.ts';
@@ -10,13 +11,9 @@ import { fileOf, requestImage } from './stage-image.ts';
 /** Storage types on which a clone can share its template's disk. */
 const LINKING_TYPES = ['dir', 'nfs', 'cifs', 'btrfs', 'lvmthin', 'zfspool', 'rbd'];
 
-export function resolveImage({ input, reporter }: Attempt): ResolvedImage {
-  const { vm, cluster } = input.spec;
-  const image = resolve(vm.image, cluster.machineImages, input.image);
-  if (image) {
-    reporter.noteImage(image);
-    return image;
-  }
+export function resolveImage({ vm, cluster }: MachineSpec, remembered: ResolvedImage | undefined): ResolvedImage {
+  const image = resolve(vm.image, cluster.machineImages, remembered);
+  if (image) return image;
   const offered = cluster.machineImages.map(({ name, version }) => `${name} ${version}`).join(', ') || 'nothing';
   const wanted = 'name' in vm.image ? `${vm.image.name} ${vm.image.version}` : 'The image';
   const message = `${wanted} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there.`;

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { stringify } from 'yaml';
 import type { ProxmoxSimulator } from '../../src/sim/proxmox/index.ts';
 import { eventually } from './eventually.ts';
@@ -14,10 +15,20 @@ export const ROUTES = {
   clone: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/clone' },
   start: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/status/start' },
   stop: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/status/stop' },
+  shutdown: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/status/shutdown' },
+  migrate: { method: 'POST', route: '/nodes/{node}/qemu/{vmid}/migrate' },
   destroy: { method: 'DELETE', route: '/nodes/{node}/qemu/{vmid}' },
   upload: { method: 'POST', route: '/nodes/{node}/storage/{storage}/upload' },
   download: { method: 'POST', route: '/nodes/{node}/storage/{storage}/download-url' },
 } as const;
+
+/** The local ones come first by name, as the scheduler takes them. */
+export const SHARED_STORAGES = [
+  { name: 'local', type: 'dir', content: ['iso', 'import'] },
+  { name: 'local-lvm', type: 'lvmthin', content: ['images'] },
+  { name: 'nfs', type: 'nfs', content: ['iso'] },
+  { name: 'zeph', type: 'rbd', content: ['images'] },
+];
 
 const PROVIDER = 'infrastructure.cluster.x-k8s.io/v1beta1';
 
@@ -58,8 +69,25 @@ export class Site {
   }
 
   async apply(machines: Record<string, object>, options = {}) {
-    const files = [{ name: 'machines.yaml', text: this.manifest(machines) }];
-    return this.#items(await this.#lab.slipway.apply({ files, namespace: this.namespace, ...options }));
+    return (await this.run('apply', { files: this.filesOf(machines), ...options })).map(({ item }) => item);
+  }
+
+  filesOf = (machines: Record<string, object>) => [{ name: 'machines.yaml', text: this.manifest(machines) }];
+  diff = (machines: Record<string, object>) => this.run('diff', { files: this.filesOf(machines) });
+
+  /** Any of the library's operations, in the site's namespace. */
+  async run(operation: string, options: object) {
+    const result = await this.#lab.slipway[operation]({ namespace: this.namespace, ...options });
+    this.#lab.output.push(JSON.stringify(result));
+    return result;
+  }
+
+  /** As the Temporal UI does it. */
+  async reset(name: string, workflowTaskFinishEventId: unknown) {
+    await this.#lab.temporal.client.workflowService.resetWorkflowExecution({
+      ...{ namespace: 'default', reason: 'a slip', requestId: randomUUID(), workflowTaskFinishEventId },
+      workflowExecution: { workflowId: this.workflowId(name) },
+    });
   }
 
   async retry(...names: string[]) {
@@ -85,6 +113,8 @@ export class Site {
     const identities = this.#before.guests.map(({ vmid, config }) => `${vmid} ${config.smbios1}`);
     return this.sim.state().guests.filter(({ vmid, config }) => !identities.includes(`${vmid} ${config.smbios1}`));
   }
+
+  vm = (name: string) => this.vms().find(({ config }) => config.name === name);
 
   /** The disks and seeds that were not there at the start. Downloaded images are a cache, and stay. */
   files() {

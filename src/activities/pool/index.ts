@@ -3,13 +3,14 @@ import type { NodeRequest, NodeFindings, MemberDiff } from '../../model/pool-rec
 import type { SecretKeyRef } from '../../model/secret.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
-import { callRoll, updateMembers, type MemberUpdates } from './members.ts';
+import { callRoll, offerTemplate, updateMembers, type MemberUpdates, type TemplateOffer } from './members.ts';
 import { tendNodes } from './nodes.ts';
 import { lookAtPools, type PoolLookup } from './owned.ts';
 
 export interface PoolActivities {
   callRoll: (pool: ObjectRef, known: string[]) => Promise<MemberDiff>;
   updateMembers: (pool: ObjectRef, updates: MemberUpdates) => Promise<void>;
+  offerTemplate: (pool: ObjectRef, offer: TemplateOffer) => Promise<string[]>;
   tendNodes: (kubeconfig: SecretKeyRef, requests: NodeRequest[]) => Promise<NodeFindings>;
   lookAtPools: (worker: ObjectRef, names: string[]) => Promise<Record<string, PoolLookup>>;
 }
@@ -18,6 +19,7 @@ export const createPoolActivities = ({ temporal, secrets }: ActivityDependencies
   withReasons({
     callRoll: (pool, known) => callRoll(temporal, pool, known),
     updateMembers: (pool, updates) => updateMembers(temporal, pool, updates),
+    offerTemplate: (pool, offer) => offerTemplate(temporal, pool, offer),
     tendNodes: (kubeconfig, requests) => tendNodes(secrets, kubeconfig, requests),
     lookAtPools: (worker, names) => lookAtPools(temporal, worker, names),
   } satisfies PoolActivities);

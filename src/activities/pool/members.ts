@@ -1,11 +1,13 @@
 // A pool's dealings with its members' workflows, beyond the signals that it can send by itself.
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import pLimit from 'p-limit';
+import { reviewSpec } from '../../machines/spec-change.ts';
 import { lifeOf, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
-import type { MachineSpec } from '../../model/machine-spec.ts';
+import type { MachineSpec, VmSpec } from '../../model/machine-spec.ts';
 import type { MachineRecord, MachineSignals, MachineStatus } from '../../model/machine.ts';
 import type { MemberDiff } from '../../model/pool-record.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../../model/search-attributes.ts';
+import { parseMemberName } from '../../pools/names.ts';
 
 const CALLS_AT_ONCE = 16;
 
@@ -17,12 +19,17 @@ export async function callRoll(temporal: Client, pool: ObjectRef, known: string[
     ...known.filter((name) => !listed.includes(name)),
   ];
   const diff: MemberDiff = { found: [], gone: [], abandoned: [] };
+  const revisions = new Set<string | undefined>();
   await pLimit(CALLS_AT_ONCE).map(doubtful, async (name) => {
     const state = await workflowStateOf(temporal, pool, name);
     if (state !== 'running') return void diff[state].push(name);
     if (known.includes(name)) return;
     const { uuid, status, spec, image } = await recordOf(temporal, { ...pool, name });
-    diff.found.push({ name, uuid, status, imageSpec: spec.vm.image, image });
+    // One for each revision is enough to tell what its members can take in place.
+    const revision = status.revision ?? parseMemberName(pool.name, name)?.revision;
+    const vm = revisions.has(revision) ? undefined : spec.vm;
+    revisions.add(revision);
+    diff.found.push({ name, uuid, status, imageSpec: spec.vm.image, image, vm });
   });
   return diff;
 }
@@ -73,6 +80,30 @@ export async function updateMembers(temporal: Client, pool: ObjectRef, updates: 
       if (!(error instanceof WorkflowNotFoundError)) throw error;
     }
   });
+}
+
+export interface TemplateOffer {
+  names: string[];
+  vm: VmSpec;
+  revision: string;
+}
+
+/** Gives members the template's VM to take in place, and returns those that cannot. */
+export async function offerTemplate(temporal: Client, pool: ObjectRef, offer: TemplateOffer): Promise<string[]> {
+  const { names, vm, revision } = offer;
+  const unable = await pLimit(CALLS_AT_ONCE).map(names, async (name) => {
+    const ref = { ...pool, name };
+    try {
+      const record = await recordOf(temporal, ref);
+      const spec = { ...record.spec, vm, revision };
+      if (record.status.built && reviewSpec(record, spec).verdict === 'refused') return [name];
+      await temporal.workflow.getHandle(workflowIdOf('machine', ref)).signal('apply', { spec });
+    } catch (error) {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+    }
+    return [];
+  });
+  return unable.flat();
 }
 
 const recordOf = (temporal: Client, ref: ObjectRef): Promise<MachineRecord> =>

@@ -14,7 +14,7 @@ const nodeSchema = z.object({
   spec: z.object({ providerID: z.string().optional(), unschedulable: z.boolean().optional() }),
   status: z.object({
     conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
-    nodeInfo: z.object({ systemUUID: z.string() }).optional(),
+    nodeInfo: z.object({ systemUUID: z.string(), bootID: z.string().optional() }).optional(),
   }),
 });
 
@@ -24,6 +24,7 @@ interface Node {
   uuids: string[];
   ready: boolean;
   cordoned: boolean;
+  bootId?: string;
 }
 
 /** Reads, drains or removes each member's Node. A cluster that does not answer is a finding, not a failure. */
@@ -57,6 +58,7 @@ function readNode(object: KubeObject): Node {
     ),
     ready: status.conditions.some((condition) => condition.type === 'Ready' && condition.status === 'True'),
     cordoned: spec.unschedulable === true && object.metadata.annotations?.[LEAVING_ANNOTATION] !== undefined,
+    bootId: status.nodeInfo?.bootID || undefined,
   };
 }
 
@@ -73,7 +75,7 @@ async function tend(kube: KubeClient, node: Node | undefined, request: NodeReque
   if (tokenIsSpent && providerID) await revokeBootstrapToken(kube, uuidOfProviderId(providerID));
   if (node && task === 'remove') await kube.delete(refOf(node.object));
   if (!node || task === 'remove') return { state: 'Absent', blockers: task === 'drain' ? [] : undefined };
-  const { object, ready, cordoned } = node;
+  const { object, ready, cordoned, bootId } = node;
   const blockers = task === 'drain' ? await drain(kube, object, ready) : undefined;
-  return { state: ready ? 'Ready' : 'NotReady', cordoned, blockers };
+  return { state: ready ? 'Ready' : 'NotReady', cordoned, bootId, blockers };
 }

@@ -1,6 +1,8 @@
 import { apply } from '../../operations/apply.ts';
+import { InputError } from '../../operations/errors.ts';
 import type { Progress } from '../../operations/follow.ts';
 import type { Goal } from '../../operations/kinds/kind.ts';
+import { Consent, listDoomed, type Doomed } from '../consent.ts';
 import { showProgress } from '../progress/index.ts';
 import { printNote, withSession } from '../session.ts';
 
@@ -9,15 +11,30 @@ interface Flags {
   namespace?: string;
   adopt?: boolean;
   dryRun?: boolean;
+  restart?: boolean;
+  fixDrift?: boolean;
+  prune?: boolean;
+  unprotect?: boolean;
+  yes?: boolean;
+  output?: 'json';
   wait: Goal | 'none';
   timeout: number;
 }
 
 export async function run(flags: Flags): Promise<number> {
-  const { file: files, namespace, adopt, wait } = flags;
-  const options = { files, namespace, adopt, onNote: printNote };
-  if (flags.dryRun) return (await import('../dry-run.ts')).dryRun(options);
+  const { file: files, namespace, adopt, wait, restart, fixDrift, prune, unprotect } = flags;
+  if (unprotect && !prune) throw new InputError('--unprotect goes only with --prune.');
+  const options = { files, namespace, adopt, prune, unprotect, onNote: printNote };
+  if (flags.dryRun && (restart || fixDrift))
+    printNote('A dry run does not show restarts or drift. `slipway diff` does.');
+  if (flags.dryRun) return (await import('../dry-run.ts')).dryRun(options, flags.output);
+  const consent = new Consent('prune', flags);
   return withSession(async (session) => {
+    const confirm = (items: Doomed[]): Promise<boolean> => {
+      console.error('The files no longer hold:');
+      const [these, their] = listDoomed(session, items);
+      return consent.ask(`Delete ${these}, with ${their} and disks?`);
+    };
     let stored = 0;
     const onStored =
       (kind: string) =>
@@ -33,12 +50,28 @@ export async function run(flags: Flags): Promise<number> {
         waited ||= all.some(({ state }) => state === 'waiting');
         waiting.onProgress?.(all);
       };
-      results = await apply(session, { ...options, ...waiting, onProgress, wait, onSecret, onCluster });
+      results = await apply(session, {
+        ...options,
+        ...waiting,
+        onProgress,
+        wait,
+        restart,
+        fixDrift,
+        confirm,
+        onSecret,
+        onCluster,
+      });
       return results;
     });
-    if (code === 0 && stored === 0 && results.every(({ action }) => action === 'unchanged') && !waited) {
+    if (
+      code === 0 &&
+      !consent.declined &&
+      stored === 0 &&
+      results.every(({ action }) => action === 'unchanged') &&
+      !waited
+    ) {
       console.error('Nothing changed.');
     }
-    return code;
+    return consent.exitCode(code, 'Nothing was applied or deleted.');
   });
 }

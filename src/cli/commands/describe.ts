@@ -1,15 +1,22 @@
 import { describe, type Description } from '../../operations/get.ts';
 import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
+import { changeRows } from '../changes.ts';
 import { LAYOUTS } from '../layouts/index.ts';
 import { formatSection } from '../sections.ts';
 import { printNote, withSession } from '../session.ts';
-import { labelled, widthOf } from '../text.ts';
+import { formatJson, labelled, widthOf } from '../text.ts';
 
-export async function run(name: string, { namespace }: { namespace?: string }): Promise<void> {
+export async function run(name: string, { namespace, output }: { namespace?: string; output?: 'json' }): Promise<void> {
   const description = await withSession((session) => describe(session, name, namespace));
-  const { item, record } = description;
-  const sections = record ? LAYOUTS[item.kind].sections(record) : [];
-  console.log([summaryOf(description), ...sections.flatMap(formatSection)].join('\n\n'));
+  const { item, record, drift = [], driftUnread } = description;
+  const sections = [
+    { title: 'Drift', table: [['FIELD', 'ON THE VM', 'APPLIED', 'COST TO MEND'], ...changeRows(drift)] },
+    ...(record ? LAYOUTS[item.kind].sections(record) : []),
+  ];
+  console.log(
+    output ? formatJson(description) : [summaryOf(description), ...sections.flatMap(formatSection)].join('\n\n'),
+  );
+  if (driftUnread) printNote(`Drift was not checked. ${driftUnread}`);
   if (!record)
     printNote('No worker answered, so this is only the last status that was saved. Is `slipway worker` running?');
 }

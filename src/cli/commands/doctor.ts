@@ -2,15 +2,17 @@ import { doctor, type Diagnosis } from '../../operations/doctor/index.ts';
 import type { Finding } from '../../operations/doctor/finding.ts';
 import { EXIT } from '../exit.ts';
 import { printNote, withSession } from '../session.ts';
-import { count, labelled, paint, printable, widthOf, type Colour } from '../text.ts';
+import { count, formatJson, labelled, paint, printable, widthOf, type Colour } from '../text.ts';
 
 const COLOURS: Record<Finding['level'], Colour> = { ok: 'green', skipped: 'dim', warning: 'yellow', problem: 'red' };
 
-export async function run({ file: files, namespace }: { file: string[]; namespace?: string }): Promise<number> {
+export async function run(flags: { file: string[]; namespace?: string; output?: 'json' }): Promise<number> {
+  const { file: files, namespace, output } = flags;
   const diagnoses = await withSession((session) => doctor(session, { files, namespace, onNote: printNote }));
   const levels = diagnoses.flatMap(({ findings }) => findings.map(({ level }) => level));
   const tally = (level: Finding['level']): string => count(levels.filter((each) => each === level).length, level);
-  console.log([...diagnoses.map(formatDiagnosis), `${tally('problem')}, ${tally('warning')}.`].join('\n\n'));
+  if (output) console.log(formatJson({ items: diagnoses }));
+  else console.log([...diagnoses.map(formatDiagnosis), `${tally('problem')}, ${tally('warning')}.`].join('\n\n'));
   return levels.includes('problem') ? EXIT.failed : EXIT.done;
 }
 

@@ -10,7 +10,7 @@ import type { Session } from '../../operations/session.ts';
 import { formatClusters } from '../clusters.ts';
 import { LAYOUTS } from '../layouts/index.ts';
 import type { Column } from '../layouts/layout.ts';
-import { withSession } from '../session.ts';
+import { printNote, withSession } from '../session.ts';
 import { alignRow, measure } from '../table.ts';
 import { escapeControls, formatDuration, formatJson, printable } from '../text.ts';
 
@@ -23,6 +23,7 @@ type Printer = (items: Item[]) => Promise<void> | void;
 
 export function run(kindName: string, name: string | undefined, flags: Flags): Promise<void> {
   if (/^clusters?$/i.test(kindName)) return listClusters({ ...flags, name });
+  if (/^hosts?$/i.test(kindName)) return listHosts({ ...flags, name });
   const kind = kindNamed(kindName);
   const { output, watch: watching = false } = flags;
   const print = output === 'json' || output === 'yaml' ? dataPrinter(output, watching) : tablePrinter(kind, flags);
@@ -36,13 +37,27 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
 async function listClusters(flags: Flags): Promise<void> {
   const { output, allNamespaces, namespace = 'default' } = flags;
   if (flags.watch) throw new InputError('Clusters change only when they are applied. Leave out --watch.');
-  const items = await withSession((session) => getClusters(session, flags));
+  const items = await withSession((session) => getClusters(session, { ...flags, name: flags.name ?? flags.cluster }));
   if (output === 'json' || output === 'yaml') await dataPrinter(output, false)(items);
   else if (items.length > 0) console.log(formatClusters(items, allNamespaces));
   else
     console.error(
       `No ProxmoxCluster has been applied in ${allNamespaces ? 'any namespace' : `namespace ${namespace}`}.`,
     );
+}
+
+async function listHosts(flags: Flags): Promise<void> {
+  const { output, allNamespaces } = flags;
+  if (flags.watch || flags.pool) throw new InputError('--watch and --pool do not go with hosts.');
+  const [{ getHosts }, { formatHosts }] = await Promise.all([
+    import('../../operations/hosts/get.ts'),
+    import('../hosts.ts'),
+  ]);
+  const items = await withSession((session) => getHosts(session, flags));
+  if (output === 'json' || output === 'yaml') return dataPrinter(output, false)(items);
+  console.log(formatHosts(items, { allNamespaces, wide: output === 'wide' }));
+  for (const { name, message } of items)
+    if (message) printNote(`${name} is unavailable: ${message.replace(/\.$/, '')}.`);
 }
 
 /** While watching, each batch of changes is one line of JSON, or one YAML document. */

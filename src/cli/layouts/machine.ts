@@ -20,7 +20,7 @@ export const machineLayout: Layout<MachineStatus, MachineRecord> = {
 };
 
 /** The spec holds references to secrets, never their values. */
-function sections({ spec, image, verdicts, attempts }: MachineRecord): Section[] {
+function sections({ spec, image, verdicts, attempts, events = [] }: MachineRecord): Section[] {
   const { connection, machineImages: _catalogue, ...cluster } = spec.cluster;
   const secret = connection.credentials.name;
   return [
@@ -41,11 +41,22 @@ function sections({ spec, image, verdicts, attempts }: MachineRecord): Section[]
       ],
     },
     { title: 'Attempts', table: [['#', 'KIND', 'STARTED', 'TOOK', 'OUTCOME'], ...attempts.map(attemptRow)] },
+    {
+      title: 'Events',
+      table: [['TIME', 'EVENT', 'DETAIL'], ...events.map(({ at, event, message }) => [timeOf(at), event, message])],
+    },
   ];
 }
 
+const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+
 function attemptRow({ number, kind, startedAt, endedAt, outcome, reason, message }: AttemptSummary): string[] {
-  const started = new Date(startedAt).toISOString().replace(/\.\d+Z$/, 'Z');
   const took = endedAt === undefined ? '' : `${((endedAt - startedAt) / 1000).toFixed(1)}s`;
-  return [String(number), kind, started, took, [outcome ?? 'Under way', reason, message].filter(Boolean).join(': ')];
+  return [
+    String(number),
+    kind,
+    timeOf(startedAt),
+    took,
+    [outcome ?? 'Under way', reason, message].filter(Boolean).join(': '),
+  ];
 }

@@ -2,7 +2,7 @@ import type { Member, PoolRecord } from '../../model/pool-record.ts';
 import type { PoolStatus } from '../../model/pool.ts';
 import { pools } from '../../operations/kinds/pool.ts';
 import { budgetOf } from '../../pools/plan.ts';
-import { replicasOf, assessMembers, updatedIn } from '../../pools/member-health.ts';
+import { replicasOf, assessMembers, finishedIn } from '../../pools/member-health.ts';
 import { leavingConcern, stayingConcern } from '../../pools/status.ts';
 import type { Layout, Section } from './layout.ts';
 
@@ -42,11 +42,12 @@ function sections(pool: PoolRecord): Section[] {
 
 function memberRows(pool: PoolRecord): string[][] {
   const now = Date.now();
-  const isUpdated = updatedIn(pool);
+  const isUpdated = finishedIn(pool);
   const concerns = new Map(assessMembers(pool, now).map((one) => [one.member, stayingConcern(one, pool, now)]));
   const detailOf = (member: Member): string => {
     const concern = member.leaving ? leavingConcern(member) : concerns.get(member);
-    return concern ? `${concern.reason}: ${concern.message}` : '';
+    const { reason, message } = concern ?? member.status;
+    return reason ? `${reason}: ${message}` : '';
   };
   return pool.members.map((member) => {
     const { name, zone = '-', status, node } = member;

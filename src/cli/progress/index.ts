@@ -1,12 +1,13 @@
 import type { Progress, WaitOptions } from '../../operations/follow.ts';
 import { EXIT } from '../exit.ts';
-import { count, formatDuration, isTerminal, labelled, widthOf } from '../text.ts';
+import { count, formatDuration, formatJson, isTerminal, labelled, widthOf } from '../text.ts';
 import { plainView } from './plain.ts';
-import { printCauses, printResults } from './report.ts';
+import { printCauses, printRestarts, printResults } from './report.ts';
 
 interface WaitFlags {
   timeout: number;
   wait?: string;
+  output?: 'json';
 }
 
 /** Runs an operation that waits, showing its progress and then its results, and returns the exit code. */
@@ -29,7 +30,9 @@ export async function showProgress(
     view.close();
   });
 
-  printResults(all);
+  if (flags.output) console.log(formatJson({ items: all }));
+  else printResults(all);
+  printRestarts(all);
   printCauses(all, 'failed');
   const unfinished = flags.wait === 'none' ? 0 : all.filter(({ state }) => state === 'waiting').length;
   if (unfinished === 0) return all.some(({ state }) => state === 'failed') ? EXIT.failed : EXIT.done;

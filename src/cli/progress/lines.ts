@@ -29,10 +29,8 @@ export function linesOf(all: Progress[]): Line[] {
 }
 
 function statusOf(progress: Progress): { phase: string; reason?: string | null; message?: string | null } {
-  const { item, action, problem, current } = progress;
-  if (problem && action === 'unchanged' && progress.cluster)
-    return { phase: item.phase, reason: 'Protected', message: problem };
-  if (problem) return { phase: 'Unknown', message: problem };
+  const { item, action, problem, reason, current } = progress;
+  if (problem) return { phase: reason ? item.phase : 'Unknown', reason, message: problem };
   if (isGone(progress)) return { phase: action === 'forgotten' ? 'Forgotten' : 'Deleted' };
   if (current) return { ...item, phase: printable(item.phase) };
   return { phase: 'Requested', message: 'Waiting for a worker to act on the request.' };

@@ -1,6 +1,7 @@
 // What is printed when a wait is over: a line for each object on stdout, and what needs attention on stderr.
-import type { Progress } from '../../operations/follow.ts';
+import type { Action, Progress } from '../../operations/follow.ts';
 import { argumentsFor, nameOf } from '../../operations/kinds/index.ts';
+import { printNote } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { labelled, paint, widthOf } from '../text.ts';
 import { isGone, linesOf, type Line } from './lines.ts';
@@ -8,16 +9,28 @@ import { isGone, linesOf, type Line } from './lines.ts';
 /** Beyond this many objects with one cause, their names only repeat the table. */
 const NAMES_SHOWN = 5;
 
+/** For what has not come about, or not yet. */
+const UNFINISHED: Partial<Record<Action, string>> = {
+  ...{ deleted: 'not gone', forgotten: 'not gone', moved: 'not moved', replaced: 'not replaced' },
+  ...{ stopped: 'not stopped', started: 'not started', restarted: 'not restarted' },
+};
+
 export function printResults(all: Progress[]): void {
   const rows = linesOf(all).map(({ name, phase, where }, index) => {
     const progress = all[index] as Progress;
     if (progress.action === 'absent') return [name, 'not found', '', ''];
     const cluster = progress.cluster ? [`cluster ${progress.cluster}`] : [];
-    if (isGone(progress)) return [name, phase.toLowerCase(), '', '', ...cluster];
-    const action = ['deleted', 'forgotten'].includes(progress.action) ? 'not gone' : progress.action;
+    if (isGone(progress))
+      return [name, progress.action === 'replaced' ? 'replaced' : phase.toLowerCase(), '', '', ...cluster];
+    const action = (progress.state !== 'done' && UNFINISHED[progress.action]) || progress.action;
     return [name, progress.adopted ? 'adopted' : action, phase, where, ...cluster];
   });
   if (rows.length > 0) console.log(formatTable(rows));
+}
+
+export function printRestarts(all: Progress[]): void {
+  const waiting = all.filter(({ state, item }) => state === 'done' && item.reason === 'RestartNeeded');
+  for (const { item } of waiting) printNote(`${nameOf(item)}: RestartNeeded: ${item.message}`);
 }
 
 /** Explains those in one state. Objects with the same cause share a paragraph. */

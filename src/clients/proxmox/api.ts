@@ -87,6 +87,16 @@ export class ProxmoxApi {
     return this.transport.nodes();
   }
 
+  /** Their `status` stays `online`. It takes no privilege. */
+  async hostsInMaintenance(): Promise<string[]> {
+    const hosts = await this.#get('/cluster/resources', { type: 'node' }, z.array(reply.hostResource));
+    return hosts.filter(({ hastate }) => hastate === 'maintenance').map(({ node }) => node);
+  }
+
+  async cpuModel(node: string): Promise<string | undefined> {
+    return (await this.#get('/nodes/{node}/status', { node }, reply.nodeStatus)).cpuinfo.model;
+  }
+
   async hasKvm(node: string): Promise<boolean> {
     return (await this.#get('/nodes/{node}/status', { node }, reply.nodeStatus)).cpuinfo.hvm;
   }
@@ -280,9 +290,23 @@ export class ProxmoxWrites {
     return this.#task('POST', `${VM}/status/stop`, vmParams(vm));
   }
 
+  shutDown(vm: VmAddress, params: { timeout: number; forceStop?: boolean }): Promise<string[]> {
+    return this.#task('POST', `${VM}/status/shutdown`, { ...params, ...vmParams(vm) });
+  }
+
+  /** Live if the VM runs, and with its local disks. */
+  migrate(vm: VmAddress, params: { target: string; targetstorage?: string }): Promise<string[]> {
+    return this.#task('POST', `${VM}/migrate`, { online: true, 'with-local-disks': true, ...params, ...vmParams(vm) });
+  }
+
   /** `purge` also takes the VM out of HA, backup jobs and replication. */
   destroy(vm: VmAddress): Promise<string[]> {
     return this.#task('DELETE', VM, { ...vmParams(vm), purge: true });
+  }
+
+  async joinHa(vmid: number, state: 'started' | 'stopped'): Promise<void> {
+    const params = { sid: `vm:${vmid}`, state };
+    await this.#send({ method: 'POST', route: '/cluster/ha/resources', params }, reply.nothing);
   }
 
   async leaveHa(vmid: number): Promise<void> {

@@ -67,8 +67,9 @@ export class Endpoints {
     throw combine(failures);
   }
 
+  /** It does not wait for a host that hangs. */
   async close(): Promise<void> {
-    await this.#agent.close();
+    await this.#agent.destroy();
   }
 
   /** The host's own unless it has just failed; then those that never failed, or did so longest ago. */

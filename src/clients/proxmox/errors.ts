@@ -9,6 +9,8 @@ export type ProxmoxErrorCode =
   | 'VmidInUse'
   | 'VmidRangeFull'
   | 'AlreadyRunning'
+  | 'HotplugFailed'
+  | 'HaAsWanted'
   | 'PoolJoinFailed'
   | 'TagRefused';
 
@@ -46,6 +48,11 @@ const CAUSES: Rule[] = [
 /** These say only which step failed. */
 const STEPS: Rule[] = [
   {
+    text: /migration (aborted|problems)|cannot migrate|can't migrate/,
+    reason: 'CannotMigrate',
+    cure: 'Fix the cause, and drain the host again.',
+  },
+  {
     text: /download failed|failed to verify file/,
     reason: 'DownloadFailed',
     cure: 'Check that the host can fetch image.url and that image.format is right, then retry.',
@@ -78,6 +85,13 @@ const RULES: Rule[] = [
   },
   { text: /unable to get any free VMID/, reason: 'NoVmidFree', code: 'VmidRangeFull' },
   { text: /VM \d+ already running/, reason: 'ConfigChanged', code: 'AlreadyRunning' },
+  { text: /resource ID '.*' already defined|not HA managed/, reason: 'ConfigChanged', code: 'HaAsWanted' },
+  { text: /hotplug problem/, reason: 'ProxmoxRefused', code: 'HotplugFailed' },
+  {
+    text: /VM quit\/powerdown failed|VM is paused - cannot shutdown/,
+    reason: 'ShutdownTimedOut',
+    cure: 'Give the guest longer with --grace, or add --force to cut its power.',
+  },
   { text: /can't add VM \d+ to pool/, reason: 'LockTimeout', code: 'PoolJoinFailed' },
   { text: /pool '([^']*)' does not exist/, reason: 'PoolNotFound', code: 'NoSuchPool', cure: CURES.pool },
   { text: /no such cluster node/, reason: 'HostOffline', cure: 'Join it to the cluster again, or use another host.' },

@@ -25,8 +25,12 @@ export const node = z.object({
   mem: amount,
 });
 
+export const hostResource = z.object({ node: z.string(), hastate: z.string().optional() });
+
 export const clusterStatus = z.object({ type: z.string(), name: z.string(), quorate: flag, ip: z.string().optional() });
-export const nodeStatus = z.object({ cpuinfo: z.object({ hvm: z.unknown().optional().transform(Boolean) }) });
+export const nodeStatus = z.object({
+  cpuinfo: z.object({ hvm: z.unknown().optional().transform(Boolean), model: z.string().optional() }),
+});
 export const certificate = z.object({
   filename: z.string().optional(),
   fingerprint: z.string().optional(),
@@ -56,6 +60,9 @@ export const guest = hostGuest.extend({
   type: z.enum(['qemu', 'lxc']),
   maxcpu: amount,
   maxmem: amount,
+  uptime: amount,
+  hastate: z.string().optional(),
+  pool: z.coerce.string().optional(),
 });
 
 export const storage = z.object({

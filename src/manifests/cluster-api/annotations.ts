@@ -14,6 +14,8 @@ export interface Annotations extends Pick<SchedulingRules, 'nodeRegex' | 'vmidRa
   ejectSeed?: boolean;
   zones?: Zone[];
   drainTimeoutSeconds?: number;
+  update?: 'in-place' | 'rolling';
+  healAfterSeconds?: number;
 }
 
 const READERS: Record<string, (text: string, report: Report) => Annotations> = {
@@ -36,6 +38,17 @@ const READERS: Record<string, (text: string, report: Report) => Annotations> = {
   }),
   'slipway/zones': (text, report) => ({ zones: readZones(text, report) }),
   'slipway/drain-timeout': (text, report) => ({ drainTimeoutSeconds: readDuration(text, report) }),
+  'slipway/update': (text, report) => ({
+    update:
+      (['in-place', 'rolling'] as const).find((mode) => mode === text) ??
+      void report.problem('must be in-place or rolling.'),
+  }),
+  'slipway/heal-after': (text, report) => {
+    const seconds = readDuration(text, report);
+    if (seconds === 0)
+      report.problem('would heal at the first sign of trouble. Give a time such as 10m, or remove it.');
+    return { healAfterSeconds: seconds };
+  },
 };
 
 /** Controllers read or write these. They say nothing about the spec. */

@@ -82,7 +82,6 @@ function readPool(
 ): Entry<PoolSpec> | undefined {
   const { object, spec } = deployment;
   const { namespace, name, report } = object;
-  const rollout = readRollout(spec, report.at('spec'));
   const cluster = clusters.of(object, mentionsOf(deployment));
   const annotations = {
     ...cluster?.annotations,
@@ -90,6 +89,8 @@ function readPool(
     ...readAnnotations(object.annotations, report.at('metadata')),
     ...readAnnotations(spec.template.metadata?.annotations, report.at('spec', 'template', 'metadata')),
   };
+  const update = annotations.update === 'in-place' ? annotations.update : undefined;
+  const rollout = readRollout(spec, report.at('spec'), update);
   if (declared) refusePinsInPool(declared, name);
   if (!declared || !cluster) return undefined;
   const { failureDomain, bootstrap, version } = spec.template.spec;
@@ -112,6 +113,8 @@ function readPool(
     zones: usableZones(annotations.zones ?? [], template, report.at('spec', 'template')),
     drainTimeoutSeconds: rollout.drainTimeoutSeconds ?? annotations.drainTimeoutSeconds ?? 0,
     kubeconfig,
+    update,
+    healAfterSeconds: annotations.healAfterSeconds,
   };
   return entryOf(object, compact(pool));
 }

@@ -38,6 +38,8 @@ export interface MachineContext {
   cloudInit?: SecretKeyRef;
 }
 
+const FOR_POOLS = ['slipway/zones', 'slipway/drain-timeout', 'slipway/update', 'slipway/heal-after'];
+
 const schema = objectOf({ spec: proxmoxMachineSpecSchema });
 
 export function readProxmoxMachine({ name, value, report }: ManifestObject): DeclaredMachine | undefined {
@@ -77,7 +79,7 @@ export function readMarks(
   const annotations: Annotations = {};
   for (const { annotations: given, report } of machine ? [machine, own] : [own]) {
     Object.assign(annotations, readAnnotations(given, report.at('metadata')));
-    for (const key of ['slipway/zones', 'slipway/drain-timeout'].filter((one) => one in given)) {
+    for (const key of FOR_POOLS.filter((one) => one in given)) {
       report.at('metadata', 'annotations', key).note('has no effect on a single machine: it is for pools.');
     }
   }

@@ -6,19 +6,20 @@ import type { MachineDeploymentSpec } from './schemas/core.ts';
 type Rollout = Pick<PoolSpec, 'maxSurge' | 'maxUnavailable' | 'minReadySeconds'> & { drainTimeoutSeconds?: number };
 
 /** How a MachineDeployment rolls, from the fields of either API version, with Cluster API's defaults. */
-export function readRollout(spec: MachineDeploymentSpec, report: Report): Rollout {
+export function readRollout(spec: MachineDeploymentSpec, report: Report, update: PoolSpec['update']): Rollout {
   const strategy = spec.rollout?.strategy ?? spec.strategy;
   const at = spec.rollout?.strategy ? report.at('rollout', 'strategy') : report.at('strategy');
   if (spec.rollout?.strategy && spec.strategy) at.problem('is also given as spec.strategy. Remove one.');
   if (strategy?.type === 'OnDelete') at.at('type').problem('is not supported: a pool always rolls. Use RollingUpdate.');
-  const { maxSurge = 1, maxUnavailable = 0, deletePolicy } = strategy?.rollingUpdate ?? {};
+  // A member that restarts is unavailable, whatever the surge.
+  const { maxSurge = 1, maxUnavailable = update ? 1 : 0, deletePolicy } = strategy?.rollingUpdate ?? {};
   if ([maxSurge, maxUnavailable].every((budget) => parseInt(String(budget)) === 0)) {
     at.at('rollingUpdate').problem('allows no rollout, with maxSurge and maxUnavailable both 0. Raise one.');
   }
   const order = 'has no effect: Slipway chooses which members leave, failed ones first.';
   if (deletePolicy) at.at('rollingUpdate', 'deletePolicy').note(order);
   if (spec.deletion) report.at('deletion').note(order);
-  const remediation = 'has no effect: a failed member waits for `slipway retry`.';
+  const remediation = 'has no effect: a failed member waits for `slipway retry`, or is healed by slipway/heal-after.';
   if (strategy?.remediation) at.at('remediation').note(remediation);
   if (spec.remediation) report.at('remediation').note(remediation);
   refuseUnsupported(spec, report);

@@ -2,10 +2,12 @@
 import { z } from 'zod';
 import type { AttemptInput, Sweep } from '../attempt.ts';
 import type { WorkerRecord } from '../gardener.ts';
+import type { DrainInput } from '../hosts.ts';
 import type { MachineInput } from '../machine.ts';
 import type { PoolInput } from '../pool.ts';
 import type { ProvisionRequest } from '../provision.ts';
-import { flag, number, strict, text } from './check.ts';
+import { flag, number, strict, text, texts } from './check.ts';
+import { operationInput } from './operations.ts';
 import { connection, machineSpec, objectRef as ref, poolPlan, poolSpec, resolvedImage, uuid } from './spec.ts';
 import { claim, machineStatus } from './state.ts';
 
@@ -13,7 +15,7 @@ const [adopt, image] = [flag.optional(), resolvedImage.optional()];
 
 const attempt = strict<AttemptInput>({
   ...{ ref, machineUuid: text, spec: machineSpec, adopt, image, claim: claim.optional() },
-  ...{ mayHaveVm: flag.optional(), unprotect: flag.optional() },
+  ...{ mayHaveVm: flag.optional(), unprotect: flag.optional(), operation: operationInput.optional() },
 });
 
 /** `spec` is read as a manifest's is, by an activity. */
@@ -32,6 +34,15 @@ export const INPUTS = {
   }),
   provisionMachine: attempt,
   deleteMachine: attempt,
+  changeMachine: attempt,
+  powerMachine: attempt,
+  migrateMachine: attempt,
+  replaceMachine: attempt,
+  drain: strict<DrainInput>({
+    ...{ site: text, clusterId: text, host: text },
+    ...{ replace: texts.optional(), unprotect: flag.optional() },
+  }),
+  cordons: nothing,
   failedMachine: z.strictObject({ ref, status: machineStatus }),
   sweepVmid: strict<Sweep>({ ref, connection, claim, until: number }),
   pool: strict<PoolInput>({ ref, spec: poolSpec, adopt, owner: z.strictObject({ workflowId: text }).optional() }),

@@ -2,9 +2,12 @@
 import { z } from 'zod';
 import type { ImageRequest, SignalRequest, TemplateRequest } from '../requests.ts';
 import type { ConnectionChange, DeleteRequest, MachineReport } from '../machine.ts';
-import type { PoolReport } from '../pool.ts';
-import { flag, number, strict, text } from './check.ts';
-import { connection, machineSpec, objectRef as ref, poolPlan, poolSpec, replicas, urlImage } from './spec.ts';
+import type { CordonRequest } from '../hosts.ts';
+import type { ChangeRequest, ReplaceRequest, ShutdownRequest } from '../operation.ts';
+import type { PoolReport, ReplaceMembers } from '../pool.ts';
+import { flag, number, strict, text, texts } from './check.ts';
+import { changeFields, migration, replaceFields, shutdownFields } from './operations.ts';
+import { connection, machineSpec, objectRef as ref, origin, poolPlan, poolSpec, replicas, urlImage } from './spec.ts';
 import * as state from './state.ts';
 
 export interface Signal<Data> {
@@ -14,6 +17,7 @@ export interface Signal<Data> {
   data: z.ZodType<Data>;
   /** What release 0.1.0 acted on, if not everything. Its histories are replayed by this. */
   released?: z.ZodType;
+  added?: boolean;
 }
 
 const signal = <Data>(name: string, data: z.ZodType<Data>, rest: Partial<Signal<Data>> = {}): Signal<Data> => ({
@@ -32,11 +36,16 @@ const given = z.unknown().refine(Boolean);
 const applying = <Spec>(
   spec: z.ZodType<Spec>,
   released: z.ZodRawShape,
+  more: Partial<typeof changeFields> = {},
 ): Signal<{ spec: Spec; adopt?: boolean; secretsChanged?: boolean }> =>
-  signal('apply', z.strictObject({ spec, adopt: flag.optional(), secretsChanged: flag.optional() }), {
-    help: 'Gives it a new spec. `slipway apply` sends this.',
-    released: having({ spec: having(released) }),
-  });
+  signal(
+    'apply',
+    z.strictObject({ spec, adopt: flag.optional(), secretsChanged: flag.optional(), ...(more as object) }),
+    {
+      help: 'Gives it a new spec. `slipway apply` sends this.',
+      released: having({ spec: having(released) }),
+    },
+  );
 
 const asking = <Request>(request: z.ZodType<Request>): Signal<SignalRequest<Request>> =>
   signal('question', z.strictObject({ id: text, replyTo: text, request }), {
@@ -49,6 +58,13 @@ const deleteRequest = strict<DeleteRequest>({
   asOwner: flag.optional(),
 });
 
+/** Release 0.1.0 had no such signal, and did nothing on one. */
+const added = <Data>(name: string, data: z.ZodType<Data>, help: string): Signal<Data> =>
+  signal(name, data, { help, added: true });
+
+const shutdown = strict<ShutdownRequest>(shutdownFields).nullish();
+const SHUTDOWN_HELP = 'It needs no data; {"force": true, "graceSeconds": 60} cuts the power after that long.';
+
 export const SIGNALS = {
   retry: plain('retry', 'Tries again now. It takes no data.'),
   delete: signal('delete', deleteRequest.nullish(), {
@@ -57,14 +73,37 @@ export const SIGNALS = {
   connection: signal('connection', strict<ConnectionChange>({ connection, secretsChanged: flag.optional() }), {
     help: 'Gives it new endpoints or credentials. `slipway apply` sends this.',
   }),
+  origin: signal('origin', origin.nullish(), { added: true }),
   report: plain('report'),
   nudge: plain('nudge'),
 
-  applyMachine: applying(machineSpec, {
-    cluster: having({ connection: given }),
-    vm: having({ image: given, hardware: given }),
-    scheduling: given,
-  }),
+  applyMachine: applying(
+    machineSpec,
+    {
+      cluster: having({ connection: given }),
+      vm: having({ image: given, hardware: given }),
+      scheduling: given,
+    },
+    changeFields,
+  ),
+  change: added(
+    'change',
+    strict<ChangeRequest>(changeFields).nullish(),
+    '{"fixDrift": true} undoes changes made outside Slipway; {"restart": true} restarts the VM if a change waits for that.',
+  ),
+  stop: added('stop', shutdown, `Shuts the VM down, and keeps it so. ${SHUTDOWN_HELP}`),
+  start: added('start', noData, 'Starts the VM. It takes no data.'),
+  restart: added('restart', shutdown, `Shuts the VM down, and starts it. ${SHUTDOWN_HELP}`),
+  migrate: added(
+    'migrate',
+    migration,
+    'Moves the VM off a host, such as {"from": "pve1"}. `slipway drain` sends this.',
+  ),
+  replaceMachine: added(
+    'replace',
+    strict<ReplaceRequest>(replaceFields).nullish(),
+    'Destroys the VM, and builds another. It needs no data; a protected machine needs {"unprotect": true}.',
+  ),
   pause: signal('pause', flag, { help: 'true holds all work; false lets it go on.' }),
   ejectSeed: plain('ejectSeed', 'Ejects and deletes the seed, once the guest has taken it. It takes no data.'),
   progress: signal('progress', state.attemptStatus),
@@ -78,8 +117,17 @@ export const SIGNALS = {
 
   applyPool: applying(poolSpec, { template: having({ vm: given }), zones: z.array(z.unknown()), replicas }),
   scale: signal('scale', replicas, { help: 'Sets the replicas. Its data is a whole number.', released: replicas }),
+  replaceMembers: added(
+    'replace',
+    strict<ReplaceMembers>({ members: texts.optional(), unprotect: flag.optional() }).nullish(),
+    'Replaces all members within the budget, or those of {"members": ["NAME"]}. Protected ones need "unprotect": true.',
+  ),
   applyWorker: applying(poolPlan, { pools: z.array(z.unknown()) }),
   poolReport: signal('poolReport', strict<PoolReport>({ ref, sequence: number, status: state.poolStatus, gone: flag })),
+
+  cordon: signal('cordon', strict<CordonRequest>({ host: text, cordoned: flag }), {
+    help: 'Such as {"host": "pve1", "cordoned": false}. `slipway cordon` and `uncordon` send this.',
+  }),
 
   askPlace: asking(state.placementRequest),
   askImage: asking(

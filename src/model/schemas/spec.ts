@@ -7,6 +7,7 @@ import type { CatalogueEntry, CatalogueImage, TemplateImage, UrlImage } from '..
 import type * as Spec from '../machine-spec.ts';
 import { MAX_REPLICAS, type PoolSpec, type Zone } from '../pool.ts';
 import type { SchedulerSettings, SchedulingRules } from '../scheduling.ts';
+import type { Origin } from '../search-attributes.ts';
 import type { SecretKeyRef, SecretRef } from '../secret.ts';
 import { parseSize } from '../sizes.ts';
 import { flag, number, numbers, strict, text, texts, type Fields } from './check.ts';
@@ -18,6 +19,7 @@ const name = text.regex(/^[^/'"\\\s]+$/, 'must be a name, with no slash, quote o
 const size = text.refine(parseSize, 'must be a size, such as 50G');
 
 export const uuid = z.guid();
+export const origin = strict<Origin>({ path: text, namespace: text });
 export const objectRef = strict<ObjectRef>({ source: name, namespace: name, name });
 
 const secretFields: Fields<SecretRef> = { namespace: text, name: text, kind: z.literal('ProxmoxMachine').optional() };
@@ -64,6 +66,7 @@ const options = strict<Spec.Options>({
   ...{ acpi: someFlag, kvm: someFlag, reboot: someFlag, tablet: someFlag, localTime: someFlag, numa: someFlag },
   ...{ onBoot: someFlag, protection: someFlag, timeDriftFix: someFlag, osType: someText, description: someText },
   ...{ balloon: someNumber, shares: someNumber, vcpus: someNumber, tags: texts.optional(), pool: someText },
+  ha: someFlag,
 });
 
 const bootstrap = strict<Spec.Bootstrap>({
@@ -93,14 +96,15 @@ export const clusterSpec = strict<Spec.ClusterSpec>({
   machineImages: z.array(strict<CatalogueEntry>({ ...urlFields, name: text, version: text })),
 });
 
+export const vmSpec = strict<Spec.VmSpec>({
+  ...{ image: z.union([resolvedImage, catalogueImage]), hardware, options },
+  network: strict<Spec.Network>({ ipConfig, nameServer: someText, searchDomain: someText }),
+  ...{ bootstrap: bootstrap.optional(), cloudInit: secretKeyRef.optional() },
+});
+
 export const machineSpec = strict<Spec.MachineSpec>({
-  cluster: clusterSpec,
-  vm: strict<Spec.VmSpec>({
-    ...{ image: z.union([resolvedImage, catalogueImage]), hardware, options },
-    network: strict<Spec.Network>({ ipConfig, nameServer: someText, searchDomain: someText }),
-    ...{ bootstrap: bootstrap.optional(), cloudInit: secretKeyRef.optional() },
-  }),
-  ...{ scheduling: schedulingRules, providerID: someText, ejectSeed: someFlag },
+  ...{ cluster: clusterSpec, vm: vmSpec, scheduling: schedulingRules },
+  ...{ providerID: someText, ejectSeed: someFlag, revision: someText },
 });
 
 export const replicas = z.int().min(0).max(MAX_REPLICAS);
@@ -110,6 +114,7 @@ const budget = z.union([number.min(0), text.regex(/^\d+(\.\d+)?%?$/)]);
 export const poolSpec = strict<PoolSpec>({
   ...{ replicas, template: machineSpec, revision: someText, zones, maxSurge: budget, maxUnavailable: budget },
   ...{ minReadySeconds: number, drainTimeoutSeconds: number, kubeconfig: secretKeyRef.optional() },
+  ...{ update: z.literal('in-place').optional(), healAfterSeconds: number.positive().optional() },
 });
 
 const plannedPool = strict<PlannedPool>({

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { AttemptStatus, Observation } from '../attempt.ts';
 import type { Hold, PlacementRequest } from '../ledger.ts';
-import type { Address, Claim, FileRef, MachineStatus, VmFacts } from '../machine.ts';
+import type { Address, Claim, DiskLayout, FileRef, MachineStatus, VmFacts } from '../machine.ts';
 import type { PoolStatus } from '../pool.ts';
 import type { Explained, Reason } from '../reasons.ts';
 import type { CloneSource, Demand, HostVerdict, Placement, Quarantine, Reservation } from '../scheduling.ts';
@@ -11,18 +11,35 @@ import { connection, fileStorage, resolvedImage, schedulingRules } from './spec.
 
 /** Any code will do, since a later release has more. */
 const reason = text as z.ZodType<Reason>;
-const phase = z.enum(['Pending', 'Scheduling', 'Provisioning', 'Running', 'Stopped', 'Unknown', 'Failed', 'Deleting']);
+export const phase = z.enum([
+  'Pending',
+  'Scheduling',
+  'Provisioning',
+  'Running',
+  'Stopped',
+  'Unknown',
+  'Failed',
+  'Deleting',
+]);
 
-const explained = strict<Explained>({ reason, message: text });
+export const explained = strict<Explained>({ reason, message: text });
+const operation = z.enum(['change', 'stop', 'start', 'restart', 'migrate', 'replace']).optional();
 
 export const machineStatus = strict<MachineStatus>({
   ...{ phase, reason: reason.nullable(), message: text.nullable(), cluster: text, pool: text.nullable() },
   ...{ host: text.nullable(), vmid: number.nullable(), storage: text.nullable(), providerID: text.nullable() },
   addresses: z.array(strict<Address>({ type: z.enum(['Hostname', 'InternalIP']), address: text })),
   ...{ attempt: number, warnings: texts, specDigest: text, built: flag, since: number, adopted: flag.optional() },
+  ...{ operation, failedOperation: operation, restartNeeded: texts.optional() },
+  ...{ stoppedOnRequest: flag.optional(), revision: text.optional() },
 });
 
-export const vmFacts = strict<VmFacts>({ clusterId: text, protected: flag, keepsTag: flag });
+const layoutFields = { adopted: flag.optional(), imageBytes: number.optional(), extraDrives: texts.optional() };
+
+export const vmFacts = strict<VmFacts>({
+  ...{ clusterId: text, protected: flag, keepsTag: flag },
+  disks: strict<DiskLayout>({ ...layoutFields, templateSlots: numbers.optional() }).optional(),
+});
 
 export const poolStatus = strict<PoolStatus>({
   phase: z.enum(['Pending', 'Scaling', 'Rolling', 'Ready', 'Halted', 'Deleting']),
@@ -47,12 +64,14 @@ const files = z.array(strict<FileRef>({ host: text, volid: text }));
 export const claim = strict<Claim>({
   ...{ uuid: text, clusterId: text.optional(), placement, ledger: text.optional(), seeds: files, disks: files },
   stage: z.enum(['reserved', 'sent', 'seen', 'void']),
-  ...{ imageBytes: number.optional(), notAfter: number.optional(), adopted: flag.optional(), macs: texts.optional() },
+  ...{ ...layoutFields, notAfter: number.optional(), macs: texts.optional() },
+  ...{ seedCheck: text.optional(), emptiedDrive: text.optional() },
 });
 
 export const attemptStatus = strict<AttemptStatus>({
   ...{ machineUuid: text, sequence: number.optional(), phase, reason, message: text, warnings: texts },
   ...{ claim: claim.optional(), image: resolvedImage.optional() },
+  ...{ restartNeeded: texts.optional(), changed: texts.optional() },
   verdicts: z
     .array(strict<HostVerdict>({ host: text, reason: text, detail: text, score: number.optional() }))
     .optional(),
@@ -61,10 +80,11 @@ export const attemptStatus = strict<AttemptStatus>({
 export const observation = strict<Observation>({
   ...{ attempt: number, host: text, why: explained.optional(), clusterId: text.optional(), untagged: flag.optional() },
   phase: z.enum(['Running', 'Stopped', 'Unknown', 'Failed']),
+  restarted: flag.optional(),
 });
 
 const demand = strict<Demand>({
-  ...{ cpus: number, memoryBytes: number, diskBytes: number, bridges: texts, pciMappings: texts },
+  ...{ cpus: number, memoryBytes: number, diskBytes: number, bridges: texts, pciMappings: texts, ha: flag.optional() },
   otherDisks: z.array(z.strictObject({ storage: text, bytes: number })),
 });
 
@@ -73,12 +93,19 @@ export const placementRequest = strict<PlacementRequest>({
   identity: z.strictObject({ uuid: text, name: text, tag: text }),
   ...{ pool: text.optional(), template: z.union([number, text]).optional(), groupTag: text.optional() },
   ...{ avoidVmids: numbers, suspects: numbers.optional(), adopt: flag.optional() },
+  existing: z.strictObject({ placement, to: z.enum(['grow', 'move']) }).optional(),
 });
 
 export const hold = strict<Hold>({
   ...{ id: text, replyTo: text, buildsPerStorage: number },
-  reservation: strict<Reservation>({ machine: text, placement, demand, groupTag: text.optional() }),
-  state: z.enum(['reserved', 'wantsSlot', 'hasSlot', 'built']),
+  reservation: strict<Reservation>({
+    machine: text,
+    placement,
+    demand,
+    groupTag: text.optional(),
+    grows: flag.optional(),
+  }),
+  state: z.enum(['reserved', 'wantsSlot', 'hasSlot', 'built', 'pending']),
 });
 
 export const quarantine = strict<Quarantine>({ vmid: number, until: number });

@@ -1,4 +1,6 @@
+import type { NamedCluster } from '../../manifests/cluster-api/cluster.ts';
 import { FILE_SOURCE } from '../../model/ids.ts';
+import type { MachineStatus } from '../../model/machine.ts';
 import type { PoolStatus } from '../../model/pool.ts';
 import type { SecretRef } from '../../model/secret.ts';
 import { InputError } from '../errors.ts';
@@ -7,7 +9,6 @@ import { checkName, KINDS } from '../kinds/index.ts';
 import type { Item } from '../kinds/kind.ts';
 import { list } from '../lookup.ts';
 import type { Session } from '../session.ts';
-import { fileMachines } from './changes.ts';
 
 /** A ProxmoxCluster that was applied from a file. */
 export interface Cluster {
@@ -32,12 +33,43 @@ export async function getClusters(session: Session, options: GetOptions): Promis
     throw new InputError(`There is no cluster ${options.name} in namespace ${namespace}. Apply its ProxmoxCluster.`);
   }
   if (wanted.length === 0) return [];
-  const machines = (await fileMachines(session)).map(({ ref, status }) => ({ ...ref, ...status }));
-  const pools = (await list(session, KINDS.pools, { source: FILE_SOURCE })) as Item<PoolStatus>[];
+  const users = await clusterUsers(session);
   return wanted.map(({ namespace, spec: { name, connection } }) => {
-    const count = (users: { namespace: string; cluster: string }[]): number =>
-      users.filter((user) => user.namespace === namespace && user.cluster === name).length;
+    const count = (kind: string): number =>
+      users.filter((user) => user.kind === kind && user.namespace === namespace && user.cluster === name).length;
     const { endpoints, credentials: secret } = connection;
-    return { kind: 'cluster', namespace, name, endpoints, secret, machines: count(machines), pools: count(pools) };
+    return { kind: 'cluster', namespace, name, endpoints, secret, machines: count('machine'), pools: count('pool') };
   });
+}
+
+/** The machines and pools that came from files. */
+export async function clusterUsers(session: Session): Promise<Item<MachineStatus | PoolStatus>[]> {
+  const lists = [KINDS.machines, KINDS.pools].map((kind) => list(session, kind, { source: FILE_SOURCE }));
+  return (await Promise.all(lists)).flat() as Item<MachineStatus | PoolStatus>[];
+}
+
+export interface ClusterOptions {
+  /** It may be left out where the namespace has only one. */
+  cluster?: string;
+  namespace?: string;
+}
+
+/** Those of the namespace, or the one that is named. There is at least one. */
+export function clustersFor(session: Session, { cluster, namespace = 'default' }: ClusterOptions): NamedCluster[] {
+  const known = session.clusters.list().filter((one) => one.namespace === checkName(namespace, 'namespace'));
+  const wanted = known.filter(({ spec }) => (cluster ?? spec.name) === spec.name);
+  if (wanted.length > 0) return wanted;
+  const others =
+    known.length > 0 ? `It has ${known.map(({ spec }) => spec.name).join(', ')}.` : 'Apply its ProxmoxCluster.';
+  throw new InputError(
+    `There is no cluster ${cluster === undefined ? '' : `${cluster} `}in namespace ${namespace}. ${others}`,
+  );
+}
+
+export function chooseCluster(session: Session, options: ClusterOptions): NamedCluster {
+  const [only, ...more] = clustersFor(session, options) as [NamedCluster, ...NamedCluster[]];
+  if (more.length === 0) return only;
+  throw new InputError(
+    `Say which cluster, with --cluster: ${[only, ...more].map(({ spec }) => spec.name).join(' or ')}.`,
+  );
 }

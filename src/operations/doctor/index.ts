@@ -136,7 +136,7 @@ function checkToken(api: ProxmoxApi, version: string, survey: TokenUse): Promise
 async function checkCapacity(clients: ProxmoxClients, machines: Entry<MachineSpec>[]): Promise<Finding[]> {
   // A build that is under way only delays these machines, so none is suspected of being theirs.
   const requests = machines.map(({ ref, spec }) => ({ ...placementRequestOf(ref, spec, randomUUID()), suspects: [] }));
-  const responses = await placeMachines(clients, {}, requests, []);
+  const responses = await placeMachines(clients, {}, requests);
   const findings = responses.flatMap((response, index): Finding[] => {
     const name = machines[index]?.ref.name;
     if (response.kind === 'refused')

@@ -60,6 +60,15 @@ function grant(principal: string, lacking: RequiredRole, needs: RequiredRole[]):
       const define = (verb: string): string => command('pveum', 'role', verb, name, '--privs', privileges.join(','));
       return `${define('add')} || ${define('modify')}`;
     }),
-    command('pveum', 'acl', 'modify', lacking.path, '--roles', roles.map(({ name }) => name).join(','), ...holders),
+    command(
+      'pveum',
+      'acl',
+      'modify',
+      lacking.path,
+      '--roles',
+      roles.map(({ name }) => name).join(','),
+      ...holders,
+      ...(lacking.propagates === false ? ['--propagate', '0'] : []),
+    ),
   ];
 }

@@ -12,6 +12,8 @@ const VM_CONFIG = ['CDROM', 'CPU', 'Disk', 'HWType', 'Memory', 'Network', 'Optio
 const ROLES = {
   vms: { name: 'SlipwayVms', privileges: ['VM.Allocate', 'VM.Audit', 'VM.PowerMgmt', ...VM_CONFIG] },
   clone: { name: 'SlipwayClone', privileges: ['VM.Clone', 'VM.Config.Cloudinit'] },
+  migrate: { name: 'SlipwayMigrate', privileges: ['VM.Migrate'] },
+  ha: { name: 'SlipwayHa', privileges: ['Sys.Console'] },
   hosts: { name: 'SlipwayHosts', privileges: ['Sys.Audit', 'Sys.AccessNetwork'] },
   disks: { name: 'SlipwayDisks', privileges: ['Datastore.AllocateSpace', 'Datastore.Audit'] },
   files: { name: 'SlipwayFiles', privileges: ['Datastore.Allocate', 'Datastore.AllocateTemplate', 'Datastore.Audit'] },
@@ -34,6 +36,8 @@ export interface RequiredRole {
   orAt?: string[][];
   /** Set where machines can be built without it: what is then lost. */
   otherwise?: string;
+  /** False for a right that must not reach the paths below. */
+  propagates?: boolean;
 }
 
 export interface ManifestUse {
@@ -66,13 +70,16 @@ export function needsOf(usage: ManifestUse): RequiredRole[] {
   ];
 }
 
-function vmNeeds({ vms, major, templateVmids }: ManifestUse): RequiredRole[] {
+function vmNeeds({ vms, major, templateVmids, hosts }: ManifestUse): RequiredRole[] {
   const pools = [...new Set(vms.map(({ options }) => options.pool))];
   const orAt = pools.length > 0 && pools.every(Boolean) ? [pools.map((pool) => `/pool/${pool}`)] : [];
   const needs: RequiredRole[] = [{ role: ROLES.vms, path: '/vms', orAt }];
   if (vms.length === 0 || vms.some(usesDhcp)) {
     needs.push({ role: agentRole(major), path: '/vms', orAt, otherwise: 'addresses from DHCP stay unknown' });
   }
+  if (hosts.length > 1)
+    needs.push({ role: ROLES.migrate, path: '/vms', orAt, otherwise: '`slipway drain` can move no VM' });
+  if (vms.some(({ options }) => options.ha)) needs.push({ role: ROLES.ha, path: '/', propagates: false });
   if (vms.some(({ image }) => 'cache' in image && image.cache)) {
     needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Clone'] });
   }

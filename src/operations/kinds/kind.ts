@@ -5,6 +5,7 @@ import type { Entry } from '../../manifests/reader.ts';
 import type { PlanSummary } from '../../model/gardener-summary.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
+import type { FieldChange } from '../../model/operation.ts';
 import type { PoolInput } from '../../model/pool.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
 import type { SecretRef } from '../../model/secret.ts';
@@ -51,6 +52,8 @@ export interface Review<S extends Status = Status> {
   signal?: object;
   /** Set when that signal makes it try again: tells the new attempt's statuses from the last one's. */
   retrying?: StatusTest<S>;
+  /** What a built machine takes in place. */
+  changes?: FieldChange[];
 }
 
 export interface Start<S extends Status> {
@@ -120,5 +123,5 @@ export interface Preview {
 /** Tells the statuses of a new attempt from those up to this one. */
 export const laterThan =
   (last: { attempt: number }) =>
-  (next: { attempt: number }): boolean =>
-    next.attempt > last.attempt;
+  (next: object): boolean =>
+    'attempt' in next && Number(next.attempt) > last.attempt;

@@ -11,7 +11,7 @@ import {
   type MachineStatus,
 } from '../../model/machine.ts';
 import { machineStatus } from '../../model/schemas/state.ts';
-import { missingFromCatalogue, reviewSpec, type SpecReview } from '../../machines/spec-change.ts';
+import { changesFor, missingFromCatalogue, reviewSpec, type SpecReview } from '../../machines/spec-change.ts';
 import { stateOf } from '../../machines/status.ts';
 import { laterThan, type FileKind, type Review, type ReviewContext } from './kind.ts';
 
@@ -40,10 +40,13 @@ export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
     Promise.resolve({ changes: spec.providerID || existing?.vmid ? [] : [{ ref, spec, action: 'create' }] }),
   ownerOf: ({ pool }) => (pool ? `pool/${pool}` : undefined),
   stateOf,
-  afterRetry: (status) => (['Failed', 'Stopped', 'Deleting'].includes(status.phase) ? laterThan(status) : undefined),
+  afterRetry: (status) => (hasSomethingToRetry(status) ? laterThan(status) : undefined),
   secretsOf,
   ownSecrets: ({ namespace, name }) => [{ namespace, name: `${name}_cloud-init` }],
 };
+
+const hasSomethingToRetry = ({ phase, failedOperation, stoppedOnRequest }: MachineStatus): boolean =>
+  phase === 'Failed' || phase === 'Deleting' || !!failedOperation || (phase === 'Stopped' && !stoppedOnRequest);
 
 function secretsOf({ cluster, vm }: MachineSpec): ReturnType<typeof machines.secretsOf> {
   const used = [cluster.connection.credentials, vm.bootstrap, vm.bootstrap?.placeholders?.kubeconfig, vm.cloudInit];
@@ -67,19 +70,28 @@ async function review(entry: Entry<MachineSpec>, context: Context): Promise<Revi
   const signal: MachineSignals['apply'][0] = { spec, adopt, secretsChanged };
   const retrying =
     status.phase === 'Failed' && (!status.built || change?.verdict === 'rebuilds') ? laterThan(status) : undefined;
-  return { problems, notes, signal, retrying };
+  const changes = record && change?.verdict === 'changes' ? changesFor(record, spec.vm) : undefined;
+  return { problems, notes, signal, retrying, changes };
 }
 
 function checkChange(entry: Entry<MachineSpec>, record: MachineRecord, change: SpecReview): Problem[] {
   if (change.verdict === 'refused') {
-    const message = `cannot change, because the VM of ${entry.ref.name} exists. Restore the old value, or delete the machine and apply it again.`;
-    return change.fields.map((field) => ({ ...entry.location, field, message }));
+    const { ref, location } = entry;
+    const cure =
+      record.status.built || record.status.phase === 'Failed'
+        ? `Restore the old value, or get a new VM with \`slipway replace ${ref.name} -f ${location.file}\`.`
+        : 'Apply it again once the machine runs.';
+    return change.fields.map(({ field, why }) => ({
+      ...location,
+      field,
+      message: `cannot change for ${ref.name}, because ${why}. ${cure}`,
+    }));
   }
   const remembered = record.image && canonicalJson(record.spec.vm.image) === canonicalJson(entry.spec.vm.image);
   return remembered ? [] : checkCatalogue(entry);
 }
 
-function checkCatalogue({ spec, location }: Entry<MachineSpec>): Problem[] {
+export function checkCatalogue({ spec, location }: Entry<MachineSpec>): Problem[] {
   const message = missingFromCatalogue(spec);
   return message ? [{ ...location, field: 'spec.image', message }] : [];
 }

@@ -16,11 +16,13 @@ import { StartOver } from './step-runner.ts';
 export interface AttemptKind {
   name: AttemptSummary['kind'];
   isDue(record: MachineRecord): boolean;
+  /** For an operation on a built machine: what it is asked. */
+  operationFor?(record: MachineRecord): AttemptInput['operation'];
   /** What shows before the first step. The machine shows it without being told. */
-  opening(from: Pick<AttemptInput, 'claim'>): Explained & { phase: Phase };
+  opening(from: Pick<AttemptInput, 'claim' | 'operation'>): Explained & { phase: Phase };
   /** Returns `gone` if that is the machine's end. */
-  onSuccess(record: MachineRecord): 'gone' | void;
-  onFailure(record: MachineRecord, why: Explained): void;
+  onSuccess(record: MachineRecord, last: AttemptStatus, input: AttemptInput): 'gone' | void;
+  onFailure(record: MachineRecord, why: Explained, input: AttemptInput): void;
 }
 
 /** The frame of a machine's child workflows. However one ends, the machine learns its claim first. */

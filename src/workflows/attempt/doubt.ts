@@ -5,6 +5,7 @@ import { signals } from '../requests.ts';
 import { LATE_WRITES } from '../retries.ts';
 import { startSweep } from '../sweep-vmid.ts';
 import { vmOf, type StepContext } from './context.ts';
+import type { StepOptions } from './step-runner.ts';
 
 /** Returns once the host has taken up each write of unknown outcome, and the tasks of those have ended. */
 export async function outwaitDoubt(context: StepContext): Promise<void> {
@@ -26,6 +27,9 @@ export async function outwaitDoubt(context: StepContext): Promise<void> {
   }
   claim.markOutwaited(notAfter);
 }
+
+/** For a write that carries no identity or digest, and so must have landed before the next is sent. */
+export const afterDoubt = (context: StepContext): StepOptions => ({ beforeEachTry: () => outwaitDoubt(context) });
 
 /** Call it only once the doubt is outwaited. */
 export async function giveUpClaim(context: StepContext): Promise<void> {

@@ -5,8 +5,7 @@ import { workflowIdOf } from '../../model/ids.ts';
 import { isProtected } from '../../model/machine-spec.ts';
 import { signals } from '../requests.ts';
 import { vmOf, type Attempt } from './context.ts';
-import { giveUpClaim, outwaitDoubt } from './doubt.ts';
-import type { StepOptions } from './step-runner.ts';
+import { afterDoubt, giveUpClaim, outwaitDoubt } from './doubt.ts';
 
 export async function removeVm(attempt: Attempt): Promise<void> {
   const { claim, input } = attempt;
@@ -16,9 +15,6 @@ export async function removeVm(attempt: Attempt): Promise<void> {
   const { ledger } = claim.current;
   if (ledger) await signals.signalIfRunning(ledger, 'release', workflowIdOf('machine', input.ref));
 }
-
-/** A stop or a destroy carries no identity, so a late one must land before the VMID can pass to someone else. */
-const afterDoubt = (attempt: Attempt): StepOptions => ({ beforeEachTry: () => outwaitDoubt(attempt) });
 
 /** False if there is no VM. Its disks are on record before it is destroyed, since Proxmox may leave them behind. */
 async function stopVm(attempt: Attempt): Promise<boolean> {

@@ -58,6 +58,10 @@ export class Reporter {
     this.#status.warnings = [...new Set([...this.#status.warnings, ...warnings])].slice(-MAX_WARNINGS);
   }
 
+  noteOutcome(outcome: Pick<AttemptStatus, 'restartNeeded' | 'changed'>): void {
+    Object.assign(this.#status, outcome);
+  }
+
   noteImage(image: ResolvedImage): void {
     this.#status.image = image;
   }

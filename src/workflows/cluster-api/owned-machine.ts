@@ -1,22 +1,19 @@
 import {
-  ChildWorkflowCancellationType,
   condition,
   getExternalWorkflowHandle,
   isCancellation,
-  ParentClosePolicy,
   sleep,
-  startChild,
   TemporalFailure,
   workflowInfo,
 } from '@temporalio/workflow';
 import { digestOf } from '../../model/digest.ts';
 import { type ObjectRef, workflowIdOf } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
-import { initialStatus, type MachineInput, type MachineReport, type MachineSignals } from '../../model/machine.ts';
+import type { MachineInput, MachineReport, MachineSignals } from '../../model/machine.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
-import { STATUS_MEMO } from '../../model/search-attributes.ts';
 import { onSignal } from '../doors.ts';
 import { CLUSTER_API_RECHECK } from '../retries.ts';
+import { startMachine } from '../start-machine.ts';
 
 /** An owner's end of the protocol with one `machine` workflow. It sends each signal only when it says something new. */
 export class OwnedMachine {
@@ -48,15 +45,7 @@ export class OwnedMachine {
     const input: MachineInput = { ...wanted, ref: this.#ref, owner: { workflowId: workflowInfo().workflowId } };
     const digest = digestOf(input.spec);
     this.#reset();
-    const starting = startChild('machine', {
-      workflowId: workflowIdOf('machine', this.#ref),
-      args: [input],
-      memo: { [STATUS_MEMO]: initialStatus(input, digest, Date.now()) },
-      staticSummary: `Machine ${this.#ref.name} of cluster ${input.spec.cluster.name}`,
-      parentClosePolicy: ParentClosePolicy.ABANDON,
-      cancellationType: ChildWorkflowCancellationType.ABANDON,
-    });
-    if (!(await succeeds(starting))) return this.look();
+    if (!(await startMachine(input))) return this.look();
     this.running = true;
     this.#told = { digest, secretsVersion, paused: false };
   }

@@ -11,7 +11,7 @@ import { mustInterrupt, whyInterrupted } from '../../machines/pending-spec.ts';
 import { enterPhase, isStuck } from '../../machines/status.ts';
 import type { AttemptInput, AttemptStatus } from '../../model/attempt.ts';
 import { attemptIdOf } from '../../model/ids.ts';
-import type { AttemptSummary } from '../../model/machine.ts';
+import type { AttemptSummary, MachineRecord } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import type { AttemptKind } from '../attempt/attempt.ts';
 import { wasReset } from '../doors.ts';
@@ -20,26 +20,30 @@ import { startOnlyChild } from '../only-child.ts';
 import { doubtFromNow } from '../proxmox-calls.ts';
 import { signals } from '../requests.ts';
 import { takeStatus } from './signals.ts';
-import { mayRebuild, type MachineState } from './state.ts';
+import { ABILITIES, type MachineState } from './state.ts';
 
 const KEPT_ATTEMPTS = 10;
 
 type AttemptWorkflow = (input: AttemptInput) => Promise<AttemptStatus>;
 
 export async function runChild(state: MachineState, kind: AttemptKind): Promise<void> {
-  const attempt = begin(state, kind);
+  const operation = kind.operationFor?.(state.record);
+  const attempt = begin(state, kind, operation);
+  let input = inputOf(state.record, operation);
   const attemptId = attemptIdOf(state.record.ref);
   const scope = new CancellationScope();
   let ended = false;
   const result = scope.run(async () => {
-    const child = await startOnlyChild(attemptId, () => startAttempt(state, attempt));
+    const child = await startOnlyChild(attemptId, () =>
+      startAttempt((input = inputOf(state.record, operation)), attempt),
+    );
     attempt.runId = child.firstExecutionRunId;
     return child.result();
   });
   result.finally(() => (ended = true)).catch(() => undefined);
   // Each change of what an attempt waits for adds to the machine's history too.
   const isTooLong = (): boolean => isStuck(state.record) && state.needsNewRun();
-  await condition(() => ended || wasReset() || mustInterrupt(state, kind.name, mayRebuild) || isTooLong());
+  await condition(() => ended || wasReset() || mustInterrupt(state, kind.name, ABILITIES) || isTooLong());
   if (wasReset()) {
     scope.cancel();
     return end(state, attempt, 'Cancelled', { message: "The machine's workflow was reset." });
@@ -48,25 +52,26 @@ export async function runChild(state: MachineState, kind: AttemptKind): Promise<
   if (!ended && patched('cancel-reason')) await signals.signalIfRunning(attemptId, 'cancelReason', message);
   if (!ended) scope.cancel();
 
+  let last: AttemptStatus;
   try {
-    takeStatus(state, await result);
+    takeStatus(state, (last = await result));
   } catch (error) {
     const cancelled = isCancellation(error);
     if (cancelled && scope.consideredCancelled) return end(state, attempt, 'Cancelled', { message });
     const why = cancelled ? INTERRUPTED : explain(error);
     if (!cancelled && why.reason === INTERRUPTED.reason) state.claim.markCreateMaybeSent(doubtFromNow());
     end(state, attempt, 'Failed', why);
-    return kind.onFailure(state.record, why);
+    return kind.onFailure(state.record, why, input);
   }
   end(state, attempt, 'Succeeded');
-  state.gone = kind.onSuccess(state.record) === 'gone';
+  state.gone = kind.onSuccess(state.record, last, input) === 'gone';
 }
 
-function begin(state: MachineState, kind: AttemptKind): AttemptSummary {
+function begin(state: MachineState, kind: AttemptKind, operation: AttemptInput['operation']): AttemptSummary {
   const { record } = state;
   const attempt: AttemptSummary = { number: ++record.status.attempt, kind: kind.name, startedAt: Date.now() };
   record.attempts = [...record.attempts.slice(1 - KEPT_ATTEMPTS), attempt];
-  const { phase, ...why } = kind.opening(record);
+  const { phase, ...why } = kind.opening({ claim: record.claim, operation });
   enterPhase(record, phase, why, Date.now());
   state.attemptRunning = true;
   state.restart = false;
@@ -85,17 +90,21 @@ function end(
   state.attemptRunning = state.ending = false;
 }
 
-function startAttempt(
-  { record }: MachineState,
-  { kind, number }: AttemptSummary,
-): Promise<ChildWorkflowHandle<AttemptWorkflow>> {
+function inputOf(record: MachineRecord, operation: AttemptInput['operation']): AttemptInput {
   const { ref, uuid: machineUuid, spec, adopt, image, claim, due, wasReset, owner } = record;
   // A pool starts a member with `adopt` when its earlier workflow was ended.
   const mayHaveVm = wasReset || (adopt && owner !== undefined);
-  return startChild<AttemptWorkflow>(`${kind}Machine`, {
-    workflowId: attemptIdOf(ref),
-    args: [{ ref, machineUuid, spec, adopt, image, claim, mayHaveVm, unprotect: due.deletion?.unprotect }],
-    staticSummary: `Attempt ${number}: ${kind} ${ref.name}`,
+  const { unprotect } = due.deletion ?? operation?.replacement ?? {};
+  return { ref, machineUuid, spec, adopt, image, claim, mayHaveVm, unprotect, operation };
+}
+
+const startAttempt = (
+  input: AttemptInput,
+  { kind, number }: AttemptSummary,
+): Promise<ChildWorkflowHandle<AttemptWorkflow>> =>
+  startChild<AttemptWorkflow>(`${kind}Machine`, {
+    workflowId: attemptIdOf(input.ref),
+    args: [input],
+    staticSummary: `Attempt ${number}: ${input.operation?.power?.action ?? kind} ${input.ref.name}`,
     parentClosePolicy: 'REQUEST_CANCEL',
   });
-}

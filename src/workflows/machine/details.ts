@@ -11,7 +11,7 @@ export function detailsOf({ name }: ObjectRef, status: MachineStatus): string {
     `**${phase}${reason ? `: ${reason}` : ''}** (${escapeMarkdown(facts)})`,
     message && escapeMarkdown(message),
     ...warnings.map((warning) => `Warning: ${escapeMarkdown(warning)}`),
-    (phase === 'Failed' || phase === 'Stopped') &&
+    (phase === 'Failed' || status.failedOperation || reason === 'VmStopped') &&
       `To try again, send the signal \`retry\` with no data (More Actions, Send a Signal), or run \`slipway retry ${name}\`.`,
   ];
   return paragraphs.filter(Boolean).join('\n\n');

@@ -1,19 +1,27 @@
 // A machine's signals. Each only changes the state; the main loop acts on it.
-import { patched } from '@temporalio/workflow';
+import { patched, uuid4 } from '@temporalio/workflow';
 import { acceptDelete, objectionToDelete } from '../../machines/deletion.ts';
+import { acceptObservation } from '../../machines/observation.ts';
+import {
+  acceptChange,
+  acceptPower,
+  objectionToOperation,
+  objectionToReplace,
+  retryOperations,
+} from '../../machines/operations.ts';
 import type { PendingSpec } from '../../machines/pending-spec.ts';
-import { enterPhase, isStuck, stoppedOutside } from '../../machines/status.ts';
+import { enterPhase, isStuck } from '../../machines/status.ts';
 import type { Observation, AttemptStatus } from '../../model/attempt.ts';
 import type { ConnectionChange, DeleteRequest } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
-import { onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
+import { listenForOrigin, onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
 import type { MachineState } from './state.ts';
 
 export function listen(state: MachineState): void {
   const { record } = state;
-  const { due } = record;
   const waking = { afterwards: () => state.signalCount++ };
+  const onItsVm = { ...waking, objection: () => objectionToOperation(record.status) };
 
   onQuery('record', 'All that the machine knows', () => record);
   onSignal(SIGNALS.retry, () => retry(state), waking);
@@ -23,19 +31,36 @@ export function listen(state: MachineState): void {
   });
   onSignal(SIGNALS.applyMachine, (pending) => receiveSpec(state, pending), waking);
   onSignal(SIGNALS.connection, (change) => receiveConnection(state, change), waking);
-  onSignal(SIGNALS.pause, (paused) => (due.paused = paused === true), waking);
-  onSignal(SIGNALS.ejectSeed, () => (due.ejectAt = 0), waking);
+  onSignal(SIGNALS.change, (request) => acceptChange(record, request ?? {}), onItsVm);
+  onSignal(SIGNALS.stop, (request) => acceptPower(record, 'stop', request), onItsVm);
+  onSignal(SIGNALS.start, () => acceptPower(record, 'start'), onItsVm);
+  onSignal(SIGNALS.restart, (request) => acceptPower(record, 'restart', request), onItsVm);
+  onSignal(SIGNALS.migrate, (migration) => (record.due.migration = migration), onItsVm);
+  onSignal(
+    SIGNALS.replaceMachine,
+    (request) => (record.due.replacement = { ...request, uuid: request?.uuid ?? uuid4() }),
+    {
+      ...waking,
+      objection: (request) => objectionToReplace(record, request),
+    },
+  );
+  listenForOrigin();
+  onSignal(SIGNALS.pause, (paused) => (record.due.paused = paused === true), waking);
+  onSignal(SIGNALS.ejectSeed, () => (record.due.ejectAt = 0), waking);
   onSignal(SIGNALS.report, () => state.reports.republish(), waking);
   onSignal(SIGNALS.progress, (progress) => receiveProgress(state, progress), waking);
   onSignal(SIGNALS.observed, (observation) => receiveObservation(state, observation), waking);
-  refuseOtherSignals('It takes `retry`, `pause` and `delete`. To keep the VM, send `delete` with {"forget": true}.');
+  refuseOtherSignals(
+    'It takes `retry`, `stop`, `start`, `restart`, `replace`, `pause` and `delete`. To keep the VM, send `delete` with {"forget": true}.',
+  );
 }
 
 function retry(state: MachineState): void {
   const { due, status } = state.record;
   if (state.attemptRunning) state.restart ||= isStuck(state.record);
   else if (due.deletion) Object.assign(due.deletion, { at: 0, held: undefined });
-  else if (status.phase === 'Failed' || status.phase === 'Stopped') due.provision = true;
+  else if (retryOperations(state.record)) return;
+  else if (status.phase === 'Failed' || (status.phase === 'Stopped' && !status.stoppedOnRequest)) due.provision = true;
 }
 
 const AWAITING_STEP: Explained = { reason: 'StoppingVm', message: 'Waiting for the step that is under way to end.' };
@@ -51,11 +76,13 @@ function receiveDelete(state: MachineState, request: DeleteRequest | null | unde
 }
 
 function receiveSpec(state: MachineState, pending: PendingSpec): void {
-  const { adopt, secretsChanged } = state.pending ?? {};
+  const { adopt, secretsChanged, restart, fixDrift } = state.pending ?? {};
   state.pending = {
     ...pending,
     adopt: pending.adopt || adopt,
     secretsChanged: pending.secretsChanged || secretsChanged,
+    restart: pending.restart || restart,
+    fixDrift: pending.fixDrift || fixDrift,
   };
 }
 
@@ -78,6 +105,8 @@ export function takeStatus(state: MachineState, progress: AttemptStatus | undefi
   state.lastSequence = progress.sequence ?? state.lastSequence;
   const { claim, image, verdicts = record.verdicts, warnings, phase, reason, message } = progress;
   Object.assign(record, { claim: claim ?? record.claim, image: image ?? record.image, verdicts });
+  // A VM that is built anew is built from the spec as it is.
+  if (claim?.stage === 'reserved') record.due.change = record.status.restartNeeded = undefined;
   if (!state.attemptRunning) return;
   record.status.warnings = warnings;
   if (!state.ending) enterPhase(record, phase, { reason, message }, Date.now());
@@ -87,16 +116,6 @@ function receiveObservation(state: MachineState, observation: Observation | unde
   const { status, claim, due } = state.record;
   const settled = !state.attemptRunning && !due.deletion && ['Running', 'Stopped', 'Unknown'].includes(status.phase);
   if (observation?.attempt !== status.attempt || !settled || !claim) return;
-  const { phase, host, why, clusterId, untagged } = observation;
-  const from = claim.placement.host;
-  state.claim.markMigrated(host);
-  state.claim.learnCluster(clusterId);
-  if (untagged) due.retagAt ??= 0;
-  if (phase === 'Running' && status.phase !== 'Running') due.addresses = true;
-  if (phase === 'Failed') status.addresses = [];
-  const moved: Explained = { reason: 'Migrated', message: `VM ${claim.placement.vmid} moved from ${from} to ${host}.` };
-  const unexplained = phase === 'Stopped' ? stoppedOutside(state.claim.placement) : host === from ? undefined : moved;
-  const isOtherNews = clusterId !== undefined && phase === status.phase && host === from;
-  if (!isOtherNews) enterPhase(state.record, phase, why ?? unexplained, Date.now());
+  acceptObservation(state.record, observation, Date.now());
   state.show();
 }

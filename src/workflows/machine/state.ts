@@ -1,12 +1,15 @@
 import { patched, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { ClaimKeeper } from '../../machines/claim.ts';
+import { dropOldRequests, dueOperation, failedOperation, hasVm } from '../../machines/operations.ts';
 import { considerSpec, type PendingSpec } from '../../machines/pending-spec.ts';
-import { enterPhase } from '../../machines/status.ts';
+import type { Abilities } from '../../machines/spec-change.ts';
+import { enterPhase, rest } from '../../machines/status.ts';
 import { canonicalJson, digestOf } from '../../model/digest.ts';
 import { providerIdOf } from '../../model/ids.ts';
 import { isProtected } from '../../model/machine-spec.ts';
 import {
   CONNECTION_MEMO,
+  diskLayoutOf,
   initialStatus,
   VM_MEMO,
   type VmFacts,
@@ -35,7 +38,10 @@ const DELETION_HELD: Explained = {
     'VM, use `slipway delete --forget` and then `slipway apply --adopt`.',
 };
 
-export const mayRebuild = (): boolean => patched('rebuild-missing-vm');
+export const ABILITIES: Abilities = {
+  mayRebuild: () => patched('rebuild-missing-vm'),
+  mayChange: () => patched('day-two'),
+};
 
 /** A machine's record, and what follows from it. */
 export class MachineState {
@@ -91,6 +97,8 @@ export class MachineState {
     if (!wasReset()) return workflowInfo().continueAsNewSuggested && patched('new-run-before-work');
     const { record } = this;
     record.wasReset = true;
+    dropOldRequests(record);
+    if (record.due.change && hasVm(record.status)) rest(record, record.status.phase, Date.now());
     // The request may be an old one, and the VM at that VMID a backup that was restored since.
     if (record.due.deletion) {
       record.due.deletion.held = true;
@@ -100,16 +108,20 @@ export class MachineState {
   }
 
   considerPendingSpec(): void {
-    if (this.pending) considerSpec(this.record, this.pending, mayRebuild);
+    if (this.pending) considerSpec(this.record, this.pending, ABILITIES);
     this.pending = undefined;
   }
 
   /** Brings the memo, the search attributes, the UI and the owner up to date. */
   show(): void {
     const { ref, spec, due } = this.record;
-    Object.assign(this.record.status, this.#whereabouts());
+    const operations = {
+      operation: dueOperation(this.record),
+      failedOperation: failedOperation(this.record)?.operation,
+    };
+    Object.assign(this.record.status, this.#whereabouts(), operations);
     const paused = !!due.paused && !this.attemptRunning;
-    const held = paused && (due.provision || due.deletion);
+    const held = paused && (due.provision || due.deletion || operations.operation);
     const status = held ? { ...this.record.status, ...PAUSED } : this.record.status;
     const { phase, reason, cluster, host, pool } = status;
     showStatus(status, { phase, reason, cluster, host, pool, namespace: ref.namespace });
@@ -142,5 +154,5 @@ function factsOf({ claim, spec, adopt }: MachineRecord): VmFacts | undefined {
   if (!claim?.clusterId) return undefined;
   const keepsTag =
     !claim.adopted || (!!adopt && !spec.providerID) || claim.seeds.some(({ volid }) => volid.includes(':iso/'));
-  return { clusterId: claim.clusterId, protected: isProtected(spec), keepsTag };
+  return { clusterId: claim.clusterId, protected: isProtected(spec), keepsTag, disks: diskLayoutOf(claim) };
 }

@@ -3,7 +3,9 @@ import type { SharedWorkflow } from '../../activities/signals.ts';
 import type { ObservedVm } from '../../model/attempt.ts';
 import type { Hold, PlacementRequest, PlacementResponse } from '../../model/ledger.ts';
 import type { Site } from '../../model/requests.ts';
-import type { StepContext } from '../attempt/context.ts';
+import type { Placement } from '../../model/scheduling.ts';
+import type { Room } from '../../model/vm-plans.ts';
+import type { Attempt, StepContext } from '../attempt/context.ts';
 import { failure } from '../failures.ts';
 import { signals } from '../requests.ts';
 import { REMINDER } from '../retries.ts';
@@ -45,6 +47,18 @@ export class PlacementClient {
     });
   }
 
+  /** For a VM that exists. If there is no room now, it fails rather than wait. */
+  reserveForExisting(): Promise<Placement> {
+    const { steps, reporter } = this.#context;
+    return steps.retrying(async () => {
+      const response = await this.#ask(this.#request);
+      if (response.kind === 'found') throw new Error('A VM was searched for, though the request names it');
+      if (response.kind === 'refused') throw failure(response);
+      reporter.warn(response.warnings);
+      return response.reservation.placement;
+    });
+  }
+
   /** Waits for the right to copy to the storage. */
   async waitForBuildSlot(): Promise<void> {
     const hold = this.#hold;
@@ -63,13 +77,12 @@ export class PlacementClient {
   }
 
   /** Frees the slot. The place is kept a little longer if a VM may be there that the inventory does not show yet. */
-  end(): Promise<void> {
+  end(isUsed = this.#context.claim.vmMayExist): Promise<void> {
     const hold = this.#hold;
-    const { vmMayExist } = this.#context.claim;
     this.#hold = undefined;
     return CancellationScope.nonCancellable(async () => {
       await this.#sending;
-      if (hold && vmMayExist) await this.#send(built(hold));
+      if (hold && isUsed) await this.#send(built(hold));
       else if (this.#mayHoldPlace) await signals.signalIfRunning(this.#ledger.id, 'release', this.#request.machine);
     });
   }
@@ -97,6 +110,23 @@ export class PlacementClient {
   #send(hold: Hold): Promise<void> {
     const send = (): Promise<void> => signals.signalWithStart(this.#ledger, 'hold', hold);
     return (this.#sending = this.#sending.then(() => CancellationScope.nonCancellable(send)));
+  }
+}
+
+/** Runs `work` with room booked for a VM that exists, or, if it needs none, as it is. */
+export async function withRoom(
+  attempt: Attempt,
+  room: Room | undefined,
+  work: (place: Placement) => Promise<void>,
+): Promise<void> {
+  if (!room) return work(attempt.claim.placement);
+  const client = new PlacementClient(attempt, { source: attempt.input.ref.source, site: room.site }, room.request);
+  let isUsed = false;
+  try {
+    await work(await client.reserveForExisting());
+    isUsed = true;
+  } finally {
+    await client.end(isUsed);
   }
 }
 

@@ -6,6 +6,8 @@ import type { SignalRequest } from '../../model/requests.ts';
 const LEASE_MS = 3 * 60_000;
 /** By then the inventory shows a new VM with its real size. */
 const SETTLE_MS = 30_000;
+/** A machine ends such a lease itself. This is for one that was forgotten. */
+const PENDING_MS = 30 * 24 * 60 * 60_000;
 /** Both keep payloads well below Temporal's limit. Further machines queue. */
 const BATCH = 50;
 const MAX_LEASES = 1000;
@@ -51,6 +53,11 @@ export class Ledger {
     return this.#leases.size + this.#queue.size + this.#quarantined.size === 0;
   }
 
+  /** Nothing will run out soon. */
+  get isAtRest(): boolean {
+    return this.#pending.length > 0 && this.#pending.length === this.#leases.size + this.#quarantined.size;
+  }
+
   get hasBatch(): boolean {
     return this.#queue.size > 0 && this.#leases.size < MAX_LEASES;
   }
@@ -88,7 +95,10 @@ export class Ledger {
     const known = this.#leases.get(machine);
     // A reminder may cross the slot on its way.
     const crossed = known?.id === hold.id && known.state === 'hasSlot' && hold.state === 'wantsSlot';
-    const expires = Date.now() + (hold.state === 'built' ? SETTLE_MS : LEASE_MS);
+    // Growths that wait for a restart leave half of the ledger to builds.
+    const isKept = hold.state === 'pending' && this.#pending.length < MAX_LEASES / 2;
+    const expires =
+      Date.now() + (isKept ? PENDING_MS : ['built', 'pending'].includes(hold.state) ? SETTLE_MS : LEASE_MS);
     this.#leases.set(machine, { ...hold, state: crossed ? 'hasSlot' : hold.state, expires });
   }
 
@@ -117,5 +127,9 @@ export class Ledger {
       count(lease);
       return true;
     });
+  }
+
+  get #pending(): Lease[] {
+    return [...this.#leases.values()].filter(({ state }) => state === 'pending');
   }
 }

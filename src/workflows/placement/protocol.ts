@@ -9,6 +9,9 @@
 // 4. After the create, a last `hold` says `built`. That frees the slot, and keeps the room counted until the inventory
 //    shows the VM. A machine that built nothing sends `release`.
 //
+// A VM that is to grow or move asks in the same way, and needs no slot. While a growth waits for a restart, its `hold`
+// says `pending`, and lasts until the machine says otherwise.
+//
 // `quarantine` keeps a VMID from being given out while a request for it may still run. The ledger is only an aid: what
 // stops two machines from sharing a VMID is that Proxmox refuses the second create.
 import type { SharedWorkflow } from '../../activities/signals.ts';

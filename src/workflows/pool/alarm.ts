@@ -1,6 +1,7 @@
 import { condition } from '@temporalio/workflow';
 import type { PoolRecord } from '../../model/pool-record.ts';
 import type { PoolStatus } from '../../model/pool.ts';
+import { healAt } from '../../pools/healing.ts';
 import { availableAt } from '../../pools/member-health.ts';
 import { wasReset } from '../doors.ts';
 import { POOL_RECHECK } from '../retries.ts';
@@ -40,8 +41,11 @@ export class Alarm {
     const now = Date.now();
     if (JSON.stringify(status) !== this.#last.status) this.#last = { status: JSON.stringify(status), since: now };
     const backoff = status.phase === 'Ready' ? latest : Math.max(soonest, (now - this.#last.since) * share);
-    const untilAvailable = pool.members.map((member) => availableAt(member, pool) - now).filter((left) => left > 0);
-    if (!this.#rung)
-      await condition(() => this.#rung || wasReset(), Math.ceil(Math.min(backoff, latest, ...untilAvailable)));
+    const times = pool.members.flatMap((member) => [availableAt(member, pool), healAt(member, pool)]);
+    const next = times.reduce((first, time) => (time > now ? Math.min(first, time - now) : first), latest);
+    // Nobody tells a pool that a Node has failed.
+    const { healAfterSeconds = Infinity } = pool.workload.access === 'none' ? {} : pool.spec;
+    const pause = Math.min(backoff, next, Math.max(soonest, healAfterSeconds * 500));
+    if (!this.#rung) await condition(() => this.#rung || wasReset(), Math.ceil(pause));
   }
 }

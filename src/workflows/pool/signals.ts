@@ -1,10 +1,21 @@
 import { overridesProtection, PROTECTED } from '../../machines/deletion.ts';
+import { PROTECTED_FROM_REPLACEMENT } from '../../machines/operations.ts';
 import { isProtected } from '../../model/machine-spec.ts';
 import type { DeleteRequest } from '../../model/machine.ts';
 import type { PoolRecord } from '../../model/pool-record.ts';
+import type { ReplaceMembers } from '../../model/pool.ts';
+import { RESET_HOLD } from '../../model/reasons.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
-import { acceptConnection, acceptDelete, acceptReport, acceptScale, acceptSpec } from '../../pools/record.ts';
-import { onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
+import { parseMemberName } from '../../pools/names.ts';
+import {
+  acceptConnection,
+  acceptDelete,
+  acceptReplace,
+  acceptReport,
+  acceptScale,
+  acceptSpec,
+} from '../../pools/record.ts';
+import { listenForOrigin, onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
 import type { Alarm } from './alarm.ts';
 
 /** Handlers only change the record and wake the loop. */
@@ -21,10 +32,24 @@ export function listen(pool: PoolRecord, alarm: Alarm, owner: { republish(): voi
     ...waking,
     objection,
   });
+  onSignal(SIGNALS.replaceMembers, (request) => acceptReplace(pool, request ?? {}), {
+    ...waking,
+    objection: (request) => objectionToReplace(pool, request ?? {}),
+  });
+  listenForOrigin();
   onSignal(SIGNALS.report, () => owner.republish(), waking);
   onSignal(SIGNALS.machineReport, (report) => acceptReport(pool, report, Date.now()), {
     afterwards: () => alarm.ring(),
   });
-  refuseOtherSignals('It takes `retry`, `scale` and `delete`. To keep the VMs, send `delete` with {"forget": true}.');
+  refuseOtherSignals(
+    'It takes `retry`, `scale`, `replace` and `delete`. To keep the VMs, send `delete` with {"forget": true}.',
+  );
   onQuery('record', 'All that the pool knows', () => pool);
+}
+
+function objectionToReplace(pool: PoolRecord, { members = [], unprotect }: ReplaceMembers): string | undefined {
+  if (pool.held) return RESET_HOLD.message;
+  const stranger = members.find((wanted) => !parseMemberName(pool.ref.name, wanted));
+  if (stranger !== undefined) return `${JSON.stringify(stranger.slice(0, 70))} is no member of this pool.`;
+  return isProtected(pool.spec.template) && !unprotect ? PROTECTED_FROM_REPLACEMENT : undefined;
 }

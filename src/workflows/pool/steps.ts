@@ -1,22 +1,24 @@
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { getExternalWorkflowHandle, proxyActivities, startChild, uuid4 } from '@temporalio/workflow';
+import { getExternalWorkflowHandle, proxyActivities, uuid4 } from '@temporalio/workflow';
 import type { PoolActivities } from '../../activities/pool/index.ts';
-import { digestOf } from '../../model/digest.ts';
 import { workflowIdOf } from '../../model/ids.ts';
-import { initialStatus, type MachineSignals } from '../../model/machine.ts';
+import type { DeleteRequest, MachineSignals } from '../../model/machine.ts';
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
-import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
+import { acceptHealing, noteSymptoms, patientsOf } from '../../pools/healing.ts';
+import type { InPlacePlan } from '../../pools/in-place.ts';
 import { memberInput, memberSpec } from '../../pools/member-spec.ts';
+import { revisionOf } from '../../pools/names.ts';
 import { acceptNodes, nodeRequests } from '../../pools/nodes.ts';
 import { acceptMemberDiff, acceptSearch } from '../../pools/record.ts';
 import { mustSearch, updatedIn } from '../../pools/member-health.ts';
 import { needsRetry } from '../../pools/status.ts';
+import { wasReset } from '../doors.ts';
 import { explain } from '../failures.ts';
 import { readProxmox } from '../proxmox-calls.ts';
 import { POOL_RECHECK, POOL_ROUNDS } from '../retries.ts';
+import { startMachine } from '../start-machine.ts';
 import type { Alarm } from './alarm.ts';
 
-const { callRoll, updateMembers, tendNodes } = proxyActivities<PoolActivities>(POOL_ROUNDS);
+const { callRoll, updateMembers, offerTemplate, tendNodes } = proxyActivities<PoolActivities>(POOL_ROUNDS);
 
 /** So that one workflow task stays well below Temporal's limit on its size. */
 const LAUNCHES_AT_ONCE = 100;
@@ -82,36 +84,52 @@ export async function launchMembers(pool: PoolRecord, alarm: Alarm): Promise<voi
 
 async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<void> {
   const input = memberInput(pool, member, (member.uuid ??= uuid4()));
-  const status = initialStatus(input, digestOf(input.spec), Date.now());
-  const { phase, reason, cluster } = status;
   member.launch = undefined;
+  if (await startMachine(input)) return;
+  // Either an earlier run's member, which answers, or another's machine, which the next resync drops.
+  await signalMember(pool, member, 'report');
+  alarm.ringForResync();
+}
+
+/** Starts or replaces the members that have been unhealthy for too long. */
+export async function healMembers(pool: PoolRecord): Promise<void> {
+  noteSymptoms(pool, Date.now());
+  const patients = patientsOf(pool, Date.now());
+  pool.healingHeld = undefined;
+  if (patients.length === 0) return;
   try {
-    await startChild('machine', {
-      workflowId: workflowIdOf('machine', input.ref),
-      args: [input],
-      memo: { [STATUS_MEMO]: status },
-      typedSearchAttributes: searchAttributesOf({
-        phase,
-        reason,
-        cluster,
-        namespace: pool.ref.namespace,
-        pool: pool.ref.name,
-      }),
-      staticSummary: `Machine ${member.name} of pool ${pool.ref.name}`,
-      parentClosePolicy: 'ABANDON',
-      cancellationType: 'ABANDON',
-    });
+    const { connection } = pool.spec.template.cluster;
+    const confirmed = await readProxmox('Confirm what is unhealthy', (proxmox) =>
+      proxmox.confirmSymptoms(connection, pool.ref, patients),
+    );
+    if (confirmed.length < patients.length) pool.healingHeld = 'Proxmox does not confirm it.';
+    const stopped = wasReset() ? [] : acceptHealing(pool, confirmed, Date.now());
+    await Promise.all(stopped.map((member) => signalMember(pool, member, 'retry')));
   } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    // Either an earlier run's member, which answers, or another's machine, which the next resync drops.
-    await signalMember(pool, member, 'report');
-    alarm.ringForResync();
+    pool.healingHeld = explain(error).message;
+  }
+}
+
+export async function changeMembers(pool: PoolRecord, { change, restart }: InPlacePlan, alarm: Alarm): Promise<void> {
+  await Promise.all(restart.map((member) => signalMember(pool, member, 'restart')));
+  if (change.length === 0) return;
+  const { vm } = pool.spec.template;
+  const names = change.map(({ name }) => name);
+  const unable = await offerTemplate(pool.ref, { names, vm, revision: revisionOf(pool.spec) });
+  for (const member of change.filter(({ name }) => unable.includes(name))) {
+    Object.assign(member, { asked: undefined, replace: {} });
+    alarm.ring();
   }
 }
 
 export async function deleteMembers(pool: PoolRecord, members: Member[], alarm: Alarm): Promise<void> {
-  const request = { forget: false, ...pool.deleting, asOwner: true };
-  const received = await Promise.all(members.map((member) => signalMember(pool, member, 'delete', request)));
+  const requestTo = ({ replace }: Member): DeleteRequest => ({
+    forget: false,
+    ...replace,
+    ...pool.deleting,
+    asOwner: true,
+  });
+  const received = await Promise.all(members.map((member) => signalMember(pool, member, 'delete', requestTo(member))));
   if (received.includes(false)) alarm.ringForResync();
 }
 

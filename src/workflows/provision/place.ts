@@ -42,6 +42,7 @@ export async function withPlace<Built>(
       const found = await client.reserve();
       if (found.length > 0) return takeOverFound(attempt, found, uuid);
       claim.addSeed(prepared.seedFile);
+      claim.noteSeedCheck(prepared.seedCheck);
       reporter.enter('Provisioning');
       try {
         return await build({ site, options: { giveUpOn }, waitForBuildSlot: () => client.waitForBuildSlot() });

@@ -24,10 +24,11 @@ export async function uploadSeedAgain(attempt: Attempt): Promise<void> {
         proxmox.findIsoStorage(connection, placement.host),
       )),
   );
-  const { seedFile } = await steps.readLocally('Check the Secrets', (proxmox) =>
+  const { seedFile, seedCheck } = await steps.readLocally('Check the Secrets', (proxmox) =>
     proxmox.prepare(input.ref, input.spec, uuid),
   );
   claim.addSeed(seedFile);
+  claim.noteSeedCheck(seedCheck);
   await reporter.checkpoint();
   await uploadSeed(attempt);
 }

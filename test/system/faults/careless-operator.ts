@@ -14,6 +14,8 @@ import type { Bystanders } from './bystanders.ts';
 
 /** Slips that need a machine whose VM runs. */
 export const VM_SLIPS = ['restoreBackup', 'stripTags', 'migrateVm', 'stopVm', 'applyElsewhere', 'deleteElsewhere'];
+/** No slips, but work that meets the same faults. */
+export const OPERATIONS = ['change', 'restart', 'stopAndStart', 'migrate'];
 /** Slips for any moment of a machine's life. */
 export const WORKFLOW_SLIPS = ['garbleSignal', 'resetMachine', 'resetAttempt', 'copyMachine', 'copyAttempt'];
 /** Slips that strike all machines at once. */
@@ -60,6 +62,7 @@ export class CarelessOperator {
   readonly #elsewhere: Site;
   readonly #bystanders: Bystanders;
   readonly #pick: Surroundings['pick'];
+  readonly #specs = new Map<string, object>();
   readonly #restored = new Set<string>();
   readonly #wasReset = new Set<string>();
   readonly #applying = new Set<Promise<unknown>>();
@@ -75,8 +78,9 @@ export class CarelessOperator {
   }
 
   /** The files hold the token and the fingerprint, so none is applied while those are being renewed. */
-  async apply(name: string, spec: object) {
-    const applying = this.#renewing.then(() => this.#applyFiles({ [name]: spec }));
+  async apply(name: string, spec: object, options = {}) {
+    this.#specs.set(name, spec);
+    const applying = this.#renewing.then(() => this.#applyFiles({ [name]: spec }, options));
     this.#applying.add(applying);
     await applying.finally(() => this.#applying.delete(applying));
   }
@@ -104,6 +108,46 @@ export class CarelessOperator {
   async slip(kind: string, name: string) {
     if (this.forgotten.has(name) && !CLUSTER_SLIPS.includes(kind)) return;
     if ((await this[kind](name)) !== false) this.made[kind] = (this.made[kind] ?? 0) + 1;
+  }
+
+  /** More memory and a further disk, with the restart. */
+  async change(name: string) {
+    const hardware = { memory: 8192, extraDisks: [{ size: '1G' }] };
+    await this.#operate(name, () => this.apply(name, { ...this.#specs.get(name), hardware }, { restart: true }));
+    const { config, pending } = this.#vmOf(name);
+    const disks = Object.values(config).filter((value) => /^local-lvm:/.test(value));
+    expect([config.memory, pending.memory, disks.length]).toEqual(['8192', undefined, 2]);
+  }
+
+  restart = (name: string) => this.#operate(name, () => this.#signal(name, 'restart'));
+
+  async stopAndStart(name: string) {
+    await this.#operate(name, () => this.#signal(name, 'stop'), 'stopped');
+    await this.#operate(name, () => this.#signal(name, 'start'));
+  }
+
+  async migrate(name: string) {
+    const { node: from, vmid } = this.#vmOf(name);
+    const moves = () =>
+      this.#site.sim
+        .state()
+        .tasks.filter(({ type, id, exitstatus }) => type === 'qmigrate' && +id === vmid && exitstatus === 'OK');
+    const before = moves().length;
+    const hasMoved = async () => (await this.#site.record(name)).attempts.at(-1).outcome === 'Succeeded';
+    for (let tries = 0; tries < MOST_NUDGES && (tries === 0 || !(await hasMoved())); tries++)
+      await this.#operate(name, () => this.#signal(name, 'migrate', { from }));
+    expect([moves().length - before, this.#bystanders.hasItsSeed(vmid)]).toEqual([1, true]);
+  }
+
+  async #operate(name: string, ask: () => Promise<unknown>, end = 'running') {
+    const before = (await this.#site.status(name)).attempt;
+    await ask();
+    await this.#tend(
+      name,
+      'retry',
+      ({ memo: { status } }) => status.attempt > before && !status.operation && !status.failedOperation,
+    );
+    expect(this.#vmOf(name).status).toBe(end);
   }
 
   restoreBackup(name: string) {
@@ -186,8 +230,8 @@ export class CarelessOperator {
   }
 
   /** An apply may ask Proxmox, and meet a fault there. */
-  async #applyFiles(machines: Record<string, object>) {
-    const apply = () => this.#site.apply(machines, { wait: 'none' });
+  async #applyFiles(machines: Record<string, object>, options = {}) {
+    const apply = () => this.#site.apply(machines, { ...options, wait: 'none' });
     await apply().catch(apply).catch(apply);
   }
 
@@ -233,7 +277,7 @@ export class CarelessOperator {
     for (const deadline = Date.now() + PATIENCE.timeout; ; await sleep(PATIENCE.interval)) {
       const description = await this.#site.handle(name).describe();
       if (this.forgotten.has(name) || isDone(description)) return;
-      const { phase, reason, message, attempt } = description.memo.status;
+      const { phase, reason, message, attempt, failedOperation } = description.memo.status;
       const shown = `${phase} (${reason}) in attempt ${attempt}: ${message}`;
       if (description.status.name !== 'RUNNING' || nudged.size > MOST_NUDGES || Date.now() > deadline) {
         throw new Error(`It stays ${shown} Its workflow is ${description.status.name}.`);
@@ -241,7 +285,8 @@ export class CarelessOperator {
       if (reason === 'AlreadyExists' && this.#restored.has(name) && this.#wasReset.has(name)) return this.#forget(name);
       // A reset that leaves out the signals also forgets the deletion.
       const forgot = nudge === 'delete' && phase !== 'Deleting';
-      const needsPerson = forgot || phase === 'Failed' || reason === 'WasReset' || kindOf(reason) === 'needsPerson';
+      const needsPerson =
+        forgot || phase === 'Failed' || failedOperation || reason === 'WasReset' || kindOf(reason) === 'needsPerson';
       const occasion = `${phase} ${reason} ${attempt}`;
       if (!needsPerson || nudged.has(occasion)) continue;
       nudged.add(occasion);

@@ -20,24 +20,80 @@ const JOBS = [
   { name: 'create by clone', spec: { image: { template: TEMPLATE.vmid } } },
   { name: 'create with cache: template', spec: { image: { url: IMAGE_URL, cache: 'template' } }, templates: 1 },
   { name: 'delete', spec: {}, deletes: true },
+  {
+    name: 'change',
+    spec: {},
+    async ask(site) {
+      const { spec } = await site.record('a');
+      Object.assign(spec.vm.hardware, { memory: 8192, disk: '60G', extraDisks: [{ size: '1G' }] });
+      await site.handle('a').signal('apply', { spec });
+    },
+    expectDone(site) {
+      expect(site.vm('a')).toMatchObject({
+        pending: { memory: '8192' },
+        config: { scsi0: expect.stringContaining('60G') },
+      });
+      expect(
+        site.files().filter(({ content, vmid }) => content === 'images' && vmid === site.vm('a').vmid),
+      ).toHaveLength(2);
+    },
+  },
+  {
+    name: 'restart',
+    spec: {},
+    ask: (site) => site.handle('a').signal('restart'),
+    expectDone: (site) => expect(succeeded(site, 'qmstart')).toHaveLength(2),
+  },
+  {
+    name: 'migrate',
+    spec: {},
+    hosts: ['pve1', 'pve2', 'pve3'],
+    async ask(site) {
+      site.from ??= site.vm('a').node;
+      await site.handle('a').signal('migrate', { from: site.from });
+    },
+    expectDone(site) {
+      expect(succeeded(site, 'qmigrate')).toHaveLength(1);
+      expect(site.vm('a').config.scsi30).toContain(':iso/slipway-');
+    },
+  },
 ];
 
+const succeeded = (site, type: string) =>
+  site.sim.state().tasks.filter((task) => task.type === type && task.exitstatus === 'OK');
+
 /** One job on a cluster of its own, up to the moment when a fault can be set. */
-async function begin({ spec, deletes = false, templates = 0 }) {
-  const site = await lab.site({ nodes: [{ name: 'pve1' }], guests: [{ vmid: 100, name: 'a' }, TEMPLATE] });
+async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], ask, expectDone }) {
+  const site = await lab.site({ nodes: hosts.map((name) => ({ name })), guests: [{ vmid: 100, name: 'a' }, TEMPLATE] });
   const bystanders = new Bystanders(site);
   bystanders.takeFreedVmids('a');
   const tampering = tamperingFor(site);
   // With a static address nothing asks the guest agent afterwards.
   const machines = { a: { ...spec, network: { ipConfig: { ip: '192.0.2.10/24' } } } };
-  if (deletes) await site.apply(machines);
+  if (deletes || ask) await site.apply(machines);
   tampering.activities.length = 0;
+
+  const start = () => (ask ? ask(site) : site.apply(machines, { wait: 'none' }));
+
+  /** Returns whether the attempt that `request` leads to has succeeded. */
+  async function operate(request: () => Promise<unknown>) {
+    const before = (await site.status('a')).attempt;
+    await request();
+    const isOver = ({ attempt, operation }) => attempt > before && !operation;
+    await eventually(async () => isOver(await site.status('a'))).toBe(true);
+    return (await site.record('a')).attempts.at(-1).outcome === 'Succeeded';
+  }
 
   /** Does the job as an operator would, who tries once more after a failure. */
   async function finish(deleting = deletes) {
     if (deleting) {
       if ((await site.delete(['a']))[0] === 'failed') await site.handle('a').signal('retry');
       return site.handle('a').result();
+    }
+    if (ask) {
+      // A migration that failed is asked for again, by the next drain.
+      const again = async () => ((await site.status('a')).failedOperation ? site.handle('a').signal('retry') : start());
+      return expect((await operate(start)) || (await operate(again))).toBe(true);
     }
     const [first] = await site.apply(machines);
     expect(first.phase === 'Failed' ? (await site.retry('a'))[0] : first).toMatchObject({ phase: 'Running' });
@@ -48,7 +104,7 @@ async function begin({ spec, deletes = false, templates = 0 }) {
     const ledger = lab.temporal.client.workflow.getHandle(ids.find((id) => id.startsWith('placement/')) ?? 'none');
     // A built VM's lease ends by itself, once the inventory shows that VM.
     const isStray = ({ state, reservation }) =>
-      state !== 'built' || (deleted && reservation.machine === site.workflowId('a'));
+      !['built', 'pending'].includes(state) || (deleted && reservation.machine === site.workflowId('a'));
     if (ledger.workflowId !== 'none')
       await eventually(async () => (await ledger.query('ledger')).leases.filter(isStray)).toEqual([]);
     await site.sim.tasksDone();
@@ -61,13 +117,14 @@ async function begin({ spec, deletes = false, templates = 0 }) {
     expect(deleted ? [0, templates] : [templates]).toContain(vms.length - built.length);
     expect(bystanders.strayFiles()).toEqual([]);
     bystanders.expectUnharmed();
+    if (!deleted) expectDone?.(site);
 
     // Their timers would only slow the other cells.
     const shared = ids.filter((id) => /^(placement|image|template)\//.test(id));
     await Promise.allSettled(shared.map((id) => lab.temporal.client.workflow.getHandle(id).terminate()));
   }
 
-  return { site, bystanders, tampering, machines, finish, check, from: site.sim.requests.length };
+  return { site, bystanders, tampering, start, finish, check, from: site.sim.requests.length };
 }
 
 /** What a request is, whichever machine, task or file it is about. */
@@ -114,9 +171,9 @@ async function landsLate({ site, tampering, finish, check }, request) {
   await check();
 }
 
-async function meetsDelete({ site, machines, finish, check }, request) {
+async function meetsDelete({ site, start, finish, check }, request) {
   const injected = site.sim.inject({ match: matchOf(request), fault: { kind: 'landLate' } });
-  await site.apply(machines, { wait: 'none' });
+  await start();
   await eventually(() => injected.fired).toBe(1);
   await site.handle('a').signal('delete');
   // A query is answered only once the signal has been acted on, and not at all while a local activity hangs.
@@ -155,7 +212,7 @@ const jobs = await Promise.all(JOBS.map(record));
 /** To save minutes, each read gets only one of the faults, in rotation, and in one build only. Writes get all. */
 function isInRun(fault, job, request) {
   if (process.env.SLIPWAY_WHOLE_MATRIX || request.method !== 'GET') return true;
-  const earlier = job.deletes ? [] : jobs.slice(0, jobs.indexOf(job)).flatMap(({ requests }) => requests);
+  const earlier = job.deletes || job.ask ? [] : jobs.slice(0, jobs.indexOf(job)).flatMap(({ requests }) => requests);
   if (earlier.some(({ name, nth }) => name === request.name && nth === request.nth)) return false;
   const fitting = FAULTS.filter(({ only = () => true }) => only(request, job));
   return fault === fitting[(jobs.indexOf(job) + job.requests.indexOf(request)) % fitting.length];

@@ -1,4 +1,4 @@
-// Machines come and go at random under random faults, while outsiders take VMIDs and their operator makes slips.
+// Machines come, change, move and go at random under random faults, while outsiders take VMIDs and their operator makes slips.
 // The seed decides the dice; the order of requests is still the processes' own.
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
@@ -10,7 +10,7 @@ import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { IMAGE_URL, type Site } from '../../support/site.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
-import { CarelessOperator, CLUSTER_SLIPS, VM_SLIPS, WORKFLOW_SLIPS } from './careless-operator.ts';
+import { CarelessOperator, CLUSTER_SLIPS, OPERATIONS, VM_SLIPS, WORKFLOW_SLIPS } from './careless-operator.ts';
 
 const MACHINES = Number(process.env.SLIPWAY_SOAK_MACHINES ?? 16);
 const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? 1);
@@ -77,13 +77,13 @@ function dealer<T>(options: T[]) {
 
 /** Each machine's spec and fate, and the slips that it meets at each moment. */
 function planLives() {
-  const [fates, vmSlips, workflowSlips] = [FATES, VM_SLIPS, WORKFLOW_SLIPS].map(dealer);
+  const [fates, operations, vmSlips, workflowSlips] = [FATES, OPERATIONS, VM_SLIPS, WORKFLOW_SLIPS].map(dealer);
   const clusterSlips = dealer(CLUSTER_SLIPS);
   return Array.from({ length: MACHINES }, (_, index) => {
     const fate = fates();
     const slips = { building: [], running: [], deleting: [], deleted: [] };
     const early = fate === 'cut short' ? ['building'] : ['building', 'running'];
-    if (fate !== 'cut short') slips.running.push(vmSlips(), pick(VM_SLIPS));
+    if (fate !== 'cut short') slips.running.push(operations(), vmSlips(), pick(VM_SLIPS));
     slips[pick(early)].push(workflowSlips());
     slips[pick([...early, 'deleting', 'deleted'])].push(pick(WORKFLOW_SLIPS));
     if (index % RENEW_EVERY === 0) slips[pick([...early, 'deleting'])].push(clusterSlips());
@@ -198,7 +198,9 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
   const leases = async () => (await ledger.query('ledger')).leases.filter(({ state }) => state !== 'built');
   await eventually(leases).toEqual([]);
   expect(struck).toBeGreaterThan(0);
-  expect(Object.keys(operator.made).sort()).toEqual([...VM_SLIPS, ...WORKFLOW_SLIPS, ...CLUSTER_SLIPS].sort());
+  expect(Object.keys(operator.made).sort()).toEqual(
+    [...OPERATIONS, ...VM_SLIPS, ...WORKFLOW_SLIPS, ...CLUSTER_SLIPS].sort(),
+  );
 });
 
 auditLab(lab);

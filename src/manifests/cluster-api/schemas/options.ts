@@ -26,6 +26,7 @@ export const optionsSchema = z
       .regex(/^([\w.-]+(\/[\w.-]+)*)?$/, 'is no pool name. Use letters, digits, "-", "_", "." and "/".')
       .optional()
       .describe('The Proxmox resource pool to put the VM in.'),
+    ha: flag("Make the VM a resource of Proxmox's HA manager. Its disks and seed then go on shared storage."),
     arch: z.enum(['x86_64', 'aarch64']).optional().describe('Only x86_64 is accepted: others need root@pam.'),
     hugePages: z.literal([0, 2, 1024]).optional().describe('Refused: it needs root@pam.'),
     keepHugePages: flag('Refused if true: it needs root@pam.'),

@@ -1,0 +1,38 @@
+import { diff, type Difference } from '../../operations/diff.ts';
+import { nameOf } from '../../operations/kinds/index.ts';
+import { changeRows } from '../changes.ts';
+import { EXIT } from '../exit.ts';
+import { printNote, withSession } from '../session.ts';
+import { formatTable } from '../table.ts';
+import { formatJson, labelled, paint, widthOf } from '../text.ts';
+
+export async function run(flags: { file: string[]; namespace?: string; output?: 'json' }): Promise<number> {
+  const { file: files, namespace = 'default' } = flags;
+  const items = await withSession((session) => diff(session, { files, namespace, onNote: printNote }));
+  if (flags.output) console.log(formatJson({ items }));
+  else if (items.length > 0) console.log(items.map((item) => formatDifference(item, namespace)).join('\n\n'));
+  else console.error('Nothing differs.');
+  return items.length > 0 ? EXIT.failed : EXIT.done;
+}
+
+function formatDifference(difference: Difference, namespace: string): string {
+  const { kind, action, changes, drift, unread } = difference;
+  const name = (difference.namespace === namespace ? '' : `${difference.namespace}/`) + nameOf(difference);
+  const heading = (text: string): string => paint(process.stdout, 'bold', `${name} ${text}`);
+  if (kind === 'secret') return heading(`would be ${action}: ${changes.map(({ field }) => field).join(', ')}`);
+  const table = (rows: string[][]): string => formatTable(rows, { indent: '  ' });
+  const needsNewVm = kind === 'machine' && changes.some(({ cost }) => cost === 'new VM');
+  return [
+    action === 'created' && heading('would be created'),
+    changes.length > 0 && [heading('would change:'), table([['FIELD', 'OLD', 'NEW', 'COST'], ...changeRows(changes)])],
+    needsNewVm && `  \`apply\` refuses what costs a new VM. \`slipway replace ${difference.name} -f FILE\` builds one.`,
+    drift.length > 0 && [
+      heading('has drifted:'),
+      table([['FIELD', 'ON THE VM', 'APPLIED', 'COST TO MEND'], ...changeRows(drift)]),
+    ],
+    unread && [heading('could not be compared with its VM:'), labelled('  ', unread, widthOf(process.stdout))],
+  ]
+    .flat()
+    .filter(Boolean)
+    .join('\n');
+}

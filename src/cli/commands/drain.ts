@@ -1,0 +1,79 @@
+import { InputError } from '../../operations/errors.ts';
+import { drain } from '../../operations/hosts/drain.ts';
+import type { DrainPlan } from '../../operations/hosts/plan-drain.ts';
+import type { Goal } from '../../operations/kinds/kind.ts';
+import type { Session } from '../../operations/session.ts';
+import { Consent, describeCluster } from '../consent.ts';
+import { EXIT } from '../exit.ts';
+import { showProgress } from '../progress/index.ts';
+import { withSession } from '../session.ts';
+import { formatTable } from '../table.ts';
+import { count, labelled, printable, widthOf } from '../text.ts';
+
+interface Flags {
+  cluster?: string;
+  namespace?: string;
+  dryRun?: boolean;
+  replace?: boolean;
+  unprotect?: boolean;
+  yes?: boolean;
+  wait: Goal | 'none';
+  timeout: number;
+}
+
+export function run(host: string, flags: Flags): Promise<number> {
+  const { cluster, namespace = 'default', replace, unprotect, wait } = flags;
+  if (unprotect && !replace)
+    throw new InputError('--unprotect goes only with --replace. A migration destroys nothing.');
+  const options = { host, cluster, namespace, replace, unprotect, wait };
+  return withSession(async (session) => {
+    if (flags.dryRun) {
+      const { plan } = await drain(session, { ...options, dryRun: true });
+      console.log(formatPlan(session, namespace, plan, process.stdout));
+      console.error('This was a dry run, so nothing was changed.');
+      return plan.machines.some(({ action }) => action === 'stay') ? EXIT.failed : EXIT.done;
+    }
+    const consent = new Consent('drain', flags);
+    consent.requireTerminal();
+    const confirm = (plan: DrainPlan): Promise<boolean> => {
+      console.error(formatPlan(session, namespace, plan, process.stderr));
+      const destroys = plan.machines.some(({ replaceable }) => replaceable);
+      return consent.ask(
+        `Drain ${host}${destroys ? ', and destroy the VMs of the pool members that do not move' : ''}?`,
+      );
+    };
+    const code = await showProgress(
+      flags,
+      async (waiting) => (await drain(session, { ...options, ...waiting, confirm })).progress,
+    );
+    if (!consent.declined) console.error(printable(`${host} stays cordoned until \`slipway uncordon ${host}\`.`));
+    return consent.exitCode(code, 'Nothing was changed.');
+  });
+}
+
+function formatPlan(session: Session, namespace: string, plan: DrainPlan, stream: NodeJS.WriteStream): string {
+  const { host, cluster, machines, otherGuests } = plan;
+  const width = widthOf(stream);
+  const rows = machines.map((machine) => [
+    machine.namespace === namespace ? machine.name : `${machine.namespace}/${machine.name}`,
+    String(machine.vmid ?? '-'),
+    machine.action === 'move' ? `move to ${machine.to}` : machine.action,
+    machine.why ? `${machine.why.reason}: ${machine.why.message}` : '',
+  ]);
+  const others = otherGuests.map(({ vmid, name }) => (name ? `${vmid} (${name})` : vmid)).join(', ');
+  return [
+    labelled(
+      '',
+      `${host}, of ${describeCluster(session, namespace, cluster)}, has ${count(machines.length, 'machine')} of Slipway's.`,
+      width,
+    ),
+    rows.length > 0 &&
+      formatTable([['NAME', 'VMID', 'PLAN', machines.some(({ why }) => why) ? 'WHY' : ''], ...rows], {
+        width,
+        indent: '  ',
+      }),
+    others && labelled('', `Other people's guests are left there: ${others}.`, width),
+  ]
+    .filter(Boolean)
+    .join('\n');
+}

@@ -1,0 +1,29 @@
+import type { Goal } from '../../operations/kinds/kind.ts';
+import { replace } from '../../operations/replace.ts';
+import { Consent, listDoomed, type Doomed } from '../consent.ts';
+import { showProgress } from '../progress/index.ts';
+import { printNote, withSession } from '../session.ts';
+
+interface Flags {
+  file?: string[];
+  namespace?: string;
+  yes?: boolean;
+  unprotect?: boolean;
+  wait: Goal | 'none';
+  timeout: number;
+}
+
+export async function run(names: string[], flags: Flags): Promise<number> {
+  const { file: files, namespace, yes, unprotect, wait } = flags;
+  const consent = new Consent('replace', flags);
+  consent.requireTerminal();
+  const code = await withSession((session) => {
+    const ask = (items: Doomed[]): Promise<boolean> => {
+      const [these, their] = listDoomed(session, items);
+      return consent.ask(`Replace ${these}, and destroy ${their} and disks?`);
+    };
+    const options = { names, files, namespace, unprotect, wait, onNote: printNote, confirm: yes ? undefined : ask };
+    return showProgress(flags, (waiting) => replace(session, { ...options, ...waiting }));
+  });
+  return consent.exitCode(code, 'Nothing was replaced.');
+}

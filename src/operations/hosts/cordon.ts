@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
+import { cordonsOf, type CordonRequest, type HostRef } from '../../model/hosts.ts';
+import { FILE_SOURCE, taskQueueOf } from '../../model/ids.ts';
+import { siteOf } from '../../proxmox/place.ts';
+import { readCordons } from '../../registry/cordons.ts';
+import { chooseCluster, type ClusterOptions } from '../clusters/get.ts';
+import { InputError } from '../errors.ts';
+import { withProxmox } from '../proxmox.ts';
+import type { Session } from '../session.ts';
+
+export interface HostOptions extends ClusterOptions {
+  host: string;
+}
+
+const WORKER_TIMEOUT_MS = 30_000;
+
+/** A cordoned host takes no new machine, of any source. False if it was as asked already. */
+export async function setCordon(session: Session, cordoned: boolean, options: HostOptions): Promise<boolean> {
+  const { spec } = chooseCluster(session, options);
+  const { site, host } = await withProxmox(session, [], async (clients) =>
+    findHost(session, await clients.connect(spec.connection), options.host),
+  );
+  const temporal = await session.temporal();
+  const isAsAsked = async (): Promise<boolean> => (await readCordons(temporal, site)).includes(host) === cordoned;
+  if (await isAsAsked()) return false;
+
+  const { type, id, summary } = cordonsOf(site);
+  await temporal.workflow.signalWithStart(type, {
+    ...{ workflowId: id, taskQueue: taskQueueOf(FILE_SOURCE), staticSummary: summary },
+    ...{ signal: 'cordon', signalArgs: [{ host, cordoned } satisfies CordonRequest] },
+  });
+  for (const deadline = Date.now() + WORKER_TIMEOUT_MS; !(await isAsAsked()); await sleep(50)) {
+    if (Date.now() > deadline)
+      throw new Error('No worker has answered, so this holds only once `slipway worker` is running.');
+  }
+  return true;
+}
+
+/** One that has left the cluster can still be uncordoned. */
+export async function findHost(session: Session, api: ProxmoxApi, host: string): Promise<HostRef> {
+  const [nodes, clusterId, site] = await Promise.all([api.nodes(), api.clusterId(), siteOf(api)]);
+  const names = nodes.map(({ node }) => node);
+  if (names.includes(host) || (await readCordons(await session.temporal(), site)).includes(host))
+    return { site, clusterId, host };
+  throw new InputError(`The cluster has no host ${host}. It has ${names.join(', ')}.`);
+}

@@ -1,0 +1,127 @@
+// What a drain would do, by the same functions that its attempts use. It only reads.
+import pLimit from 'p-limit';
+import type { ProxmoxClients } from '../../clients/proxmox/index.ts';
+import { whyItCannotMove } from '../../machines/operations.ts';
+import type { Connection } from '../../model/connection.ts';
+import type { HostRef } from '../../model/hosts.ts';
+import type { PlacementRequest } from '../../model/ledger.ts';
+import { isProtected } from '../../model/machine-spec.ts';
+import type { ListedMachine, MachineRecord } from '../../model/machine.ts';
+import { ReasonError, type Explained } from '../../model/reasons.ts';
+import { placeMachines } from '../../proxmox/place.ts';
+import { planMove } from '../../proxmox/plan-move.ts';
+import { readCordons } from '../../registry/cordons.ts';
+import { listMachinesOn } from '../../registry/machines.ts';
+import { CONCURRENCY, recordOf } from '../lookup.ts';
+import type { Session } from '../session.ts';
+import { whySuccessorFails } from '../successor.ts';
+
+export interface DrainPlan {
+  host: string;
+  cluster: string;
+  machines: PlannedMove[];
+  /** Other people's, as far as the token sees them. They are left as they are. */
+  otherGuests: { vmid: number; name?: string }[];
+}
+
+export interface PlannedMove {
+  workflowId: string;
+  namespace: string;
+  name: string;
+  vmid: number | null;
+  action: 'move' | 'replace' | 'stay';
+  /** A forecast, since each is placed again when its turn comes. */
+  to?: string;
+  /** Why it cannot move. */
+  why?: Explained;
+  /** It is replaced if it turns out not to move. */
+  replaceable: boolean;
+}
+
+interface Wishes {
+  replace?: boolean;
+  unprotect?: boolean;
+}
+
+interface Examined {
+  machine: ListedMachine;
+  record: MachineRecord;
+  request?: PlacementRequest;
+  why?: Explained;
+}
+
+export async function planDrain(
+  session: Session,
+  clients: ProxmoxClients,
+  { name: cluster, connection }: { name: string; connection: Connection },
+  on: HostRef,
+  wishes: Wishes,
+): Promise<DrainPlan> {
+  const [api, temporal] = await Promise.all([clients.connect(connection), session.temporal()]);
+  const listed = await listMachinesOn(temporal, on);
+  const ours = listed.filter(({ vm, status }) => vm || status.cluster === cluster);
+  ours.sort((a, b) => a.ref.name.localeCompare(b.ref.name, 'en', { numeric: true }));
+
+  const examined = await pLimit(CONCURRENCY).map(ours, async (machine): Promise<Examined> => {
+    const known = (await recordOf(session, {
+      kind: 'machine',
+      ...machine.ref,
+      workflowId: machine.workflowId,
+    })) as MachineRecord;
+    // Another source's credentials are not in this home.
+    const record = { ...known, spec: { ...known.spec, cluster: { ...known.spec.cluster, connection } } };
+    const why = whyItCannotMove(machine);
+    if (why || !record.claim) return { machine, record, why };
+    try {
+      return { machine, record, request: (await planMove(api, record.claim, { ...record, from: on.host }))?.request };
+    } catch (error) {
+      if (!(error instanceof ReasonError)) throw error;
+      return { machine, record, why: { reason: error.reason, message: error.message } };
+    }
+  });
+
+  const requests = examined.flatMap(({ request }) => request ?? []);
+  const responses = await placeMachines(clients, {}, requests, { cordonsOf: (site) => readCordons(temporal, site) });
+  const machines: PlannedMove[] = [];
+  for (const one of examined.filter(({ request, why }) => request || why)) {
+    const {
+      machine: { workflowId, ref, status },
+      record,
+      request,
+    } = one;
+    const response = request && responses[requests.indexOf(request)];
+    const why = response?.kind === 'refused' ? { reason: response.reason, message: response.message } : one.why;
+    const to = response?.kind === 'granted' ? response.reservation.placement.host : undefined;
+    const helps = !why || why.reason === 'CannotMigrate' || why.reason === 'HostOffline';
+    const objection =
+      objectionToReplacing(record, wishes) ??
+      (why && helps ? await whySuccessorFails(session, clients, record, record.spec, [on.host]) : undefined);
+    const replaceable = helps && objection === undefined;
+    const explained = why && helps && objection ? { ...why, message: `${why.message} ${objection}` } : why;
+    const action = !why ? 'move' : replaceable ? 'replace' : 'stay';
+    machines.push({
+      workflowId,
+      namespace: ref.namespace,
+      name: ref.name,
+      vmid: status.vmid,
+      action,
+      to,
+      why: explained,
+      replaceable,
+    });
+  }
+  const isOthers = ({ vmid }: { vmid: number }): boolean => !ours.some(({ status }) => status.vmid === vmid);
+  const guests = (await api.guests()).filter(({ node, template }) => node === on.host && !template).filter(isOthers);
+  return { host: on.host, cluster, machines, otherGuests: guests.map(({ vmid, name }) => ({ vmid, name })) };
+}
+
+/** Empty if there is nothing to say. */
+function objectionToReplacing(
+  { owner, spec, status }: MachineRecord,
+  { replace, unprotect }: Wishes,
+): string | undefined {
+  if (!owner?.pool || !status.built) return '';
+  if (!replace) return 'With --replace, its pool would build another elsewhere.';
+  if (status.stoppedOnRequest) return 'It was stopped on request, so it is not replaced.';
+  return isProtected(spec) && !unprotect ? 'It is protected, so it is not replaced without --unprotect.' : undefined;
+}

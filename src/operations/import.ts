@@ -1,0 +1,213 @@
+// `import`: the manifest of a VM that exists. It writes nothing.
+import { randomBytes } from 'node:crypto';
+import { stringify } from 'yaml';
+import { parseProperties } from '../clients/proxmox/encoding.ts';
+import type { GuestEntry } from '../clients/proxmox/replies.ts';
+import { formatValue } from '../machines/field-changes.ts';
+import type { NamedCluster } from '../manifests/cluster-api/cluster.ts';
+import { CLUSTER_NAME_LABEL, INFRASTRUCTURE_GROUP, INFRASTRUCTURE_VERSION } from '../manifests/cluster-api/kinds.ts';
+import { providerIdOf } from '../model/ids.ts';
+import type { VmSpec } from '../model/machine-spec.ts';
+import { readManifests } from '../planners/from-files.ts';
+import { compareVm, type FoundVm } from '../proxmox/compare-vm.ts';
+import { OPTION_KEYS } from '../proxmox/desired-config.ts';
+import { bootDiskOf, dataDisksOf, identityOf } from '../proxmox/read-config.ts';
+import { hardwareIn, nicIn, optionsIn } from '../proxmox/read-spec.ts';
+import { listMachines } from '../registry/machines.ts';
+import { chooseCluster, type ClusterOptions } from './clusters/get.ts';
+import { InputError } from './errors.ts';
+import { withProxmox } from './proxmox.ts';
+import type { Session } from './session.ts';
+
+export interface ImportOptions extends ClusterOptions {
+  vmid: number;
+}
+
+export interface Imported {
+  /** One YAML document. Applying it takes the VM over, and writes nothing to it. */
+  manifest: string;
+  /** What the VM has and a manifest cannot express. The manifest's comments say the same. */
+  notes: string[];
+}
+
+/** Proxmox does not record what a disk was made from. */
+const UNKNOWN_IMAGE = 'https://images.invalid/unknown.qcow2';
+
+/** The keys that the manifest holds, or that say nothing of how the VM runs. */
+const EXPRESSED = [
+  ...[
+    'digest',
+    'meta',
+    'vmgenid',
+    'smbios1',
+    'name',
+    'memory',
+    'cores',
+    'sockets',
+    'cpu',
+    'cpulimit',
+    'bios',
+    'efidisk0',
+  ],
+  ...['description', 'tags', 'protection', 'nameserver', 'searchdomain', ...Object.values(OPTION_KEYS)],
+];
+
+export async function importVm(session: Session, options: ImportOptions): Promise<Imported> {
+  const cluster = chooseCluster(session, options);
+  const { vmid } = options;
+  const { guest, found, clusterId } = await withProxmox(session, [], async (clients) => {
+    const api = await clients.connect(cluster.spec.connection);
+    const guest = requireVm(
+      (await api.guests()).find((one) => one.vmid === vmid),
+      vmid,
+      cluster,
+    );
+    const vm = { host: guest.node, vmid };
+    const [config, { ha }] = await Promise.all([api.config(vm), api.status(vm)]);
+    const found: FoundVm = { vmid, config, layout: { adopted: true }, ha: ha?.managed ?? false };
+    return { guest, found, clusterId: await api.clusterId() };
+  });
+  const uuid = identityOf(found.config);
+  if (found.config.template === '1')
+    throw new InputError(`VM ${vmid} is a template. Name it in a machine's image.template.`);
+  if (!uuid)
+    throw new InputError(
+      `VM ${vmid} has no UUID to be known by. Give it one with \`qm set ${vmid} --smbios1 uuid=$(uuidgen)\`.`,
+    );
+  const notes = await noteOwner(session, clusterId, vmid);
+
+  const object = objectOf(guest, found, uuid, cluster);
+  const vm = readBack(session, object, cluster, notes);
+  notes.push(
+    ...unexpressed(found, vm),
+    ...compareVm(vm, found).map(
+      ({ field, old }) => `${field} is ${formatValue(old)}, which shows as drift. --fix-drift would change it.`,
+    ),
+  );
+  if ('url' in vm.image)
+    notes.push('spec.image is not known. It is used only to build the machine anew, so set it before that.');
+  const comments = [`VM ${vmid} on ${guest.node}. Applying this takes it over, and changes nothing.`, ...notes];
+  const manifest = [
+    ...comments.map((line) => `# ${line.replace(/[\p{Cc}\u2028\u2029]/gu, ' ')}`),
+    stringify(object, { lineWidth: 0, version: '1.1' }),
+  ].join('\n');
+  return { manifest, notes };
+}
+
+function requireVm(guest: GuestEntry | undefined, vmid: number, { spec }: NamedCluster): GuestEntry {
+  if (guest?.type === 'qemu') return guest;
+  throw new InputError(
+    guest
+      ? `${vmid} is a container, and Slipway manages only VMs.`
+      : `The token sees no VM ${vmid} in cluster ${spec.name}.`,
+  );
+}
+
+async function noteOwner(session: Session, clusterId: string, vmid: number): Promise<string[]> {
+  const machines = (await session.joinIfUp()) ? await listMachines(await session.temporal()) : [];
+  const owner = machines.find(({ vm, status }) => vm?.clusterId === clusterId && status.vmid === vmid)?.ref;
+  return owner
+    ? [
+        `It is the VM of machine ${owner.namespace}/${owner.name} already. Run \`slipway delete --forget\` on that first.`,
+      ]
+    : [];
+}
+
+function objectOf(
+  guest: GuestEntry,
+  { config, vmid, ha }: FoundVm,
+  uuid: string,
+  cluster: NamedCluster,
+): { spec: object } {
+  const { nics, pciDevices, extraDisks, ...hardware } = hardwareIn(config, vmid);
+  const ipConfigOf = (slot: number): object | undefined => {
+    const { ip, gw: gateway, ip6, gw6: gateway6 } = parseProperties(config[`ipconfig${slot}`], 'ip');
+    return ip || ip6 ? { ip, gateway, ip6, gateway6 } : undefined;
+  };
+  const [networkDevice, ...otherNics] = leading(nics, Boolean);
+  const network = { ipConfig: ipConfigOf(0), nameServer: config.nameserver, searchDomain: config.searchdomain };
+  const template = /base-(\d+)-/.exec(bootDiskOf(config)?.volid ?? '')?.[1];
+  const name =
+    (config.name ?? '')
+      .toLowerCase()
+      .replace(/[^a-z0-9.-]+/g, '-')
+      .slice(0, 63)
+      .replace(/^[.-]+|[.-]+$/g, '') || `vm-${vmid}`;
+  const spec = {
+    ...{ providerID: providerIdOf(uuid), vmID: vmid },
+    image: template ? { template: Number(template) } : { url: UNKNOWN_IMAGE },
+    hardware: {
+      ...{ ...hardware, networkDevice },
+      extraDisks: leading(extraDisks, ({ size }) => /[GT]$/.test(size)),
+      extraNetworkDevices: otherNics.map((nic, index) => ({ ...nic, ipConfig: ipConfigOf(index + 1) })),
+      pciDevices: leading(pciDevices, (device) => !!device?.mapping),
+    },
+    ...{ network, options: { ...optionsIn(config), pool: guest.pool, ha: ha || undefined } },
+  };
+  const metadata = { name, namespace: cluster.namespace, labels: { [CLUSTER_NAME_LABEL]: cluster.spec.name } };
+  const object = {
+    apiVersion: `${INFRASTRUCTURE_GROUP}/${INFRASTRUCTURE_VERSION}`,
+    kind: 'ProxmoxMachine',
+    metadata,
+    spec,
+  };
+  return JSON.parse(JSON.stringify(object), withoutEmpty) as typeof object;
+}
+
+/** Devices are known by their position, so the list ends before the first that a manifest cannot hold. */
+function leading<Device>(devices: Device[], fits: (device: Device) => boolean): Device[] {
+  const misfit = devices.findIndex((device) => !fits(device));
+  return misfit < 0 ? devices : devices.slice(0, misfit);
+}
+
+const withoutEmpty = (_key: string, value: unknown): unknown =>
+  typeof value === 'object' && Object.keys(value ?? {}).length === 0 ? undefined : value;
+
+/** Reads the manifest as `apply` would, and takes out each value that it refuses. */
+function readBack(session: Session, object: { spec: object }, cluster: NamedCluster, notes: string[]): VmSpec {
+  for (;;) {
+    const { machines, problems } = readManifests([{ path: 'import', bytes: Buffer.from(JSON.stringify(object)) }], {
+      ...{ namespace: cluster.namespace, secretSalt: randomBytes(32) },
+      ...{ storedSecret: (ref) => session.secrets.readSync(ref), storedClusters: () => [cluster] },
+    });
+    const [problem] = problems;
+    if (!problem && machines[0]) return machines[0].spec.vm;
+    const path = problem?.field.split(/[.[\]]+/).filter(Boolean) ?? [];
+    const key = path.pop() ?? '';
+    const holder = path.reduce<Record<string, unknown> | undefined>(
+      (part, step) => part?.[step] as never,
+      object as never,
+    );
+    if (holder?.[key] === undefined)
+      throw new Error(`The VM's config makes no manifest: ${problem?.field} ${problem?.message}`);
+    notes.push(`${problem?.field} is left out, since it ${problem?.message}`);
+    if (Array.isArray(holder)) holder.splice(Number(key), 1);
+    else delete holder[key];
+  }
+}
+
+function unexpressed({ config, vmid }: FoundVm, { hardware }: VmSpec): string[] {
+  const first = (prefix: string, count: number): string[] =>
+    Array.from({ length: count }, (_, slot) => `${prefix}${slot}`);
+  const nics = first('net', 1 + hardware.extraNetworkDevices.length);
+  const disks = [bootDiskOf(config), ...dataDisksOf(config, vmid).slice(0, hardware.extraDisks.length)].map(
+    (disk) => disk?.key,
+  );
+  const expressed = [
+    ...EXPRESSED,
+    ...disks,
+    ...nics,
+    ...first('ipconfig', nics.length),
+    ...first('hostpci', hardware.pciDevices.length),
+  ];
+  const ofNics = nics.flatMap((key) =>
+    Object.keys(config[key] ? nicIn(config[key]).others : {}).map((name) => `${key}'s ${name}`),
+  );
+  const keys = [
+    ...Object.keys(config)
+      .filter((key) => !expressed.includes(key))
+      .sort(),
+    ...ofNics,
+  ];
+  return keys.length > 0 ? [`A manifest cannot express these, and they stay as they are: ${keys.join(', ')}.`] : [];
+}

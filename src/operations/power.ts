@@ -1,0 +1,69 @@
+import pLimit from 'p-limit';
+import { objectionToOperation } from '../machines/operations.ts';
+import { stateOf } from '../machines/status.ts';
+import type { MachineStatus } from '../model/machine.ts';
+import { LONGEST_GRACE_SECONDS, type PowerAction, type ShutdownRequest } from '../model/operation.ts';
+import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
+import { KINDS, nameOf, parseName } from './kinds/index.ts';
+import { laterThan, type Goal, type Item, type State, type Status } from './kinds/kind.ts';
+import { CONCURRENCY, findAll } from './lookup.ts';
+import type { Session } from './session.ts';
+import { signal } from './signal.ts';
+
+export interface StartOptions extends WaitOptions {
+  /** Machines, which may be members of pools. */
+  names: string[];
+  namespace?: string;
+  /** Default: `running`, which for `stop` means until it has stopped. */
+  wait?: Goal | 'none';
+}
+
+export interface StopOptions extends StartOptions {
+  /** Cut the power of a guest that has not shut down within `graceMs`. */
+  force?: boolean;
+  /** Default: 3 minutes. */
+  graceMs?: number;
+}
+
+const ACTIONS = { stop: 'stopped', start: 'started', restart: 'restarted' } as const;
+
+export async function power(session: Session, action: PowerAction, options: StopOptions): Promise<Progress[]> {
+  const wait = checkWait(options.wait);
+  const request = action === 'start' ? [] : [shutdownRequestOf(options)];
+  const named = [...new Set(options.names)].map((name) => parseName(name, options.namespace));
+  const other = named.find(({ kind }) => kind !== KINDS.machines);
+  if (other)
+    throw new InputError(
+      `Only machines can ${action}. \`slipway get machines --pool ${other.ref.name}\` lists a pool's.`,
+    );
+  const machines = (await findAll(session, named)).map(({ item }) => item as Item<MachineStatus>);
+  refuseIfAny(
+    machines.flatMap((item) => {
+      const objection = objectionToOperation(item);
+      return objection ? [unplaced(`${nameOf(item)} cannot ${action}. ${objection}`)] : [];
+    }),
+  );
+  const trackers = await pLimit(CONCURRENCY).map(machines, async (item): Promise<Tracker> => {
+    await signal(session, item, action, ...request);
+    const goal = wait === 'address' && action !== 'stop' ? wait : 'running';
+    return {
+      ...trackerOf(KINDS.machines, item, ACTIONS[action], laterThan(item)),
+      stateOf: (status) => endOf(status, goal),
+    };
+  });
+  return follow(session, trackers, wait, options);
+}
+
+function shutdownRequestOf({ force, graceMs }: StopOptions): ShutdownRequest {
+  const graceSeconds = graceMs === undefined ? undefined : Math.ceil(graceMs / 1000);
+  if (graceSeconds === undefined || (graceSeconds >= 0 && graceSeconds <= LONGEST_GRACE_SECONDS))
+    return { force, graceSeconds };
+  throw new InputError('A guest can be given at most an hour to shut down. Shorten --grace.');
+}
+
+/** A change that has failed before is no failure of this. */
+function endOf(status: Status, goal: Goal): State {
+  const machine = status as MachineStatus;
+  return stateOf(machine.failedOperation === 'change' ? { ...machine, failedOperation: undefined } : machine, goal);
+}

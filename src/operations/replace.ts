@@ -1,0 +1,167 @@
+import { randomUUID } from 'node:crypto';
+import { objectionToReplace } from '../machines/operations.ts';
+import type { Entry } from '../manifests/reader.ts';
+import { FILE_SOURCE, workflowIdOf } from '../model/ids.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import type { MachineRecord, MachineStatus } from '../model/machine.ts';
+import type { ReplaceRequest } from '../model/operation.ts';
+import type { PoolRecord } from '../model/pool-record.ts';
+import type { PoolStatus, ReplaceMembers } from '../model/pool.ts';
+import { RESET_HOLD } from '../model/reasons.ts';
+import { applyManifests, type ApplyOptions } from './apply.ts';
+import { refusedAsProtected, requireSameClusters } from './delete-guards.ts';
+import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import { checkWait, follow, trackerOf, type Progress, type Tracker } from './follow.ts';
+import { KINDS, nameOf, parseName } from './kinds/index.ts';
+import { laterThan, type FileKind, type Item } from './kinds/kind.ts';
+import { checkCatalogue } from './kinds/machine.ts';
+import { findAll, look, recordOf } from './lookup.ts';
+import { loadManifests, type LoadedManifests } from './manifests.ts';
+import { originOf } from './prune.ts';
+import { withProxmox } from './proxmox.ts';
+import { sharedAddresses } from './review.ts';
+import type { Session } from './session.ts';
+import { signal } from './signal.ts';
+import { whySuccessorFails } from './successor.ts';
+
+export interface ReplaceOptions extends Omit<ApplyOptions, 'files' | 'adopt' | 'prune' | 'restart' | 'fixDrift'> {
+  /** Machines, members of pools, or `pool/NAME` for all its members. */
+  names: string[];
+  /** They give what is named a new spec. Of the rest, only their Secrets and clusters are applied. */
+  files?: ApplyOptions['files'];
+}
+
+/** A machine of its own, or a pool with those of its members that are meant. */
+interface Target {
+  kind: FileKind;
+  item: Item<MachineStatus | PoolStatus>;
+  record: MachineRecord | PoolRecord;
+  members: string[];
+  cluster: string;
+  isProtected: boolean;
+  entry?: Entry<unknown>;
+}
+
+/** Checks everything, asks, and then destroys each VM and builds another. */
+export async function replace(session: Session, options: ReplaceOptions): Promise<Progress[]> {
+  const { files, namespace, unprotect, confirm } = options;
+  const wait = checkWait(options.wait);
+  const named = [...new Set(options.names)].map((name) => parseName(name, namespace));
+  const manifests = files && (await loadManifests(session, { ...options, files }, 'apply'));
+  const found = await findAll(session, named);
+  const targets = await targetsOf(
+    session,
+    found.map(({ item }) => item),
+    manifests,
+  );
+  refuseIfAny(targets.flatMap((target) => objectionTo(target) ?? []).map(unplaced));
+  if (manifests) await checkFiles(session, manifests, targets);
+  const guarded = unprotect ? [] : targets.filter(({ isProtected }) => isProtected);
+  if (guarded.length > 0)
+    return guarded.map((one) => refusedAsProtected(one, 'so nothing was replaced. Add --unprotect.'));
+  await requireRoom(session, manifests, targets);
+  if (confirm && !(await confirm(found.map(({ item }) => item)))) return [];
+
+  if (manifests) {
+    const pools = manifests.pools.filter((entry) => targets.some((target) => target.entry === entry));
+    const { onNote, onSecret, onCluster } = options;
+    await applyManifests(
+      session,
+      { ...manifests, machines: [], workers: [], pools },
+      { files, onNote, onSecret, onCluster, wait: 'none' },
+    );
+  }
+  const trackers: Tracker[] = [];
+  for (const target of targets) trackers.push(await request(session, target, manifests, unprotect));
+  return follow(session, trackers, wait, options);
+}
+
+async function targetsOf(session: Session, items: Item[], manifests: LoadedManifests | undefined): Promise<Target[]> {
+  const targets = new Map<string, Target>();
+  for (const named of items as Item<MachineStatus>[]) {
+    if (named.kind !== 'machine' && named.kind !== 'pool')
+      throw new InputError(`Only machines and pools are replaced, and ${nameOf(named)} is neither.`);
+    const pool = named.kind === 'machine' ? named.pool : null;
+    if (pool && manifests)
+      throw new InputError(`${named.name} is built from its pool's template. Leave out -f, or replace pool/${pool}.`);
+    const kind: FileKind = named.kind === 'pool' || pool ? KINDS.pools : KINDS.machines;
+    const lookup = await look(session, kind, { ...named, name: pool ?? named.name });
+    if (lookup.life !== 'running')
+      throw new InputError(`The workflow of pool/${pool} has ended. Apply its manifest first.`);
+    const item = lookup.item as Target['item'];
+    const record = (await recordOf(session, item)) as Target['record'];
+    const entry =
+      manifests && kind.entriesIn(manifests).find(({ ref }) => workflowIdOf(kind.name, ref) === item.workflowId);
+    if (manifests && !entry)
+      throw new InputError(`The files do not hold ${nameOf(item)}. Give those that do, or leave out -f.`);
+    const meant = pool ? [named.name] : 'members' in record ? record.members.map(({ name }) => name) : [];
+    const members = [...(targets.get(item.workflowId)?.members ?? []), ...meant];
+    targets.set(item.workflowId, {
+      kind,
+      item,
+      record,
+      entry,
+      members,
+      cluster: item.cluster,
+      isProtected: kind.isProtected(record.spec),
+    });
+  }
+  return [...targets.values()];
+}
+
+function objectionTo({ item, record, entry }: Target): string | undefined {
+  const why =
+    'members' in record
+      ? record.deleting
+        ? 'It is being deleted.'
+        : record.held && RESET_HOLD.message
+      : objectionToReplace(record, { spec: entry?.spec as MachineSpec | undefined, unprotect: true });
+  return why ? `${nameOf(item)} cannot be replaced. ${why}` : undefined;
+}
+
+async function checkFiles(session: Session, manifests: LoadedManifests, targets: Target[]): Promise<void> {
+  await requireSameClusters(session, manifests, targets);
+  const machines = manifests.machines.filter((entry) => targets.some((target) => target.entry === entry));
+  refuseIfAny([...machines.flatMap(checkCatalogue), ...(await sharedAddresses(session, manifests, machines))]);
+}
+
+/** A machine of its own loses its VM before it gets the next. */
+async function requireRoom(session: Session, manifests: LoadedManifests | undefined, targets: Target[]): Promise<void> {
+  await withProxmox(session, manifests?.secrets ?? [], async (clients) => {
+    for (const { record, entry, item } of targets) {
+      if ('members' in record || item.source !== FILE_SOURCE) continue;
+      const why = await whySuccessorFails(
+        session,
+        clients,
+        record,
+        (entry?.spec as MachineSpec | undefined) ?? record.spec,
+      );
+      if (why) throw new InputError(`${nameOf(item)} is not replaced, since its new VM could not be built. ${why}`);
+    }
+  });
+}
+
+async function request(
+  session: Session,
+  target: Target,
+  manifests: LoadedManifests | undefined,
+  unprotect?: boolean,
+): Promise<Tracker> {
+  const { kind, item, entry, members, cluster } = target;
+  let isCurrent = laterThan(item);
+  if (kind === KINDS.machines) {
+    if (manifests && entry) await signal(session, item, 'origin', originOf(manifests, kind, entry) ?? null);
+    await signal(session, item, 'replace', {
+      uuid: randomUUID(),
+      spec: entry?.spec as MachineSpec,
+      unprotect,
+    } satisfies ReplaceRequest);
+  } else {
+    await signal(session, item, 'replace', { members, unprotect } satisfies ReplaceMembers);
+    // The files' spec may have counted as an attempt too.
+    const { attempt, untold } = (await recordOf(session, item)) as PoolRecord;
+    isCurrent = laterThan({ attempt: Math.max(item.attempt, attempt - (untold ? 0 : 1)) });
+  }
+  const tracker = trackerOf(kind, item, 'replaced', isCurrent);
+  return { ...tracker, progress: { ...tracker.progress, cluster } };
+}

@@ -1,0 +1,39 @@
+// The look that a pool takes before it heals. What the observer told it may be seconds old, or seen from a minority.
+import { hasReason, ignoring } from '../clients/proxmox/errors.ts';
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { Patient, Symptom } from '../model/pool-record.ts';
+import { ReasonError } from '../model/reasons.ts';
+import { locate } from './locate.ts';
+
+/** Those whose symptom Proxmox confirms now. It throws if Proxmox cannot be believed. */
+export async function confirmSymptoms(api: ProxmoxApi, patients: Patient[]): Promise<Patient[]> {
+  const nodes = await api.nodes();
+  const online = nodes.filter(({ status }) => status === 'online').map(({ node }) => node);
+  // Without the right to ask, a majority of the hosts is the next best sign.
+  const quorate = (await api.quorate().catch(ignoring('PermissionDenied'))) ?? online.length > nodes.length / 2;
+  if (!quorate) throw new ReasonError('NoQuorum', 'Proxmox has no quorum. Bring more than half of the hosts back.');
+  const confirmed: Patient[] = [];
+  for (const patient of patients) {
+    const state = await stateOf(api, patient, online);
+    if (state === EXPECTED[patient.symptom]) confirmed.push(patient);
+  }
+  return confirmed;
+}
+
+const EXPECTED: Record<Symptom, string> = {
+  ...{ stopped: 'stopped', cannotStart: 'stopped', missing: 'missing' },
+  ...{ hostOffline: 'hostOffline', nodeNotReady: 'running' },
+};
+
+async function stateOf(api: ProxmoxApi, patient: Patient, online: string[]): Promise<string> {
+  const { uuid, clusterId, host, vmid } = patient;
+  try {
+    const found = await locate(api, { uuid, clusterId, placement: { host, vmid }, stage: 'seen' });
+    return found.state === 'ours' ? (await api.status(found.vm)).status : 'missing';
+  } catch (error) {
+    if (!hasReason(error, 'HostOffline')) throw error;
+    // A host whose API does not answer may still run its guests. Only the cluster's own verdict counts.
+    const holder = (await api.guests()).find((guest) => guest.vmid === vmid)?.node;
+    return holder && !online.includes(holder) ? 'hostOffline' : 'unknown';
+  }
+}

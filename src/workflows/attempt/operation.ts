@@ -1,0 +1,75 @@
+// What the operations on a built machine share: how each begins and ends, for the attempt and for the machine.
+import { isDue, REQUESTS, type OperationKind } from '../../machines/operations.ts';
+import { enterPhase, logEvent, rest } from '../../machines/status.ts';
+import type { AttemptStatus, OperationInput } from '../../model/attempt.ts';
+import { canonicalJson } from '../../model/digest.ts';
+import type { Hold } from '../../model/ledger.ts';
+import type { MachineRecord } from '../../model/machine.ts';
+import type { Explained } from '../../model/reasons.ts';
+import { ledgerOf } from '../placement/protocol.ts';
+import { signals } from '../requests.ts';
+import type { AttemptKind } from './attempt.ts';
+import { vmOf, type Attempt } from './context.ts';
+
+interface OperationRules {
+  opening(operation: OperationInput | undefined): Explained;
+  /** It may make another operation due. */
+  afterwards(record: MachineRecord, last: AttemptStatus, operation: OperationInput): void;
+}
+
+/** An operation that fails leaves the machine in the phase that its VM is in, and is kept for a retry. */
+export function operationKind(name: OperationKind, rules: OperationRules): AttemptKind {
+  const key = REQUESTS[name];
+  /** False if another request of this kind has come meanwhile. */
+  const isStillDue = ({ due }: MachineRecord, operation?: OperationInput): boolean =>
+    canonicalJson(due[key]) === canonicalJson(operation?.[key]);
+  return {
+    name,
+    isDue: (record) => isDue(record, name),
+    operationFor: ({ due, status: { phase, stoppedOnRequest, restartNeeded } }) => ({
+      ...{ phase, stoppedOnRequest, restartNeeded },
+      [key]: due[key],
+    }),
+    opening: ({ operation }) => ({ phase: operation?.phase ?? 'Running', ...rules.opening(operation) }),
+    onSuccess(record, last, { operation }) {
+      if (isStillDue(record, operation)) record.due[key] = undefined;
+      record.status.restartNeeded = last.restartNeeded?.length ? last.restartNeeded : undefined;
+      if (operation) rules.afterwards(record, last, operation);
+      if (record.status.built) rest(record, record.status.phase, Date.now());
+    },
+    onFailure(record, why, { operation }) {
+      const { due, status, claim } = record;
+      logEvent(
+        record,
+        'Failed',
+        `To ${operation?.power?.action ?? name} it: ${why.reason}: ${why.message}`,
+        Date.now(),
+      );
+      const isLost = why.reason === 'VmMissing' || claim?.stage === 'void';
+      if (isLost) Object.assign(due, { power: undefined, migration: undefined });
+      else if (key === 'migration') due.migration = undefined;
+      const request = due[key];
+      if (request && isStillDue(record, operation)) Object.assign(request, { failure: why });
+      if (isLost || status.phase === 'Failed') enterPhase(record, 'Failed', why, Date.now());
+      else rest(record, status.phase, Date.now());
+    },
+  };
+}
+
+/** An operation's last step. It reads what has become of the VM, and books a growth that waits for a restart. */
+export async function reviewVm(attempt: Attempt): Promise<void> {
+  const { input, claim, steps, reporter } = attempt;
+  const { vm, restartNeeded, booking } = await steps.read(`Look at VM ${claim.placement.vmid}`, (proxmox) =>
+    proxmox.reviewVm(vmOf(attempt), { ref: input.ref, spec: input.spec }),
+  );
+  claim.markStarted(vm);
+  reporter.enter(vm.running ? 'Running' : 'Stopped');
+  reporter.noteOutcome({ restartNeeded });
+  if (restartNeeded.length === 0 && !input.operation?.restartNeeded) return;
+  const ledger = ledgerOf({ source: input.ref.source, site: booking.site });
+  const { reservation } = booking;
+  const state = restartNeeded.length > 0 && booking.grows ? 'pending' : 'built';
+  const hold: Hold = { id: state, replyTo: reservation.machine, reservation, buildsPerStorage: 1, state };
+  claim.bookIn(ledger.id);
+  await signals.signalWithStart(ledger, 'hold', hold);
+}

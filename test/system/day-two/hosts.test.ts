@@ -1,0 +1,193 @@
+// Cordons and drains, and pruning.
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { auditLab, labForFile } from '../../support/lab.ts';
+import { IMAGE_URL, poolOf, ROUTES, several } from '../../support/site.ts';
+
+const lab = labForFile();
+
+const small = { hardware: { memory: 2048, disk: '10G' } };
+const hosts = (count: number, more = {}) =>
+  Array.from({ length: count }, (_, index) => ({ name: `pve${index + 1}`, ...more }));
+const files = [{ name: 'local', type: 'dir', content: ['iso', 'import', 'images'] }];
+
+/** A cluster whose machines are all on pve1. */
+async function crowded(machines: object, config = {}, prepare = (_site) => undefined) {
+  const site = await lab.site({ nodes: hosts(2), ...config });
+  await site.apply({});
+  const others = site.sim.endpoints.map(({ node }) => node).filter((node) => node !== 'pve1');
+  for (const host of others) expect(await site.run('cordon', { host })).toBe(true);
+  prepare(site);
+  await site.apply(machines);
+  expect(new Set(site.vms().map(({ node }) => node))).toEqual(new Set(['pve1']));
+  for (const host of others) await site.run('uncordon', { host });
+  return site;
+}
+
+const seedsOf = (site) => site.files().filter(({ content }) => content === 'iso');
+
+describe.concurrent('drain', () => {
+  test("moves our machines live, with their disks and seeds, and leaves other people's", async () => {
+    const guests = [{ vmid: 500, node: 'pve1', name: 'theirs', status: 'running' }];
+    const site = await crowded(several(3, small), { nodes: hosts(3), guests });
+    await site.run('stop', { names: ['m3'] });
+    const writes = site.writes().length;
+    const { plan } = await site.run('drain', { host: 'pve1', dryRun: true });
+    expect(plan).toMatchObject({ machines: Array(3).fill({ action: 'move' }), otherGuests: [{ vmid: 500 }] });
+    expect(site.writes()).toHaveLength(writes);
+
+    const { progress } = await site.run('drain', { host: 'pve1' });
+    expect(progress).toMatchObject(Array(3).fill({ action: 'moved', state: 'done' }));
+    expect(
+      site
+        .vms()
+        .map(({ status }) => status)
+        .sort(),
+    ).toEqual(['running', 'running', 'stopped']);
+    expect(new Set(site.vms().map(({ node }) => node))).toEqual(new Set(['pve2', 'pve3']));
+    const inDrives = site.vms().map(({ node, config }) => `${node} ${config.scsi30.split(',')[0]}`);
+    expect(
+      seedsOf(site)
+        .map(({ node, volid }) => `${node} ${volid}`)
+        .sort(),
+    ).toEqual(inDrives.sort());
+    expect(site.writes().filter(({ params }) => params.vmid === '500')).toEqual([]);
+    expect(await site.diff(several(3, small))).toEqual([]);
+    expect(await site.run('restart', { names: ['m1'] })).toMatchObject([{ state: 'done', item: { reason: null } }]);
+
+    const listed = await lab.slipway.get('hosts', { namespace: site.namespace });
+    expect(listed[0]).toMatchObject({ name: 'pve1', state: 'online', cordoned: true, machines: [], otherGuests: 1 });
+    expect(await site.delete(['m1', 'm2', 'm3'])).toEqual(['done', 'done', 'done']);
+    expect(site.leftovers()).toEqual([]);
+    expect(site.requests(ROUTES.migrate)).toHaveLength(3);
+  });
+
+  test('names what stays, and why', async () => {
+    const machines = {
+      big: { hardware: { memory: 8192 } },
+      linked: { ...small, image: { url: IMAGE_URL, cache: 'template' } },
+      pinned: { ...small, node: 'pve1' },
+    };
+    const site = await crowded(machines, {
+      nodes: [{ name: 'pve1' }, { name: 'pve2', memoryGiB: 4 }],
+      storages: files,
+    });
+    const writes = site.writes().length;
+    const { plan, progress } = await site.run('drain', { host: 'pve1', replace: true });
+    expect(plan.machines.map(({ action }) => action)).toEqual(['stay', 'stay', 'stay']);
+    expect(progress).toMatchObject([
+      { state: 'failed', reason: 'NoRoom', problem: expect.stringContaining('pve2 has 4 GiB of memory free') },
+      { state: 'failed', reason: 'CannotMigrate', problem: expect.stringContaining('linked clone') },
+      { state: 'failed', reason: 'NoRoom', problem: expect.stringContaining('spec.node') },
+    ]);
+    expect(site.writes()).toHaveLength(writes);
+    expect(await site.apply(machines)).toMatchObject(Array(3).fill({ phase: 'Running', reason: null }));
+  });
+
+  test('puts the seed back if the migration fails, and gives a VM no new bootstrap data', async () => {
+    const site = await crowded({ a: small });
+    const before = site.vm('a').config.scsi30.split(',')[0];
+    site.sim.inject({ match: ROUTES.migrate, fault: { kind: 'taskFails', message: 'migration aborted' } });
+    expect((await site.run('drain', { host: 'pve1' })).progress).toMatchObject([{ reason: 'CannotMigrate' }]);
+    expect(site.vm('a')).toMatchObject({ node: 'pve1', config: { scsi30: expect.stringContaining(before) } });
+    expect(seedsOf(site)).toMatchObject([{ node: 'pve1' }]);
+
+    site.payload += '  - reboot\n';
+    await site.apply({ a: small });
+    const { progress } = await site.run('drain', { host: 'pve1' });
+    expect(progress).toMatchObject([
+      { state: 'done', item: { warnings: [expect.stringContaining('without a seed')] } },
+    ]);
+    expect([site.vm('a').node, site.vm('a').config.scsi30, seedsOf(site)]).toEqual(['pve2', 'none,media=cdrom', []]);
+  });
+
+  test('replaces the members that cannot move, and only when asked', async () => {
+    const spec = { ...small, image: { url: IMAGE_URL, cache: 'template' } };
+    const site = await crowded({}, { storages: files }, (one) => (one.extras = poolOf('web', { replicas: 2, spec })));
+    const kept = await site.run('drain', { host: 'pve1' });
+    expect(kept.plan.machines).toMatchObject(Array(2).fill({ why: { message: expect.stringContaining('--replace') } }));
+    expect(site.requests(ROUTES.destroy)).toEqual([]);
+
+    const { progress } = await site.run('drain', { host: 'pve1', replace: true });
+    expect(progress).toMatchObject(Array(2).fill({ action: 'replaced', state: 'done' }));
+    const members = site.vms().filter(({ config }) => config.name.startsWith('web-'));
+    expect(members).toMatchObject(Array(2).fill({ node: 'pve2', status: 'running' }));
+  });
+
+  test('keeps a hard spread, and a host in maintenance takes nothing', async () => {
+    const site = await lab.site({ nodes: [...hosts(2), { name: 'pve3', maintenance: true }] });
+    const machines = several(2, { ...small, annotations: { 'slipway/spread': 'hard' } });
+    expect((await site.apply(machines)).map(({ host }) => host).sort()).toEqual(['pve1', 'pve2']);
+    const [stays] = (await site.run('drain', { host: 'pve2' })).progress;
+    expect(stays.problem).toMatch(/pve1 already has 1 of group.*pve3 is in maintenance mode/);
+    site.sim.setMaintenance('pve3', false);
+    expect((await site.run('drain', { host: 'pve2' })).progress).toMatchObject([{ item: { host: 'pve3' } }]);
+    await expect(site.run('cordon', { host: 'pve9' })).rejects.toThrow('It has pve1, pve2, pve3.');
+  });
+});
+
+describe.concurrent('apply --prune', () => {
+  const folder = mkdtempSync(join(tmpdir(), 'slipway-prune-'));
+  afterAll(() => rmSync(folder, { recursive: true }));
+
+  function applyFile(site, name: string, machines: object, options = {}) {
+    const path = join(folder, `${site.namespace}-${name}.yaml`);
+    writeFileSync(path, site.manifest(machines));
+    return site.run('apply', { files: [path], ...options });
+  }
+  const namesOn = (site) =>
+    site
+      .vms()
+      .map(({ config }) => config.name)
+      .sort();
+
+  test('takes only what the same file once held', async () => {
+    const site = await lab.site();
+    site.extras = poolOf('web', { replicas: 1, spec: small });
+    await applyFile(site, 'one', { kept: small, dropped: small, moved: small, texted: small });
+    site.extras = [];
+    await applyFile(site, 'two', { moved: small });
+    await site.apply({ texted: small });
+
+    const notes = [];
+    await applyFile(site, 'one', {}, { prune: true, onNote: ({ message }) => notes.push(message) });
+    expect(notes.join()).toContain('dropped is not pruned');
+    const asked = [];
+    const confirm = async (items) => (asked.push(...items.map(({ name, cluster }) => `${name} ${cluster}`)), false);
+    expect(await applyFile(site, 'one', { kept: small, unborn: small }, { prune: true, confirm })).toEqual([]);
+    expect(asked).toEqual(['dropped lab', 'web lab']);
+    expect(namesOn(site)).toHaveLength(5);
+
+    const results = await applyFile(site, 'one', { kept: small }, { prune: true });
+    expect(results.map(({ action, state }) => `${action} ${state}`)).toEqual([
+      'unchanged done',
+      'deleted done',
+      'deleted done',
+    ]);
+    expect(namesOn(site)).toEqual(['kept', 'moved', 'texted']);
+  });
+
+  test('spares a protected machine, and those of the same file in another namespace', async () => {
+    const site = await lab.site();
+    await applyFile(site, 'one', { kept: small, safe: { ...small, options: { protection: true } } });
+    const elsewhere = await applyFile(
+      site,
+      'one',
+      { other: small },
+      { prune: true, unprotect: true, namespace: `${site.namespace}-b` },
+    );
+    expect(elsewhere).toMatchObject([{ action: 'created' }]);
+    expect(await applyFile(site, 'one', { kept: small }, { prune: true })).toMatchObject([
+      {},
+      { state: 'failed', reason: 'Protected' },
+    ]);
+    expect(await site.run('replace', { names: ['safe'] })).toMatchObject([{ state: 'failed', reason: 'Protected' }]);
+    expect(namesOn(site)).toEqual(['kept', 'other', 'safe']);
+    await applyFile(site, 'one', { kept: small }, { prune: true, unprotect: true });
+    expect(namesOn(site)).toEqual(['kept', 'other']);
+  });
+});
+
+auditLab(lab);
