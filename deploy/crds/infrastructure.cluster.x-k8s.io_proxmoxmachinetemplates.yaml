@@ -445,6 +445,9 @@ spec:
                               description: The Proxmox resource pool to put the VM in.
                               type: string
                               pattern: ^([\w.-]+(\/[\w.-]+)*)?$
+                            ha:
+                              description: Make the VM a resource of Proxmox's HA manager. Its disks and seed then go on shared storage.
+                              type: boolean
                             arch:
                               description: "Only x86_64 is accepted: others need root@pam."
                               type: string

@@ -156,6 +156,7 @@ export class ClaimKeeper {
     this.#change({ extraDrives });
   }
 
+  /** Undefined once a seed is back in the drive, and the others are deleted. */
   markEmptied(emptiedDrive: string | undefined): void {
     this.#change({ emptiedDrive });
   }

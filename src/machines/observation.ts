@@ -36,7 +36,8 @@ function followUp(record: MachineRecord, { phase, restarted }: Observation): voi
   // A guest that was too slow for its restart has shut down after all, and must not stay off.
   if (phase === 'Stopped' && due.power?.failure && due.power.action !== 'start')
     acceptPower(record, due.power.action === 'stop' ? 'stop' : 'start');
-  // Starting it only puts options.onBoot back.
-  else if (phase === 'Running' && status.stoppedOnRequest && !due.power) acceptPower(record, 'start');
+  // It runs, so a start only puts options.onBoot back, and ends the failure of an earlier one.
+  else if (phase === 'Running' && (due.power ? due.power.action === 'start' : status.stoppedOnRequest))
+    acceptPower(record, 'start');
   else if (status.restartNeeded && (restarted || phase === 'Stopped') && !due.change) acceptChange(record, {});
 }

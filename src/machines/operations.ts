@@ -30,17 +30,20 @@ export function dueOperation(record: MachineRecord): Operation | undefined {
 }
 
 export function failedOperation({ due }: MachineRecord): (Explained & { operation: Operation }) | undefined {
-  const { replacement, power, change, deletion } = due;
+  const { replacement, power, migration, change, deletion } = due;
   if (deletion) return undefined;
   if (replacement?.failure) return { ...replacement.failure, operation: 'replace' };
   if (power?.failure) return { ...power.failure, operation: power.action };
+  if (migration?.failure) return { ...migration.failure, operation: 'migrate' };
   return change?.failure && { ...change.failure, operation: 'change' };
 }
 
 /** False if none has failed. */
 export function retryOperations(record: MachineRecord): boolean {
-  const { replacement, power, change } = record.due;
-  const failed = [replacement, ...(hasVm(record.status) ? [power, change] : [])].filter((one) => one?.failure);
+  const { replacement, power, migration, change } = record.due;
+  const failed = [replacement, ...(hasVm(record.status) ? [power, migration, change] : [])].filter(
+    (one) => one?.failure,
+  );
   for (const request of failed) if (request) request.failure = undefined;
   return failed.length > 0;
 }

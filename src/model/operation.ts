@@ -39,7 +39,7 @@ export interface DueOperations {
   /** `earlier` begins with the spec that the VM last had in full. It may have parts of the others. */
   change?: Due<ChangeRequest & { earlier: VmSpec[] }>;
   power?: Due<ShutdownRequest & { action: PowerAction }>;
-  migration?: { from: string };
+  migration?: Due<{ from: string }>;
   replacement?: Due<ReplaceRequest & { uuid: string }>;
 }
 

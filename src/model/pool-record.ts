@@ -42,6 +42,8 @@ export interface Member {
   launch?: 'create' | 'adopt';
   /** The attempt whose failure a retry has answered. */
   retried?: number;
+  /** It stands in while others restart, in a pool that may surge but have no member unavailable. */
+  spare?: boolean;
   /** Someone has asked for a new VM in its place. */
   replace?: { unprotect?: boolean };
   /** What it was last asked to do for a change in place, until it has answered. */

@@ -62,8 +62,13 @@ function shutdownRequestOf({ force, graceMs }: StopOptions): ShutdownRequest {
   throw new InputError('A guest can be given at most an hour to shut down. Shorten --grace.');
 }
 
-/** A change that has failed before is no failure of this. */
+/** A change or a migration that has failed before is no failure of this. */
 function endOf(status: Status, goal: Goal): State {
   const machine = status as MachineStatus;
-  return stateOf(machine.failedOperation === 'change' ? { ...machine, failedOperation: undefined } : machine, goal);
+  return stateOf(
+    ['change', 'migrate'].includes(machine.failedOperation ?? '')
+      ? { ...machine, failedOperation: undefined }
+      : machine,
+    goal,
+  );
 }

@@ -28,10 +28,10 @@ export function planInPlace(pool: PoolRecord, now: number): InPlacePlan {
   if (staying.some(hasFailed)) return { change: behind.filter(hasFailed), restart: [] };
   if (isHalted(assessed)) return { change: [], restart: [] };
 
-  const spare = countOf(assessed, ({ health }) => health === 'available') - minAvailable;
+  const slack = countOf(assessed, ({ health }) => health === 'available') - minAvailable;
   const restart = idle
     .filter((member) => member.status.restartNeeded && !behind.includes(member))
-    .slice(0, Math.max(0, spare));
+    .slice(0, Math.max(0, slack));
   const width = Math.max(1, replicas - minAvailable) - countOf(staying, isBusy) - restart.length;
   return { change: behind.slice(0, Math.max(0, width)), restart };
 }

@@ -14,6 +14,8 @@ export interface MemberPlan {
   remove: Member[];
   /** The zone of each new member. */
   create: (string | undefined)[];
+  /** The one new member is a spare. */
+  isSpare?: boolean;
 }
 
 /** Shares are rounded as Kubernetes rounds them. If both then come to zero nothing could move, so one may be missing. */
@@ -37,11 +39,15 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
 
   // A member on an offline host halts all else, so one that someone wants replaced goes at once.
   const remove = pool.members.filter((member) => member.replace && !member.leaving && isOnOfflineHost(member));
-  let staying = assessMembers(pool, now).filter(({ member }) => !remove.includes(member));
+  const all = assessMembers(pool, now).filter(({ member }) => !remove.includes(member));
+  const spares = all.filter(({ member }) => member.spare);
+  let staying = all.filter(({ member }) => !member.spare);
+  const needsSpare = !!pool.spec.update && budget.minAvailable === budget.replicas && isRestarting(staying, spares);
+  remove.push(...spares.filter(({ updated }) => !needsSpare || !updated).map(({ member }) => member));
   for (;;) {
     // While Nodes cannot be read, there is no telling which running members the pool can spare.
-    const spare = [...neverBuilt(staying), ...surplus(staying, budget), ...replaceable(staying, budget)];
-    const next = firstToLeave(spare, staying);
+    const dispensable = [...neverBuilt(staying), ...surplus(staying, budget), ...replaceable(staying, budget)];
+    const next = firstToLeave(dispensable, staying);
     if (!next || (blind && next.member.status.phase === 'Running')) break;
     remove.push(next.member);
     staying = staying.filter((one) => one !== next);
@@ -52,8 +58,16 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   // Those that are leaving count until their VMs are gone.
   const room =
     budget.maxTotal - countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode' && !leaving?.stranded);
-  return { remove, create: zonesToFill(pool.spec.zones, updated, Math.min(wanted, room)) };
+  const isSpare = needsSpare && spares.length === 0 && wanted <= 0 && !isHalted(staying);
+  return { remove, create: zonesToFill(pool.spec.zones, updated, Math.min(isSpare ? 1 : wanted, room)), isSpare };
 }
+
+/** From when a member first waits for a restart, until the last one is available again. */
+const isRestarting = (staying: AssessedMember[], spares: AssessedMember[]): boolean =>
+  staying.some(
+    ({ member: { status, asked }, health }) =>
+      status.restartNeeded || (spares.length > 0 && (asked || status.operation || health === 'notReady')),
+  );
 
 /** A failed new member says that the template may be bad, and an unknown member that the counts may be. */
 export const isHalted = (assessed: AssessedMember[]): boolean =>

@@ -64,7 +64,7 @@ function succeed(pool: PoolRecord): void {
     .filter(({ leaving }) => !leaving)
     .map((member) => ({
       ...member,
-      status: { ...member.status, phase: 'Running', built: true, operation: undefined },
+      status: { ...member.status, phase: 'Running', built: true, operation: undefined, restartNeeded: undefined },
       asked: undefined,
       oldBootId: undefined,
       node: { state: 'Ready' },

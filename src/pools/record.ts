@@ -122,7 +122,7 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
   if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
 }
 
-export function acceptPlan(pool: PoolRecord, { remove, create }: MemberPlan, now: number): void {
+export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: MemberPlan, now: number): void {
   for (const member of remove) {
     if (member.launch === 'create') drop(pool, member);
     else
@@ -134,7 +134,7 @@ export function acceptPlan(pool: PoolRecord, { remove, create }: MemberPlan, now
   }
   for (const zone of create) {
     const name = memberName(pool.ref.name, revisionOf(pool.spec), ++pool.lastNumber);
-    pool.members.push({ name, zone, status: pending(now), sequence: 0, launch: 'create' });
+    pool.members.push({ name, zone, status: pending(now), sequence: 0, launch: 'create', spare: isSpare || undefined });
   }
 }
 

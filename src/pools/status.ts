@@ -13,7 +13,6 @@ import {
   type AssessedMember,
 } from './member-health.ts';
 import { healAt, SYMPTOMS, whyNotHealed } from './healing.ts';
-import { budgetOf } from './plan.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
 const JOIN_DEADLINE_MS = 15 * 60_000;
@@ -37,7 +36,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
     ...poolConcerns(pool),
     ...others.flatMap((member) => named(member, member.leaving && leavingConcern(member))),
     ...assessed.flatMap((one) => named(one.member, stayingConcern(one, pool, now))),
-    ...(isRolling ? assessed.flatMap((one) => named(one.member, rolloutConcern(one, pool, isFinished))) : []),
+    ...(isRolling ? assessed.flatMap((one) => named(one.member, rolloutConcern(one, isFinished))) : []),
   ].sort((a, b) => URGENCIES.indexOf(a.urgency) - URGENCIES.indexOf(b.urgency));
   const [first] = concerns;
   const alike = countOf(concerns, ({ reason }) => reason === first?.reason) - 1;
@@ -169,7 +168,6 @@ function healingConcern(member: Member, symptom: Symptom, pool: PoolRecord): Con
 /** What may keep a rollout from its next step, though the member itself is as it should be. */
 function rolloutConcern(
   { member, health, updated }: AssessedMember,
-  pool: PoolRecord,
   isFinished: (member: Member) => boolean,
 ): Concern | undefined {
   if (health === 'stopped') {
@@ -178,13 +176,8 @@ function rolloutConcern(
   }
   if (!updated || isFinished(member) || member.asked || member.status.operation || member.status.failedOperation)
     return undefined;
-  const { replicas, minAvailable } = budgetOf(pool.spec, replicasOf(pool));
-  if (!member.status.restartNeeded)
-    return { urgency: 'queued', reason: 'Changing', message: 'It waits for its turn to change.' };
-  if (minAvailable < replicas)
-    return { urgency: 'queued', reason: 'RestartNeeded', message: 'It waits for its turn to restart.' };
-  const message = 'A change waits for a restart, and maxUnavailable allows none. Raise that, or use `slipway restart`.';
-  return { urgency: 'stuck', reason: 'RestartNeeded', message };
+  const [reason, step] = member.status.restartNeeded ? ['RestartNeeded', 'restart'] : ['Changing', 'change'];
+  return { urgency: 'queued', reason, message: `It waits for its turn to ${step}.` };
 }
 
 const working = (reason: string, message: string): Concern => ({ urgency: 'working', reason, message });

@@ -100,13 +100,14 @@ async function restoreSeed(attempt: Attempt): Promise<void> {
     );
     claim.useIsoStorage(own.volid.split(':')[0] ?? '');
   }
-  claim.markEmptied(undefined);
   const files = { seeds: isos.filter((seed) => seed !== own), disks: [] };
-  if (files.seeds.length === 0) return;
-  const kept = await steps.write('Delete the seed that is left behind', (proxmox, notAfter) =>
-    proxmox.removeFiles(connection, removalOf(input, claim.current, files), notAfter),
-  );
-  claim.markRemoved(files, kept);
+  if (files.seeds.length > 0) {
+    const kept = await steps.write('Delete the seed that is left behind', (proxmox, notAfter) =>
+      proxmox.removeFiles(connection, removalOf(input, claim.current, files), notAfter),
+    );
+    claim.markRemoved(files, kept);
+  }
+  claim.markEmptied(undefined);
 }
 
 export const migrating = operationKind('migrate', {
@@ -116,5 +117,9 @@ export const migrating = operationKind('migrate', {
   }),
   afterwards(record, { claim }, { migration }) {
     logEvent(record, 'Moved', `From ${migration?.from} to ${claim?.placement.host}.`, Date.now());
+  },
+  // A VM that has stayed is the drain's to report. The machine has failed only if its seed is not yet in order.
+  afterFailure({ due, claim }) {
+    if (due.migration?.failure && !claim?.emptiedDrive) due.migration = undefined;
   },
 });

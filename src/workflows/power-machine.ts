@@ -60,4 +60,8 @@ export const powering = operationKind('power', {
     record.due.addresses = action !== 'stop';
     logEvent(record, EVENTS[action], 'On request.', Date.now());
   },
+  // A guest that has been down is not shut down again.
+  afterFailure({ due: { power }, status }) {
+    if (power?.failure && power.action === 'restart' && status.phase === 'Stopped') power.action = 'start';
+  },
 });

@@ -8,6 +8,7 @@ import { adopt } from './steps/adopt.js';
 import { cleanUp } from './steps/clean-up.js';
 import { linkedClone, templateClone } from './steps/clones.js';
 import { compare } from './steps/compare.js';
+import { change, drain, power } from './steps/day-two.js';
 import { deleteAll } from './steps/delete.js';
 import { doctor } from './steps/doctor.js';
 import { imageByUrl } from './steps/image.js';
@@ -20,6 +21,9 @@ import { survey } from './steps/survey.js';
 const STEPS = {
   doctor,
   'image by URL': imageByUrl,
+  change,
+  power,
+  drain,
   'template clone': templateClone,
   'linked clone': linkedClone,
   'pool rollout': poolRollout,

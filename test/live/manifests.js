@@ -1,6 +1,7 @@
 const apiVersion = 'infrastructure.cluster.x-k8s.io/v1beta1';
 
 export const MEMORY_MIB = 256;
+export const GROWN_MIB = 320;
 /** More than the 3.5 GiB of the default image, so that the disk is grown. */
 export const DISK_GIB = 4;
 
@@ -46,6 +47,15 @@ export function createManifests(settings, runName, image) {
     return { ...metadata, objects: [{ apiVersion, kind: 'ProxmoxMachine', metadata, spec: specOf(source) }] };
   }
 
+  /** The machine `image` with more memory, a larger disk, a further one and a description. */
+  function grown() {
+    const { name, objects } = machine('image');
+    const [{ spec }] = objects;
+    Object.assign(spec.hardware, { memory: GROWN_MIB, disk: `${DISK_GIB + 1}G`, extraDisks: [{ size: '1G' }] });
+    spec.options = { ...spec.options, onBoot: true, description: 'Changed in place' };
+    return { name, objects };
+  }
+
   function pool(replicas, memory) {
     const name = named('pool');
     const kind = 'ProxmoxMachineTemplate';
@@ -62,5 +72,5 @@ export function createManifests(settings, runName, image) {
     return { name, objects };
   }
 
-  return { cluster, machine, pool };
+  return { cluster, machine, grown, pool };
 }

@@ -122,8 +122,17 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
     expect(live.code, live.stdout).toBe(0);
     expect(Object.entries(live.results), live.stdout).toEqual(
       [
-        ...['connect', 'doctor', 'image by URL', 'template clone', 'linked clone', 'pool rollout', 'killed worker'],
-        ...['adopt', 'orphans: a VM', 'delete', 'orphans: the cache', 'clean up', 'nothing left'],
+        ...['connect', 'doctor', 'image by URL', 'change', 'power', 'drain', 'template clone', 'linked clone'],
+        ...[
+          'pool rollout',
+          'killed worker',
+          'adopt',
+          'orphans: a VM',
+          'delete',
+          'orphans: the cache',
+          'clean up',
+          'nothing left',
+        ],
       ].map((step) => [step, 'passed']),
     );
     expect(live.stdout).toMatch(/Slipway \d.* Node \d.*\n.*Proxmox VE 9.*\n.*local \(dir\), local-lvm \(lvmthin\)/);

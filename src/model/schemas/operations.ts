@@ -24,7 +24,12 @@ export const migration = z.strictObject({ from: text });
 const failure = explained.optional();
 
 export const operationInput = strict<OperationInput>({
-  ...{ phase, stoppedOnRequest: flag.optional(), restartNeeded: texts.optional(), migration: migration.optional() },
+  ...{
+    phase,
+    stoppedOnRequest: flag.optional(),
+    restartNeeded: texts.optional(),
+    migration: migration.extend({ failure }).optional(),
+  },
   change: z.strictObject({ ...changeFields, earlier: z.array(vmSpec), failure }).optional(),
   power: z.strictObject({ ...shutdownFields, action: z.enum(['stop', 'start', 'restart']), failure }).optional(),
   replacement: z.strictObject({ ...replaceFields, uuid, failure }).optional(),

@@ -15,6 +15,8 @@ interface OperationRules {
   opening(operation: OperationInput | undefined): Explained;
   /** It may make another operation due. */
   afterwards(record: MachineRecord, last: AttemptStatus, operation: OperationInput): void;
+  /** It may narrow what a retry is to do. */
+  afterFailure?(record: MachineRecord): void;
 }
 
 /** An operation that fails leaves the machine in the phase that its VM is in, and is kept for a retry. */
@@ -47,9 +49,9 @@ export function operationKind(name: OperationKind, rules: OperationRules): Attem
       );
       const isLost = why.reason === 'VmMissing' || claim?.stage === 'void';
       if (isLost) Object.assign(due, { power: undefined, migration: undefined });
-      else if (key === 'migration') due.migration = undefined;
       const request = due[key];
       if (request && isStillDue(record, operation)) Object.assign(request, { failure: why });
+      rules.afterFailure?.(record);
       if (isLost || status.phase === 'Failed') enterPhase(record, 'Failed', why, Date.now());
       else rest(record, status.phase, Date.now());
     },

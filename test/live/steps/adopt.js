@@ -12,7 +12,7 @@ export async function adopt(run) {
     const listed = orphans.some((orphan) => orphan.uuid === uuid && orphan.machine === `${run.name}/${name}`);
     check(listed, `orphans does not list the VM of ${name} after the database was lost.`);
   }
-  const { stderr } = await slipway.apply(manifests.machine('image').objects, [], 1);
+  const { stderr } = await slipway.apply(manifests.grown().objects, [], 1);
   check(stderr.includes('AlreadyExists'), `Without --adopt, apply did not fail with AlreadyExists: ${stderr}`);
 
   await slipway.apply(run.allApplied(), ['--adopt']);

@@ -1,9 +1,10 @@
 // Cordons and drains, and pruning.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { auditLab, labForFile } from '../../support/lab.ts';
+import { aclsAfter, shellLinesOf } from '../../support/pveum.ts';
 import { IMAGE_URL, poolOf, ROUTES, several } from '../../support/site.ts';
 
 const lab = labForFile();
@@ -114,6 +115,19 @@ describe.concurrent('drain', () => {
     expect(progress).toMatchObject(Array(2).fill({ action: 'replaced', state: 'done' }));
     const members = site.vms().filter(({ config }) => config.name.startsWith('web-'));
     expect(members).toMatchObject(Array(2).fill({ node: 'pve2', status: 'running' }));
+  });
+
+  test('names the privilege that the role of 0.1.0 lacks, with which all else works', async () => {
+    const acl = aclsAfter(shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE \d/))['slipway@pve!cli'];
+    acl['/vms'] = acl['/vms'].filter((privilege) => privilege !== 'VM.Migrate');
+    const site = await lab.site({ users: [{ id: 'slipway@pve', acl }] });
+    site.credentials = site.sim.addToken({ id: 'slipway@pve!cli', acl });
+    const a = (memory: number) => ({ a: { hardware: { memory }, network: { ipConfig: { ip: '192.0.2.9/24' } } } });
+    const [{ host }] = await site.apply(a(1024));
+    expect(await site.apply(a(2048), { restart: true })).toMatchObject([{ phase: 'Running', reason: null }]);
+    const [stays] = (await site.run('drain', { host })).progress;
+    expect(stays).toMatchObject({ reason: 'PermissionDenied', problem: expect.stringContaining('VM.Migrate') });
+    expect(seedsOf(site)).toMatchObject([{ node: host }]);
   });
 
   test('keeps a hard spread, and a host in maintenance takes nothing', async () => {

@@ -63,9 +63,20 @@ describe.concurrent('a pool', () => {
     const { site, apply } = await pooled({ annotations: { 'slipway/update': 'in-place' } });
     expect(await apply({ spec: sized(409600) })).toMatchObject({ phase: 'Halted', reason: 'NoRoom', available: 3 });
     expect(await apply({ spec: sized(1024) })).toMatchObject({ phase: 'Ready' });
-    const still = { spec: sized(2048), rollingUpdate: { maxUnavailable: 0 } };
-    expect(await apply(still)).toMatchObject({ phase: 'Halted', reason: 'RestartNeeded' });
     expect(site.requests(ROUTES.shutdown)).toEqual([]);
+  });
+
+  test('restarts behind a spare member where none may be unavailable', async () => {
+    const inPlace = {
+      replicas: 2,
+      annotations: { 'slipway/update': 'in-place' },
+      rollingUpdate: { maxUnavailable: 0 },
+    };
+    const { site, apply, names, fewestRunning } = await pooled(inPlace);
+    const before = names();
+    expect(await apply({ spec: sized(2048) })).toMatchObject({ phase: 'Ready', current: 2 });
+    expect(site.vms()).toMatchObject(Array(2).fill({ config: { memory: '2048' } }));
+    expect([names(), fewestRunning()]).toEqual([before, 2]);
   });
 
   test('starts a stopped member and replaces a missing one, but leaves one that was stopped on request', async () => {

@@ -26,7 +26,7 @@ describe('reviewSpec', () => {
       name: 'refuses hardware while the VM is being made',
       state: 'creating',
       spec: memory,
-      want: { fields: ['spec.hardware.memory'] },
+      want: { fields: [{ field: 'spec.hardware.memory' }] },
     },
     {
       name: 'takes hardware for a VM that failed to start',
@@ -38,13 +38,19 @@ describe('reviewSpec', () => {
       name: 'refuses another image for that VM',
       state: 'failedLate',
       spec: image,
-      want: { fields: ['spec.image.url'] },
+      want: { fields: [{ field: 'spec.image.url' }] },
     },
     {
-      name: 'refuses hardware for a built machine',
+      name: 'changes the hardware of a built machine',
       state: 'running',
       spec: memory,
-      want: { fields: ['spec.hardware.memory'] },
+      want: { verdict: 'changes' },
+    },
+    {
+      name: 'refuses it another image',
+      state: 'running',
+      spec: image,
+      want: { fields: [{ field: 'spec.image.url' }] },
     },
     {
       name: 'takes an endpoint without a retry',
@@ -62,16 +68,21 @@ describe('reviewSpec', () => {
       name: 'refuses a pin to elsewhere',
       state: 'running',
       spec: specWith('scheduling.node', 'pve2'),
-      want: { fields: ['spec.node'] },
+      want: { fields: [{ field: 'spec.node' }] },
     },
     {
       name: 'refuses another cluster name',
       state: 'running',
       spec: specWith('cluster.name', 'b'),
-      want: { fields: ['the cluster name'] },
+      want: { fields: [{ field: 'the cluster name' }] },
     },
   ])('$name', ({ state, spec, want }) => {
     expect(reviewSpec(recordIn(state), spec)).toMatchObject(want);
+  });
+
+  test('changes nothing under Cluster API', () => {
+    const record = { ...recordIn('running'), ref: { source: 'management' } };
+    expect(reviewSpec(record, memory)).toMatchObject({ verdict: 'refused' });
   });
 });
 
@@ -110,8 +121,14 @@ describe('considerSpec', () => {
     {
       name: 'keeps the spec of a built machine, and warns',
       state: 'running',
-      pending: { spec: memory },
-      want: { spec: SPEC, status: { warnings: [expect.stringContaining('spec.hardware.memory cannot change')] } },
+      pending: { spec: image },
+      want: { spec: SPEC, status: { warnings: [expect.stringContaining('spec.image.url cannot change')] } },
+    },
+    {
+      name: 'keeps the applied spec beside one that is to change the VM',
+      state: 'running',
+      pending: { spec: memory, restart: true },
+      want: { spec: memory, due: { change: { earlier: [SPEC.vm], restart: true } } },
     },
     {
       name: 'takes only the connection while deleting',

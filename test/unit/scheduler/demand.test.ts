@@ -14,7 +14,7 @@ const hardware = {
 };
 
 test('a demand sums what the hardware takes from a host', () => {
-  expect(demandOf({ hardware })).toEqual({
+  expect(demandOf({ options: {}, hardware })).toEqual({
     cpus: 6,
     memoryBytes: 4 * GiB,
     diskBytes: 70 * GiB,
@@ -25,5 +25,5 @@ test('a demand sums what the hardware takes from a host', () => {
 });
 
 test('a disk that grows by an amount counts as that and a nominal image', () => {
-  expect(demandOf({ hardware: { ...hardware, disk: '+5G', extraDisks: [] } }).diskBytes).toBe(15 * GiB);
+  expect(demandOf({ options: {}, hardware: { ...hardware, disk: '+5G', extraDisks: [] } }).diskBytes).toBe(15 * GiB);
 });

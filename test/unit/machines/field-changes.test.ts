@@ -1,0 +1,75 @@
+import { expect, test } from 'vitest';
+import { changesBetween } from '../../../src/machines/field-changes.ts';
+import { specWith } from './records.ts';
+
+const nic = { model: 'virtio', bridge: 'vmbr0', firewall: true };
+const disks = (...sizes) => sizes.map((size) => ({ size }));
+
+test.for([
+  { name: 'memory takes a restart', path: 'hardware.memory', from: 2048, to: 1024, want: ['restart'] },
+  { name: 'a CPU limit is live, though its name begins like cpu', path: 'hardware.cpuLimit', to: 1, want: ['live'] },
+  { name: 'tags are live', path: 'options.tags', from: ['a'], to: ['b', 'c'], want: ['live'] },
+  { name: "a balloon's size is live", path: 'options.balloon', from: 512, to: 1024, want: ['live'] },
+  { name: 'turning the balloon off takes a restart', path: 'options.balloon', from: 512, to: 0, want: ['restart'] },
+  { name: 'a disk grows live', path: 'hardware.disk', from: '20G', to: '1T', want: ['live'] },
+  { name: 'a disk cannot shrink', path: 'hardware.disk', from: '1T', to: '900G', want: ['new VM'] },
+  { name: 'a + size grows live', path: 'hardware.disk', from: '+1G', to: '+2G', want: ['live'] },
+  { name: "a + size is no size without the image's", path: 'hardware.disk', from: '1G', to: '+9G', want: ['new VM'] },
+  { name: 'with that it is', path: 'hardware.disk', from: '+9G', to: '10G', imageBytes: 2 ** 30, want: ['live'] },
+  {
+    name: 'a disk is added and another grown',
+    path: 'hardware.extraDisks',
+    from: disks('1G'),
+    to: disks('2G', '1G'),
+    want: ['live', 'live'],
+  },
+  {
+    name: 'the last disk is dropped',
+    path: 'hardware.extraDisks',
+    from: disks('1G', '2G'),
+    to: disks('1G'),
+    want: ['live'],
+  },
+  {
+    name: 'the first disk is not',
+    path: 'hardware.extraDisks',
+    from: disks('1G', '2G'),
+    to: disks('2G'),
+    want: ['new VM', 'live'],
+  },
+  {
+    name: 'a disk keeps its storage',
+    path: 'hardware.extraDisks',
+    from: disks('1G'),
+    to: [{ size: '1G', storage: 'b' }],
+    want: ['new VM'],
+  },
+  { name: 'a VLAN is live', path: 'hardware.networkDevice', from: nic, to: { ...nic, tag: 2 }, want: ['live'] },
+  {
+    name: 'a MAC is in the seed',
+    path: 'hardware.networkDevice',
+    from: nic,
+    to: { ...nic, macAddr: 'x' },
+    want: ['new VM'],
+  },
+  { name: 'a NIC is added live', path: 'hardware.extraNetworkDevices', from: [], to: [nic], want: ['live'] },
+  {
+    name: 'but not with an address',
+    path: 'hardware.extraNetworkDevices',
+    from: [],
+    to: [{ ...nic, ipConfig: {} }],
+    want: ['new VM'],
+  },
+  { name: 'an address is in the seed', path: 'network.ipConfig.ip', to: '192.0.2.1/24', want: ['new VM'] },
+  {
+    name: 'so is bootstrap data',
+    path: 'bootstrap',
+    from: { name: 'a', key: 'a' },
+    to: { name: 'b', key: 'b' },
+    want: ['new VM'],
+  },
+  { name: 'the firmware made the disk', path: 'hardware.bios', to: 'ovmf', want: ['new VM'] },
+])('$name', ({ path, from, to, imageBytes, want }) => {
+  const [before, after] = [from, to].map((value) => specWith(`vm.${path}`, value).vm);
+  expect(changesBetween(before, after, imageBytes).map(({ cost }) => cost)).toEqual(want);
+});

@@ -1,0 +1,64 @@
+import { expect, test } from 'vitest';
+import { noteSymptoms, patientsOf } from '../../../src/pools/healing.ts';
+import { newRecord } from '../../../src/pools/record.ts';
+
+const well = {
+  phase: 'Running',
+  reason: null,
+  built: true,
+  host: 'pve1',
+  vmid: 100,
+  providerID: 'proxmox://u',
+  attempt: 1,
+};
+const missing = { phase: 'Failed', reason: 'VmMissing' };
+const stopped = { phase: 'Stopped', reason: 'VmStopped' };
+const notReady = { node: { state: 'NotReady' } };
+const read = { access: 'read' };
+
+test.for([
+  { name: 'a VM that was stopped outside', status: stopped, want: ['stopped'] },
+  { name: 'a VM that is gone', status: missing, want: ['missing'] },
+  { name: 'a VM on an offline host', status: { phase: 'Unknown', reason: 'HostOffline' }, want: ['hostOffline'] },
+  { name: 'a VM that does not start again', status: { phase: 'Failed', reason: 'StartFailed' }, want: ['cannotStart'] },
+  { name: 'a Node that is not Ready', member: notReady, workload: read, want: ['nodeNotReady'] },
+  {
+    name: 'a protected VM that only needs starting',
+    status: stopped,
+    options: { protection: true },
+    want: ['stopped'],
+  },
+  { name: 'not before its time', status: missing, now: 59_000, want: [] },
+  { name: 'not without the annotation', status: missing, spec: { healAfterSeconds: undefined }, want: [] },
+  { name: 'not one that was stopped on request', status: { phase: 'Stopped', stoppedOnRequest: true }, want: [] },
+  {
+    name: 'not one that is being restarted',
+    member: notReady,
+    workload: read,
+    status: { operation: 'restart' },
+    want: [],
+  },
+  { name: 'not one that never ran', status: { phase: 'Failed', reason: 'StartFailed', built: false }, want: [] },
+  { name: 'not a Node that never joined', member: { node: { state: 'Absent' } }, workload: read, want: [] },
+  { name: 'not on a 403', status: { phase: 'Unknown', reason: 'LostAccess' }, want: [] },
+  { name: 'not while Proxmox is unreachable', status: { phase: 'Unknown', reason: 'ProxmoxUnreachable' }, want: [] },
+  { name: 'not while the workload cluster cannot be read', status: missing, workload: { access: 'failed' }, want: [] },
+  { name: 'not while more than half are unhealthy', status: missing, second: stopped, want: [] },
+  {
+    name: 'not while more than half may be',
+    status: missing,
+    second: { phase: 'Unknown', reason: 'LostAccess' },
+    want: [],
+  },
+  { name: 'not a protected VM, by replacement', status: missing, options: { protection: true }, want: [] },
+])('a pool heals $name', ({ status, member, second, workload, options = {}, spec, now = 60_000, want }) => {
+  const pool = newRecord({
+    ref: { name: 'web' },
+    spec: { healAfterSeconds: 60, template: { vm: { image: {}, options } }, ...spec },
+  });
+  pool.workload = workload ?? pool.workload;
+  pool.members = [status, second, {}].map((own, index) => ({ name: `m${index}`, status: { ...well, ...own } }));
+  Object.assign(pool.members[0], member);
+  noteSymptoms(pool, 0);
+  expect(patientsOf(pool, now).map(({ symptom }) => symptom)).toEqual(want);
+});
