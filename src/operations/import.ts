@@ -84,6 +84,8 @@ export async function importVm(session: Session, options: ImportOptions): Promis
       ({ field, old }) => `${field} is ${formatValue(old)}, which shows as drift. --fix-drift would change it.`,
     ),
   );
+  if (!found.config.net0)
+    notes.push('It has no net0, which a manifest cannot say. It gets one if networkDevice is changed.');
   if ('url' in vm.image)
     notes.push('spec.image is not known. It is used only to build the machine anew, so set it before that.');
   const comments = [`VM ${vmid} on ${guest.node}. Applying this takes it over, and changes nothing.`, ...notes];
@@ -137,7 +139,7 @@ function objectOf(
     ...{ providerID: providerIdOf(uuid), vmID: vmid },
     image: template ? { template: Number(template) } : { url: UNKNOWN_IMAGE },
     hardware: {
-      ...{ ...hardware, networkDevice },
+      ...{ ...hardware, disk: bootDiskOf(config) && hardware.disk, networkDevice },
       extraDisks: leading(extraDisks, ({ size }) => /[GT]$/.test(size)),
       extraNetworkDevices: otherNics.map((nic, index) => ({ ...nic, ipConfig: ipConfigOf(index + 1) })),
       pciDevices: leading(pciDevices, (device) => !!device?.mapping),

@@ -50,6 +50,11 @@ export function compareVm(wanted: VmSpec, found: FoundVm, earlier: VmSpec[] = []
   const options = { ...settings, ...(!found.stoppedOnRequest && { onBoot }), ...('ha' in found && { ha: found.ha }) };
   const ownNics = [wanted.hardware.networkDevice, ...wanted.hardware.extraNetworkDevices];
   const [networkDevice, ...extraNetworkDevices] = nics.map((nic, index) => nic && nicAsFound(nic, ownNics[index]));
+  // A manifest cannot say that a VM has no NIC, as one that was taken over may not.
+  const isNicAsked = earlier.some(
+    ({ hardware }) => canonicalJson(hardware.networkDevice) !== canonicalJson(ownNics[0]),
+  );
+  const absentNic = layout.adopted && !isNicAsked ? ownNics[0] : undefined;
   const actual: VmSpec = {
     ...wanted,
     options: overlay(wanted.options, {
@@ -70,7 +75,7 @@ export function compareVm(wanted: VmSpec, found: FoundVm, earlier: VmSpec[] = []
       disk: bootDiskAsFound(wanted.hardware.disk, disk, layout),
       extraDisks: extraDisksAsFound(wanted, found, earlier[0]),
       pciDevices: pciAsFound(specs, pciDevices),
-      ...{ networkDevice, extraNetworkDevices },
+      ...{ networkDevice: networkDevice ?? absentNic, extraNetworkDevices },
     } as Hardware,
   };
   return changesBetween(actual, wanted, layout.imageBytes);
@@ -97,7 +102,7 @@ const nicAsFound = ({ macAddr, ...found }: NetworkDevice, wanted?: NetworkDevice
 
 function bootDiskAsFound(wanted: string, found: string, { imageBytes }: DiskLayout): string {
   const bytes = diskBytesOf(wanted, imageBytes);
-  return bytes === undefined || formatSize(bytes) === found ? wanted : found;
+  return bytes === undefined || found === '0' || formatSize(bytes) === found ? wanted : found;
 }
 
 function extraDisksAsFound(wanted: VmSpec, found: FoundVm, applied = wanted): (ExtraDisk | undefined)[] {
