@@ -9,9 +9,9 @@ COPY src src
 RUN npm run build && npm prune --omit=dev
 
 FROM node:24-slim
-# Temporal's native module trusts the system's roots, and the slim image has none.
+# Temporal's native module trusts the system's roots, and the slim image has none. The others unpack images.
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends ca-certificates \
+  && apt-get install -y --no-install-recommends ca-certificates xz-utils zstd bzip2 \
   && rm -rf /var/lib/apt/lists/* \
   && install -d -o 1000 -g 1000 /var/lib/slipway \
   && ln -s /app/dist/cli/main.js /usr/local/bin/slipway

@@ -9,13 +9,14 @@ const NODE_GLOBALS = Object.fromEntries(
 
 const TOP_LEVEL = ':matches(Program, ExportNamedDeclaration) > VariableDeclaration';
 
-const pure = ['model', 'manifests', 'planners', 'scheduler', 'seed', 'pools', 'machines'];
+const pure = ['model', 'manifests', 'planners', 'scheduler', 'seed', 'pools', 'machines', 'ipam'];
 const base = ['process', 'secret-stores', 'temporal-connection'];
 
 /** Which of our folders each folder may import. docs/architecture.md says why. */
 const mayImport = {
   model: [],
-  manifests: ['model'],
+  manifests: ['model', 'ipam', 'pools'],
+  ipam: ['model', 'machines'],
   planners: ['model', 'manifests'],
   scheduler: ['model'],
   seed: ['model'],
@@ -24,8 +25,9 @@ const mayImport = {
   workflows: ['model', 'pools', 'machines'],
   clients: ['model'],
   proxmox: ['model', 'scheduler', 'pools', 'machines', 'clients'],
-  registry: ['model'],
-  activities: [...pure, 'clients', 'proxmox', 'registry'],
+  images: ['model'],
+  registry: ['model', 'machines', 'ipam'],
+  activities: [...pure, 'clients', 'proxmox', 'images', 'registry'],
   controllers: ['model', 'clients'],
   process: [],
   'secret-stores': ['model', 'manifests', 'clients', 'process'],

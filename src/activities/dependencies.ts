@@ -9,4 +9,6 @@ export interface ActivityDependencies {
   temporal: Client;
   /** From the worker's plugin config; a manifest's settings override them. */
   schedulerSettings: SchedulerSettings;
+  /** The most bytes that an uploaded image may unpack to. */
+  imageLimit: number;
 }

@@ -3,12 +3,16 @@ import { ProxmoxClients, type ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { DesiredVm, Sweep, VmRef } from '../model/attempt.ts';
 import type { Connection } from '../model/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import type { AddressRequest, Grant } from '../model/addresses.ts';
+import type { ImagePlace, UrlImage } from '../model/image.ts';
 import type { PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import type { Patient } from '../model/pool-record.ts';
 import type { Quarantine, Reservation } from '../model/scheduling.ts';
 import type { ActivityDependencies } from './dependencies.ts';
+import { grantAddresses } from './addresses.ts';
+import { stageByUpload } from './upload-image.ts';
 import { withReasons } from './edge.ts';
 import { watchForLateVm } from './sweep.ts';
 import { readCordons } from '../registry/cordons.ts';
@@ -40,7 +44,13 @@ import { canRemakeSeed, checkOf, readPayloads, writeSeed } from './seed.ts';
 export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- The type is derived from this table.
-export function createProxmoxActivities({ source, secrets, temporal, schedulerSettings }: ActivityDependencies) {
+export function createProxmoxActivities({
+  source,
+  secrets,
+  temporal,
+  schedulerSettings,
+  imageLimit,
+}: ActivityDependencies) {
   const clients = new ProxmoxClients(secrets);
   const onCluster =
     <Args extends unknown[], Result>(work: (api: ProxmoxApi, ...args: Args) => Promise<Result>) =>
@@ -66,6 +76,11 @@ export function createProxmoxActivities({ source, secrets, temporal, schedulerSe
     findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),
     downloadImage: onCluster(downloadImage),
+    uploadImage: onCluster((api, image: UrlImage, place: ImagePlace) =>
+      stageByUpload(api, { image, place, limit: imageLimit }, temporal),
+    ),
+    grantAddresses: (requests: AddressRequest[], grants: Grant[]) =>
+      grantAddresses(clients, temporal, requests, grants),
     identifyTemplate: (...args: Parameters<typeof templateIdentity>) => Promise.resolve(templateIdentity(...args)),
     importTemplate: onVm(importTemplate),
     makeTemplate: onVm(makeTemplate),

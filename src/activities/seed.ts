@@ -1,12 +1,20 @@
 import { createHash } from 'node:crypto';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import { ignoring } from '../clients/proxmox/errors.ts';
+import { withLeases } from '../machines/addresses.ts';
 import type { DesiredVm } from '../model/attempt.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { SecretData, SecretKeyRef, SecretReader } from '../model/secret.ts';
-import { buildSeed, fillGardenerPlaceholders, needsBootstrapToken, type SeedInput } from '../seed/index.ts';
+import {
+  buildSeed,
+  fillGardenerPlaceholders,
+  ignitionWarnings,
+  isIgnition,
+  needsBootstrapToken,
+  type SeedInput,
+} from '../seed/index.ts';
 import { ensureBootstrapToken } from './bootstrap-token.ts';
 import { requireCluster } from '../proxmox/locate.ts';
 import { seedFileName } from '../proxmox/marks.ts';
@@ -65,7 +73,7 @@ export async function writeSeed(
   notAfter: number,
 ): Promise<string[]> {
   const { uuid, placement } = claim;
-  const { vm, ref } = desired;
+  const { vm, ref, leases, member } = desired;
   await requireCluster(api, claim);
   const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
   const warnings: string[] = [];
@@ -76,7 +84,9 @@ export async function writeSeed(
     if (wanted && !bootstrapToken) warnings.push(NO_TOKEN);
     bootstrap.data = fillGardenerPlaceholders(bootstrap.data, { machineName: ref.name, bootstrapToken });
   }
-  const bytes = buildSeed({ uuid, name: ref.name, nics: nicsOf(vm, uuid), ...vm.network, bootstrap, cloudInit });
+  const network = { ...vm.network, nics: nicsOf(withLeases(vm, leases), uuid) };
+  if (bootstrap && isIgnition(bootstrap)) warnings.push(...ignitionWarnings(network));
+  const bytes = buildSeed({ ...network, uuid, name: ref.name, member, bootstrap, cloudInit });
   const file = { name: seedFileName(tagOf(desired), uuid), bytes };
   const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
   return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];

@@ -69,7 +69,15 @@ slipway
   .argument('[name]', 'only this one')
   .addOption(namespaceOption())
   .addOption(allNamespacesOption())
-  .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['wide', 'json', 'yaml']))
+  .addOption(
+    new Option('-o, --output <format>', 'in place of the table').choices([
+      'wide',
+      'json',
+      'yaml',
+      'ansible',
+      'ssh-config',
+    ]),
+  )
   .option('--cluster <name>', 'only those of this cluster')
   .option('--pool <name>', 'only the members of this pool')
   .option('-w, --watch', 'then print each change')

@@ -7,7 +7,8 @@ import { parseSize } from '../model/sizes.ts';
 type Difference = Omit<FieldChange, 'cost'>;
 
 /** Its image made the disk, and the guest read the rest from its seed, at its first boot. */
-const BORN_WITH = /^spec\.(image|bootstrap|cloudInit|network|hardware\.bios|options\.pool)\b|\.(ipConfig|storage)\b/;
+const BORN_WITH =
+  /^spec\.(image|bootstrap|cloudInit|network|addressSources|hardware\.bios|options\.pool)\b|\.(ipConfig|storage)\b/;
 
 const READ_AT_START =
   /^spec\.(hardware\.(memory|cpu|sockets|cpuType|pciDevices)|options\.(acpi|kvm|reboot|localTime|numa|timeDriftFix|osType|vcpus))\b/;
@@ -19,7 +20,7 @@ export function changesBetween(before: VmSpec, after: VmSpec, imageBytes?: numbe
   const dropsDisk = after.hardware.extraDisks.length < before.hardware.extraDisks.length;
   return differences(before, after, 'spec').map((difference) => {
     // Disks are known by their position, so this looks just like a drop from the middle.
-    const isAmbiguous = dropsDisk && EXTRA_DISK.test(difference.field) && difference.field.endsWith('.size');
+    const isAmbiguous = dropsDisk && EXTRA_DISK.test(difference.field) && !difference.field.endsWith(']');
     return { ...difference, cost: isAmbiguous ? 'new VM' : costOf(difference, imageBytes) };
   });
 }
@@ -31,6 +32,7 @@ function costOf({ field, old, new: next }: Difference, imageBytes: number | unde
   if (isMapping(next) && next.ipConfig !== undefined) return 'new VM';
   if (field === 'spec.hardware.disk' || field.endsWith('.size'))
     return grows(String(old), String(next), imageBytes) ? 'live' : 'new VM';
+  if (/\.(discard|ssd|iothread|cache)$/.test(field)) return 'restart';
   if (field === 'spec.options.balloon') return old === 0 || next === 0 ? 'restart' : 'live';
   return READ_AT_START.test(field) ? 'restart' : 'live';
 }
@@ -48,7 +50,7 @@ export function diskBytesOf(text: string, imageBytes: number | undefined): numbe
 
 /** Why a field whose cost is a new VM cannot change in place. */
 export function whyFixed({ field, old, new: next }: FieldChange): string {
-  if (EXTRA_DISK.test(field) && field.endsWith('.size'))
+  if (EXTRA_DISK.test(field) && !field.endsWith('.storage'))
     return 'a disk cannot shrink, and only the last extra disk can be dropped, with the others left as they are';
   if (field !== 'spec.hardware.disk') return 'the VM was built with it';
   return String(old).startsWith('+') === String(next).startsWith('+')
@@ -59,11 +61,13 @@ export function whyFixed({ field, old, new: next }: FieldChange): string {
 /** A list of devices is compared item by item. Any other list, and a reference to a Secret, is one value. */
 export function differences(old: unknown, next: unknown, field: string): Difference[] {
   if (canonicalJson(old) === canonicalJson(next)) return [];
+  if (/\.(bootstrap|cloudInit|addressSources)$/.test(field)) return [{ field, old, new: next }];
+  if (field.endsWith('.diskOptions') && !(old && next)) return differences(old ?? {}, next ?? {}, field);
   if (Array.isArray(old) && Array.isArray(next) && [old[0], next[0]].some(isMapping)) {
     const longer: unknown[] = old.length > next.length ? old : next;
     return longer.flatMap((_, index) => differences(old[index], next[index], `${field}[${index}]`));
   }
-  if (!isMapping(old) || !isMapping(next) || /\.(bootstrap|cloudInit)$/.test(field)) return [{ field, old, new: next }];
+  if (!isMapping(old) || !isMapping(next)) return [{ field, old, new: next }];
   const keys = new Set([...Object.keys(old), ...Object.keys(next)]);
   return [...keys].flatMap((key) => differences(old[key], next[key], `${field}.${key}`));
 }

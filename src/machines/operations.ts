@@ -122,6 +122,7 @@ export function beginAnew(record: MachineRecord, request: ReplaceRequest = {}): 
   Object.assign(record.status, {
     ...{ host: null, vmid: null, storage: null, providerID: null, addresses: [], built: false, adopted: undefined },
     ...{ phase: 'Scheduling', reason: 'Placing', message: 'Choosing a host.' },
+    leases: spec.vm.addressSources && record.status.leases,
     ...{ restartNeeded: undefined, stoppedOnRequest: undefined, specDigest: digestOf(spec) },
   } satisfies Partial<MachineStatus>);
 }

@@ -23,6 +23,7 @@ export function considerSpec(record: MachineRecord, pending: PendingSpec, abilit
   if (review.verdict === 'changes') startAfterChange(record);
   if (record.due.replacement?.failure && review.verdict !== 'unchanged') record.due.replacement = undefined;
   if (canonicalJson(record.spec.vm.image) !== canonicalJson(spec.vm.image)) record.image = undefined;
+  if (!spec.vm.addressSources) record.status.leases = undefined;
   const mayCure = review.verdict !== 'unchanged' || secretsChanged || adopt;
   if (mayCure && !record.status.built) record.due.provision = true;
   if (spec.ejectSeed && !record.spec.ejectSeed) record.due.addresses = true;

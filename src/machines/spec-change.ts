@@ -64,7 +64,7 @@ function fixedVmFields(record: MachineRecord, changed: string[]): string[] {
   if (record.status.built) return changed;
   if (!vmMayExist(record.claim)) return [];
   if (record.status.phase !== 'Failed') return changed;
-  return changed.filter((path) => /^spec\.(image|hardware\.(extraDisks|bios)|options\.pool)/.test(path));
+  return changed.filter((path) => /^spec\.(image|addressSources|hardware\.(extraDisks|bios)|options\.pool)/.test(path));
 }
 
 /** Values that were written back, or that the manifest had before a migration, are no change. */
@@ -91,4 +91,7 @@ export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): s
   return `${image.name} ${image.version} is not in spec.machineImages of cluster ${cluster.name}, which has ${offered}. Add it there, or name another.`;
 }
 
-const manifestPath = (path: string): string => (path === 'spec.bootstrap' ? "the Machine's spec.bootstrap" : path);
+function manifestPath(path: string): string {
+  if (path === 'spec.addressSources') return 'the annotation slipway/ip-pool';
+  return path === 'spec.bootstrap' ? "the Machine's spec.bootstrap" : path;
+}

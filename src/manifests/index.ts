@@ -40,8 +40,15 @@ export function readObjects<Result>(
     for (const document of documents) objects.add(document, options.namespace, findings);
   }
   const secrets = new SecretSet(objects, options);
-  const { secretSalt, purpose = 'apply' } = options;
-  const context = { objects, secrets, secretSalt, purpose, storedClusters: options.storedClusters?.() ?? [] };
+  const { secretSalt, localFiles, purpose = 'apply' } = options;
+  const context = {
+    objects,
+    secrets,
+    secretSalt,
+    localFiles,
+    purpose,
+    storedClusters: options.storedClusters?.() ?? [],
+  };
   return {
     ...reader.read(context),
     secrets: secrets.needed(),

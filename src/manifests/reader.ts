@@ -1,5 +1,6 @@
 import { FILE_SOURCE, type ObjectRef } from '../model/ids.ts';
 import type { NamedCluster } from './cluster-api/cluster.ts';
+import type { LocalFiles } from './local-files.ts';
 import type { ResourceKind, ManifestObject, ObjectSet } from './objects.ts';
 import type { Location } from './problems.ts';
 import type { SecretSet } from './secrets.ts';
@@ -8,6 +9,7 @@ export interface ReadContext {
   objects: ObjectSet;
   secrets: SecretSet;
   secretSalt: Uint8Array;
+  localFiles?: LocalFiles;
   purpose: 'apply' | 'delete';
   storedClusters: NamedCluster[];
 }

@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import { STORABLE_NAME, type SecretData, type SecretKeyRef, type SecretRef } from '../model/secret.ts';
+import { MiB } from '../model/sizes.ts';
+import type { LocalFiles } from './local-files.ts';
 import { ignored, objectOf, stringMap, type ResourceKind, type ManifestObject, type ObjectSet } from './objects.ts';
 import { didYouMean, type Report } from './problems.ts';
 import { parseShape } from './shape.ts';
@@ -17,6 +19,8 @@ export interface SecretOptions {
   storedSecret(ref: SecretRef): SecretData | undefined;
   /** Deleting needs only names, so a missing Secret is no problem then. Default: `apply`. */
   purpose?: 'apply' | 'delete';
+  /** Without these, no manifest may name a path. */
+  localFiles?: LocalFiles;
 }
 
 const CREDENTIAL_PAIRS = [
@@ -34,7 +38,13 @@ export class SecretSet {
     this.#options = options;
     for (const object of objects.all(SECRET)) {
       const { namespace, name, report } = object;
-      this.#given.set(idOf(object), { namespace, name, data: readData(object), report });
+      const data = readData(object);
+      this.#given.set(idOf(object), {
+        namespace,
+        name,
+        data: { ...data, ...readFiles(object, data, options) },
+        report,
+      });
     }
   }
 
@@ -59,7 +69,9 @@ export class SecretSet {
 
   requireKey(ref: SecretKeyRef, report: Report): void {
     const data = this.require(ref, report);
-    if (data && !data[ref.key]?.length) report.problem(`Secret ${idOf(ref)} has nothing under "${ref.key}". Add it.`);
+    const hasFault = this.#given.get(idOf(ref))?.data[ref.key] === UNREADABLE;
+    if (data && !data[ref.key]?.length && !hasFault)
+      report.problem(`Secret ${idOf(ref)} has nothing under "${ref.key}". Add it.`);
   }
 
   requireProxmoxCredentials(ref: SecretRef, report: Report): void {
@@ -114,6 +126,37 @@ function readData({ value, report }: ManifestObject): SecretData {
     }),
   );
   return Object.fromEntries(entries);
+}
+
+const FROM_FILE = 'slipway/from-file';
+const MAX_FILE_MIB = 16;
+
+/** Stands for a file whose fault is reported, so that what uses the Secret is not blamed too. */
+const UNREADABLE = new Uint8Array();
+
+/** `slipway/from-file` holds `KEY=PATH`, or several with commas or line breaks between. */
+function readFiles(
+  { annotations, report }: ManifestObject,
+  own: SecretData,
+  { localFiles }: SecretOptions,
+): SecretData {
+  for (const key of Object.keys(annotations).filter((one) => one !== FROM_FILE)) {
+    const meant = didYouMean(key, [FROM_FILE], '');
+    if (meant) report.at('metadata', 'annotations', key).problem(`is not a known annotation. ${meant}`);
+  }
+  const at = report.at('metadata', 'annotations', FROM_FILE);
+  const data: SecretData = {};
+  for (const entry of annotations[FROM_FILE]?.trim().split(/\s*[,\n]\s*(?=[\w.-]+\s*=)/) ?? []) {
+    const [, key = 'value', path] = /^([\w.-]+)\s*=\s*(.+)$/.exec(entry) ?? [];
+    if (!path || !STORABLE_NAME.test(key)) at.problem('must be a key and a path, such as value=user-data.txt.');
+    else if (Object.hasOwn({ ...own, ...data }, key))
+      at.problem(`gives the key "${key}", which the Secret has already. Remove one.`);
+    const file = path ? localFiles?.find(path, at) : undefined;
+    const isTooLarge = file && file.size > MAX_FILE_MIB * MiB;
+    if (isTooLarge) at.problem(`names ${path}, which is larger than ${MAX_FILE_MIB} MiB. Name a smaller file.`);
+    data[key] = file && !isTooLarge ? file.read() : UNREADABLE;
+  }
+  return data;
 }
 
 function decodeBase64(text: string, report: Report): Uint8Array {

@@ -16,7 +16,7 @@ export function parseShape<T>(schema: z.ZodType<T>, input: unknown, report: Repo
   while (root.value !== undefined) {
     const result = schema.safeParse(root.value, { reportInput: true, error: explain });
     if (result.success) return result.data;
-    const { issues } = result.error;
+    const issues = result.error.issues.flatMap(inLikeliestForm);
     const convertible = issues.filter((issue) => converted(issue, report) !== undefined);
     for (const issue of convertible) put(root, ['value', ...issue.path], converted(issue, report));
     if (convertible.length > 0) continue;
@@ -39,6 +39,19 @@ export function compact<T extends object>(fields: T): T {
 export function parseBoolean(text: string): boolean | undefined {
   if (/^(true|yes|on)$/i.test(text)) return true;
   return /^(false|no|off)$/i.test(text) ? false : undefined;
+}
+
+/** For a value that may take one of several forms. The first is the one that a scalar of another type is converted to. */
+export const either = <const Forms extends readonly z.ZodType[]>(...forms: Forms): z.ZodUnion<Forms> =>
+  z.union(forms, SEVERAL_FORMS);
+
+const SEVERAL_FORMS = 'has none of the forms that it may take.';
+
+function inLikeliestForm(issue: Issue): Issue[] {
+  if (issue.code !== 'invalid_union' || issue.message !== SEVERAL_FORMS) return [issue];
+  const isOtherType = ({ code, path }: Issue): boolean => path.length === 0 && /^invalid_(type|value)$/.test(code);
+  const [issues = [issue]] = [...issue.errors.filter((form) => !form.some(isOtherType)), ...issue.errors];
+  return issues.flatMap((one) => inLikeliestForm({ ...one, path: [...issue.path, ...one.path] }));
 }
 
 function converted(issue: Issue, report: Report): unknown {

@@ -1,9 +1,10 @@
 // What passes between a machine and the child workflows that are its attempts.
+import type { AddressLease, TaggedAddress } from './addresses.ts';
 import type { Connection } from './connection.ts';
 import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
 import type { MachineSpec, VmSpec } from './machine-spec.ts';
-import { nameVms, type Claim, type FileRef, type Phase } from './machine.ts';
+import { nameVms, type Claim, type FileRef, type Membership, type Phase } from './machine.ts';
 import type { DueOperations } from './operation.ts';
 import { ReasonError, type Explained } from './reasons.ts';
 import type { HostVerdict } from './scheduling.ts';
@@ -21,6 +22,8 @@ export interface AttemptInput {
   unprotect?: boolean;
   /** Set for an operation on a built machine. */
   operation?: OperationInput;
+  leases?: AddressLease[];
+  member?: Membership;
 }
 
 export interface OperationInput extends DueOperations {
@@ -43,6 +46,7 @@ export interface AttemptStatus extends Explained {
   restartNeeded?: string[];
   /** What a change has written, in a few words for each field. */
   changed?: string[];
+  leases?: AddressLease[];
 }
 
 /** What a VM is made from: the spec without the cluster's settings. */
@@ -51,17 +55,14 @@ export interface DesiredVm {
   cluster: string;
   vm: VmSpec;
   spread?: MachineSpec['scheduling']['spread'];
+  leases?: AddressLease[];
+  member?: Membership;
 }
 
-export const desiredVmOf = ({
-  ref,
-  spec: { cluster, vm, scheduling },
-}: Pick<AttemptInput, 'ref' | 'spec'>): DesiredVm => ({
-  ref,
-  cluster: cluster.name,
-  vm,
-  spread: scheduling.spread,
-});
+export function desiredVmOf(input: Pick<AttemptInput, 'ref' | 'spec' | 'leases' | 'member'>): DesiredVm {
+  const { ref, spec, leases, member } = input;
+  return { ref, cluster: spec.cluster.name, vm: spec.vm, spread: spec.scheduling.spread, leases, member };
+}
 
 export interface NewVm {
   /** It still carries the mark that stands in for its UUID or tags. */
@@ -95,6 +96,8 @@ export interface ObservedVm {
   /** Our seed, or CAPPX's snippet. */
   seeds: FileRef[];
   macs: string[];
+  /** Unset if its tags name none. */
+  addresses?: TaggedAddress[];
 }
 
 export const indistinguishable = (vms: ObservedVm[]): ReasonError =>

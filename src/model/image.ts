@@ -15,15 +15,27 @@ export interface CatalogueImage {
   format?: ImageFormat;
 }
 
+/** A local file. Its content is what counts, so it always has a checksum. */
+export interface FileImage extends Required<Omit<UrlImage, 'url'>> {
+  /** Without its folder. */
+  file: string;
+}
+
+export interface VolumeImage {
+  /** Such as `local:import/noble.qcow2`. */
+  volume: string;
+}
+
 export interface TemplateImage {
   /** A VMID or a name. */
   template: number | string;
 }
 
 /** `cache: template` imports the image once per storage into a template, and makes linked clones of that. */
-export type ImageSpec = ((UrlImage | CatalogueImage) & { cache?: 'template' }) | TemplateImage;
+export type ImageSpec =
+  ((UrlImage | FileImage | CatalogueImage) & { cache?: 'template' }) | VolumeImage | TemplateImage;
 
-export type ResolvedImage = (UrlImage & { cache?: 'template' }) | TemplateImage;
+export type ResolvedImage = (UrlImage & { cache?: 'template' }) | VolumeImage | TemplateImage;
 
 export interface CatalogueEntry extends UrlImage {
   name: string;
@@ -35,14 +47,36 @@ export interface ImagePlace {
   storage: string;
 }
 
+export const COMPRESSIONS = ['xz', 'zst', 'gz', 'bz2'] as const;
+export type Compression = (typeof COMPRESSIONS)[number];
+
+/** The last part of its path. A URL's query may hold a signature, so it is left out. */
+export const publishedNameOf = (url: string): string => url.split(/[?#]/)[0]?.split('/').pop() ?? '';
+
+export const compressionOf = (url: string): Compression | undefined =>
+  COMPRESSIONS.find((extension) => publishedNameOf(url).toLowerCase().endsWith(`.${extension}`));
+
+/** Proxmox can neither unpack an import nor read a local file, so the worker uploads these. */
+export const needsUpload = ({ url }: UrlImage): boolean => url.startsWith('file:') || compressionOf(url) !== undefined;
+
+/** The part of a machine's spec that says what its image is. */
+interface ImageSource {
+  vm: { image: ImageSpec };
+  cluster: { machineImages: CatalogueEntry[] };
+  imageFileUrl?: string;
+}
+
 /** The catalogue decides. `remembered` is what this image last resolved to, for a version that has been dropped. */
-export function resolve(
-  image: ImageSpec,
-  catalogue: CatalogueEntry[],
-  remembered?: ResolvedImage,
-): ResolvedImage | undefined {
+export function resolve(source: ImageSource, remembered?: ResolvedImage): ResolvedImage | undefined {
+  const { image } = source.vm;
+  if ('file' in image) {
+    const { file, ...rest } = image;
+    return { url: source.imageFileUrl ?? `file:///${file}`, ...rest };
+  }
   if (!('name' in image)) return image;
-  const entry = catalogue.find(({ name, version }) => name === image.name && version === image.version);
+  const entry = source.cluster.machineImages.find(
+    ({ name, version }) => name === image.name && version === image.version,
+  );
   if (!entry) return remembered;
   const { url, checksum, checksumType, format } = entry;
   return { url, checksum, checksumType, format: image.format ?? format, cache: image.cache };

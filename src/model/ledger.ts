@@ -4,7 +4,7 @@ import type { Connection } from './connection.ts';
 import type { Explained } from './reasons.ts';
 import type { HostVerdict, SchedulingRequest, Reservation } from './scheduling.ts';
 
-export interface PlacementRequest extends Omit<SchedulingRequest, 'clone'> {
+export interface PlacementRequest extends Omit<SchedulingRequest, 'clone' | 'hostsWithImage'> {
   connection: Connection;
   /** Of the cluster that the machine has been placed on before. */
   clusterId?: string;
@@ -13,6 +13,8 @@ export interface PlacementRequest extends Omit<SchedulingRequest, 'clone'> {
   pool?: string;
   /** The template to clone. */
   template?: number | string;
+  /** The volume to import, if it is not Slipway's to stage. */
+  volume?: string;
   /** VMIDs under construction that may be this machine's; unset until the first look. */
   suspects?: number[];
   /** A VM is expected, so it is worth reading those that have lost both name and tag. */

@@ -1,4 +1,5 @@
 import type { Connection } from './connection.ts';
+import type { AddressSource, IpPool } from './addresses.ts';
 import type { CatalogueEntry, ImageSpec } from './image.ts';
 import type { SchedulingRules } from './scheduling.ts';
 import type { SecretKeyRef } from './secret.ts';
@@ -24,9 +25,30 @@ export interface IpConfig {
   gateway?: string;
   ip6?: string;
   gateway6?: string;
+  routes?: Route[];
 }
 
-export interface ExtraDisk {
+export interface Route {
+  /** A CIDR. */
+  to: string;
+  via: string;
+  metric?: number;
+}
+
+export const DISK_CACHES = ['none', 'writethrough', 'writeback', 'unsafe', 'directsync'] as const;
+
+/** Absent means Proxmox's default, except that `discard` is then on. */
+export interface DiskOptions {
+  discard?: boolean;
+  ssd?: boolean;
+  iothread?: boolean;
+  backup?: boolean;
+  cache?: (typeof DISK_CACHES)[number];
+}
+
+export const DISK_OPTIONS = ['discard', 'ssd', 'iothread', 'backup', 'cache'] as const;
+
+export interface ExtraDisk extends DiskOptions {
   /** Whole GiB are what Proxmox allocates; written like `100G`. */
   size: string;
   /** Default: the storage of the boot disk. */
@@ -51,6 +73,8 @@ export interface Hardware {
   bios?: 'seabios' | 'ovmf';
   /** `50G`, or `+10G` for that much more than the image. */
   disk: string;
+  /** The boot disk's. */
+  diskOptions?: DiskOptions;
   networkDevice: NetworkDevice;
   extraDisks: ExtraDisk[];
   extraNetworkDevices: (NetworkDevice & { ipConfig?: IpConfig })[];
@@ -95,6 +119,8 @@ export interface VmSpec {
   bootstrap?: Bootstrap;
   /** The user's additions, as cloud-config YAML with cloud-init's own key names. */
   cloudInit?: SecretKeyRef;
+  /** The addresses that come from IP pools. */
+  addressSources?: AddressSource[];
 }
 
 export interface Bootstrap extends SecretKeyRef {
@@ -122,8 +148,13 @@ export interface MachineSpec {
   providerID?: string;
   /** Eject and delete the seed once the guest has taken it. */
   ejectSeed?: boolean;
-  /** For a member that was changed in place: its pool's revision, which its name no longer tells. */
+  /** For a member whose name does not tell it, since it is an ordinal or was changed in place: its pool's revision. */
   revision?: string;
+  // These two lie outside `vm`, so that a larger pool or a moved folder is no change to a VM.
+  /** Those that `vm.addressSources` names. */
+  ipPools?: IpPool[];
+  /** Where `vm.image.file` is, as a `file:` URL. */
+  imageFileUrl?: string;
 }
 
 export const isProtected = ({ vm }: MachineSpec): boolean => vm.options.protection === true;

@@ -1,3 +1,4 @@
+import type { AddressLease } from './addresses.ts';
 import type { Connection } from './connection.ts';
 import type { ObjectRef } from './ids.ts';
 import type { ResolvedImage } from './image.ts';
@@ -56,6 +57,8 @@ export interface MachineStatus {
   stoppedOnRequest?: boolean;
   /** That of the spec. */
   revision?: string;
+  /** What it holds of IP pools. */
+  leases?: AddressLease[];
 }
 
 /** Where a VM is or may be. It is on durable record before anything is written to Proxmox. */
@@ -129,7 +132,18 @@ export interface MachineInput {
   /** What `spec.vm.image` last resolved to. It stands in if the catalogue has dropped that version. */
   image?: ResolvedImage;
   /** The workflow that gets a `machineReport` signal at each change. */
-  owner?: { workflowId: string; pool?: string };
+  owner?: { workflowId: string } & Membership;
+  /** The addresses that its pool has kept for it. */
+  leases?: AddressLease[];
+}
+
+/** What the seed tells a member of its pool. */
+export interface Membership {
+  pool?: string;
+  /** The number in an ordinal name. */
+  index?: number;
+  /** It is the first member of a pool that has had none, so it starts what the others join. */
+  founder?: boolean;
 }
 
 /** All that a machine knows: the answer to its `record` query, and its input after continue-as-new. */
@@ -212,7 +226,7 @@ export interface MachineReport {
 }
 
 /** What a starter puts in the memo, so that the machine is listed before any worker has seen it. */
-export function initialStatus({ spec, owner }: MachineInput, specDigest: string, now: number): MachineStatus {
+export function initialStatus({ spec, owner, leases }: MachineInput, specDigest: string, now: number): MachineStatus {
   return {
     phase: 'Pending',
     reason: 'WaitingForWorker',
@@ -230,6 +244,7 @@ export function initialStatus({ spec, owner }: MachineInput, specDigest: string,
     built: false,
     since: now,
     revision: spec.revision,
+    leases,
   };
 }
 

@@ -1,4 +1,5 @@
 // What a pool knows, and what passes between it and its activities.
+import type { AddressLease } from './addresses.ts';
 import type { ImageSpec, ResolvedImage } from './image.ts';
 import type { VmSpec } from './machine-spec.ts';
 import type { MachineStatus } from './machine.ts';
@@ -27,7 +28,7 @@ export interface Patient {
 }
 
 export interface Member {
-  /** `<pool>-<revision>-<number>`, so that a name alone tells a pool that lost its record all it needs. */
+  /** `<pool>-<revision>-<number>`, so that a name alone tells a pool that lost its record all it needs; or `<pool>-<number>`. */
   name: string;
   /** The one that its workflow was started with. Another workflow needs it to find a half-made VM. */
   uuid?: string;
@@ -80,6 +81,10 @@ export interface PoolRecord extends PoolInput {
   images: Record<string, ResolvedImage>;
   /** By revision, the VMs that members have and that differ from the template's in nothing else. */
   earlierVms?: Record<string, VmSpec>;
+  /** By name, what ordinal members hold of IP pools, and hand on to their successors. */
+  leases?: Record<string, AddressLease[]>;
+  /** Its first ordinal member has run, so a successor of that one joins the others. */
+  founded?: boolean;
   /** Why nothing was healed at the last look. */
   healingHeld?: string;
   /** Whether Temporal and Proxmox have been searched for earlier members. Until then none is created or replaced. */

@@ -29,6 +29,10 @@ export interface PoolSpec {
   update?: 'in-place';
   /** For how long a member is unhealthy before it is started or replaced. Unset, none is. */
   healAfterSeconds?: number;
+  /** Members are `<pool>-1` and so on, and a successor has the name and the addresses of the one that it follows. */
+  naming?: 'ordinal';
+  /** No member is replaced or restarted while the kubeconfig is missing. */
+  requireKubeconfig?: boolean;
 }
 
 /** The data of the signal `replace`, to a pool. */
@@ -73,6 +77,8 @@ export interface PoolStatus {
   /** The owner's workflow id. */
   owner: string | null;
   warnings: string[];
+  /** By the name of an ordinal member, the addresses that nobody else is given, even while it has no VM. */
+  keptAddresses?: Record<string, string[]>;
 }
 
 /** What a starter puts in the memo, so that the pool is listed before any worker has seen it. */

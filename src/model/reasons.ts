@@ -32,6 +32,7 @@ export const REASONS = {
     'WaitingForOtherCreate',
     'WaitingToUpload',
     'WaitingForGuest',
+    'WaitingForAddress',
   ],
   /** Nothing was done, and it is likely to work later: back off, with a deadline. */
   passing: [
@@ -61,6 +62,7 @@ export const REASONS = {
     'ImageNotFound',
     'ChecksumMismatch',
     'DownloadFailed',
+    'ImageUnusable',
     'TemplateNotFound',
     'TemplateUnusable',
     'PoolNotFound',

@@ -118,6 +118,8 @@ export interface SchedulingRequest {
   fileStorage: { import?: string; iso?: string };
   /** Absent for an image that is imported; the host then needs a storage for it. */
   clone?: { template: number | string; sources: CloneSource[] };
+  /** Set for an image that must be there already. */
+  hostsWithImage?: { volume: string; hosts: string[] };
   /** VMIDs that turned out to be taken, by guests that the token may not see. */
   avoidVmids: number[];
   /**

@@ -1,6 +1,6 @@
 // What the first step of a change or a migration works out, for the steps that follow.
 import type { PlacementRequest } from './ledger.ts';
-import type { ExtraDisk } from './machine-spec.ts';
+import type { DiskOptions, ExtraDisk } from './machine-spec.ts';
 
 /** What to ask of the ledger of a site. */
 export interface Room {
@@ -9,7 +9,10 @@ export interface Room {
 }
 
 export type DiskChange = { drive: string } & (
-  { to: 'grow'; bytes: number; by: number; storage: string } | { to: 'add'; disk: ExtraDisk } | { to: 'detach' }
+  | { to: 'grow'; bytes: number; by: number; storage: string }
+  | { to: 'add'; disk: ExtraDisk }
+  | { to: 'detach' }
+  | { to: 'tune'; option: keyof DiskOptions; options?: DiskOptions }
 );
 
 /** The settings to write. Other tags than those to drop stay. */

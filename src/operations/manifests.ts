@@ -9,6 +9,7 @@ import type { Origin } from '../model/search-attributes.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
+import { localFilesOf, UNREAD_FILES, whyUnreadable } from './local-files.ts';
 import type { Session } from './session.ts';
 
 export interface ManifestOptions {
@@ -33,10 +34,12 @@ export async function loadManifests(
 ): Promise<LoadedManifests> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
   const { files, paths, problems } = await readFiles(options.files);
+  const localFiles = purpose === 'delete' ? UNREAD_FILES : localFilesOf(paths);
   const parse = (secretSalt: Uint8Array): Manifests =>
     readManifests(files, {
       namespace,
       secretSalt,
+      localFiles,
       storedSecret: (ref) => session.secrets.readSync(ref),
       storedClusters: () => session.clusters.list(),
       purpose: purpose === 'delete' ? 'delete' : 'apply',
@@ -99,11 +102,6 @@ const isEmpty = (manifests: Manifests): boolean =>
   [manifests.secrets, manifests.clusters, manifests.bundles, manifests.managedWorkers].flat().length === 0 &&
   fileKinds.every((kind) => kind.entriesIn(manifests).length === 0);
 
-const CAUSES: Record<string, string> = {
-  ENOENT: 'there is no such file or folder',
-  EACCES: 'you have no permission to read it',
-};
-
 async function readFiles(
   inputs: ManifestOptions['files'],
 ): Promise<{ files: ManifestFile[]; paths: Map<string, string>; problems: Problem[] }> {
@@ -121,8 +119,8 @@ async function readFiles(
           if ((await stat(path)).isFile()) paths.set(path, await realpath(path));
         }
       } catch (error) {
-        const { code = '', path = input, message } = error as NodeJS.ErrnoException;
-        problems.push({ ...unplaced(`cannot be read: ${CAUSES[code] ?? message}.`), file: path });
+        const cause = error as NodeJS.ErrnoException;
+        problems.push({ ...unplaced(`cannot be read: ${whyUnreadable(cause)}.`), file: cause.path ?? input });
       }
     }
   }

@@ -5,7 +5,7 @@ import type { ObjectRef } from '../model/ids.ts';
 import { resolve, type ImagePlace } from '../model/image.ts';
 import type { PlacementResponse } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
-import { hasImage } from '../proxmox/images.ts';
+import { findImage } from '../proxmox/images.ts';
 import { placeMachines, placementRequestOf, type Bookings } from '../proxmox/place.ts';
 
 export interface MachinePlan {
@@ -24,18 +24,15 @@ export async function planMachines(
 ): Promise<MachinePlan[]> {
   const considered = new Set<string>();
 
-  async function downloadFor(
-    { vm, cluster }: MachineSpec,
-    response: PlacementResponse,
-  ): Promise<MachinePlan['download']> {
-    const image = resolve(vm.image, cluster.machineImages);
+  async function downloadFor(spec: MachineSpec, response: PlacementResponse): Promise<MachinePlan['download']> {
+    const [{ cluster }, image] = [spec, resolve(spec)];
     const { host, importStorage } = (response.kind === 'granted' && response.reservation.placement) || {};
-    if (!image || 'template' in image || !host || !importStorage) return undefined;
+    if (!image || !('url' in image) || !host || !importStorage) return undefined;
     const key = JSON.stringify([image.url, cluster.connection, importStorage.name, importStorage.shared || host]);
     if (considered.has(key)) return undefined;
     considered.add(key);
     const place = { host, storage: importStorage.name };
-    const present = await hasImage(await clients.connect(cluster.connection), image, place);
+    const present = await findImage(await clients.connect(cluster.connection), image, place);
     return present ? undefined : { ...place, url: image.url };
   }
 

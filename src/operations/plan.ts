@@ -118,9 +118,14 @@ function previewContext(session: Session, clients: ProxmoxClients, offline: bool
       const lookup = offline ? undefined : await look(session, kind, ref);
       return lookup?.life === 'running' ? (recordOf(session, lookup.item) as never) : undefined;
     },
-    async vmsOf({ ref, spec: { template } }) {
+    async vmsOf({ ref, spec: { template, naming } }) {
       try {
-        return await findPoolVms(await clients.connect(template.cluster.connection), ref, template.cluster.name);
+        return await findPoolVms(
+          await clients.connect(template.cluster.connection),
+          ref,
+          template.cluster.name,
+          naming,
+        );
       } catch (error) {
         // Placing the members meets the same obstacle, and reports it.
         if (error instanceof ReasonError) return [];

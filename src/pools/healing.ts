@@ -2,7 +2,7 @@
 import { uuidOfProviderId } from '../model/ids.ts';
 import { isProtected } from '../model/machine-spec.ts';
 import type { Member, Patient, PoolRecord, Symptom } from '../model/pool-record.ts';
-import { countOf, isOnOfflineHost, isRetrying } from './member-health.ts';
+import { countOf, isBlind, isOnOfflineHost, isRetrying } from './member-health.ts';
 import { warn } from './record.ts';
 
 export const SYMPTOMS: Record<Symptom, string> = {
@@ -40,7 +40,9 @@ export const healAt = ({ unhealthy }: Member, { spec }: PoolRecord): number =>
 export function whyNotHealed(member: Member, pool: PoolRecord): string | undefined {
   const staying = pool.members.filter(({ leaving }) => !leaving);
   const unhealthy = countOf(staying, (one) => !!one.unhealthy || one.status.phase === 'Unknown');
-  if (pool.workload.access === 'failed') return 'the workload cluster cannot be read';
+  if (isBlind(pool)) return 'the workload cluster cannot be read';
+  if (pool.spec.naming && member.unhealthy?.symptom === 'hostOffline')
+    return 'its VM keeps its name and address until it is deleted';
   if (unhealthy > staying.length / 2)
     return `${unhealthy} of the pool's ${staying.length} members are unhealthy, which is more than half`;
   if (member.unhealthy?.symptom !== 'stopped' && isProtected(pool.spec.template)) return 'options.protection is set';

@@ -1,6 +1,6 @@
 // Which members take the template next, in a pool with `slipway/update: in-place`, and which restart for it.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
-import { assessMembers, countOf, replicasOf, revisionOfMember } from './member-health.ts';
+import { assessMembers, countOf, isBlind, replicasOf, revisionOfMember } from './member-health.ts';
 import { revisionOf } from './names.ts';
 import { budgetOf, isHalted } from './plan.ts';
 
@@ -28,7 +28,7 @@ export function planInPlace(pool: PoolRecord, now: number): InPlacePlan {
   if (staying.some(hasFailed)) return { change: behind.filter(hasFailed), restart: [] };
   if (isHalted(assessed)) return { change: [], restart: [] };
 
-  const slack = countOf(assessed, ({ health }) => health === 'available') - minAvailable;
+  const slack = isBlind(pool) ? 0 : countOf(assessed, ({ health }) => health === 'available') - minAvailable;
   const restart = idle
     .filter((member) => member.status.restartNeeded && !behind.includes(member))
     .slice(0, Math.max(0, slack));

@@ -59,6 +59,10 @@ function changeableRevisions({ spec, earlierVms = {} }: PoolRecord): string[] {
   return entries.map(([revision]) => revision);
 }
 
+/** It needs to read Nodes before it may take a running member away, and cannot. */
+export const isBlind = ({ workload, spec }: PoolRecord): boolean =>
+  workload.access === 'failed' || (workload.access === 'none' && spec.requireKubeconfig === true);
+
 export const isOnOfflineHost = ({ status }: Member): boolean =>
   status.phase === 'Unknown' && status.reason === 'HostOffline';
 

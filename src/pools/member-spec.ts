@@ -5,6 +5,7 @@ import type { MachineSpec } from '../model/machine-spec.ts';
 import type { MachineInput } from '../model/machine.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { updatedIn } from './member-health.ts';
+import { membershipOf } from './ordinals.ts';
 
 export function memberInput(pool: PoolRecord, member: Member, uuid: string): MachineInput {
   const { ref, spec, images, earlierVms } = pool;
@@ -22,7 +23,8 @@ export function memberInput(pool: PoolRecord, member: Member, uuid: string): Mac
     },
     adopt,
     image: images[digestOf(spec.template.vm.image)],
-    owner: { workflowId: workflowIdOf('pool', ref), pool: ref.name },
+    leases: spec.template.vm.addressSources && pool.leases?.[member.name],
+    owner: { workflowId: workflowIdOf('pool', ref), ...membershipOf(pool, member) },
   };
 }
 
@@ -42,6 +44,6 @@ export function memberSpec(pool: PoolRecord, { zone }: Member): MachineSpec {
 /** So that members can still be made once the catalogue has dropped this version. */
 export function rememberImage({ spec: { template }, images }: PoolRecord): void {
   const { image } = template.vm;
-  const resolved = 'name' in image && resolve(image, template.cluster.machineImages);
+  const resolved = 'name' in image && resolve(template);
   if (resolved) images[digestOf(image)] = resolved;
 }

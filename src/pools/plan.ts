@@ -1,7 +1,16 @@
 // The planner: from what a pool has, to the next members that leave and join.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolSpec } from '../model/pool.ts';
-import { countOf, HEALTHS, isOnOfflineHost, replicasOf, assessMembers, type AssessedMember } from './member-health.ts';
+import {
+  countOf,
+  HEALTHS,
+  isBlind,
+  isOnOfflineHost,
+  replicasOf,
+  assessMembers,
+  type AssessedMember,
+} from './member-health.ts';
+import { freeNames, isBeyondReplicas } from './ordinals.ts';
 import { zonesToFill } from './zones.ts';
 
 export interface Budget {
@@ -35,20 +44,28 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   if (pool.deleting) return { remove: pool.members.filter(({ leaving }) => !leaving), create: [] };
   if (!pool.searched) return { remove: [], create: [] };
   const budget = budgetOf(pool.spec, replicasOf(pool));
-  const blind = pool.workload.access === 'failed' && budget.replicas > 0;
+  const blind = isBlind(pool) && budget.replicas > 0;
 
   // A member on an offline host halts all else, so one that someone wants replaced goes at once.
   const remove = pool.members.filter((member) => member.replace && !member.leaving && isOnOfflineHost(member));
+  const isSpared = ({ status }: Member): boolean => blind && status.phase === 'Running';
+  remove.push(
+    ...pool.members.filter(
+      (member) =>
+        !member.leaving && !remove.includes(member) && isBeyondReplicas(pool, member.name) && !isSpared(member),
+    ),
+  );
   const all = assessMembers(pool, now).filter(({ member }) => !remove.includes(member));
   const spares = all.filter(({ member }) => member.spare);
   let staying = all.filter(({ member }) => !member.spare);
-  const needsSpare = !!pool.spec.update && budget.minAvailable === budget.replicas && isRestarting(staying, spares);
+  const needsSpare =
+    !!pool.spec.update && !pool.spec.naming && budget.minAvailable === budget.replicas && isRestarting(staying, spares);
   remove.push(...spares.filter(({ updated }) => !needsSpare || !updated).map(({ member }) => member));
   for (;;) {
     // While Nodes cannot be read, there is no telling which running members the pool can spare.
     const dispensable = [...neverBuilt(staying), ...surplus(staying, budget), ...replaceable(staying, budget)];
     const next = firstToLeave(dispensable, staying);
-    if (!next || (blind && next.member.status.phase === 'Running')) break;
+    if (!next || isSpared(next.member)) break;
     remove.push(next.member);
     staying = staying.filter((one) => one !== next);
   }
@@ -56,8 +73,8 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   const updated = staying.filter((one) => one.updated).map(({ member }) => member);
   const wanted = budget.replicas - (isHalted(staying) ? staying : updated).length;
   // Those that are leaving count until their VMs are gone.
-  const room =
-    budget.maxTotal - countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode' && !leaving?.stranded);
+  const present = countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode' && !leaving?.stranded);
+  const room = Math.min(budget.maxTotal - present, pool.spec.naming ? freeNames(pool).length : Infinity);
   const isSpare = needsSpare && spares.length === 0 && wanted <= 0 && !isHalted(staying);
   return { remove, create: zonesToFill(pool.spec.zones, updated, Math.min(isSpare ? 1 : wanted, room)), isSpare };
 }

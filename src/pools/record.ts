@@ -4,7 +4,8 @@ import type { ConnectionChange, MachineReport, MachineStatus } from '../model/ma
 import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
 import type { PoolInput, PoolSignals, PoolSpec, ReplaceMembers } from '../model/pool.ts';
 import { rememberImage } from './member-spec.ts';
-import { memberName, parseMemberName, revisionOf } from './names.ts';
+import { memberName, ordinalOf, parseMemberName, revisionOf } from './names.ts';
+import { forgetUnusedLeases, freeNames, noteForSuccessor } from './ordinals.ts';
 import { budgetOf, type MemberPlan } from './plan.ts';
 import { countOf, isOnOfflineHost, replicasOf, revisionOfMember } from './member-health.ts';
 import { rezone, zoneOfHost } from './zones.ts';
@@ -26,6 +27,7 @@ export function afterReset({ ref, spec, owner, images, lastNumber, attempt }: Po
 export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], now: number): void {
   const { spec, adopt, secretsChanged } = applied;
   const before = pool.spec;
+  if (spec.naming && !before.naming) pool.founded = true;
   if (spec.replicas !== before.replicas) pool.scaledTo = undefined;
   // Another search keeps the size that it has, by the spec that holds now.
   if (pool.held) Object.assign(pool, { held: undefined, searched: false, scaledTo: undefined });
@@ -75,7 +77,8 @@ export function acceptScale(pool: PoolRecord, replicas: number): void {
 /** A report from a member that is not on record means that the record is behind, as after a reset. */
 export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: MachineReport, now: number): void {
   const member = memberNamed(pool, ref.name) ?? (gone ? undefined : addMember(pool, ref.name, now));
-  if (!member || sequence < member.sequence) return;
+  // The last report of an ordinal member may come twice, and the second time find its successor.
+  if (!member || sequence < member.sequence || (gone && pool.spec.naming && member.launch === 'create')) return;
   member.sequence = sequence;
   if (gone) markGone(pool, member, now);
   else takeStatus(pool, member, status, now);
@@ -110,17 +113,22 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
     const member = addMember(pool, name, now);
     if (!member) continue;
     member.zone = zoneOfHost(pool.spec.zones, host);
-    // Its name does not tell what it has taken in place since, and forgetting must not cost a VM.
-    member.status = { ...member.status, host, built: true, revision: pool.spec.update && revisionOf(pool.spec) };
+    member.status = { ...member.status, host, built: true, revision: assumedRevision(pool, name) };
     member.launch = 'adopt';
   }
   Object.assign(pool, { searched: true, obstacle: undefined });
+  // Whoever is found may be part of a cluster.
+  if (pool.spec.naming && pool.members.some(({ status }) => status.built)) pool.founded = true;
   // The spec may have changed while no pool was there to pass it on.
   if (pool.members.length > 0) pool.untold = { ...pool.untold, spec: true };
   pool.members.sort((a, b) => numberOf(pool, a) - numberOf(pool, b));
   keepSize(pool);
   if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
 }
+
+/** A name does not tell what was taken in place since, an ordinal one tells nothing, and forgetting must not cost a VM. */
+const assumedRevision = ({ ref, spec }: PoolRecord, name: string): string | undefined =>
+  spec.update || ordinalOf(ref.name, name) ? revisionOf(spec) : undefined;
 
 export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: MemberPlan, now: number): void {
   for (const member of remove) {
@@ -129,13 +137,17 @@ export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: Member
       member.leaving = {
         since: now,
         step: 'drain',
-        stranded: (member.replace && isOnOfflineHost(member)) || undefined,
+        stranded: (member.replace && isOnOfflineHost(member) && !pool.spec.naming) || undefined,
       };
   }
+  const revision = revisionOf(pool.spec);
+  const ordinals = pool.spec.naming && freeNames(pool);
   for (const zone of create) {
-    const name = memberName(pool.ref.name, revisionOf(pool.spec), ++pool.lastNumber);
-    pool.members.push({ name, zone, status: pending(now), sequence: 0, launch: 'create', spare: isSpare || undefined });
+    const name = ordinals?.shift() ?? memberName(pool.ref.name, revision, ++pool.lastNumber);
+    const status = { ...pending(now), ...(ordinals && { revision }) };
+    pool.members.push({ name, zone, status, sequence: 0, launch: 'create', spare: isSpare || undefined });
   }
+  forgetUnusedLeases(pool);
 }
 
 export function drop(pool: PoolRecord, member: Member): void {
@@ -180,6 +192,7 @@ function takeStatus(pool: PoolRecord, member: Member, status: MachineStatus, now
     revision,
     restartNeeded: restartNeeded && true,
   });
+  noteForSuccessor(pool, member, status);
   if (member.asked && attempt > member.asked.attempt && !operation) member.asked = undefined;
   member.zone ??= zoneOfHost(pool.spec.zones, host);
   if (phase === 'Deleting') member.leaving ??= { since: now, step: 'drain' };
@@ -205,7 +218,11 @@ function keepSize(pool: PoolRecord): void {
   const revisions = new Set(pool.members.map((member) => revisionOfMember(pool, member)));
   const { replicas, maxTotal } = budgetOf(pool.spec, replicasOf(pool));
   const staying = countOf(pool.members, ({ leaving }) => !leaving);
-  const size = revisions.size > 1 ? pool.members.length - (maxTotal - replicas) : staying;
+  const highest = Math.max(
+    0,
+    ...pool.members.map(({ name, leaving }) => (!leaving && ordinalOf(pool.ref.name, name)) || 0),
+  );
+  const size = Math.max(highest, revisions.size > 1 ? pool.members.length - (maxTotal - replicas) : staying);
   if (size <= replicas || pool.scaledTo !== undefined) return;
   pool.scaledTo = size;
   const cure = `To shrink it, run \`slipway scale ${pool.ref.name} --replicas ${replicas}\`.`;

@@ -12,6 +12,7 @@ import {
   assessMembers,
   type AssessedMember,
 } from './member-health.ts';
+import { keptAddressesOf } from './ordinals.ts';
 import { healAt, SYMPTOMS, whyNotHealed } from './healing.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
@@ -34,6 +35,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const isRolling = !others.every(isFinished);
   const concerns = [
     ...poolConcerns(pool),
+    ...(lacksKubeconfig(pool, assessed, isFinished) ? [noKubeconfig(pool)] : []),
     ...others.flatMap((member) => named(member, member.leaving && leavingConcern(member))),
     ...assessed.flatMap((one) => named(one.member, stayingConcern(one, pool, now))),
     ...(isRolling ? assessed.flatMap((one) => named(one.member, rolloutConcern(one, isFinished))) : []),
@@ -54,6 +56,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
     attempt: pool.attempt,
     owner: pool.owner?.workflowId ?? null,
     warnings: [...pool.warnings, ...strandedWarning(stranded)],
+    ...(pool.leases && { keptAddresses: keptAddressesOf(pool) }),
   };
 }
 
@@ -105,6 +108,26 @@ function poolConcerns(pool: PoolRecord): Concern[] {
     `Check the API server, and the Secret ${spec.kubeconfig?.name}.`;
   return [{ urgency: 'waiting', reason: 'NodesUnreadable', message }];
 }
+
+/** Whether a running member would go or restart, if only the pool could see its Nodes. */
+function lacksKubeconfig(
+  pool: PoolRecord,
+  assessed: AssessedMember[],
+  isFinished: (member: Member) => boolean,
+): boolean {
+  if (!pool.spec.requireKubeconfig || pool.workload.access !== 'none') return false;
+  const isHeld = ({ member, updated }: AssessedMember): boolean =>
+    member.status.phase === 'Running' && (!updated || (!isFinished(member) && !!member.status.restartNeeded));
+  return assessed.some(isHeld) || assessed.length > replicasOf(pool);
+}
+
+const noKubeconfig = ({ spec: { kubeconfig } }: PoolRecord): Concern => ({
+  urgency: 'waiting',
+  reason: 'WaitingForKubeconfig',
+  message:
+    "No running member is replaced, restarted or removed until the pool can tell that the others' Nodes are Ready. " +
+    `Apply the Secret ${kubeconfig?.name}, with the cluster's kubeconfig under "value".`,
+});
 
 function urgencyOf(reason: string): Concern['urgency'] {
   const kind = kindOf(reason);

@@ -10,6 +10,7 @@ import { ReasonError } from '../model/reasons.ts';
 import { formatSize } from '../model/sizes.ts';
 import type { DiskChange, SettingsChange } from '../model/vm-plans.ts';
 import { finishOf, formatNic, nicsOf, OPTION_KEYS, settingsOf } from './desired-config.ts';
+import { controllerFor, withOptions } from './disk-options.ts';
 import { emptyDisk } from './disks.ts';
 import { hotplugFor } from './inherited.ts';
 import { locateOurs } from './locate.ts';
@@ -98,13 +99,21 @@ export async function changeDisk(
     case 'grow':
       if (!present || present.bytes >= change.bytes) return [];
       return writes.resize(vm, { disk: change.drive, size: formatSize(change.bytes), digest });
+    case 'tune': {
+      const { drive, option, options } = change;
+      if (!present) return [];
+      const tuned = { [drive]: withOptions(config[drive] ?? '', [option], options), scsihw: controllerFor([options]) };
+      return writes.setConfigByTask(vm, { ...tuned, digest }).catch(stayingPending);
+    }
     case 'add': {
       // Sent again, it would allocate a second disk and unplug the first.
       if (isOwn) return [];
       if (present)
         throw new ReasonError('CannotChange', `Someone else has taken ${change.drive}. Retry, and another is used.`);
       const disk = await emptyDisk(api, { ...claim.placement, host: vm.host }, change.disk);
-      return writes.setConfigByTask(vm, { [change.drive]: disk, digest }).catch(stayingPending);
+      return writes
+        .setConfigByTask(vm, { [change.drive]: disk, scsihw: controllerFor([change.disk]), digest })
+        .catch(stayingPending);
     }
     case 'detach': {
       if (!isOwn) return [];

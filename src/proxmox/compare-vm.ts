@@ -6,10 +6,11 @@
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import { changesBetween, diskBytesOf } from '../machines/field-changes.ts';
 import { canonicalJson } from '../model/digest.ts';
-import type { ExtraDisk, Hardware, NetworkDevice, PciDevice, VmSpec } from '../model/machine-spec.ts';
+import type { DiskOptions, ExtraDisk, Hardware, NetworkDevice, PciDevice, VmSpec } from '../model/machine-spec.ts';
 import type { DiskLayout } from '../model/machine.ts';
 import type { FieldChange } from '../model/operation.ts';
 import { formatSize, parseSize } from '../model/sizes.ts';
+import { diskOptionsIn } from './disk-options.ts';
 import { extraDrivesOf } from './disks.ts';
 import { dataDisksOf } from './read-config.ts';
 import { extraDiskOf, hardwareIn, optionsIn } from './read-spec.ts';
@@ -29,6 +30,7 @@ const DEFAULTS: Record<string, unknown> = {
   ...{ acpi: true, kvm: true, reboot: true, tablet: true, localTime: false, numa: false, onBoot: false },
   ...{ protection: false, timeDriftFix: false, osType: 'other', shares: 1000, cpuLimit: 0, bios: 'seabios' },
   ...{ ha: false, linkDown: false, pcie: false },
+  ...{ discard: true, ssd: false, iothread: false, backup: true, cache: 'none' },
 };
 
 /** Spellings that Proxmox takes for the same, or changes when it stores them. */
@@ -45,7 +47,7 @@ const NORMALIZE: Record<string, (value: never) => unknown> = {
 export function compareVm(wanted: VmSpec, found: FoundVm, earlier: VmSpec[] = []): FieldChange[] {
   const { config, vmid, layout } = found;
   const specs = [wanted, ...earlier];
-  const { nics, pciDevices, disk, extraDisks: _all, ...single } = hardwareIn(config, vmid);
+  const { nics, pciDevices, disk, diskOptions = {}, extraDisks: _all, ...single } = hardwareIn(config, vmid);
   const { tags, onBoot, ...settings } = optionsIn(config);
   const options = { ...settings, ...(!found.stoppedOnRequest && { onBoot }), ...('ha' in found && { ha: found.ha }) };
   const ownNics = [wanted.hardware.networkDevice, ...wanted.hardware.extraNetworkDevices];
@@ -73,7 +75,14 @@ export function compareVm(wanted: VmSpec, found: FoundVm, earlier: VmSpec[] = []
         ),
       ),
       disk: bootDiskAsFound(wanted.hardware.disk, disk, layout),
-      extraDisks: extraDisksAsFound(wanted, found, earlier[0]),
+      diskOptions: overlay(
+        wanted.hardware.diskOptions ?? {},
+        setIn(
+          specs.map((one) => one.hardware.diskOptions ?? {}),
+          diskOptions,
+        ),
+      ),
+      extraDisks: extraDisksAsFound(wanted, found, earlier),
       pciDevices: pciAsFound(specs, pciDevices),
       ...{ networkDevice: networkDevice ?? absentNic, extraNetworkDevices },
     } as Hardware,
@@ -105,13 +114,18 @@ function bootDiskAsFound(wanted: string, found: string, { imageBytes }: DiskLayo
   return bytes === undefined || found === '0' || formatSize(bytes) === found ? wanted : found;
 }
 
-function extraDisksAsFound(wanted: VmSpec, found: FoundVm, applied = wanted): (ExtraDisk | undefined)[] {
+function extraDisksAsFound(wanted: VmSpec, found: FoundVm, earlier: VmSpec[]): (ExtraDisk | undefined)[] {
+  const [applied = wanted] = earlier;
   const { config, vmid, layout } = found;
   const disks = dataDisksOf(config, vmid);
   const listed = extraDrivesOf(applied, layout, config, vmid).map((drive, index) => {
     const [own, disk] = [wanted.hardware.extraDisks[index], disks.find(({ key }) => key === drive)];
+    const options = setIn<DiskOptions>(
+      [wanted, ...earlier].map((one) => one.hardware.extraDisks[index] ?? {}),
+      diskOptionsIn(config[drive]),
+    );
     // A migration may take a disk to another storage, so that is no difference.
-    return disk && (own ? overlay(own, { size: extraDiskOf(disk).size }) : extraDiskOf(disk));
+    return disk && (own ? overlay(own, { ...options, size: extraDiskOf(disk).size }) : extraDiskOf(disk));
   });
   return listed.slice(0, listed.findLastIndex(Boolean) + 1);
 }
@@ -130,5 +144,7 @@ export function pendingFields(current: VmConfig, pending: VmConfig, vmid: number
     const [networkDevice, ...extraNetworkDevices] = nics;
     return { hardware: { ...hardware, networkDevice, extraNetworkDevices }, options: optionsIn(config) } as VmSpec;
   }) as [VmSpec, VmSpec];
-  return changesBetween(before, after).map(({ field }) => field.replace(/^spec\./, ''));
+  const fields = changesBetween(before, after).map(({ field }) => field.replace(/^spec\./, ''));
+  // A disk that was added with `iothread` has none until its controller has changed.
+  return fields.length === 0 && current.scsihw !== pending.scsihw ? ['the SCSI controller'] : fields;
 }

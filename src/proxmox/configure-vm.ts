@@ -7,7 +7,7 @@ import type { Claim, FileRef } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { formatSize } from '../model/sizes.ts';
 import { drivesFor, formatOn, newDisksOf } from './disks.ts';
-import { bootOrderOf, hotplugFor, keptWarnings, unwantedOf, withDiscard } from './inherited.ts';
+import { bootOrderOf, drivesWithOptions, hotplugFor, keptWarnings, unwantedOf } from './inherited.ts';
 import { locateOurs } from './locate.ts';
 import { isOurTag } from './marks.ts';
 import { bootDiskOf, cloudInitDrivesOf, disksOf, storageOf, tagsIn, type Drive } from './read-config.ts';
@@ -48,7 +48,7 @@ export async function configureVm(
     ...tags.map((tag) => `The VM keeps its template's tag ${tag}, which the datacenter lets no token remove.`),
   ];
   const changes = {
-    ...withDiscard(config),
+    ...drivesWithOptions(config, desired.vm),
     ...settings,
     ...Object.fromEntries(disks),
     ...(config.scsihw === 'virtio-scsi-single' && { scsihw: undefined }),

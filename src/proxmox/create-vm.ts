@@ -38,7 +38,7 @@ export async function createVm(
       ...settingsOf(desired, claim),
       ...(await newDisksOf(api, desired.vm, placement)),
       ...finishOf(desired, ['scsi0']),
-      scsi0: await importedDisk(api, placement, origin.volid),
+      scsi0: await importedDisk(api, placement, origin.volid, desired.vm.hardware.diskOptions),
       // A token with rights on the pool alone may not tag a VM until it is in that pool.
       ...(pool ? { pool, description: mark } : { tags: tagsOf(desired).join(';') }),
     };

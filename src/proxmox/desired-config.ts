@@ -1,10 +1,12 @@
 // Turns a machine's spec into Proxmox's options.
 import { formatProperties, type Params } from '../clients/proxmox/encoding.ts';
+import { addressOf } from '../machines/addresses.ts';
 import type { DesiredVm } from '../model/attempt.ts';
 import type { IpConfig, NetworkDevice, Options, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
+import { controllerFor } from './disk-options.ts';
 import { drivesFor } from './disks.ts';
-import { derivedMac, groupTag, machineTag, seedFileName } from './marks.ts';
+import { addressTag, derivedMac, groupTag, machineTag, seedFileName } from './marks.ts';
 
 /** What the web interface picks. The API's own default, kvm64, is too old for several current distributions. */
 const DEFAULT_CPU = 'x86-64-v2-AES';
@@ -44,7 +46,7 @@ export function settingsOf(desired: DesiredVm, claim: Claim): Params {
     bios: hardware.bios,
     machine: hardware.pciDevices.some(({ pcie }) => pcie) ? 'q35' : undefined,
     agent: 'enabled=1',
-    scsihw: 'virtio-scsi-pci',
+    scsihw: controllerFor([hardware.diskOptions, ...hardware.extraDisks]) ?? 'virtio-scsi-pci',
     serial0: 'socket',
     vga: 'serial0',
     [drivesFor(desired.vm, claim.placement).seed]: formatProperties(seedVolumeOf(desired, claim), {
@@ -63,8 +65,9 @@ export function settingsOf(desired: DesiredVm, claim: Claim): Params {
 }
 
 export function tagsOf(desired: DesiredVm): string[] {
-  const { spread, vm } = desired;
-  return [tagOf(desired), ...(spread ? [groupTag(spread.group)] : []), ...(vm.options.tags ?? [])];
+  const { spread, vm, leases = [] } = desired;
+  const addresses = leases.map((lease) => addressTag(lease.nic, addressOf(lease)));
+  return [tagOf(desired), ...(spread ? [groupTag(spread.group)] : []), ...addresses, ...(vm.options.tags ?? [])];
 }
 
 /** What is set last: the boot order, which a new CD-ROM disturbs, and the description, which ends the mark. */

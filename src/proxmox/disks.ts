@@ -2,11 +2,12 @@
 import { formatProperties, type Params } from '../clients/proxmox/encoding.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
-import type { ExtraDisk, Hardware, VmSpec } from '../model/machine-spec.ts';
+import type { DiskOptions, ExtraDisk, Hardware, VmSpec } from '../model/machine-spec.ts';
 import type { DiskLayout } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { CloneSource, Placement } from '../model/scheduling.ts';
 import { GiB, parseSize } from '../model/sizes.ts';
+import { propertiesOf } from './disk-options.ts';
 import { dataDisksOf } from './read-config.ts';
 
 /** On these, only qcow2 has snapshots. Other storages have their own, and take only raw disks. */
@@ -71,18 +72,25 @@ export async function formatOn(
   return QCOW2_TYPES.includes(type ?? '') ? 'qcow2' : undefined;
 }
 
-/** Without `discard`, space that the guest frees never returns to a thin storage. */
-export const importedDisk = async (api: ProxmoxApi, placement: Placement, image: string): Promise<string> =>
+export const importedDisk = async (
+  api: ProxmoxApi,
+  placement: Placement,
+  image: string,
+  options?: DiskOptions,
+): Promise<string> =>
   formatProperties(`${placement.storage}:0`, {
     'import-from': image,
-    discard: 'on',
+    ...propertiesOf(options),
     format: await formatOn(api, placement),
   });
 
 export async function emptyDisk(api: ProxmoxApi, placement: Placement, disk: ExtraDisk): Promise<string> {
   const { size, storage = placement.storage } = disk;
   const wholeGiB = Math.ceil((parseSize(size)?.bytes ?? 0) / GiB);
-  return formatProperties(`${storage}:${wholeGiB}`, { discard: 'on', format: await formatOn(api, placement, storage) });
+  return formatProperties(`${storage}:${wholeGiB}`, {
+    ...propertiesOf(disk),
+    format: await formatOn(api, placement, storage),
+  });
 }
 
 /** The disks to allocate besides the boot disk. */

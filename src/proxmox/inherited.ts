@@ -2,7 +2,8 @@
 import { parseProperties, type Params } from '../clients/proxmox/encoding.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
-import { disksOf, drivesOf } from './read-config.ts';
+import { optionsSetIn, withOptions } from './disk-options.ts';
+import { bootDiskOf, disksOf, drivesOf } from './read-config.ts';
 
 /** These were sized for the template's own CPUs and memory, or lead to networks that the manifest does not name. */
 export const unwantedOf = (config: VmConfig, settings: Params): string[] =>
@@ -25,13 +26,16 @@ function fitsModules(memoryMiB: number): boolean {
   return fitted === memoryMiB;
 }
 
-/** A template that says either way is followed. */
-export const withDiscard = (config: VmConfig): Params =>
-  Object.fromEntries(
-    disksOf(config)
-      .filter(({ key }) => /^(scsi|virtio|sata|ide)/.test(key) && !parseProperties(config[key], 'file').discard)
-      .map(({ key }) => [key, `${config[key]},discard=on`]),
-  );
+/** The drives that must change. Where the manifest is silent, a template that says either way of `discard` is followed. */
+export function drivesWithOptions(config: VmConfig, { hardware }: VmSpec): Params {
+  const drives = disksOf(config).flatMap(({ key }) => {
+    const drive = config[key] ?? '';
+    const wanted = key === bootDiskOf(config)?.key ? hardware.diskOptions : undefined;
+    const names = [...optionsSetIn(wanted), ...(parseProperties(drive, 'file').discard ? [] : (['discard'] as const))];
+    return /^(scsi|virtio|sata|ide)/.test(key) && names.length > 0 ? [[key, withOptions(drive, names, wanted)]] : [];
+  });
+  return Object.fromEntries(drives) as Params;
+}
 
 /** The boot disk, then the other drives that the template boots from, such as an installer's ISO. */
 export function bootOrderOf(config: VmConfig, bootDisk: string, seedDrive: string): string[] {

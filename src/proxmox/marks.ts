@@ -1,5 +1,7 @@
 // The marks that Slipway leaves on VMs and files. They outlive releases, so none may change.
 import { createHash } from 'node:crypto';
+import { isIP } from 'node:net';
+import type { TaggedAddress } from '../model/addresses.ts';
 import type { ObjectRef } from '../model/ids.ts';
 import type { UrlImage } from '../model/image.ts';
 
@@ -15,7 +17,16 @@ export const groupTag = (group: string): string => `slipway.group-${shortHash(gr
 
 export const TEMPLATE_TAG_PREFIX = 'slipway.template-';
 
-export const isOurTag = (tag: string): boolean => /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag);
+/** Keeps an address from an IP pool taken for as long as its VM exists, whatever Temporal has forgotten. */
+export const addressTag = (nic: number, address: string): string => `slipway.net${nic}-${address.replaceAll(':', '_')}`;
+
+export function readAddressTag(tag: string): TaggedAddress | undefined {
+  const [, nic, address = ''] = /^slipway\.net(\d+)-(.+)$/.exec(tag.replaceAll('_', ':')) ?? [];
+  return isIP(address) ? { nic: Number(nic), field: isIP(address) === 4 ? 'ip' : 'ip6', address } : undefined;
+}
+
+export const isOurTag = (tag: string): boolean =>
+  /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag) || readAddressTag(tag) !== undefined;
 
 /** A template that Slipway makes needs no record: its identity follows from the image and the storage. */
 export function templateIdentity(image: UrlImage, storage: string): { uuid: string; name: string; tag: string } {
@@ -43,6 +54,17 @@ export function readSeedVolume(volid: string): { tag: string; uuid: string } | u
 export function imageFileName({ url, checksum, format }: UrlImage): string {
   const stem = (new URL(url).pathname.split('/').pop() ?? '').replace(/\.\w+$/, '').replace(/[^\w.-]/g, '_');
   return `slipway-${stem.slice(0, 100)}-${shortHash(checksum ?? url)}.${format}`;
+}
+
+/** Proxmox lists an upload while it is still copying it, and after a crash, so the name says how large the whole is. */
+export const uploadedFileName = (image: UrlImage, bytes: number): string =>
+  imageFileName(image).replace(/-[0-9a-f]{16}\.\w+$/, `.bytes${bytes}$&`);
+
+/** `fileName` is as `imageFileName` gives it. `bytes` is set for an upload. */
+export function readImageVolume(volid: string): { fileName: string; bytes?: number } {
+  const name = volid.slice(volid.lastIndexOf('/') + 1);
+  const [, stem, bytes, rest] = /^(.*)\.bytes(\d+)(-[0-9a-f]{16}\.\w+)$/.exec(name) ?? [];
+  return bytes ? { fileName: `${stem}${rest}`, bytes: Number(bytes) } : { fileName: name };
 }
 
 export const isImageVolume = (volid: string): boolean => /:import\/slipway-.*-[0-9a-f]{16}\.\w+$/.test(volid);

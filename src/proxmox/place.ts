@@ -15,9 +15,11 @@ import type {
 import { demandOf, place } from '../scheduler/index.ts';
 import { findCloneSources } from './clone-sources.ts';
 import { ExistingVms, requireAudit } from './find-vms.ts';
+import { findHostsWithVolume } from './images.ts';
 import { readInventory } from './inventory.ts';
 import { requireCluster } from './locate.ts';
 import { groupTag, machineTag, seedFileName } from './marks.ts';
+import { storageOf } from './read-config.ts';
 
 const BUILDS_PER_STORAGE = 4;
 
@@ -48,16 +50,18 @@ export function placementRequestOf(
   { cluster, vm, scheduling }: MachineSpec,
   uuid: string,
 ): PlacementRequest {
+  const volume = 'volume' in vm.image ? vm.image.volume : undefined;
   return {
     machine: workflowIdOf('machine', ref),
     connection: cluster.connection,
     identity: { uuid, name: ref.name, tag: machineTag(cluster.name, ref) },
     pool: vm.options.pool,
     template: 'template' in vm.image ? vm.image.template : undefined,
+    volume,
     demand: demandOf(vm),
     rules: scheduling,
     groupTag: scheduling.spread && groupTag(scheduling.spread.group),
-    fileStorage: cluster.storage,
+    fileStorage: volume ? { ...cluster.storage, import: storageOf(volume) } : cluster.storage,
     avoidVmids: [],
   };
 }
@@ -157,6 +161,7 @@ function screener(
   const online = new Set(inventory.hosts.filter(({ unavailable }) => !unavailable).map(({ name }) => name));
   const checkAudit = once((pool: string | undefined) => requireAudit(api, pool));
   const sourcesOf = once((template: number | string) => findCloneSources(api, inventory, template));
+  const hostsWith = once((volume: string) => findHostsWithVolume(api, inventory, volume));
 
   return async (request) => {
     await requireCluster(api, request);
@@ -172,7 +177,8 @@ function screener(
       const message = `This token is building VM ${suspects.join(', ')}, which may turn out to be this machine's.`;
       return { kind: 'refused', reason: 'WaitingForOtherCreate', message, suspects };
     }
-    const { template } = request;
+    const { template, volume } = request;
+    if (volume) return { ...request, hostsWithImage: { volume, hosts: await hostsWith(volume) } };
     return { ...request, clone: template === undefined ? undefined : { template, sources: await sourcesOf(template) } };
   };
 }

@@ -2,7 +2,7 @@
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import { changesBetween, diskBytesOf, formatValue, whyFixed } from '../machines/field-changes.ts';
 import type { AttemptInput } from '../model/attempt.ts';
-import type { ExtraDisk, VmSpec } from '../model/machine-spec.ts';
+import { DISK_OPTIONS, type ExtraDisk, type VmSpec } from '../model/machine-spec.ts';
 import { diskLayoutOf, type Claim } from '../model/machine.ts';
 import type { DueOperations, FieldChange } from '../model/operation.ts';
 import { ReasonError } from '../model/reasons.ts';
@@ -20,7 +20,7 @@ import { hardwareIn } from './read-spec.ts';
 type Change = NonNullable<DueOperations['change']>;
 type Input = Pick<AttemptInput, 'ref' | 'spec' | 'mayHaveVm'> & { change: Change; stoppedOnRequest?: boolean };
 
-const DISK_FIELD = /^spec\.hardware\.(disk$|extraDisks\[(\d+)\])/;
+const DISK_FIELD = /^spec\.hardware\.(disk$|diskOptions|extraDisks\[(\d+)\])/;
 const HA_FIELD = 'spec.options.ha';
 
 export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): Promise<ChangePlan> {
@@ -41,7 +41,10 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
   const possible = due.filter(({ cost }) => cost !== 'new VM');
   const fields = possible.map(({ field }) => field).filter((field) => !DISK_FIELD.test(field) && field !== HA_FIELD);
   const drives = assignDrives(spec.vm, found, possible);
-  const disks = possible.flatMap((one) => diskChangeOf(one, spec.vm, found, drives));
+  // An option that waits for a restart holds the disk's size too, so sizes come first.
+  const disks = possible
+    .flatMap((one) => diskChangeOf(one, spec.vm, found, drives))
+    .sort((a, b) => Number(a.to === 'tune') - Number(b.to === 'tune'));
   const joinsHa = possible.some(({ field }) => field === HA_FIELD) ? !!spec.vm.options.ha : undefined;
   if (joinsHa) await requireSharedStorage(api, vm.host, found);
 
@@ -58,7 +61,10 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
     ...{ disks, extraDrives: drives, ha: joinsHa },
     room: request && { site: await siteOf(api), request },
     changed: possible.map(describe),
-    warnings: due.filter(({ cost }) => cost === 'new VM').map(unmendable),
+    warnings: [
+      ...due.filter(({ cost }) => cost === 'new VM').map(unmendable),
+      ...possible.filter(leavesOldMtu).map(oldMtu),
+    ],
   };
 }
 
@@ -71,6 +77,11 @@ const describe = ({ field, old, new: next }: FieldChange): string =>
 
 const unmendable = (change: FieldChange): string =>
   `${change.field} stays ${formatValue(change.old)}, because ${whyFixed(change)}. Put that value in the manifest, or replace the machine.`;
+
+const leavesOldMtu = ({ field, old = 1 }: FieldChange): boolean => field.endsWith('.mtu') && old !== 1;
+
+const oldMtu = ({ field, old }: FieldChange): string =>
+  `${field} has changed in Proxmox, but the guest's network config may still say ${formatValue(old)}. Change it there, or replace the machine.`;
 
 function tagsToDrop(due: FieldChange[], { earlier, fixDrift }: Change): string[] {
   const onVm = due.find(({ field }) => field === 'spec.options.tags')?.old as string[] | undefined;
@@ -95,6 +106,9 @@ function diskChangeOf(change: FieldChange, vm: VmSpec, found: FoundVm, drives: s
   const [isDisk, , index] = DISK_FIELD.exec(change.field) ?? [];
   const drive = index === undefined ? bootDiskOf(config)?.key : drives[Number(index)];
   if (!isDisk || !drive) return [];
+  const option = DISK_OPTIONS.find((name) => change.field.endsWith(`.${name}`));
+  const options = index === undefined ? vm.hardware.diskOptions : vm.hardware.extraDisks[Number(index)];
+  if (option) return [{ drive, to: 'tune', option, options }];
   if (change.new === undefined) return [{ drive, to: 'detach' }];
   if (change.old === undefined) return [{ drive, to: 'add', disk: vm.hardware.extraDisks[Number(index)] as ExtraDisk }];
   const disk = [bootDiskOf(config), ...dataDisksOf(config, vmid)].find((one) => one?.key === drive);
@@ -116,7 +130,7 @@ function growthOf(
   const pciMappings = wants.pciMappings.filter((mapping, index) => has.pciDevices[index]?.mapping !== mapping);
   const otherDisks = disks.flatMap((change) => {
     if (change.to === 'grow') return [{ storage: change.storage, bytes: change.by }];
-    if (change.to === 'detach') return [];
+    if (change.to !== 'add') return [];
     return [
       { storage: change.disk.storage ?? claim.placement.storage, bytes: parseSize(change.disk.size)?.bytes ?? 0 },
     ];

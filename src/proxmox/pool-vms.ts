@@ -1,6 +1,7 @@
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import { parseMemberName } from '../pools/names.ts';
+import type { PoolSpec } from '../model/pool.ts';
+import { isMemberName } from '../pools/names.ts';
 import { configIfThere } from './find-vms.ts';
 import { isMachineTag, machineTag } from './marks.ts';
 import { seedTagOf } from './read-config.ts';
@@ -10,10 +11,11 @@ export async function findPoolVms(
   api: ProxmoxApi,
   pool: ObjectRef,
   cluster: string,
+  naming?: PoolSpec['naming'],
 ): Promise<{ name: string; host: string }[]> {
   const vms: { name: string; host: string }[] = [];
   for (const { name = '', node: host, vmid, type, tags } of await api.guests()) {
-    if (type !== 'qemu' || !parseMemberName(pool.name, name)) continue;
+    if (type !== 'qemu' || !isMemberName(pool.name, name, naming)) continue;
     const tag = machineTag(cluster, { ...pool, name });
     const config = tags.some(isMachineTag) ? undefined : await configIfThere(api, { host, vmid });
     if (tags.includes(tag) || (config && seedTagOf(config) === tag)) vms.push({ name, host });

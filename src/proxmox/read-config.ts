@@ -4,7 +4,7 @@ import type { VmAddress } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { ObservedVm } from '../model/attempt.ts';
 import { parseSize } from '../model/sizes.ts';
-import { readSeedVolume, readUnfinishedMark } from './marks.ts';
+import { readAddressTag, readSeedVolume, readUnfinishedMark } from './marks.ts';
 
 export interface Drive {
   key: string;
@@ -79,7 +79,9 @@ export function observedVmOf({ host, vmid }: VmAddress, config: VmConfig, runnin
   const snippet = cappxSnippetOf(config);
   const seeds = [...volids.filter((volid) => readSeedVolume(volid)?.uuid === uuid), ...(snippet ? [snippet] : [])];
   const boot = bootDiskOf(config);
+  const addresses = tagsIn(config).flatMap((tag) => readAddressTag(tag) ?? []);
   return {
+    ...(addresses.length > 0 && { addresses }),
     uuid,
     host,
     vmid,

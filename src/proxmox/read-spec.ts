@@ -4,6 +4,7 @@ import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { ExtraDisk, Hardware, NetworkDevice, Options, PciDevice } from '../model/machine-spec.ts';
 import { formatSize } from '../model/sizes.ts';
 import { OPTION_KEYS } from './desired-config.ts';
+import { diskOptionsIn } from './disk-options.ts';
 import { isOurTag } from './marks.ts';
 import { bootDiskOf, dataDisksOf, storageOf, tagsIn, type Drive } from './read-config.ts';
 
@@ -29,6 +30,7 @@ export interface FoundHardware extends Omit<Hardware, 'networkDevice' | 'extraNe
 }
 
 export function hardwareIn(config: VmConfig, vmid: number): FoundHardware {
+  const boot = bootDiskOf(config);
   return {
     memory: Number(parseProperties(config.memory, 'current').current ?? 512),
     cpu: Number(config.cores ?? 1),
@@ -36,8 +38,9 @@ export function hardwareIn(config: VmConfig, vmid: number): FoundHardware {
     cpuType: config.cpu?.replace(/^cputype=/, ''),
     cpuLimit: numberIn(config.cpulimit),
     bios: config.bios as Hardware['bios'],
-    disk: formatSize(bootDiskOf(config)?.bytes ?? 0),
-    extraDisks: dataDisksOf(config, vmid).map(extraDiskOf),
+    disk: formatSize(boot?.bytes ?? 0),
+    diskOptions: boot && diskOptionsIn(config[boot.key]),
+    extraDisks: dataDisksOf(config, vmid).map((disk) => ({ ...extraDiskOf(disk), ...diskOptionsIn(config[disk.key]) })),
     nics: numbered(config, 'net', (text) => nicIn(text).nic),
     pciDevices: numbered(config, 'hostpci', (text) => {
       const { mapping = '', pcie, mdev } = parseProperties(text, 'host');

@@ -1,11 +1,12 @@
 // Two VMs with one static address both run, and neither works.
 import type { Client } from '@temporalio/client';
-import ipaddr from 'ipaddr.js';
 import pLimit from 'p-limit';
+import { normalized } from '../ipam/ranges.ts';
+import { addressOf, withLeases } from '../machines/addresses.ts';
 import { sharesEndpoint, type Connection } from '../model/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
-import type { ListedMachine } from '../model/machine.ts';
+import type { ListedMachine, MachineStatus } from '../model/machine.ts';
 import { listMachines, specOf } from './machines.ts';
 
 const CALLS_AT_ONCE = 16;
@@ -37,18 +38,19 @@ export async function findSharedAddresses<W extends Wanted>(
   if (asked.length === 0) return [];
   const ids = new Set(wanted.map(({ ref }) => workflowIdOf('machine', ref)));
   const addresses = new Set(asked.map(({ address }) => address));
-  // A status shows addresses once the machine is built.
+  const mayHoldOne = ({ addresses: known, leases = [], pool }: MachineStatus): boolean =>
+    [...known.map(({ address }) => address), ...leases.map(addressOf)].some((one) => addresses.has(normalized(one))) ||
+    // A status shows static addresses once the machine is built.
+    (pool === null && known.length === 0);
   const suspects = (await listMachines(temporal)).filter(
-    ({ workflowId, status }) =>
-      !ids.has(workflowId) &&
-      status.pool === null &&
-      (status.addresses.length === 0 || status.addresses.some(({ address }) => addresses.has(normalized(address)))),
+    ({ workflowId, status }) => (!ids.has(workflowId) || status.leases) && mayHoldOne(status),
   );
   const found = await pLimit(CALLS_AT_ONCE).map(suspects, async (holder) => {
     const spec = await specOf(temporal, holder);
-    const held = new Set(staticAddressesOf(spec).map(keyOf));
+    const held = new Set(staticAddressesOf({ ...spec, vm: withLeases(spec.vm, holder.status.leases) }).map(keyOf));
     const shared: SharedAddress<W>[] = [];
     for (const { one, field, address, network } of asked.filter((address) => held.has(keyOf(address)))) {
+      if (workflowIdOf('machine', one.ref) === holder.workflowId) continue;
       const { connection } = one.spec.cluster;
       const isSameCluster =
         sharesEndpoint(connection, spec.cluster.connection) ||
@@ -73,8 +75,6 @@ function staticAddressesOf({ vm: { hardware, network } }: MachineSpec): StaticAd
     }),
   );
 }
-
-const normalized = (address: string): string => (ipaddr.isValid(address) ? ipaddr.parse(address).toString() : address);
 
 const keyOf = ({ address, network }: StaticAddress): string => `${address} ${network}`;
 

@@ -11,6 +11,7 @@ const CURES = {
   NoSharedStorage: 'add a shared storage for disks and ISOs, or take options.ha out',
   NoIsoStorage: 'enable a storage with content "iso" or name another in storage.iso of the ProxmoxCluster',
   NoImportStorage: 'enable a storage with content "import" or name another in storage.import of the ProxmoxCluster',
+  NoImage: 'copy image.volume to the host, or keep it on a shared storage',
   NoCloneSource: 'copy the template to the host, or keep all its drives on a shared storage that the token may use',
   MissingBridge: 'create the bridge, name another, or let the token use it (`slipway doctor` prints how)',
   InsufficientPci: 'add a device to the PCI mapping',

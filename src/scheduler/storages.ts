@@ -32,6 +32,9 @@ export function chooseStorages(host: Host, request: SchedulingRequest, usage: Us
       ...(mustMove(host, boot.storage, boot.source) && { movesDisks: true }),
     };
 
+  const { hostsWithImage } = request;
+  if (hostsWithImage?.hosts.includes(host.name) === false)
+    return { reason: 'NoImage', detail: `${host.name} has no volume ${hostsWithImage.volume}` };
   const staging = fileStorage('import');
   return isObjection(staging) ? staging : { ...choice, importStorage: { name: staging.name, shared: staging.shared } };
 }

@@ -1,2 +1,3 @@
 export { fillGardenerPlaceholders, needsBootstrapToken } from './gardener-placeholders.ts';
 export { buildSeed, type SeedInput } from './seed.ts';
+export { ignitionWarnings, isIgnition } from './ignition.ts';

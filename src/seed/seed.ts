@@ -1,13 +1,16 @@
 import { stringify } from 'yaml';
 import { providerIdOf } from '../model/ids.ts';
+import type { Membership } from '../model/machine.ts';
+import { afterburnNetworkConfig, isIgnition } from './ignition.ts';
 import { writeIso } from './iso.ts';
-import { networkConfig, type SeedNetwork } from './network-config.ts';
+import { isCidr, networkConfig, type SeedNetwork } from './network-config.ts';
 import { userData, type Payload } from './user-data.ts';
 import { vendorData } from './vendor-data.ts';
 
 export interface SeedInput extends SeedNetwork {
   uuid: string;
   name: string;
+  member?: Membership;
   bootstrap?: Payload;
   /** The user's additions, as cloud-config YAML. */
   cloudInit?: string;
@@ -15,16 +18,34 @@ export interface SeedInput extends SeedNetwork {
 
 /** A NoCloud ISO. Equal input gives equal bytes, so writing a seed again is harmless. */
 export function buildSeed(input: SeedInput): Uint8Array {
-  const { uuid, name, cloudInit } = input;
+  const { name, cloudInit } = input;
   const bootstrap = input.bootstrap?.data.length ? input.bootstrap : undefined;
-  // Templates read both spellings of the name, and cloud-init derives neither from the other.
-  const metaData = { 'instance-id': uuid, 'local-hostname': name, hostname: name, 'provider-id': providerIdOf(uuid) };
-  return writeIso('cidata', {
-    'meta-data': toYaml(metaData),
+  const files = {
+    'meta-data': toYaml(metaData(input)),
     'network-config': toYaml(networkConfig(input)),
     'user-data': userData(bootstrap, cloudInit),
     'vendor-data': vendorData(bootstrap),
+  };
+  if (!bootstrap || !isIgnition(bootstrap)) return writeIso('cidata', files);
+  return writeIso('cidata', {
+    ...files,
+    'network-config': toYaml(afterburnNetworkConfig(input)),
+    'user-data': Buffer.from(`#cloud-config\nhostname: ${JSON.stringify(name)}\n`),
+    'vendor-data': bootstrap.data,
   });
+}
+
+function metaData({ uuid, name, member, nics }: SeedInput): object {
+  const first = (field: 'ip' | 'ip6'): string | undefined =>
+    nics
+      .map(({ ipConfig }) => ipConfig[field])
+      .find(isCidr)
+      ?.split('/')[0];
+  return {
+    // Templates read both spellings of the name, and cloud-init derives neither from the other.
+    ...{ 'instance-id': uuid, 'local-hostname': name, hostname: name, 'provider-id': providerIdOf(uuid) },
+    ...{ ...member, ipv4: first('ip'), ipv6: first('ip6') },
+  };
 }
 
 /** cloud-init reads YAML 1.1, in which an unquoted MAC address can be a number and the name `no` is false. */

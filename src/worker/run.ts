@@ -17,6 +17,7 @@ import { aborted, pause } from '../process/signals.ts';
 import { fileSource, type Source } from './source.ts';
 import type { TemporalService } from '../temporal-connection/service.ts';
 import { remoteService } from '../temporal-connection/settings.ts';
+import { readImageLimit } from './image-limit.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
 export interface WorkerOptions {
@@ -110,7 +111,13 @@ class WorkerProcess {
     this.#closers.push(() => connection.close());
 
     const { schedulerSettings = {} } = this.#options;
-    const dependencies = { source: name, secrets: source.secrets, temporal: client, schedulerSettings };
+    const dependencies = {
+      source: name,
+      secrets: source.secrets,
+      temporal: client,
+      schedulerSettings,
+      imageLimit: readImageLimit(this.#env),
+    };
     const worker = await Worker.create({
       ...WORKER_TUNING,
       connection,

@@ -59,6 +59,7 @@ async function changeDisks(attempt: Attempt, { disks, extraDrives }: ChangePlan)
 
 function summaryOf(change: DiskChange): string {
   if (change.to === 'grow') return `Grow ${change.drive} to ${formatSize(change.bytes)}`;
+  if (change.to === 'tune') return `Set ${change.option} of ${change.drive}`;
   return change.to === 'add' ? `Add a disk of ${change.disk.size} as ${change.drive}` : `Detach ${change.drive}`;
 }
 

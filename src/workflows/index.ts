@@ -1,3 +1,4 @@
+export { addresses } from './addresses.ts';
 export { buildTemplate } from './build-template.ts';
 export { changeMachine } from './change-machine.ts';
 export { proxmoxCluster, proxmoxMachineTemplate } from './cluster-api/proxmox-cluster.ts';

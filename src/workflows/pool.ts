@@ -9,6 +9,7 @@ import { acceptPlan, afterReset, newRecord } from '../pools/record.ts';
 import { mustSearch } from '../pools/member-health.ts';
 import { keepInheritedWording, statusOf } from '../pools/status.ts';
 import { admit, unlessIdOf, wasReset, wasStartedByHand } from './doors.ts';
+import { Inbox } from './requests.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
@@ -29,7 +30,7 @@ type Report = Pick<PoolReport, 'status' | 'gone'>;
 export async function pool(input: PoolInput | PoolRecord): Promise<void> {
   admit(input, () => unlessIdOf('pool', input.ref));
   const record = 'members' in input ? input : { ...newRecord(input), held: wasStartedByHand() || undefined };
-  const alarm = new Alarm();
+  const [alarm, inbox] = [new Alarm(), new Inbox()];
   const owner = new StatusPublisher<Report>((report, sequence) => reportTo(record, report, sequence));
   listen(record, alarm, owner);
 
@@ -62,7 +63,7 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     if (gone) return owner.flush();
 
     await Promise.all([
-      launchMembers(record, alarm),
+      launchMembers(record, alarm, inbox),
       deleteMembers(record, drained, alarm),
       changeMembers(record, inPlace, alarm),
     ]);

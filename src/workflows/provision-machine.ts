@@ -8,6 +8,7 @@ import type { Attempt } from './attempt/context.ts';
 import { findClaimedVm, takeOverVm } from './attempt/find-vm.ts';
 import { removeVm } from './attempt/remove-vm.ts';
 import { failedFor, together } from './failures.ts';
+import { leaseAddresses, takeOverAddresses } from './provision/addresses.ts';
 import { createVm, moveDisksIfCloned, removeLeftovers } from './provision/create-vm.ts';
 import { withPlace } from './provision/place.ts';
 import { configureVm, resizeBootDisk, startVm } from './provision/prepare-vm.ts';
@@ -19,7 +20,9 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
     const { providerID } = input.spec;
     if (providerID && !input.claim) return finish(attempt, await takeOverVm(attempt, providerID));
 
-    const vm = (await findClaimedVm(attempt)) ?? (await buildVm(attempt));
+    const found = await findClaimedVm(attempt);
+    if (!found && input.spec.vm.addressSources) await leaseAddresses(attempt);
+    const vm = found ?? (await buildVm(attempt));
     if ('running' in vm && vm.running && !vm.unfinished) return finish(attempt, vm);
 
     const { macs: hasRun, adopted } = attempt.claim.current;
@@ -61,7 +64,9 @@ async function startOrYield(attempt: Attempt): Promise<ObservedVm> {
   }
 }
 
-function finish({ claim, reporter }: Attempt, vm: ObservedVm): void {
+function finish(attempt: Attempt, vm: ObservedVm): void {
+  const { input, claim, reporter } = attempt;
+  if (input.spec.vm.addressSources && claim.current.adopted && !claim.current.macs) takeOverAddresses(attempt, vm);
   claim.markStarted(vm);
   reporter.enter(vm.running ? 'Running' : 'Stopped');
 }
@@ -86,6 +91,7 @@ export const provisioning: AttemptKind = {
       acceptChange(record, {}, ha && !hadRun ? { ...spec.vm, options } : undefined);
     rest(record, status.phase, Date.now());
     Object.assign(status, { built: true, addresses: knownAddresses(record) });
+    if (record.owner?.founder) record.owner.founder = false;
     // A status of 0.1.0 has no such field, and its histories no `clusterId`.
     if (claim?.clusterId) status.adopted = claim.adopted || undefined;
     Object.assign(due, { provision: false, addresses: true });

@@ -30,7 +30,8 @@ async function proveSuccessor(attempt: Attempt): Promise<void> {
   const image = resolveImage(spec, isSame ? input.image : undefined);
   if ('template' in image)
     await steps.read('Look for the template', (proxmox) => proxmox.findTemplate(connection, image.template));
-  else if (claim.placement.importStorage) await requestImage(attempt, { source: input.ref.source, site }, image);
+  else if ('url' in image && claim.placement.importStorage)
+    await requestImage(attempt, { source: input.ref.source, site }, image);
 }
 
 export const replacing = operationKind('replace', {

@@ -53,7 +53,7 @@ const LINGER_MS = 60_000;
 /** Does one piece of work for all who ask for it at the time, again when more ask, and ends when nobody does. */
 export async function serve<Request extends { connection: object }, Result>(
   question: Signal<SignalRequest<Request>>,
-  work: (request: Request) => Promise<Result>,
+  work: (request: Request, askers: () => string[]) => Promise<Result>,
 ): Promise<void> {
   const waiting = new Map<string, SignalRequest<Request>>();
   onSignal(question, (asked) => waiting.set(asked.replyTo, asked));
@@ -64,7 +64,7 @@ export async function serve<Request extends { connection: object }, Result>(
       await condition(() => waiting.size > 0, LINGER_MS, { summary: 'Wait for more machines' });
     const [first] = waiting.values();
     if (!first) return;
-    const outcome: Outcome<Result> = await work(first.request).then(
+    const outcome: Outcome<Result> = await work(first.request, () => [...waiting.keys()]).then(
       (result) => ({ result }),
       (error: unknown) => ({ failure: explain(error) }),
     );

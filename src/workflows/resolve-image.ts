@@ -11,8 +11,9 @@ import { fileOf, requestImage } from './stage-image.ts';
 /** Storage types on which a clone can share its template's disk. */
 const LINKING_TYPES = ['dir', 'nfs', 'cifs', 'btrfs', 'lvmthin', 'zfspool', 'rbd'];
 
-export function resolveImage({ vm, cluster }: MachineSpec, remembered: ResolvedImage | undefined): ResolvedImage {
-  const image = resolve(vm.image, cluster.machineImages, remembered);
+export function resolveImage(spec: MachineSpec, remembered: ResolvedImage | undefined): ResolvedImage {
+  const { vm, cluster } = spec;
+  const image = resolve(spec, remembered);
   if (image) return image;
   const offered = cluster.machineImages.map(({ name, version }) => `${name} ${version}`).join(', ') || 'nothing';
   const wanted = 'name' in vm.image ? `${vm.image.name} ${vm.image.version}` : 'The image';
@@ -33,6 +34,7 @@ export async function stageDiskSource(attempt: Attempt, place: Place, image: Res
     const staysLinked = cloneSource?.storage === storage && LINKING_TYPES.includes(storageType);
     return { linked: cloneSource?.linkable !== false && (movesDisks || staysLinked) };
   }
+  if ('volume' in image) return { volid: image.volume };
   if (image.cache === 'template') {
     const obstacle = await linkToTemplate(attempt, place, image);
     if (!obstacle) return { linked: true };

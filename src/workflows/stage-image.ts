@@ -1,30 +1,45 @@
 import { digestOf } from '../model/digest.ts';
-import type { UrlImage } from '../model/image.ts';
+import { needsUpload, publishedNameOf, type UrlImage } from '../model/image.ts';
 import type { ImageRequest, Site } from '../model/requests.ts';
 import { storageIdOf } from '../model/scheduling.ts';
 import { SIGNALS } from '../model/schemas/signals.ts';
 import type { StepContext } from './attempt/context.ts';
 import type { StepOptions } from './attempt/step-runner.ts';
-import { admit, unlessShared } from './doors.ts';
+import { admit, onSignal, unlessShared } from './doors.ts';
 import { writeProxmox } from './proxmox-calls.ts';
-import { serve } from './requests.ts';
+import { serve, signals } from './requests.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
 
 /** One per image and storage: however many machines wait, there is one download. */
 export function stageImage(input?: unknown): Promise<void> {
   admit(input, () => unlessShared('image'));
-  return serve(SIGNALS.askImage, ({ connection, image, place }) => {
+  return serve(SIGNALS.askImage, ({ connection, image, place }, askers) => {
     const what = `${fileOf(image)} on ${place.host}, storage ${place.storage}`;
     showDetails(escapeMarkdown(`Keeps ${what}. It ends a minute after the last machine has asked.`));
+    if (needsUpload(image)) {
+      onSignal(SIGNALS.transfer, (progress) => passOn(progress, askers()));
+      return writeProxmox(`Upload ${what}, unless it is there`, (proxmox) =>
+        proxmox.uploadImage(connection, image, place),
+      );
+    }
     return writeProxmox(`Download ${what}, unless it is there`, (proxmox, notAfter) =>
       proxmox.downloadImage(connection, image, place, notAfter),
     );
   });
 }
 
+/** With a great many machines waiting, the first few show it. */
+function passOn(progress: string, askers: string[]): void {
+  showDetails(escapeMarkdown(progress));
+  for (const asker of askers.slice(0, TOLD_OF_PROGRESS))
+    void signals.signalIfRunning(asker, SIGNALS.transfer.name, progress);
+}
+
+const TOLD_OF_PROGRESS = 16;
+
 /** Returns the image's volume, on the import storage of the claimed place. */
 export function requestImage(
-  { claim, connection, steps, inbox }: StepContext,
+  { claim, connection, steps, inbox, reporter }: StepContext,
   site: Site,
   image: UrlImage,
   options?: StepOptions,
@@ -35,11 +50,14 @@ export function requestImage(
   const id = sharedIdOf('image', site, storageIdOf({ host, storage, shared }), image);
   const workflow = { type: 'stageImage', id, summary: escapeMarkdown(`Downloads ${fileOf(image)} to ${storage}`) };
   const request: ImageRequest = { connection, image, place: { host, storage } };
-  return steps.retrying(() => inbox.call<string>(workflow, request), options);
+  let isWaiting = true;
+  onSignal(SIGNALS.transfer, (progress) => isWaiting && reporter.announce('StagingImage', progress));
+  const volid = steps.retrying(() => inbox.call<string>(workflow, request), options);
+  volid.finally(() => (isWaiting = false)).catch(() => undefined);
+  return volid;
 }
 
-/** Without the URL's query, which may hold a signature. */
-export const fileOf = ({ url }: UrlImage): string => (url.split(/[?#]/)[0]?.split('/').pop() ?? '').slice(0, 60);
+export const fileOf = ({ url }: UrlImage): string => publishedNameOf(url).slice(0, 60);
 
 export const sharedIdOf = (kind: string, { source, site }: Site, storage: string, image: UrlImage): string =>
   `${kind}/${source}/${site}/${storage}/${fileOf(image)}-${digestOf([image.checksum ?? image.url, image.format]).slice(0, 8)}`;

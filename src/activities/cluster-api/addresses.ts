@@ -2,8 +2,9 @@
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { type KubeClient, type KubeObject, type Manifest, refOf } from '../../clients/kubernetes/index.ts';
-import type { AddressRequest, AddressLease } from '../../manifests/cluster-api/ip-pools.ts';
+import type { PoolClaim } from '../../manifests/cluster-api/ip-pools.ts';
 import { CLUSTER_NAME_LABEL } from '../../manifests/cluster-api/kinds.ts';
+import type { AddressLease } from '../../model/addresses.ts';
 import { IPAM_APIS, type Obstacle, type ObjectIdentity } from '../../model/cluster-api.ts';
 import { inServedVersion } from './objects.ts';
 
@@ -31,7 +32,7 @@ const isOwnedBy = ({ metadata }: KubeObject, { uid }: ObjectIdentity): boolean =
 export async function leaseAddress(
   kube: KubeClient,
   addressOwner: AddressOwner,
-  request: AddressRequest,
+  request: PoolClaim,
 ): Promise<AddressLease | Obstacle | undefined> {
   const { namespace } = addressOwner.target;
   const version = request.field === 'ip' ? 4 : 6;
@@ -66,7 +67,7 @@ function claimOf(
   apiVersion: string,
   name: string,
   { target, cluster }: AddressOwner,
-  { poolRef }: AddressRequest,
+  { poolRef }: PoolClaim,
 ): Manifest & { spec: object } {
   const { namespace, ...owner } = target;
   const ownerReferences = [{ ...owner, controller: true, blockOwnerDeletion: true }];

@@ -1,7 +1,11 @@
 // From a ProxmoxMachine and the objects around it to the spec of a machine, or to what is in the way.
 import type { KubeObject } from '../../clients/kubernetes/index.ts';
-import { readAddressRequests, type AddressLease, withLeases } from '../../manifests/cluster-api/ip-pools.ts';
+import { withLeases } from '../../machines/addresses.ts';
+import { layer } from '../../manifests/cluster-api/annotations.ts';
+import { readPoolClaims } from '../../manifests/cluster-api/ip-pools.ts';
 import { toMachineSpec } from '../../manifests/cluster-api/live.ts';
+import { check } from '../../manifests/problems.ts';
+import type { AddressLease } from '../../model/addresses.ts';
 import { clusterNameOf, type Obstacle, type ObservedObject } from '../../model/cluster-api.ts';
 import { providerIdOf } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
@@ -84,12 +88,16 @@ async function withAddresses(
   spec: MachineSpec,
 ): Promise<MachineSpec | Obstacle> {
   const { object, machine, target } = objects;
-  const requests = readAddressRequests({ ...machine?.metadata.annotations, ...object.metadata.annotations }, spec);
+  const annotations = { ...machine?.metadata.annotations, ...object.metadata.annotations };
+  const requests = check((report) => readPoolClaims(layer([annotations, report.at('metadata')]), spec.vm));
   if (!requests.value) return invalid(requests.problems);
   const addressOwner = { target, cluster: spec.cluster.name, built: spec.providerID !== undefined };
   const answers = await Promise.all(requests.value.map((request) => leaseAddress(kube, addressOwner, request)));
   const leases = answers.filter((answer): answer is AddressLease => answer !== undefined && 'cidr' in answer);
   return (
-    answers.find((answer): answer is Obstacle => answer !== undefined && 'reason' in answer) ?? withLeases(spec, leases)
+    answers.find((answer): answer is Obstacle => answer !== undefined && 'reason' in answer) ?? {
+      ...spec,
+      vm: withLeases(spec.vm, leases),
+    }
   );
 }

@@ -1,6 +1,6 @@
 // The finalizers and annotations on Cluster API's objects. They outlive releases, so none may change.
 import { type KubeObject, statusSequenceAnnotation } from '../../clients/kubernetes/index.ts';
-import { POOL_ANNOTATION } from '../../manifests/cluster-api/ip-pools.ts';
+import { IP_POOL } from '../../manifests/cluster-api/annotations.ts';
 
 /** CAPPX's names, so that either provider can finish what the other began. */
 export const MACHINE_FINALIZER = 'proxmoxmachine.infrastructure.cluster.x-k8s.io';
@@ -24,7 +24,7 @@ export function uuidOf(object: KubeObject): string | undefined {
 /** The object as the readers of manifests want it: they refuse any annotation of ours that a file cannot have. */
 export function asManifest(object: KubeObject): KubeObject {
   const kept = Object.entries(object.metadata.annotations ?? {}).filter(
-    ([key]) => ![IDENTITY, FAILURE_DOMAINS, statusSequenceAnnotation].includes(key) && !POOL_ANNOTATION.test(key),
+    ([key]) => ![IDENTITY, FAILURE_DOMAINS, statusSequenceAnnotation].includes(key) && !IP_POOL.test(key),
   );
   return { ...object, metadata: { ...object.metadata, annotations: Object.fromEntries(kept) } };
 }

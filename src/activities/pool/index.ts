@@ -3,12 +3,20 @@ import type { NodeRequest, NodeFindings, MemberDiff } from '../../model/pool-rec
 import type { SecretKeyRef } from '../../model/secret.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
-import { callRoll, offerTemplate, updateMembers, type MemberUpdates, type TemplateOffer } from './members.ts';
+import {
+  callRoll,
+  findTakenNames,
+  offerTemplate,
+  updateMembers,
+  type MemberUpdates,
+  type TemplateOffer,
+} from './members.ts';
 import { tendNodes } from './nodes.ts';
 import { lookAtPools, type PoolLookup } from './owned.ts';
 
 export interface PoolActivities {
   callRoll: (pool: ObjectRef, known: string[]) => Promise<MemberDiff>;
+  findTakenNames: (pool: ObjectRef, names: string[]) => Promise<string[]>;
   updateMembers: (pool: ObjectRef, updates: MemberUpdates) => Promise<void>;
   offerTemplate: (pool: ObjectRef, offer: TemplateOffer) => Promise<string[]>;
   tendNodes: (kubeconfig: SecretKeyRef, requests: NodeRequest[]) => Promise<NodeFindings>;
@@ -18,6 +26,7 @@ export interface PoolActivities {
 export const createPoolActivities = ({ temporal, secrets }: ActivityDependencies): PoolActivities =>
   withReasons({
     callRoll: (pool, known) => callRoll(temporal, pool, known),
+    findTakenNames: (pool, names) => findTakenNames(temporal, pool, names),
     updateMembers: (pool, updates) => updateMembers(temporal, pool, updates),
     offerTemplate: (pool, offer) => offerTemplate(temporal, pool, offer),
     tendNodes: (kubeconfig, requests) => tendNodes(secrets, kubeconfig, requests),

@@ -8,6 +8,7 @@ import type { MachineRecord, MachineSignals, MachineStatus } from '../../model/m
 import type { MemberDiff } from '../../model/pool-record.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../../model/search-attributes.ts';
 import { parseMemberName } from '../../pools/names.ts';
+import { lookAtMachine } from '../../registry/machines.ts';
 
 const CALLS_AT_ONCE = 16;
 
@@ -58,7 +59,25 @@ async function workflowStateOf(
   }
 }
 
-export interface MemberUpdates extends Pick<MachineSpec, 'cluster' | 'ejectSeed'> {
+/** How long a member's workflow may take to end after its last report. */
+const ENDING_MS = 5_000;
+
+/** Those of `names` that a new member cannot have yet, since another machine has them. */
+export async function findTakenNames(temporal: Client, pool: ObjectRef, names: string[]): Promise<string[]> {
+  const taken = await pLimit(CALLS_AT_ONCE).map(names, async (name) => {
+    const id = workflowIdOf('machine', { ...pool, name });
+    const holder = await lookAtMachine(temporal, id);
+    if (holder?.status.phase !== 'Deleting') return holder && holder.status.pool !== pool.name ? [name] : [];
+    const ending = temporal.withDeadline(Date.now() + ENDING_MS, () => temporal.workflow.getHandle(id).result());
+    return ending.then(
+      () => [],
+      () => [name],
+    );
+  });
+  return taken.flat();
+}
+
+export interface MemberUpdates extends Pick<MachineSpec, 'cluster' | 'ejectSeed' | 'ipPools' | 'imageFileUrl'> {
   secretsChanged?: boolean;
   /** `scheduling` is given only for a member that is yet to be built from the current template. */
   members: { name: string; scheduling?: MachineSpec['scheduling'] }[];
@@ -66,13 +85,13 @@ export interface MemberUpdates extends Pick<MachineSpec, 'cluster' | 'ejectSeed'
 
 /** Passes on the part of a template that may change under a machine, such as its cluster's endpoints. */
 export async function updateMembers(temporal: Client, pool: ObjectRef, updates: MemberUpdates): Promise<void> {
-  const { cluster, ejectSeed, secretsChanged, members } = updates;
+  const { cluster, ejectSeed, ipPools, imageFileUrl, secretsChanged, members } = updates;
   await pLimit(CALLS_AT_ONCE).map(members, async ({ name, scheduling }) => {
     const ref = { ...pool, name };
     try {
       const { spec } = await recordOf(temporal, ref);
       const applied: MachineSignals['apply'][0] = {
-        spec: { ...spec, cluster, ejectSeed, scheduling: scheduling ?? spec.scheduling },
+        spec: { ...spec, cluster, ejectSeed, ...(scheduling && { scheduling, ipPools, imageFileUrl }) },
         secretsChanged,
       };
       await temporal.workflow.getHandle(workflowIdOf('machine', ref)).signal('apply', applied);

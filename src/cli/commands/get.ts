@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_SOURCE } from '../../model/ids.ts';
+import type { MachineStatus } from '../../model/machine.ts';
 import { getClusters } from '../../operations/clusters/get.ts';
 import { InputError } from '../../operations/errors.ts';
 import { toleratingOutage } from '../../operations/follow.ts';
 import { get, type GetOptions } from '../../operations/get.ts';
-import { kindNamed } from '../../operations/kinds/index.ts';
+import { kindNamed, KINDS } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
 import { formatClusters } from '../clusters.ts';
@@ -15,13 +16,15 @@ import { alignRow, measure } from '../table.ts';
 import { escapeControls, formatDuration, formatJson, printable } from '../text.ts';
 
 interface Flags extends GetOptions {
-  output?: 'json' | 'yaml' | 'wide';
+  output?: 'json' | 'yaml' | 'wide' | 'ansible' | 'ssh-config';
   watch?: boolean;
 }
 
 type Printer = (items: Item[]) => Promise<void> | void;
 
 export function run(kindName: string, name: string | undefined, flags: Flags): Promise<void> {
+  if (flags.output === 'ansible' || flags.output === 'ssh-config')
+    return printInventory(kindName, flags.output, { ...flags, name });
   if (/^clusters?$/i.test(kindName)) return listClusters({ ...flags, name });
   if (/^hosts?$/i.test(kindName)) return listHosts({ ...flags, name });
   const kind = kindNamed(kindName);
@@ -32,6 +35,15 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
     await print(items);
     if (watching) await watch(session, kind, { ...flags, name }, items, print);
   });
+}
+
+async function printInventory(kindName: string, format: 'ansible' | 'ssh-config', flags: Flags): Promise<void> {
+  if (/^(cluster|host)s?$/i.test(kindName) || kindNamed(kindName) !== KINDS.machines || flags.watch)
+    throw new InputError(`-o ${format} goes only with machines, and without --watch.`);
+  const { hostsOf, INVENTORIES } = await import('../inventories.ts');
+  const machines = await withSession((session) => get(session, KINDS.machines, flags));
+  if (machines.length === 0) printNote('No machine matches.');
+  process.stdout.write(INVENTORIES[format](hostsOf(machines as Item<MachineStatus>[], flags.allNamespaces ?? false)));
 }
 
 async function listClusters(flags: Flags): Promise<void> {

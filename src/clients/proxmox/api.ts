@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { ReasonError } from '../../model/reasons.ts';
-import type { Params } from './encoding.ts';
+import type { Params, UploadedFile } from './encoding.ts';
 import { hasCode, hasReason, ignoring } from './errors.ts';
 import type { Method } from './http.ts';
 import * as reply from './replies.ts';
@@ -227,10 +227,10 @@ export class ProxmoxWrites {
     { host, storage, shared }: { host: string; storage: string; shared: boolean },
     file: { name: string; bytes: Uint8Array },
   ): Promise<string[]> {
-    const checksum = createHash('sha256').update(file.bytes).digest('hex');
-    const params = { storage, content: 'iso', 'checksum-algorithm': 'sha256', checksum };
+    const { name, bytes } = file;
+    const sha256 = createHash('sha256').update(bytes).digest('hex');
     const upload = (node: string): Promise<string[]> =>
-      this.#task('POST', `${STORAGE}/upload`, { node, ...params }, file);
+      this.#upload({ node, storage, content: 'iso' }, { name, size: bytes.length, sha256, read: () => [bytes] });
     if (await this.#api.transport.reachesDirectly(host)) return upload(host);
     const written = shared && (await upload(ANY_HOST).catch(ignoring('StorageOffline')));
     if (written) return written;
@@ -242,6 +242,10 @@ export class ProxmoxWrites {
       'TransferFailed',
       `${file.name} did not arrive. Check that ${storage} is mounted on ${host}.`,
     );
+  }
+
+  uploadImport({ host, storage }: { host: string; storage: string }, file: UploadedFile): Promise<string[]> {
+    return this.#upload({ node: host, storage, content: 'import' }, file);
   }
 
   deleteVolume(node: string, volid: string): Promise<string[]> {
@@ -312,6 +316,15 @@ export class ProxmoxWrites {
   async leaveHa(vmid: number): Promise<void> {
     const params = { sid: `vm:${vmid}` };
     await this.#send({ method: 'DELETE', route: '/cluster/ha/resources/{sid}', params }, reply.nothing);
+  }
+
+  #upload(params: Params, file: UploadedFile): Promise<string[]> {
+    return this.#task(
+      'POST',
+      `${STORAGE}/upload`,
+      { ...params, 'checksum-algorithm': 'sha256', checksum: file.sha256 },
+      file,
+    );
   }
 
   async #task(method: Method, route: string, params: Params, file?: Call['file']): Promise<string[]> {

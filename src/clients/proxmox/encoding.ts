@@ -1,10 +1,20 @@
 import { randomUUID } from 'node:crypto';
+import { Readable } from 'node:stream';
 
 export type Params = Record<string, string | number | boolean | undefined>;
 
 export interface Body {
   type: string;
-  bytes: Buffer;
+  length: number;
+  /** Called for each endpoint that is tried. */
+  read(): Buffer | Readable;
+}
+
+export interface UploadedFile {
+  name: string;
+  size: number;
+  sha256: string;
+  read(): Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 }
 
 const wireValue = (value: string | number | boolean): string => String(typeof value === 'boolean' ? +value : value);
@@ -15,22 +25,30 @@ const definedEntries = (params: Params): [string, string][] =>
 /** Escapes `;`, `+` and `=` too, all of which Proxmox's parser would act on. */
 export const encodeParams = (params: Params): string => new URLSearchParams(definedEntries(params)).toString();
 
-export const formBody = (params: Params): Body => ({
-  type: 'application/x-www-form-urlencoded',
-  bytes: Buffer.from(encodeParams(params)),
-});
+export function formBody(params: Params): Body {
+  const bytes = Buffer.from(encodeParams(params));
+  return { type: 'application/x-www-form-urlencoded', length: bytes.length, read: () => bytes };
+}
 
 /** Written by hand because Proxmox wants the parts in order, the file last, and a length rather than chunks. */
-export function multipartBody(fields: Params, file: { name: string; bytes: Uint8Array }): Body {
+export function multipartBody(fields: Params, file: UploadedFile): Body {
   const boundary = randomUUID();
   const header = (name: string): string => `--${boundary}\r\nContent-Disposition: form-data; name="${name}"`;
   const head = [
     ...definedEntries(fields).map(([name, value]) => `${header(name)}\r\n\r\n${value}\r\n`),
     `${header('filename')}; filename="${file.name}"\r\nContent-Type: application/octet-stream\r\n\r\n`,
   ];
+  const [before, after] = [Buffer.from(head.join('')), Buffer.from(`\r\n--${boundary}--\r\n`)];
+  async function* parts(): AsyncGenerator<Uint8Array> {
+    yield before;
+    yield* file.read();
+    yield after;
+  }
+  const length = before.length + file.size + after.length;
   return {
     type: `multipart/form-data; boundary=${boundary}`,
-    bytes: Buffer.concat([Buffer.from(head.join('')), file.bytes, Buffer.from(`\r\n--${boundary}--\r\n`)]),
+    length,
+    read: () => Readable.from(parts(), { objectMode: false }),
   };
 }
 

@@ -117,8 +117,11 @@ export class Endpoints {
         origin: base.origin,
         path: base.pathname.replace(/\/$/, '') + request.path,
         method: request.method,
-        headers: { ...request.headers, ...(request.body && { 'content-type': request.body.type }) },
-        body: request.body?.bytes,
+        headers: {
+          ...request.headers,
+          ...(request.body && { 'content-type': request.body.type, 'content-length': String(request.body.length) }),
+        },
+        body: request.body?.read(),
       });
       const reply = { from: base.host, status: statusCode, phrase: statusText, headers, text: await body.text() };
       return isProxmoxs(reply) ? reply : notProxmoxs(request, reply);

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Connection } from '../../model/connection.ts';
 import { kindOf, ReasonError } from '../../model/reasons.ts';
 import { principalOf, type Credentials } from './credentials.ts';
-import { encodeParams, formBody, multipartBody, type Params } from './encoding.ts';
+import { encodeParams, formBody, multipartBody, type Params, type UploadedFile } from './encoding.ts';
 import { Endpoints } from './endpoints.ts';
 import { hasReason } from './errors.ts';
 import type { HttpRequest, Method } from './http.ts';
@@ -15,7 +15,7 @@ export interface Call {
   /** As in the API's schema, such as `/nodes/{node}/qemu`; the names in braces are taken out of `params`. */
   route: string;
   params?: Params;
-  file?: { name: string; bytes: Uint8Array };
+  file?: UploadedFile;
   notAfter?: number;
 }
 

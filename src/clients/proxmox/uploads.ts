@@ -38,4 +38,4 @@ const ADD_ENDPOINT = "To send them directly, list every host in the ProxmoxClust
 export const cutUploadCure = ({ receiver, target }: UploadRoute): string =>
   receiver === target
     ? `Proxmox cuts an upload that it has not answered within 5 s: look at the load and the storages of ${target}.`
-    : `${receiver} passes it to ${target} by SSH, which must answer within 5 s: check SSH between those hosts. ${ADD_ENDPOINT}`;
+    : `${receiver} passes it to ${target} by SSH, which must answer within 5 s: check SSH between those hosts, and the load of both. ${ADD_ENDPOINT}`;

@@ -2,6 +2,7 @@ import { RE2JS } from 're2js';
 import type { Zone } from '../../model/pool.ts';
 import type { SchedulingRules } from '../../model/scheduling.ts';
 import { durationSeconds } from '../duration.ts';
+import type { ManifestObject } from '../objects.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import { compact, parseBoolean } from '../shape.ts';
 
@@ -54,16 +55,63 @@ const READERS: Record<string, (text: string, report: Report) => Annotations> = {
 /** Controllers read or write these. They say nothing about the spec. */
 const FOR_CONTROLLERS = ['slipway/retry', 'slipway/status-sequence'];
 
-/** `report` is for the metadata that holds them. Results hold only what is set, so they can be laid over each other. */
-export function readAnnotations(annotations: Record<string, string> = {}, report: Report): Annotations {
+export const BOOTSTRAP_SECRET = 'slipway/bootstrap-secret';
+export const NAMING = 'slipway/naming';
+export const REQUIRE_KUBECONFIG = 'slipway/require-kubeconfig';
+export const IP_POOL = /^slipway\/(ip6?)-pool(?:\.([1-9]\d?))?$/;
+
+/** Unlike the others, these are not handed down from a cluster, and each is read by whatever may have it. */
+const PLACES: Record<string, string> = {
+  [BOOTSTRAP_SECRET]: 'a ProxmoxMachine in a file',
+  [NAMING]: 'a MachineDeployment in a file',
+  [REQUIRE_KUBECONFIG]: 'a MachineDeployment in a file',
+  'slipway/ip-pool': 'a ProxmoxMachine or a MachineDeployment',
+  'slipway/ip6-pool': 'a ProxmoxMachine or a MachineDeployment',
+  'slipway/from-file': 'a Secret in a file',
+};
+
+export const IP_POOLS = ['slipway/ip-pool', 'slipway/ip6-pool'];
+
+/** One annotation, and where it stands. */
+export interface Annotation {
+  text: string;
+  report: Report;
+}
+
+/** Annotations, and the report for the metadata that holds them. */
+export type Metadata = [Record<string, string> | undefined, Report];
+
+export const metadataOf = ({ annotations, report }: ManifestObject): Metadata => [annotations, report.at('metadata')];
+
+/** Lays the annotations of several objects over each other. */
+export function layer(...layers: Metadata[]): Map<string, Annotation> {
+  const entries = layers.flatMap(([annotations = {}, report]) =>
+    Object.entries(annotations).map(([key, text]): [string, Annotation] => [
+      key,
+      { text: text.trim(), report: report.at('annotations', key) },
+    ]),
+  );
+  return new Map(entries.filter(([, { text }]) => text));
+}
+
+/** `report` is for the metadata that holds them. Results hold only what is set, so they can be laid over each other. The caller reads those of `own` itself. */
+export function readAnnotations(
+  annotations: Record<string, string> = {},
+  report: Report,
+  own: string[] = [],
+): Annotations {
   const known = [...Object.keys(READERS), ...FOR_CONTROLLERS];
   const result: Annotations = {};
   for (const [key, text] of Object.entries(annotations)) {
     const at = report.at('annotations', key);
+    const placed = IP_POOL.test(key) ? key.replace(/\.\d+$/, '') : key;
     if (known.includes(key)) {
       if (text.trim()) Object.assign(result, compact(READERS[key]?.(text.trim(), at) ?? {}));
+    } else if (Object.hasOwn(PLACES, placed)) {
+      if (!own.includes(placed)) at.problem(`has no meaning here. It goes on ${PLACES[placed]}.`);
     } else if (/^slipway[./]|qemu-scheduler\//i.test(key) || didYouMean(key, known, '')) {
-      at.problem(`is not a known annotation. ${didYouMean(key, known, `The known ones are ${known.join(', ')}.`)}`);
+      const all = [...known, ...Object.keys(PLACES)];
+      at.problem(`is not a known annotation. ${didYouMean(key, all, `The known ones are ${all.join(', ')}.`)}`);
     }
   }
   return result;

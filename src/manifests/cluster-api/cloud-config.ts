@@ -9,7 +9,7 @@ import { cloudInitUserSchema, type cloudInitSchema } from './schemas/cloud-init.
 
 type User = z.infer<typeof cloudInitUserSchema>;
 
-/** cloud-init's top-level keys beyond CAPPX's. Their values pass through unchecked. */
+/** cloud-init's other top-level keys. Their values pass through unchecked. */
 const OTHER_KEYS = `allow_public_ssh_keys ansible apk_repos apt apt_pipelining authkey_hash byobu_by_default chef
   create_hostname_file device_aliases disable_ec2_metadata disable_root disable_root_opts disk_setup drivers fan
   final_message fqdn fs_setup groups growpart grub_dpkg hostname keyboard landscape locale locale_configfile lxd
@@ -17,23 +17,22 @@ const OTHER_KEYS = `allow_public_ssh_keys ansible apk_repos apt apt_pipelining a
   power_state prefer_fqdn_over_hostname preserve_hostname puppet random_seed reporting resize_rootfs resolv_conf
   rh_subscription rsyslog salt_minion snap spacewalk ssh_deletekeys ssh_fp_console_blacklist ssh_genkeytypes
   ssh_import_id ssh_key_console_blacklist ssh_publish_hostkeys ssh_quiet_keygen swap timezone ubuntu_pro updates
-  wireguard yum_repo_dir yum_repos zypper`.split(/\s+/);
+  wireguard yum_repo_dir yum_repos zypper apt_reboot_if_required apt_update apt_upgrade autoinstall ca-certs
+  cloud_config_modules cloud_final_modules cloud_init_modules grub-dpkg launch-index manual_cache_clean migrate rpi
+  system_info ubuntu_advantage vendor_data version`.split(/\s+/);
 const KNOWN_KEYS = [...Object.keys(cloudInitUserSchema.shape), ...OTHER_KEYS];
 
 /** `spec.cloudInit` as cloud-config, or undefined if it says nothing. Equal content gives equal text. */
 export function readCloudConfig(cloudInit: z.infer<typeof cloudInitSchema> = {}, report: Report): string | undefined {
   const user = cloudInit.user ?? {};
   checkKeys(user, report.at('user'));
-  checkFiles(user, report.at('user', 'writeFiles'));
-  const { runCmd, writeFiles, chpasswd, users, ...rest } = user;
+  checkFiles(user, report.at('user'));
+  const { runCmd, writeFiles, chpasswd, ...rest } = user;
   const passedThrough = Object.entries(rest).filter(([key]) => OTHER_KEYS.includes(key));
   const own = withoutEmptyLists({
-    ...rest,
-    runcmd: runCmd,
-    write_files: writeFiles,
-    // CAPPX's types for these two are the reverse of cloud-init's.
-    chpasswd: chpasswd?.expire ? { expire: readExpire(chpasswd.expire, report) } : undefined,
-    users: users?.map((account) => ({ ...account, inactive: account.inactive?.toString() })),
+    ...{ runcmd: runCmd, write_files: writeFiles, ...rest },
+    chpasswd: readPasswords(chpasswd, report.at('user', 'chpasswd')),
+    ...{ user: withDaysAsText(user.user), users: withDaysAsText(user.users) },
   });
   const config = Object.assign({}, own, Object.fromEntries(passedThrough));
   return Object.keys(config).length > 0 ? `#cloud-config\n${toYaml(config)}` : undefined;
@@ -46,19 +45,35 @@ function checkKeys(user: User, report: Report): void {
       : `is not a known cloud-config key. ${didYouMean(key, KNOWN_KEYS, 'Remove it or check its indentation.')}`;
     report.at(key).problem(message);
   }
+  for (const [cappxs, own] of Object.entries({ runCmd: 'runcmd', writeFiles: 'write_files' })) {
+    if (user[cappxs] && user[own]) report.at(cappxs).problem(`is also given as ${own}. Join the two lists.`);
+  }
 }
 
-function checkFiles({ writeFiles = [] }: User, report: Report): void {
-  writeFiles.forEach(({ path, permissions }, index) => {
-    if (!path) report.at(index, 'path').problem('is required. Add it.');
-    if (permissions && !/^(0o?)?[0-7]{3,4}$/.test(permissions)) {
-      report.at(index, 'permissions').problem('must be a mode in octal, such as "0640".');
-    }
-  });
+function checkFiles(user: User, report: Report): void {
+  for (const key of ['writeFiles', 'write_files'] as const) {
+    user[key]?.forEach(({ path, permissions }, index) => {
+      if (!path) report.at(key, index, 'path').problem('is required. Add it.');
+      if (permissions && !/^(0o?)?[0-7]{3,4}$/.test(permissions)) {
+        report.at(key, index, 'permissions').problem('must be a mode in octal, such as "0640".');
+      }
+    });
+  }
 }
 
-function readExpire(text: string, report: Report): boolean | undefined {
-  return parseBoolean(text) ?? void report.at('user', 'chpasswd', 'expire').problem('must be true or false.');
+/** CAPPX has `expire` as text, and cloud-init as a boolean. */
+function readPasswords({ expire: given = '', ...rest }: User['chpasswd'] = {}, report: Report): object | undefined {
+  const expire = parseBoolean(String(given));
+  if (given !== '' && expire === undefined) report.at('expire').problem('must be true or false.');
+  return expire === undefined && Object.keys(rest).length === 0 ? undefined : { ...rest, expire };
+}
+
+/** CAPPX has an account's `inactive` as a number, and cloud-init as text. */
+function withDaysAsText(accounts: unknown): unknown {
+  if (Array.isArray(accounts)) return accounts.map(withDaysAsText);
+  return isMapping(accounts) && typeof accounts.inactive === 'number'
+    ? { ...accounts, inactive: String(accounts.inactive) }
+    : accounts;
 }
 
 /** Under CAPPX's keys an empty list adds nothing, and cloud-init's schema rejects most of them. */

@@ -2,12 +2,14 @@ import type { MachineSpec } from '../../model/machine-spec.ts';
 import { objectOf, type ManifestObject } from '../objects.ts';
 import { entryOf, type Entry, type ReadContext } from '../reader.ts';
 import { parseShape } from '../shape.ts';
+import { BOOTSTRAP_SECRET, IP_POOLS, layer, metadataOf, type Annotation } from './annotations.ts';
 import { storeCloudConfig } from './cloud-config.ts';
 import { labelMention, type FileClusters, type Mention } from './file-clusters.ts';
+import type { FileIpPools } from './file-ip-pools.ts';
 import { MACHINE, PROXMOX_MACHINE } from './kinds.ts';
-import { assembleMachine, readMarks, readProxmoxMachine } from './machine.ts';
+import { assembleMachine, readMarks, type DeclaredMachine } from './machine.ts';
 import { refuseSharedPins } from './pins.ts';
-import { checkCoreMachine, findInfrastructure } from './references.ts';
+import { checkCoreMachine, findInfrastructure, requireBootstrapSecret } from './references.ts';
 import { machineSpecSchema, type CoreMachineSpec } from './schemas/core.ts';
 
 interface Owner {
@@ -17,26 +19,45 @@ interface Owner {
 
 const machineSchema = objectOf({ spec: machineSpecSchema });
 
-export function readMachines(context: ReadContext, clusters: FileClusters): Entry<MachineSpec>[] {
+export function readMachines(
+  all: Map<ManifestObject, DeclaredMachine | undefined>,
+  context: ReadContext,
+  clusters: FileClusters,
+  ipPools: FileIpPools,
+): Entry<MachineSpec>[] {
   const owners = readOwners(context);
-  const machines = context.objects.all(PROXMOX_MACHINE).flatMap((object) => {
+  const machines = [...all].flatMap(([object, declared]) => {
+    const { namespace, name } = object;
     const owner = owners.get(object);
-    const declared = readProxmoxMachine(object);
-    const marks = readMarks(object, owner?.object);
+    const marks = readMarks(object, owner?.object, [BOOTSTRAP_SECRET, ...IP_POOLS]);
+    const annotations = layer(...[owner?.object ?? object, object].map(metadataOf));
     const cluster = clusters.of(object, [labelMention(object), ...(owner ? mentionsOf(owner) : [])]);
+    const bootstrapSecret = readBootstrapSecret(annotations.get(BOOTSTRAP_SECRET), owner, namespace, context);
     if (!declared || !cluster) return [];
     const spec = assembleMachine(declared, {
-      ...marks,
-      namespace: object.namespace,
-      cluster,
+      ...{ ...marks, namespace, cluster, bootstrapSecret },
       failureDomain: owner?.spec.failureDomain,
-      bootstrapSecret: owner?.spec.bootstrap?.dataSecretName,
       cloudInit: declared.cloudConfig ? storeCloudConfig(declared.cloudConfig, object, context) : undefined,
     });
-    return [{ name: object.name, declared, cluster, entry: entryOf(object, spec) }];
+    return [{ name, declared, cluster, entry: entryOf(object, ipPools.addTo(spec, namespace, annotations)) }];
   });
   refuseSharedPins(machines);
   return machines.map(({ entry }) => entry);
+}
+
+function readBootstrapSecret(
+  annotation: Annotation | undefined,
+  owner: Owner | undefined,
+  namespace: string,
+  context: ReadContext,
+): string | undefined {
+  const ofMachine = owner?.spec.bootstrap?.dataSecretName;
+  if (!annotation) return ofMachine;
+  const { text: name, report } = annotation;
+  if (ofMachine && ofMachine !== name)
+    report.problem("contradicts its Machine's bootstrap.dataSecretName. Remove one.");
+  requireBootstrapSecret({ namespace, name }, report, context);
+  return name;
 }
 
 const mentionsOf = ({ object, spec }: Owner): Mention[] => [

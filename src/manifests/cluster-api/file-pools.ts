@@ -1,13 +1,25 @@
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { PoolSpec, Zone } from '../../model/pool.ts';
+import { ordinalOf } from '../../pools/names.ts';
 import { objectOf, type ManifestObject } from '../objects.ts';
 import type { Report } from '../problems.ts';
 import { entryOf, type Entry, type ReadContext } from '../reader.ts';
-import { compact, parseShape } from '../shape.ts';
-import { readAnnotations, type Annotations } from './annotations.ts';
+import { compact, parseBoolean, parseShape } from '../shape.ts';
+import {
+  IP_POOLS,
+  layer,
+  metadataOf,
+  NAMING,
+  readAnnotations,
+  REQUIRE_KUBECONFIG,
+  type Annotation,
+  type Annotations,
+  type Metadata,
+} from './annotations.ts';
 import { storeCloudConfig } from './cloud-config.ts';
 import { labelMention, type FileClusters, type Mention } from './file-clusters.ts';
-import { MACHINE_DEPLOYMENT, PROXMOX_MACHINE_TEMPLATE } from './kinds.ts';
+import type { FileIpPools } from './file-ip-pools.ts';
+import { MACHINE_DEPLOYMENT, PROXMOX_MACHINE, PROXMOX_MACHINE_TEMPLATE } from './kinds.ts';
 import { assembleMachine, readDeclaredMachine, type DeclaredMachine } from './machine.ts';
 import { refusePinsInPool } from './pins.ts';
 import { checkCoreMachine, findInfrastructure } from './references.ts';
@@ -32,17 +44,17 @@ interface Template {
 const deploymentSchema = objectOf({ spec: machineDeploymentSpecSchema });
 const templateSchema = objectOf({ spec: proxmoxMachineTemplateSpecSchema });
 
-export function readPools(context: ReadContext, clusters: FileClusters): Entry<PoolSpec>[] {
+export function readPools(context: ReadContext, clusters: FileClusters, ipPools: FileIpPools): Entry<PoolSpec>[] {
   const deployments = context.objects
     .all(MACHINE_DEPLOYMENT)
     .flatMap((object) => readDeployment(object, context) ?? []);
   return context.objects.all(PROXMOX_MACHINE_TEMPLATE).flatMap((object) => {
-    const template = readTemplate(object);
+    const template = readTemplate(object, context);
     const users = deployments.filter((deployment) => deployment.template === object);
     if (users.length === 0) {
       object.report.note(`ProxmoxMachineTemplate "${object.name}" makes no machines: no MachineDeployment uses it.`);
     }
-    return users.flatMap((deployment) => readPool(deployment, template, clusters, context) ?? []);
+    return users.flatMap((deployment) => readPool(deployment, template, { clusters, ipPools }, context) ?? []);
   });
 }
 
@@ -61,11 +73,11 @@ function readDeployment(object: ManifestObject, context: ReadContext): Deploymen
   return { object, spec, template };
 }
 
-function readTemplate({ value, annotations, report }: ManifestObject): Template {
+function readTemplate({ value, annotations, report }: ManifestObject, { localFiles }: ReadContext): Template {
   const template = parseShape(templateSchema, value, report)?.spec.template;
   const at = report.at('spec', 'template');
   return {
-    declared: template && readDeclaredMachine(template.spec, at.at('spec')),
+    declared: template && readDeclaredMachine(template.spec, at.at('spec'), localFiles),
     annotations: {
       ...readAnnotations(annotations, report.at('metadata')),
       ...readAnnotations(template?.['metadata.omitempty']?.annotations, at.at('metadata.omitempty')),
@@ -77,20 +89,28 @@ function readTemplate({ value, annotations, report }: ManifestObject): Template 
 function readPool(
   deployment: Deployment,
   { declared, annotations: inherited }: Template,
-  clusters: FileClusters,
+  { clusters, ipPools }: { clusters: FileClusters; ipPools: FileIpPools },
   context: ReadContext,
 ): Entry<PoolSpec> | undefined {
   const { object, spec } = deployment;
   const { namespace, name, report } = object;
   const cluster = clusters.of(object, mentionsOf(deployment));
-  const annotations = {
-    ...cluster?.annotations,
-    ...inherited,
-    ...readAnnotations(object.annotations, report.at('metadata')),
-    ...readAnnotations(spec.template.metadata?.annotations, report.at('spec', 'template', 'metadata')),
-  };
+  const metadata: Metadata[] = [
+    metadataOf(object),
+    [spec.template.metadata?.annotations, report.at('spec', 'template', 'metadata')],
+  ];
+  const own = layer(...metadata);
+  const annotations = metadata.reduce<Annotations>(
+    (earlier, [given, at]) => ({
+      ...earlier,
+      ...readAnnotations(given, at, [NAMING, REQUIRE_KUBECONFIG, ...IP_POOLS]),
+    }),
+    { ...cluster?.annotations, ...inherited },
+  );
   const update = annotations.update === 'in-place' ? annotations.update : undefined;
-  const rollout = readRollout(spec, report.at('spec'), update);
+  const naming = readNaming(own.get(NAMING));
+  if (naming) refuseNamesakes(object, context);
+  const rollout = readRollout(spec, report.at('spec'), { update, naming });
   if (declared) refusePinsInPool(declared, name);
   if (!declared || !cluster) return undefined;
   const { failureDomain, bootstrap, version } = spec.template.spec;
@@ -108,16 +128,35 @@ function readPool(
   const pool = {
     ...rollout,
     replicas: spec.replicas,
-    template,
+    template: ipPools.addTo(template, namespace, own),
     revision: version,
     zones: usableZones(annotations.zones ?? [], template, report.at('spec', 'template')),
     drainTimeoutSeconds: rollout.drainTimeoutSeconds ?? annotations.drainTimeoutSeconds ?? 0,
     kubeconfig,
     update,
     healAfterSeconds: annotations.healAfterSeconds,
+    naming,
+    requireKubeconfig: readFlag(own.get(REQUIRE_KUBECONFIG)) || undefined,
   };
   return entryOf(object, compact(pool));
 }
+
+function refuseNamesakes({ namespace, name }: ManifestObject, { objects }: ReadContext): void {
+  for (const machine of objects
+    .all(PROXMOX_MACHINE)
+    .filter((one) => one.namespace === namespace && ordinalOf(name, one.name)))
+    machine.report
+      .at('metadata', 'name')
+      .problem(`is a name that pool "${name}" gives its members. Rename one of the two.`);
+}
+
+function readNaming(annotation: Annotation | undefined): PoolSpec['naming'] {
+  if (annotation?.text === 'ordinal') return 'ordinal';
+  return void annotation?.report.problem('must be ordinal. Remove it for names that change with the template.');
+}
+
+const readFlag = (annotation: Annotation | undefined): boolean | undefined =>
+  annotation && (parseBoolean(annotation.text) ?? void annotation.report.problem('must be "true" or "false".'));
 
 const mentionsOf = ({ object, spec }: Deployment): Mention[] => [
   { name: spec.clusterName, report: object.report.at('spec', 'clusterName') },

@@ -1,13 +1,13 @@
 import type { z } from 'zod';
-import type { ExtraDisk, Hardware, NetworkDevice } from '../../model/machine-spec.ts';
+import type { DiskOptions, ExtraDisk, Hardware, NetworkDevice } from '../../model/machine-spec.ts';
 import { GiB, MiB, parseSize } from '../../model/sizes.ts';
 import type { Report } from '../problems.ts';
 import { compact } from '../shape.ts';
 import { readIpConfig } from './network.ts';
-import type { hardwareSchema } from './schemas/hardware.ts';
+import type { diskOptionsSchema, hardwareSchema } from './schemas/hardware.ts';
 
 export function readHardware(hardware: z.infer<typeof hardwareSchema>, report: Report): Hardware {
-  const { sockets = 1, extraDisks = [], extraNetworkDevices = [], pciDevices = [] } = hardware;
+  const { sockets = 1, diskOptions = {}, extraDisks = [], extraNetworkDevices = [], pciDevices = [] } = hardware;
   checkBootDisk(hardware.disk, report.at('disk'));
   if (!/^[\w.,;=+-]*$/.test(hardware.cpuType ?? '')) {
     report.at('cpuType').problem('is no CPU type. Give one such as host or x86-64-v2-AES.');
@@ -15,14 +15,24 @@ export function readHardware(hardware: z.infer<typeof hardwareSchema>, report: R
   return compact({
     ...hardware,
     sockets,
+    diskOptions: Object.keys(diskOptions).length > 0 ? withDiscardAsFlag(diskOptions) : undefined,
     networkDevice: readDevice(hardware.networkDevice, report.at('networkDevice')),
-    extraDisks: extraDisks.map((disk, index) => readExtraDisk(disk, report.at('extraDisks', index, 'size'))),
+    extraDisks: extraDisks.map((disk, index) =>
+      readExtraDisk(withDiscardAsFlag(disk), report.at('extraDisks', index, 'size')),
+    ),
     extraNetworkDevices: extraNetworkDevices.map(({ ipConfig, ...device }, index) => {
       const at = report.at('extraNetworkDevices', index);
       return compact({ ...readDevice(device, at), ipConfig: ipConfig && readIpConfig(ipConfig, at.at('ipConfig')) });
     }),
     pciDevices: pciDevices.map(compact),
   });
+}
+
+function withDiscardAsFlag<Disk extends z.infer<typeof diskOptionsSchema>>(
+  disk: Disk,
+): Omit<Disk, 'discard'> & DiskOptions {
+  const { discard } = disk;
+  return compact({ ...disk, discard: typeof discard === 'string' ? discard === 'on' : discard });
 }
 
 function checkBootDisk(text: string, report: Report): void {

@@ -23,6 +23,10 @@ export const MACHINE = core('Machine');
 export const MACHINE_DEPLOYMENT = core('MachineDeployment');
 export const CONFIG_MAP: ResourceKind = { group: '', kind: 'ConfigMap', versions: ['v1'] };
 
+export const IPAM_GROUP = 'ipam.cluster.x-k8s.io';
+const ipPool = (kind: string): ResourceKind => ({ group: IPAM_GROUP, kind, versions: ['v1alpha2', 'v1alpha1'] });
+export const IP_POOL_KINDS = [ipPool('InClusterIPPool'), { ...ipPool('GlobalInClusterIPPool'), clusterScoped: true }];
+
 export const CLUSTER_NAME_LABEL = 'cluster.x-k8s.io/cluster-name';
 export const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
 export const DEPLOYMENT_NAME_LABEL = 'cluster.x-k8s.io/deployment-name';

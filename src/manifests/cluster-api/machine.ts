@@ -2,6 +2,7 @@ import { providerIdOf } from '../../model/ids.ts';
 import type { MachineSpec, VmSpec } from '../../model/machine-spec.ts';
 import type { SchedulingRules } from '../../model/scheduling.ts';
 import type { SecretKeyRef } from '../../model/secret.ts';
+import type { LocalFiles } from '../local-files.ts';
 import { objectOf, type ManifestObject } from '../objects.ts';
 import { forgiving, type Report } from '../problems.ts';
 import { compact, parseShape } from '../shape.ts';
@@ -19,6 +20,7 @@ import { proxmoxMachineSpecSchema, type ProxmoxMachineSpec } from './schemas/mac
 export interface DeclaredMachine {
   vm: VmSpec;
   cloudConfig?: string;
+  imageFileUrl?: string;
   pins: Pick<SchedulingRules, 'node' | 'vmID' | 'storage'>;
   failureDomain?: string;
   providerID?: string;
@@ -42,18 +44,29 @@ const FOR_POOLS = ['slipway/zones', 'slipway/drain-timeout', 'slipway/update', '
 
 const schema = objectOf({ spec: proxmoxMachineSpecSchema });
 
-export function readProxmoxMachine({ name, value, report }: ManifestObject): DeclaredMachine | undefined {
+export function readProxmoxMachine(
+  { name, value, report }: ManifestObject,
+  files?: LocalFiles,
+): DeclaredMachine | undefined {
   if (name.split('.').some((label) => label.length > 63)) {
     report.at('metadata', 'name').problem("is too long for the guest's host name. Shorten it to 63 characters.");
   }
   const spec = parseShape(schema, value, report)?.spec;
-  return spec && readDeclaredMachine(spec, report.at('spec'));
+  return spec && readDeclaredMachine(spec, report.at('spec'), files);
 }
 
-export function readDeclaredMachine(spec: ProxmoxMachineSpec, report: Report): DeclaredMachine | undefined {
+export function readDeclaredMachine(
+  spec: ProxmoxMachineSpec,
+  report: Report,
+  files?: LocalFiles,
+): DeclaredMachine | undefined {
   // CAPPX, which ran as root, could build VMs that Slipway cannot. They must still be taken over.
   const building = spec.providerID ? forgiving(report, 'It is accepted here because the VM exists.') : report;
-  const image = readImage(spec.image, report.at('image'), building.at('image'));
+  const { image, fileUrl: imageFileUrl } = readImage(
+    spec.image,
+    { report: report.at('image'), building: building.at('image'), exists: !!spec.providerID },
+    files,
+  );
   const hardware = readHardware(spec.hardware, report.at('hardware'));
   const network = readNetwork(spec.network, report.at('network'));
   const options = readOptions(spec.options, hardware, building.at('options'));
@@ -61,7 +74,7 @@ export function readDeclaredMachine(spec: ProxmoxMachineSpec, report: Report): D
   const providerID = spec.providerID && readProviderId(spec.providerID, report.at('providerID'));
   if (spec.vmID && spec.vmID < 100) report.at('vmID').problem('is reserved by Proxmox. Use 100 or more, or remove it.');
   const pins = compact({ node: spec.node, vmID: spec.vmID || undefined, storage: spec.storage });
-  const rest = compact({ cloudConfig, pins, providerID, failureDomain: spec.failureDomain, report });
+  const rest = compact({ cloudConfig, imageFileUrl, pins, providerID, failureDomain: spec.failureDomain, report });
   return image && { vm: { image, hardware, network, options }, ...rest };
 }
 
@@ -75,10 +88,11 @@ function readProviderId(text: string, report: Report): string | undefined {
 export function readMarks(
   own: ManifestObject,
   machine?: ManifestObject,
+  readByCaller: string[] = [],
 ): Pick<MachineContext, 'annotations' | 'group'> {
   const annotations: Annotations = {};
   for (const { annotations: given, report } of machine ? [machine, own] : [own]) {
-    Object.assign(annotations, readAnnotations(given, report.at('metadata')));
+    Object.assign(annotations, readAnnotations(given, report.at('metadata'), readByCaller));
     for (const key of FOR_POOLS.filter((one) => one in given)) {
       report.at('metadata', 'annotations', key).note('has no effect on a single machine: it is for pools.');
     }
@@ -102,6 +116,7 @@ export function assembleMachine(declared: DeclaredMachine, context: MachineConte
     scheduling: schedulingRules(declared, { ...context, annotations }),
     providerID: declared.providerID,
     ejectSeed: annotations.ejectSeed,
+    imageFileUrl: declared.imageFileUrl,
   });
 }
 

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import type { z } from 'zod';
-import type { IpConfig, Network } from '../../model/machine-spec.ts';
+import type { IpConfig, Network, Route } from '../../model/machine-spec.ts';
 import type { Report } from '../problems.ts';
 import { compact } from '../shape.ts';
 import type { networkSchema } from './schemas/hardware.ts';
@@ -33,7 +33,32 @@ export function readNetwork(network: z.infer<typeof networkSchema> = {}, report:
 export const splitList = (text = ''): string[] => text.split(/[\s,;]+/).filter(Boolean);
 
 export function readIpConfig(given: IpConfig, report: Report): IpConfig {
-  return FAMILIES.reduce<IpConfig>((config, family) => ({ ...config, ...readFamily(given, family, report) }), {});
+  const routes = given.routes?.map((route, index) => readRoute(route, report.at('routes', index)));
+  return FAMILIES.reduce<IpConfig>(
+    (config, family) => ({ ...config, ...readFamily(given, family, report) }),
+    routes?.length ? { routes } : {},
+  );
+}
+
+function readRoute(route: Route, report: Report): Route {
+  const via = route.via.trim().toLowerCase();
+  const version = via.includes('%') ? 0 : isIP(via);
+  const to = route.to
+    .trim()
+    .toLowerCase()
+    .replace(/^default$/, version === 6 ? '::/0' : '0.0.0.0/0');
+  if (!version) report.at('via').problem('must be an IP address, with no prefix length.');
+  if (!isIP(to.split('/')[0] ?? '') || !ipaddr.isValidCIDR(to)) {
+    report.at('to').problem('must be a network with its prefix length, such as 10.8.0.0/16, or default.');
+    return route;
+  }
+  const [address, prefix] = ipaddr.parseCIDR(to);
+  const network = (address.kind() === 'ipv4' ? ipaddr.IPv4 : ipaddr.IPv6).networkAddressFromCIDR(to).toString();
+  if (network !== address.toString())
+    report.at('to').problem(`is not where its network begins. Write ${network}/${prefix}.`);
+  if (version && address.kind() !== `ipv${version}`)
+    report.at('via').problem('must be of the same IP version as "to".');
+  return { ...route, to, via };
 }
 
 function readFamily(given: IpConfig, family: Family, report: Report): IpConfig {

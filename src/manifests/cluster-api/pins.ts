@@ -17,7 +17,7 @@ const INSTEAD: Record<Pin['what'], string> = {
   VMID: 'To choose their ids, annotate the MachineDeployment\'s template with vmid.qemu-scheduler/range, such as "200-299".',
   providerID: 'To take over a VM, use a ProxmoxMachine.',
   'MAC address': 'Each member gets a generated one.',
-  address: 'Use DHCP, or a ProxmoxMachine for each address.',
+  address: 'Use DHCP, or an InClusterIPPool that the MachineDeployment names in slipway/ip-pool.',
 };
 
 function pinsOf({ vm, pins, providerID, report }: DeclaredMachine): Pin[] {
@@ -46,6 +46,9 @@ function devicePins(device: NetworkDevice & { ipConfig?: IpConfig }, report: Rep
     }),
   ];
 }
+
+export const staticAddressesOf = (declared: DeclaredMachine): string[] =>
+  pinsOf(declared).flatMap(({ what, value }) => (what === 'address' ? [String(value)] : []));
 
 /** Even a pool of one can be scaled, and has two members while it surges. */
 export function refusePinsInPool(declared: DeclaredMachine, pool: string): void {

@@ -5,17 +5,21 @@ import type { Entry, Reader } from '../reader.ts';
 import { isMapping } from '../shape.ts';
 import type { NamedCluster } from './cluster.ts';
 import { FileClusters } from './file-clusters.ts';
+import { FileIpPools } from './file-ip-pools.ts';
 import { readMachines } from './file-machines.ts';
 import { readPools } from './file-pools.ts';
 import {
   CLUSTER,
   CONFIG_MAP,
+  IP_POOL_KINDS,
   MACHINE,
   MACHINE_DEPLOYMENT,
   PROXMOX_CLUSTER,
   PROXMOX_MACHINE,
   PROXMOX_MACHINE_TEMPLATE,
 } from './kinds.ts';
+import { readProxmoxMachine } from './machine.ts';
+import { staticAddressesOf } from './pins.ts';
 
 interface ClusterApiManifests {
   clusters: Entry<ClusterSpec>[];
@@ -28,16 +32,21 @@ const PAUSABLE = [CLUSTER, MACHINE, MACHINE_DEPLOYMENT, PROXMOX_CLUSTER, PROXMOX
 const PAUSED = 'cluster.x-k8s.io/paused';
 
 export const clusterApi: Reader<ClusterApiManifests> = {
-  kinds: [...PAUSABLE, PROXMOX_MACHINE_TEMPLATE, CONFIG_MAP],
+  kinds: [...PAUSABLE, PROXMOX_MACHINE_TEMPLATE, CONFIG_MAP, ...IP_POOL_KINDS],
   read(context) {
     if (context.purpose === 'apply') PAUSABLE.flatMap((kind) => context.objects.all(kind)).forEach(refusePause);
     const clusters = new FileClusters(context);
-    return {
-      clusters: clusters.entries(),
-      clustersToRemember: clusters.toRemember(),
-      machines: readMachines(context, clusters),
-      pools: readPools(context, clusters),
-    };
+    const declared = new Map(
+      context.objects.all(PROXMOX_MACHINE).map((one) => [one, readProxmoxMachine(one, context.localFiles)]),
+    );
+    const ipPools = new FileIpPools(
+      context.objects,
+      [...declared.values()].flatMap((one) => (one ? staticAddressesOf(one) : [])),
+    );
+    const machines = readMachines(declared, context, clusters, ipPools);
+    const pools = readPools(context, clusters, ipPools);
+    ipPools.noteUnused();
+    return { clusters: clusters.entries(), clustersToRemember: clusters.toRemember(), machines, pools };
   },
 };
 

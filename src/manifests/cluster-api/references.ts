@@ -1,3 +1,4 @@
+import type { SecretRef } from '../../model/secret.ts';
 import { names, type ResourceKind, type ManifestObject, type ObjectSet } from '../objects.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import type { ReadContext } from '../reader.ts';
@@ -34,10 +35,8 @@ export function findInfrastructure(
 /** Checks the spec of a Machine, or of a MachineDeployment's template, for what needs Cluster API's controllers. */
 export function checkCoreMachine(spec: CoreMachineSpec, namespace: string, report: Report, context: ReadContext): void {
   const { dataSecretName: name, configRef } = spec.bootstrap ?? {};
-  const at = report.at('bootstrap', 'dataSecretName');
   if (name) {
-    parseShape(names.object, name, at);
-    context.secrets.requireKey({ namespace, name, key: 'value' }, at);
+    requireBootstrapSecret({ namespace, name }, report.at('bootstrap', 'dataSecretName'), context);
   } else if (configRef && context.purpose === 'apply') {
     const cure = 'Put the bootstrap data in a Secret under "value", and name that in bootstrap.dataSecretName.';
     report.at('bootstrap', 'configRef').problem(`needs a bootstrap provider, and none runs for files. ${cure}`);
@@ -45,4 +44,9 @@ export function checkCoreMachine(spec: CoreMachineSpec, namespace: string, repor
   if (spec.taints?.length)
     report.at('taints').problem('cannot be applied from a file. Set them in the bootstrap data.');
   if (spec.readinessGates?.length) report.at('readinessGates').note("are not awaited: they are Cluster API's.");
+}
+
+export function requireBootstrapSecret(secret: SecretRef, report: Report, { secrets }: ReadContext): void {
+  parseShape(names.object, secret.name, report);
+  secrets.requireKey({ ...secret, key: 'value' }, report);
 }

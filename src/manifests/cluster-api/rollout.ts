@@ -6,15 +6,30 @@ import type { MachineDeploymentSpec } from './schemas/core.ts';
 type Rollout = Pick<PoolSpec, 'maxSurge' | 'maxUnavailable' | 'minReadySeconds'> & { drainTimeoutSeconds?: number };
 
 /** How a MachineDeployment rolls, from the fields of either API version, with Cluster API's defaults. */
-export function readRollout(spec: MachineDeploymentSpec, report: Report, update: PoolSpec['update']): Rollout {
+export function readRollout(
+  spec: MachineDeploymentSpec,
+  report: Report,
+  { update, naming }: Pick<PoolSpec, 'update' | 'naming'>,
+): Rollout {
   const strategy = spec.rollout?.strategy ?? spec.strategy;
   const at = spec.rollout?.strategy ? report.at('rollout', 'strategy') : report.at('strategy');
   if (spec.rollout?.strategy && spec.strategy) at.problem('is also given as spec.strategy. Remove one.');
   if (strategy?.type === 'OnDelete') at.at('type').problem('is not supported: a pool always rolls. Use RollingUpdate.');
   // A member that restarts is unavailable, whatever the surge.
-  const { maxSurge = 1, maxUnavailable = update ? 1 : 0, deletePolicy } = strategy?.rollingUpdate ?? {};
-  if ([maxSurge, maxUnavailable].every((budget) => parseInt(String(budget)) === 0)) {
-    at.at('rollingUpdate').problem('allows no rollout, with maxSurge and maxUnavailable both 0. Raise one.');
+  const {
+    maxSurge = naming ? 0 : 1,
+    maxUnavailable = update || naming ? 1 : 0,
+    deletePolicy,
+  } = strategy?.rollingUpdate ?? {};
+  const isZero = (budget: number | string): boolean => parseInt(String(budget)) === 0;
+  if (naming && !isZero(maxSurge)) {
+    at.at('rollingUpdate', 'maxSurge').problem(
+      "must be 0 with ordinal names, since a successor takes its forerunner's. Remove it.",
+    );
+  } else if (isZero(maxSurge) && isZero(maxUnavailable)) {
+    at.at('rollingUpdate').problem(
+      `allows no rollout, with maxSurge and maxUnavailable both 0. Raise ${naming ? 'maxUnavailable' : 'one'}.`,
+    );
   }
   const order = 'has no effect: Slipway chooses which members leave, failed ones first.';
   if (deletePolicy) at.at('rollingUpdate', 'deletePolicy').note(order);

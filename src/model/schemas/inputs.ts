@@ -8,14 +8,17 @@ import type { PoolInput } from '../pool.ts';
 import type { ProvisionRequest } from '../provision.ts';
 import { flag, number, strict, text, texts } from './check.ts';
 import { operationInput } from './operations.ts';
-import { connection, machineSpec, objectRef as ref, poolPlan, poolSpec, resolvedImage, uuid } from './spec.ts';
+import { connection, leases, machineSpec, objectRef as ref, poolPlan, poolSpec, resolvedImage, uuid } from './spec.ts';
 import { claim, machineStatus } from './state.ts';
 
 const [adopt, image] = [flag.optional(), resolvedImage.optional()];
 
+const member = { pool: text.optional(), index: number.optional(), founder: flag.optional() };
+
 const attempt = strict<AttemptInput>({
   ...{ ref, machineUuid: text, spec: machineSpec, adopt, image, claim: claim.optional() },
   ...{ mayHaveVm: flag.optional(), unprotect: flag.optional(), operation: operationInput.optional() },
+  ...{ leases: leases.optional(), member: z.strictObject(member).optional() },
 });
 
 /** `spec` is read as a manifest's is, by an activity. */
@@ -29,8 +32,8 @@ const nothing = z.null({ error: 'It takes no input' }).optional();
 
 export const INPUTS = {
   machine: strict<MachineInput>({
-    ...{ ref, uuid, spec: machineSpec, adopt, image },
-    owner: z.strictObject({ workflowId: text, pool: text.optional() }).optional(),
+    ...{ ref, uuid, spec: machineSpec, adopt, image, leases: leases.optional() },
+    owner: z.strictObject({ workflowId: text, ...member }).optional(),
   }),
   provisionMachine: attempt,
   deleteMachine: attempt,
@@ -52,6 +55,7 @@ export const INPUTS = {
   proxmoxMachineTemplate: ref,
   managedOSImage: ref,
   placement: nothing,
+  addresses: nothing,
   stageImage: nothing,
   buildTemplate: nothing,
   observe: nothing,

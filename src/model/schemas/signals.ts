@@ -1,5 +1,6 @@
 // What each signal may carry.
 import { z } from 'zod';
+import type { AddressRequest } from '../addresses.ts';
 import type { ImageRequest, SignalRequest, TemplateRequest } from '../requests.ts';
 import type { ConnectionChange, DeleteRequest, MachineReport } from '../machine.ts';
 import type { CordonRequest } from '../hosts.ts';
@@ -7,7 +8,19 @@ import type { ChangeRequest, ReplaceRequest, ShutdownRequest } from '../operatio
 import type { PoolReport, ReplaceMembers } from '../pool.ts';
 import { flag, number, strict, text, texts } from './check.ts';
 import { changeFields, migration, replaceFields, shutdownFields } from './operations.ts';
-import { connection, machineSpec, objectRef as ref, origin, poolPlan, poolSpec, replicas, urlImage } from './spec.ts';
+import {
+  addressSources,
+  ipPools,
+  leases,
+  connection,
+  machineSpec,
+  objectRef as ref,
+  origin,
+  poolPlan,
+  poolSpec,
+  replicas,
+  urlImage,
+} from './spec.ts';
 import * as state from './state.ts';
 
 export interface Signal<Data> {
@@ -130,12 +143,20 @@ export const SIGNALS = {
   }),
 
   askPlace: asking(state.placementRequest),
+  askAddresses: asking(
+    strict<AddressRequest>({
+      ...{ connection, cluster: text, sources: addressSources, pools: ipPools, ahead: flag.optional() },
+      machines: z.array(z.strictObject({ ref, holds: leases.optional() })),
+    }),
+  ),
   askImage: asking(
     strict<ImageRequest>({ connection, image: urlImage, place: z.strictObject({ host: text, storage: text }) }),
   ),
   askTemplate: asking(
     strict<TemplateRequest>({ source: text, site: text, connection, image: urlImage, placement: state.placement }),
   ),
+  /** How far the upload of an image is. */
+  transfer: signal('transfer', text),
   /** Only the asker knows the id, and so what the answer is to be. */
   answer: signal('answer', z.strictObject({ id: text, answer: z.unknown() }), { released: having({}) }),
   hold: signal('hold', state.hold, { released: having({ reservation: given }) }),

@@ -1,10 +1,11 @@
 // What a machine, a pool and a Worker are asked to be.
 import { z } from 'zod';
+import type { AddressLease, AddressSlot, AddressSource, IpPool } from '../addresses.ts';
 import type { Connection, TlsTrust } from '../connection.ts';
 import type { PlannedPool, PoolPlan } from '../gardener-pools.ts';
 import type { ObjectRef } from '../ids.ts';
-import type { CatalogueEntry, CatalogueImage, TemplateImage, UrlImage } from '../image.ts';
-import type * as Spec from '../machine-spec.ts';
+import type { CatalogueEntry, CatalogueImage, FileImage, TemplateImage, UrlImage, VolumeImage } from '../image.ts';
+import * as Spec from '../machine-spec.ts';
 import { MAX_REPLICAS, type PoolSpec, type Zone } from '../pool.ts';
 import type { SchedulerSettings, SchedulingRules } from '../scheduling.ts';
 import type { Origin } from '../search-attributes.ts';
@@ -33,18 +34,41 @@ export const connection = strict<Connection>({
 
 const format = z.enum(['qcow2', 'raw', 'vmdk']);
 const cache = z.literal('template').optional();
-const urlFields: Fields<UrlImage> = {
-  url: text,
-  checksum: someText,
-  checksumType: z.enum(['md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512']).optional(),
-  format,
-};
+const checksumType = z.enum(['md5', 'sha1', 'sha224', 'sha256', 'sha384', 'sha512']);
+const urlFields: Fields<UrlImage> = { url: text, checksum: someText, checksumType: checksumType.optional(), format };
 type Cached<Image> = Image & { cache?: 'template' };
 export const urlImage = strict<Cached<UrlImage>>({ ...urlFields, cache });
-export const resolvedImage = z.union([urlImage, strict<TemplateImage>({ template: z.union([number, text]) })]);
+export const resolvedImage = z.union([
+  urlImage,
+  strict<VolumeImage>({ volume: text }),
+  strict<TemplateImage>({ template: z.union([number, text]) }),
+]);
+const fileImage = strict<Cached<FileImage>>({ file: text, checksum: text, checksumType, format, cache });
 const catalogueImage = strict<Cached<CatalogueImage>>({ name: text, version: text, format: format.optional(), cache });
 
-const ipConfig = strict<Spec.IpConfig>({ ip: someText, gateway: someText, ip6: someText, gateway6: someText });
+export const slotFields: Fields<AddressSlot> = { nic: z.int().min(0), field: z.enum(['ip', 'ip6']) };
+export const addressSources = z.array(strict<AddressSource>({ ...slotFields, pool: text }));
+export const leases = z.array(
+  strict<AddressLease>({ ...slotFields, cidr: z.union([z.cidrv4(), z.cidrv6()]), gateway: someText }),
+);
+const address = z.union([z.ipv4(), z.ipv6()]);
+export const ipPools = z.array(
+  strict<IpPool>({
+    name: text,
+    ranges: z.array(z.tuple([address, address])),
+    prefix: z.int().min(0).max(128),
+    gateway: address.optional(),
+  }),
+);
+
+const ipConfig = strict<Spec.IpConfig>({
+  ...{ ip: someText, gateway: someText, ip6: someText, gateway6: someText },
+  routes: z.array(strict<Spec.Route>({ to: text, via: text, metric: someNumber })).optional(),
+});
+const diskFields: Fields<Spec.DiskOptions> = {
+  ...{ discard: someFlag, ssd: someFlag, iothread: someFlag, backup: someFlag },
+  cache: z.enum(Spec.DISK_CACHES).optional(),
+};
 const nicFields: Fields<Spec.NetworkDevice> = {
   ...{ model: text, bridge: text, firewall: flag, linkDown: someFlag, macAddr: someText },
   ...{ mtu: someNumber, queues: someNumber, rate: someText, tag: someNumber, trunks: numbers.optional() },
@@ -54,8 +78,9 @@ const hardware = strict<Spec.Hardware>({
   ...{ memory: number, cpu: number, sockets: number, cpuType: someText, cpuLimit: someNumber },
   bios: z.enum(['seabios', 'ovmf']).optional(),
   disk: size,
+  diskOptions: strict<Spec.DiskOptions>(diskFields).optional(),
   networkDevice: strict<Spec.NetworkDevice>(nicFields),
-  extraDisks: z.array(strict<Spec.ExtraDisk>({ size, storage: someText })),
+  extraDisks: z.array(strict<Spec.ExtraDisk>({ ...diskFields, size, storage: someText })),
   extraNetworkDevices: z.array(
     strict<Spec.Hardware['extraNetworkDevices'][number]>({ ...nicFields, ipConfig: ipConfig.optional() }),
   ),
@@ -97,14 +122,15 @@ export const clusterSpec = strict<Spec.ClusterSpec>({
 });
 
 export const vmSpec = strict<Spec.VmSpec>({
-  ...{ image: z.union([resolvedImage, catalogueImage]), hardware, options },
+  ...{ image: z.union([resolvedImage, fileImage, catalogueImage]), hardware, options },
   network: strict<Spec.Network>({ ipConfig, nameServer: someText, searchDomain: someText }),
-  ...{ bootstrap: bootstrap.optional(), cloudInit: secretKeyRef.optional() },
+  ...{ bootstrap: bootstrap.optional(), cloudInit: secretKeyRef.optional(), addressSources: addressSources.optional() },
 });
 
 export const machineSpec = strict<Spec.MachineSpec>({
   ...{ cluster: clusterSpec, vm: vmSpec, scheduling: schedulingRules },
   ...{ providerID: someText, ejectSeed: someFlag, revision: someText },
+  ...{ ipPools: ipPools.optional(), imageFileUrl: text.startsWith('file:').optional() },
 });
 
 export const replicas = z.int().min(0).max(MAX_REPLICAS);
@@ -115,6 +141,7 @@ export const poolSpec = strict<PoolSpec>({
   ...{ replicas, template: machineSpec, revision: someText, zones, maxSurge: budget, maxUnavailable: budget },
   ...{ minReadySeconds: number, drainTimeoutSeconds: number, kubeconfig: secretKeyRef.optional() },
   ...{ update: z.literal('in-place').optional(), healAfterSeconds: number.positive().optional() },
+  ...{ naming: z.literal('ordinal').optional(), requireKubeconfig: someFlag },
 });
 
 const plannedPool = strict<PlannedPool>({

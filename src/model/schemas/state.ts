@@ -7,7 +7,7 @@ import type { PoolStatus } from '../pool.ts';
 import type { Explained, Reason } from '../reasons.ts';
 import type { CloneSource, Demand, HostVerdict, Placement, Quarantine, Reservation } from '../scheduling.ts';
 import { flag, number, numbers, strict, text, texts } from './check.ts';
-import { connection, fileStorage, resolvedImage, schedulingRules } from './spec.ts';
+import { connection, fileStorage, leases, resolvedImage, schedulingRules } from './spec.ts';
 
 /** Any code will do, since a later release has more. */
 const reason = text as z.ZodType<Reason>;
@@ -31,7 +31,7 @@ export const machineStatus = strict<MachineStatus>({
   addresses: z.array(strict<Address>({ type: z.enum(['Hostname', 'InternalIP']), address: text })),
   ...{ attempt: number, warnings: texts, specDigest: text, built: flag, since: number, adopted: flag.optional() },
   ...{ operation, failedOperation: operation, restartNeeded: texts.optional() },
-  ...{ stoppedOnRequest: flag.optional(), revision: text.optional() },
+  ...{ stoppedOnRequest: flag.optional(), revision: text.optional(), leases: leases.optional() },
 });
 
 const layoutFields = { adopted: flag.optional(), imageBytes: number.optional(), extraDrives: texts.optional() };
@@ -45,7 +45,7 @@ export const poolStatus = strict<PoolStatus>({
   phase: z.enum(['Pending', 'Scaling', 'Rolling', 'Ready', 'Halted', 'Deleting']),
   ...{ reason: text.nullable(), message: text.nullable(), cluster: text, owner: text.nullable(), warnings: texts },
   ...{ replicas: number, current: number, updated: number, available: number, addressed: number },
-  ...{ specDigest: text, attempt: number },
+  ...{ specDigest: text, attempt: number, keptAddresses: z.record(text, texts).optional() },
 });
 
 const cloneSource = strict<CloneSource>({
@@ -71,7 +71,7 @@ export const claim = strict<Claim>({
 export const attemptStatus = strict<AttemptStatus>({
   ...{ machineUuid: text, sequence: number.optional(), phase, reason, message: text, warnings: texts },
   ...{ claim: claim.optional(), image: resolvedImage.optional() },
-  ...{ restartNeeded: texts.optional(), changed: texts.optional() },
+  ...{ restartNeeded: texts.optional(), changed: texts.optional(), leases: leases.optional() },
   verdicts: z
     .array(strict<HostVerdict>({ host: text, reason: text, detail: text, score: number.optional() }))
     .optional(),
@@ -92,7 +92,7 @@ export const placementRequest = strict<PlacementRequest>({
   ...{ machine: text, connection, clusterId: text.optional(), demand, rules: schedulingRules, fileStorage },
   identity: z.strictObject({ uuid: text, name: text, tag: text }),
   ...{ pool: text.optional(), template: z.union([number, text]).optional(), groupTag: text.optional() },
-  ...{ avoidVmids: numbers, suspects: numbers.optional(), adopt: flag.optional() },
+  ...{ volume: text.optional(), avoidVmids: numbers, suspects: numbers.optional(), adopt: flag.optional() },
   existing: z.strictObject({ placement, to: z.enum(['grow', 'move']) }).optional(),
 });
 

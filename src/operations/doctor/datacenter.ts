@@ -58,7 +58,7 @@ export async function checkTags(
 function checksTags(version: string, specs: MachineSpec[]): boolean {
   const [major = 0, minor = 0] = version.split(/\D/).map(Number);
   const setsLater = ({ vm: { image, options } }: MachineSpec): boolean =>
-    'template' in image || image.cache !== undefined || options.pool !== undefined;
+    'template' in image || ('cache' in image && !!image.cache) || options.pool !== undefined;
   return major > 9 || (major === 9 && minor >= 2) || specs.some(setsLater);
 }
 

@@ -1,4 +1,6 @@
 // The least that a token needs. docs/proxmox.md sets up the same roles.
+import { ipConfigsOf } from '../../machines/addresses.ts';
+import { needsUpload } from '../../model/image.ts';
 import { vlanPathsOf } from '../../proxmox/bridges.ts';
 import type { VmSpec } from '../../model/machine-spec.ts';
 
@@ -53,7 +55,7 @@ export interface ManifestUse {
 
 export function needsOf(usage: ManifestUse): RequiredRole[] {
   const { vms, hosts, storages } = usage;
-  const downloads = vms.length === 0 || vms.some(({ image }) => !('template' in image));
+  const downloads = vms.length === 0 || vms.some(isDownloadedByProxmox);
   const mappings = vms.flatMap(({ hardware }) => hardware.pciDevices.map(({ mapping }) => mapping));
   return [
     ...vmNeeds(usage),
@@ -90,8 +92,11 @@ function vmNeeds({ vms, major, templateVmids, hosts }: ManifestUse): RequiredRol
   return needs;
 }
 
-function usesDhcp({ network, hardware }: VmSpec): boolean {
-  const configs = [network.ipConfig, ...hardware.extraNetworkDevices.map(({ ipConfig }) => ipConfig ?? {})];
+const isDownloadedByProxmox = ({ image }: VmSpec): boolean =>
+  'name' in image || ('url' in image && !needsUpload(image));
+
+function usesDhcp(vm: VmSpec): boolean {
+  const configs = ipConfigsOf(vm).filter((_, nic) => !vm.addressSources?.some((source) => source.nic === nic));
   return configs.some(({ ip, ip6 }) => (!ip && !ip6) || [ip, ip6].some((value) => value && !value.includes('/')));
 }
 

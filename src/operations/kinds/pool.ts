@@ -13,11 +13,14 @@ import {
 } from '../../model/pool.ts';
 import { kindOf } from '../../model/reasons.ts';
 import { poolStatus } from '../../model/schemas/state.ts';
+import type { MachineStatus } from '../../model/machine.ts';
+import { ordinalOf } from '../../pools/names.ts';
 import { previewPool, type Change } from '../../pools/preview.ts';
 import {
   laterThan,
   type FileKind,
   type Goal,
+  type Item,
   type PreviewContext,
   type Review,
   type ReviewContext,
@@ -69,6 +72,8 @@ function stateOf({ phase, reason, addressed, replicas }: PoolStatus, goal: Goal 
 async function review(entry: Entry<PoolSpec>, context: Context): Promise<Review<PoolStatus>> {
   const { ref, spec } = entry;
   const { existing, adopt } = context;
+  const namesakes = spec.naming ? checkNames(entry, await context.others<MachineStatus>(machines)) : [];
+  if (namesakes.length > 0) return { problems: namesakes, notes: [] };
   if (!existing) {
     // The members of a pool whose workflow was ended still know what their image resolved to.
     const isMember = (machine: { namespace: string; pool?: unknown }): boolean =>
@@ -98,6 +103,18 @@ function checkChange(entry: Entry<PoolSpec>, record: PoolRecord): Problem[] {
   if (cluster.name === name) return record.images[digestOf(vm.image)] ? [] : checkCatalogue(entry);
   const message = `cannot change from ${name}, since the members' VMs carry it. Make a pool of another name.`;
   return [{ ...entry.location, field: 'spec.clusterName', message }];
+}
+
+function checkNames({ ref, location }: Entry<PoolSpec>, others: Item<MachineStatus>[]): Problem[] {
+  return others
+    .filter(
+      ({ namespace, name, pool }) => namespace === ref.namespace && pool !== ref.name && ordinalOf(ref.name, name),
+    )
+    .map(({ name }) => ({
+      ...location,
+      field: 'metadata.name',
+      message: `would give a member the name of machine ${name}. Rename the pool, or delete that machine.`,
+    }));
 }
 
 function checkCatalogue({ spec, location }: Entry<PoolSpec>): Problem[] {

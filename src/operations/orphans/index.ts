@@ -1,13 +1,13 @@
 // What bears Slipway's marks and is claimed by no machine.
 import { createHash } from 'node:crypto';
-import { imageFileName, machineTag, templateIdentity } from '../../proxmox/marks.ts';
+import { imageFileName, machineTag, readImageVolume, templateIdentity } from '../../proxmox/marks.ts';
 import { siteOf } from '../../proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import { storageIdOf } from '../../model/scheduling.ts';
-import { parseMemberName } from '../../pools/names.ts';
+import { isMemberName } from '../../pools/names.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
 import { loadManifests, poolsIn, requireClusters, type ManifestOptions } from '../manifests.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -85,7 +85,7 @@ async function surveySites(clients: ProxmoxClients, manifests: Manifests): Promi
 function machinesIn(manifests: Manifests, vms: MarkedVm[]): Map<string, ObjectRef> {
   const members = poolsIn(manifests).flatMap(({ ref, spec }) =>
     vms
-      .filter(({ name }) => parseMemberName(ref.name, name))
+      .filter(({ name }) => isMemberName(ref.name, name, spec.naming))
       .map(({ name }) => ({ ref: { ...ref, name }, spec: spec.template })),
   );
   return new Map([...manifests.machines, ...members].map(({ ref, spec }) => [machineTag(spec.cluster.name, ref), ref]));
@@ -117,7 +117,7 @@ async function unclaimedCaches(sites: SurveyedSite[], known: KnownMachines): Pro
       .filter((template) => !isUsed(template))
       .map((template) => foundVm(site, 'template', template, null)),
     ...site.images
-      .filter(({ volid }) => !fileNames.has(volid.slice(volid.lastIndexOf('/') + 1)))
+      .filter(({ volid }) => !fileNames.has(readImageVolume(volid).fileName))
       .map((image) => foundFile(site, 'image', { ...image, uuid: uuidOf(image.volid) }, null)),
   ]);
 }

@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import { machineTag } from '../../proxmox/marks.ts';
 import { uuidOfProviderId } from '../../model/ids.ts';
-import type { UrlImage } from '../../model/image.ts';
+import { resolve, type UrlImage } from '../../model/image.ts';
 import type { MachineRecord, MachineStatus } from '../../model/machine.ts';
 import type { Item } from '../kinds/kind.ts';
 import { machines } from '../kinds/machine.ts';
@@ -50,6 +50,6 @@ export class KnownMachines {
     const limit = pLimit(CONCURRENCY);
     const asking = limit.map(this.#machines, (item) => recordOf(this.#session, item) as Promise<MachineRecord>);
     const records = await asking.finally(() => limit.clearQueue());
-    return records.map(({ image, spec }) => image ?? spec.vm.image).filter((image) => 'url' in image);
+    return records.map(({ image, spec }) => image ?? resolve(spec) ?? spec.vm.image).filter((image) => 'url' in image);
   }
 }

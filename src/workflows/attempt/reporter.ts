@@ -1,3 +1,4 @@
+import type { AddressLease } from '../../model/addresses.ts';
 import type { AttemptStatus } from '../../model/attempt.ts';
 import type { ResolvedImage } from '../../model/image.ts';
 import type { Phase } from '../../model/machine.ts';
@@ -60,6 +61,10 @@ export class Reporter {
 
   noteOutcome(outcome: Pick<AttemptStatus, 'restartNeeded' | 'changed'>): void {
     Object.assign(this.#status, outcome);
+  }
+
+  noteLeases(leases: AddressLease[]): void {
+    this.#status.leases = leases;
   }
 
   noteImage(image: ResolvedImage): void {

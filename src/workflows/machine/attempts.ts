@@ -95,7 +95,12 @@ function inputOf(record: MachineRecord, operation: AttemptInput['operation']): A
   // A pool starts a member with `adopt` when its earlier workflow was ended.
   const mayHaveVm = wasReset || (adopt && owner !== undefined);
   const { unprotect } = due.deletion ?? operation?.replacement ?? {};
-  return { ref, machineUuid, spec, adopt, image, claim, mayHaveVm, unprotect, operation };
+  // After a reset it cannot be sure that it has never run.
+  const member = owner?.pool
+    ? { pool: owner.pool, index: owner.index, founder: owner.founder && !wasReset }
+    : undefined;
+  const leases = spec.vm.addressSources && record.status.leases;
+  return { ref, machineUuid, spec, adopt, image, claim, mayHaveVm, unprotect, operation, leases, member };
 }
 
 const startAttempt = (

@@ -78,7 +78,9 @@ const SEED_STAYS = 'The seed is not deleted yet.';
 export async function retag({ record, claim }: MachineState): Promise<void> {
   const vm = { connection: record.spec.cluster.connection, claim: claim.current };
   try {
-    await writeProxmox('Put the tag back', (proxmox, notAfter) => proxmox.retagVm(vm, desiredVmOf(record), notAfter));
+    await writeProxmox('Put the tag back', (proxmox, notAfter) =>
+      proxmox.retagVm(vm, desiredVmOf({ ...record, leases: record.status.leases }), notAfter),
+    );
     record.due.retagAt = undefined;
     clearWarnings(record, TAG_IS_MISSING);
   } catch (error) {

@@ -105,6 +105,7 @@ export function takeStatus(state: MachineState, progress: AttemptStatus | undefi
   state.lastSequence = progress.sequence ?? state.lastSequence;
   const { claim, image, verdicts = record.verdicts, warnings, phase, reason, message } = progress;
   Object.assign(record, { claim: claim ?? record.claim, image: image ?? record.image, verdicts });
+  if (progress.leases) record.status.leases = progress.leases;
   // A VM that is built anew is built from the spec as it is.
   if (claim?.stage === 'reserved') record.due.change = record.status.restartNeeded = undefined;
   if (!state.attemptRunning) return;

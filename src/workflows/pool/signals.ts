@@ -6,7 +6,7 @@ import type { PoolRecord } from '../../model/pool-record.ts';
 import type { ReplaceMembers } from '../../model/pool.ts';
 import { RESET_HOLD } from '../../model/reasons.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
-import { parseMemberName } from '../../pools/names.ts';
+import { isMemberName } from '../../pools/names.ts';
 import {
   acceptConnection,
   acceptDelete,
@@ -49,7 +49,10 @@ export function listen(pool: PoolRecord, alarm: Alarm, owner: { republish(): voi
 
 function objectionToReplace(pool: PoolRecord, { members = [], unprotect }: ReplaceMembers): string | undefined {
   if (pool.held) return RESET_HOLD.message;
-  const stranger = members.find((wanted) => !parseMemberName(pool.ref.name, wanted));
+  const stranger = members.find(
+    (wanted) =>
+      !isMemberName(pool.ref.name, wanted, pool.spec.naming) && !pool.members.some(({ name }) => name === wanted),
+  );
   if (stranger !== undefined) return `${JSON.stringify(stranger.slice(0, 70))} is no member of this pool.`;
   return isProtected(pool.spec.template) && !unprotect ? PROTECTED_FROM_REPLACEMENT : undefined;
 }

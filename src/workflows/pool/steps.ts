@@ -11,6 +11,9 @@ import { acceptNodes, nodeRequests } from '../../pools/nodes.ts';
 import { acceptMemberDiff, acceptSearch } from '../../pools/record.ts';
 import { mustSearch, updatedIn } from '../../pools/member-health.ts';
 import { needsRetry } from '../../pools/status.ts';
+import type { Explained } from '../../model/reasons.ts';
+import { askForAddresses } from '../addresses.ts';
+import type { Inbox } from '../requests.ts';
 import { wasReset } from '../doors.ts';
 import { explain } from '../failures.ts';
 import { readProxmox } from '../proxmox-calls.ts';
@@ -18,7 +21,8 @@ import { POOL_RECHECK, POOL_ROUNDS } from '../retries.ts';
 import { startMachine } from '../start-machine.ts';
 import type { Alarm } from './alarm.ts';
 
-const { callRoll, updateMembers, offerTemplate, tendNodes } = proxyActivities<PoolActivities>(POOL_ROUNDS);
+const { callRoll, findTakenNames, updateMembers, offerTemplate, tendNodes } =
+  proxyActivities<PoolActivities>(POOL_ROUNDS);
 
 /** So that one workflow task stays well below Temporal's limit on its size. */
 const LAUNCHES_AT_ONCE = 100;
@@ -34,7 +38,7 @@ export async function findMembers(pool: PoolRecord, alarm: Alarm): Promise<void>
   try {
     const { connection, name } = pool.spec.template.cluster;
     const vms = await readProxmox('Look for VMs of this pool', (proxmox) =>
-      proxmox.findPoolVms(connection, pool.ref, name),
+      proxmox.findPoolVms(connection, pool.ref, name, pool.spec.naming),
     );
     acceptSearch(pool, vms, Date.now());
   } catch (error) {
@@ -55,12 +59,19 @@ export async function tellMembers(pool: PoolRecord): Promise<void> {
   );
   for (const member of retried) member.retried = member.status.attempt;
   if (untold.spec && started.length > 0) {
-    const { cluster, ejectSeed } = pool.spec.template;
+    const { cluster, ejectSeed, ipPools, imageFileUrl } = pool.spec.template;
     const members = started.map((member) => ({
       name: member.name,
       scheduling: isUnbuilt(member) ? memberSpec(pool, member).scheduling : undefined,
     }));
-    await updateMembers(pool.ref, { cluster, ejectSeed, secretsChanged: untold.secretsChanged, members });
+    await updateMembers(pool.ref, {
+      cluster,
+      ejectSeed,
+      ipPools,
+      imageFileUrl,
+      secretsChanged: untold.secretsChanged,
+      members,
+    });
   }
   await Promise.all(retried.map((member) => signalMember(pool, member, 'retry')));
   pool.attempt++;
@@ -76,11 +87,41 @@ export async function lookAtNodes(pool: PoolRecord, alarm: Alarm): Promise<void>
   acceptNodes(pool, requests, kubeconfig ? await tendNodes(kubeconfig, requests) : { access: 'none' }, Date.now());
 }
 
-export async function launchMembers(pool: PoolRecord, alarm: Alarm): Promise<void> {
+export async function launchMembers(pool: PoolRecord, alarm: Alarm, inbox: Inbox): Promise<void> {
   const waiting = pool.members.filter(({ launch }) => launch);
   if (waiting.length > LAUNCHES_AT_ONCE) alarm.ring();
-  await Promise.all(waiting.slice(0, LAUNCHES_AT_ONCE).map((member) => launch(pool, member, alarm)));
+  const batch = waiting.slice(0, LAUNCHES_AT_ONCE);
+  const ready = pool.spec.naming && batch.length > 0 ? await prepareOrdinals(pool, batch, inbox) : batch;
+  await Promise.all(ready.map((member) => launch(pool, member, alarm)));
 }
+
+/** Returns those whose names are free. They get their addresses in order, so that the first member has the lowest. */
+async function prepareOrdinals(pool: PoolRecord, members: Member[], inbox: Inbox): Promise<Member[]> {
+  const { ref, spec } = pool;
+  const taken = await findTakenNames(
+    ref,
+    members.map(({ name }) => name),
+  );
+  for (const { status } of members.filter(({ name }) => taken.includes(name))) Object.assign(status, NAME_TAKEN);
+  const ready = members.filter(({ name }) => !taken.includes(name));
+  const unleased = ready.filter(({ name, launch }) => launch === 'create' && !pool.leases?.[name]);
+  if (spec.template.vm.addressSources && unleased.length > 0) {
+    const machines = unleased.map(({ name }) => ({ ref: { ...ref, name } }));
+    const outcomes = await askForAddresses(inbox, ref.source, spec.template, { machines, ahead: true });
+    // One that gets none asks again by itself, and says why it waits.
+    unleased.forEach(({ name }, index) => {
+      const outcome = outcomes[index];
+      if (outcome && 'leases' in outcome) (pool.leases ??= {})[name] = outcome.leases;
+    });
+  }
+  // A spec that came meanwhile may not be the one that these were planned for.
+  return pool.untold || wasReset() ? [] : ready;
+}
+
+const NAME_TAKEN: Explained = {
+  reason: 'AlreadyExists',
+  message: 'A machine that is not a member has this name. Delete that machine, or give the pool another name.',
+};
 
 async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<void> {
   const input = memberInput(pool, member, (member.uuid ??= uuid4()));

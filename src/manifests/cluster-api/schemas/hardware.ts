@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { DISK_CACHES } from '../../../model/machine-spec.ts';
+import { either } from '../../shape.ts';
 import { count, flag, proxmoxName, text } from './fields.ts';
 
 const NETWORK_DEVICE = { model: 'virtio', bridge: 'vmbr0', firewall: true } as const;
@@ -8,12 +10,19 @@ const size = z
   .string()
   .regex(/^\+?\d+(\.\d+)?[KMGT]?$/, 'is no size. Write a number and then K, M, G or T (powers of 1024), such as 100G.');
 
+const route = z.strictObject({
+  to: z.string().describe('A network with its prefix length, or default.'),
+  via: z.string().describe("The router's address."),
+  metric: count('Of two routes to one network, the one with the lower metric is used.', 4_294_967_295),
+});
+
 const ipConfigSchema = z
   .strictObject({
     ip: text('An IPv4 address with its prefix length, or dhcp.'),
     gateway: text('The IPv4 gateway, for a static address.'),
     ip6: text('An IPv6 address with its prefix length, dhcp or auto.'),
     gateway6: text('The IPv6 gateway, for a static address.'),
+    routes: z.array(route).optional().describe('Further routes in the guest.'),
   })
   .describe("The device's addresses. Default: IPv4 by DHCP.");
 
@@ -31,7 +40,7 @@ export const networkDeviceSchema = z.strictObject({
   firewall: z.boolean().default(NETWORK_DEVICE.firewall).describe("Pass traffic through Proxmox's firewall."),
   linkDown: flag('Start with the cable unplugged.'),
   macAddr: text('The MAC address. Default: a generated one.'),
-  mtu: count("The MTU; 1 takes the bridge's.", 65520),
+  mtu: count("The MTU, in Proxmox and in the guest; 1 takes the bridge's.", 65520),
   queues: count('The number of packet queues.', 64),
   rate: z
     .string()
@@ -42,7 +51,17 @@ export const networkDeviceSchema = z.strictObject({
   trunks: z.array(z.int().min(1).max(4094)).optional().describe('The VLANs to pass through.'),
 });
 
-const extraDisk = z.strictObject({
+export const diskOptionsSchema = z.strictObject({
+  discard: either(z.boolean(), z.enum(['on', 'ignore']))
+    .optional()
+    .describe('Give freed space back to the storage. Default: on.'),
+  ssd: flag('Show it to the guest as an SSD.'),
+  iothread: flag('Give it an I/O thread. The controller is then virtio-scsi-single.'),
+  backup: flag('Include it in backups. Default: true.'),
+  cache: z.enum(DISK_CACHES).optional().describe("The host's cache mode. Default: none."),
+});
+
+const extraDisk = diskOptionsSchema.extend({
   size: size.describe('Whole GiB, such as 100G.'),
   storage: proxmoxName.optional().describe("Default: the boot disk's storage."),
 });
@@ -62,6 +81,7 @@ export const hardwareSchema = z
     cpuLimit: count("A limit on CPU time, in the host's CPUs; 0 is none.", 128),
     bios: z.enum(['seabios', 'ovmf']).optional().describe('The firmware. ovmf is UEFI, and gets an EFI disk.'),
     disk: size.default(HARDWARE.disk).describe("The boot disk's size, or with a leading + what to add to the image's."),
+    diskOptions: diskOptionsSchema.optional().describe("The boot disk's options."),
     networkDevice: networkDeviceSchema.default(NETWORK_DEVICE).describe('The first network device.'),
     extraDisks: z.array(extraDisk).max(28).optional().describe('Empty disks, deleted with the machine.'),
     extraNetworkDevices: z

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { text } from './fields.ts';
 
 const download = {
-  checksum: text('The hash of the file as downloaded, in hex.'),
+  checksum: text('The hash of the file as published, in hex.'),
   checksumType: z
     .enum(['sha256', 'sha256sum', 'md5', 'md5sum', 'sha1', 'sha224', 'sha384', 'sha512'])
     .optional()
@@ -15,10 +15,12 @@ const download = {
 
 export const imageSchema = z
   .strictObject({
-    url: text('Where Proxmox downloads an uncompressed disk image from, over HTTP or HTTPS.'),
+    url: text('Where to download a disk image from, over HTTP or HTTPS. It may end in .xz, .zst, .gz or .bz2.'),
+    file: text('The path of a disk image, relative to the manifest. Only a file that Slipway applies can have it.'),
     ...download,
     name: text("An image in the ProxmoxCluster's machineImages."),
     version: text('The version of the named image.'),
+    volume: text('An import volume that is on a storage already, such as local:import/noble.qcow2.'),
     template: z
       .union([z.int(), z.string()], 'must be the VMID or the name of a template.')
       .optional()
@@ -28,11 +30,11 @@ export const imageSchema = z
       .optional()
       .describe('Import the image once per storage into a template, and make linked clones of that.'),
   })
-  .describe('What the boot disk is made from: a url, a name and version, or a template.');
+  .describe('What the boot disk is made from: a url, a file, a volume, a name and version, or a template.');
 
 const version = z.strictObject({
   version: z.string().min(1).describe('What machines give as image.version.'),
-  sourceURL: z.string().describe('Where Proxmox downloads this version from.'),
+  sourceURL: z.string().describe('Where to download this version from.'),
   ...download,
 });
 

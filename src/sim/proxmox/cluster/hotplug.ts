@@ -44,9 +44,20 @@ function goesLive(vm: Guest, key: string, value: string | null, { changed }: Upd
     isDriveKey(key) && [vm.config[key], value].every((drive) => drive && readDrive(drive).media === 'cdrom');
   const feature = isNicKey(key) ? 'network' : /^(scsi|virtio)\d+$/.test(key) ? 'disk' : undefined;
   if (!changesMedium && !(feature && features.includes(feature))) return false;
+  if (!changesMedium && needsNewDevice(key, vm.config[key], value)) return false;
   const command = changesMedium ? 'eject' : value === null ? 'device_del' : 'device_add';
   if (vm.hotplugJammed) throw new ApiError(`VM ${vm.vmid} qmp command '${command}' failed - got timeout`);
   return true;
+}
+
+/** QEMU is given these options of a disk only when it is plugged in. */
+function needsNewDevice(key: string, old: string | undefined, value: string | null): boolean {
+  if (!isDriveKey(key) || !old || !value) return false;
+  const [before, after] = [readDrive(old), readDrive(value)];
+  return (
+    before.file === after.file &&
+    'aio cache discard iothread queues ro ssd'.split(' ').some((name) => before[name] !== after[name])
+  );
 }
 
 /** A disk that is taken off stays with the VM as `unusedN`, until that is deleted too or `force` is set. */

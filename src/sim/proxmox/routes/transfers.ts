@@ -145,6 +145,8 @@ async function download(call: Call, task: Task, store: Store, file: Volume): Pro
   task.print(`download of '${url}' to '${store.path(file.volid)}' finished`);
 }
 
+const isQcow2 = (data: Buffer): boolean => data.length >= 32 && data.toString('latin1', 0, 4) === 'QFI\xfb';
+
 /** Runs on the node that received the request, which copies the file to the node in the path. */
 async function startUpload(call: Call): Promise<string> {
   const { cluster, file: upload } = call;
@@ -155,7 +157,11 @@ async function startUpload(call: Call): Promise<string> {
   if (!upload) throw new ApiError('missing temporary file name');
   if (upload.deleted) throw new ApiError(`temporary file '${upload.path}' does not exist`);
   const { data } = upload;
-  const file = { ...newFile(call, enabled, data.length), data };
+  const file = {
+    ...newFile(call, enabled, data.length),
+    data,
+    ...(isQcow2(data) && { virtualSize: Number(data.readBigUInt64BE(24)) }),
+  };
   if (!enabled.accepts(content)) throw new ApiError(`storage '${enabled.name}' does not support '${content}' content`);
   if (node === call.node) await wake(call, enabled);
   const store = node === call.node ? cluster.store(node, enabled.name) : await prepareOverSsh(call, node, enabled);
@@ -169,6 +175,8 @@ async function startUpload(call: Call): Promise<string> {
       );
     }
     verify(call, file);
+    if (file.content === 'import' && file.format === 'qcow2' && !isQcow2(data))
+      throw new ApiError(`qemu-img: Could not open '${upload.path}': Image is not in qcow2 format`);
     task.print(`target node: ${call.text('node')}`);
     task.print(`target file: ${store.path(file.volid)}`);
     const copy = async (): Promise<void> => {
