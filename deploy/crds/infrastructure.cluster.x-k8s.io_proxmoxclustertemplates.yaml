@@ -160,9 +160,9 @@ spec:
                                       description: What machines give as image.version.
                                     sourceURL:
                                       type: string
-                                      description: Where Proxmox downloads this version from.
+                                      description: Where to download this version from.
                                     checksum:
-                                      description: The hash of the file as downloaded, in hex.
+                                      description: The hash of the file as published, in hex.
                                       type: string
                                     checksumType:
                                       description: "The checksum's algorithm. Default: the one that gives a checksum of that length."

@@ -91,10 +91,13 @@ spec:
                           type: object
                           properties:
                             url:
-                              description: Where Proxmox downloads an uncompressed disk image from, over HTTP or HTTPS.
+                              description: Where to download a disk image from, over HTTP or HTTPS. It may end in .xz, .zst, .gz or .bz2.
+                              type: string
+                            file:
+                              description: The path of a disk image, relative to the manifest. Only a file that Slipway applies can have it.
                               type: string
                             checksum:
-                              description: The hash of the file as downloaded, in hex.
+                              description: The hash of the file as published, in hex.
                               type: string
                             checksumType:
                               description: "The checksum's algorithm. Default: the one that gives a checksum of that length."
@@ -121,6 +124,9 @@ spec:
                             version:
                               description: The version of the named image.
                               type: string
+                            volume:
+                              description: An import volume that is on a storage already, such as local:import/noble.qcow2.
+                              type: string
                             template:
                               description: The VMID or name of a Proxmox template to clone.
                               x-kubernetes-int-or-string: true
@@ -129,7 +135,7 @@ spec:
                               type: string
                               enum:
                                 - template
-                          description: "What the boot disk is made from: a url, a name and version, or a template."
+                          description: "What the boot disk is made from: a url, a file, a volume, a name and version, or a template."
                         hardware:
                           default:
                             cpu: 2
@@ -175,6 +181,31 @@ spec:
                               description: The boot disk's size, or with a leading + what to add to the image's.
                               type: string
                               pattern: ^\+?\d+(\.\d+)?[KMGT]?$
+                            diskOptions:
+                              description: The boot disk's options.
+                              type: object
+                              properties:
+                                discard:
+                                  description: "Give freed space back to the storage. Default: on."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                ssd:
+                                  description: Show it to the guest as an SSD.
+                                  type: boolean
+                                iothread:
+                                  description: Give it an I/O thread. The controller is then virtio-scsi-single.
+                                  type: boolean
+                                backup:
+                                  description: "Include it in backups. Default: true."
+                                  type: boolean
+                                cache:
+                                  description: "The host's cache mode. Default: none."
+                                  type: string
+                                  enum:
+                                    - none
+                                    - writethrough
+                                    - writeback
+                                    - unsafe
+                                    - directsync
                             networkDevice:
                               default:
                                 model: virtio
@@ -209,7 +240,7 @@ spec:
                                   description: "The MAC address. Default: a generated one."
                                   type: string
                                 mtu:
-                                  description: The MTU; 1 takes the bridge's.
+                                  description: The MTU, in Proxmox and in the guest; 1 takes the bridge's.
                                   type: integer
                                   minimum: 0
                                   maximum: 65520
@@ -241,6 +272,27 @@ spec:
                               items:
                                 type: object
                                 properties:
+                                  discard:
+                                    description: "Give freed space back to the storage. Default: on."
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  ssd:
+                                    description: Show it to the guest as an SSD.
+                                    type: boolean
+                                  iothread:
+                                    description: Give it an I/O thread. The controller is then virtio-scsi-single.
+                                    type: boolean
+                                  backup:
+                                    description: "Include it in backups. Default: true."
+                                    type: boolean
+                                  cache:
+                                    description: "The host's cache mode. Default: none."
+                                    type: string
+                                    enum:
+                                      - none
+                                      - writethrough
+                                      - writeback
+                                      - unsafe
+                                      - directsync
                                   size:
                                     type: string
                                     pattern: ^\+?\d+(\.\d+)?[KMGT]?$
@@ -284,7 +336,7 @@ spec:
                                     description: "The MAC address. Default: a generated one."
                                     type: string
                                   mtu:
-                                    description: The MTU; 1 takes the bridge's.
+                                    description: The MTU, in Proxmox and in the guest; 1 takes the bridge's.
                                     type: integer
                                     minimum: 0
                                     maximum: 65520
@@ -324,6 +376,26 @@ spec:
                                       gateway6:
                                         description: The IPv6 gateway, for a static address.
                                         type: string
+                                      routes:
+                                        description: Further routes in the guest.
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            to:
+                                              type: string
+                                              description: A network with its prefix length, or default.
+                                            via:
+                                              type: string
+                                              description: The router's address.
+                                            metric:
+                                              description: Of two routes to one network, the one with the lower metric is used.
+                                              type: integer
+                                              minimum: 0
+                                              maximum: 4294967295
+                                          required:
+                                            - to
+                                            - via
                                     description: "The device's addresses. Default: IPv4 by DHCP."
                             pciDevices:
                               description: Host devices to pass through.
@@ -364,6 +436,26 @@ spec:
                                 gateway6:
                                   description: The IPv6 gateway, for a static address.
                                   type: string
+                                routes:
+                                  description: Further routes in the guest.
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      to:
+                                        type: string
+                                        description: A network with its prefix length, or default.
+                                      via:
+                                        type: string
+                                        description: The router's address.
+                                      metric:
+                                        description: Of two routes to one network, the one with the lower metric is used.
+                                        type: integer
+                                        minimum: 0
+                                        maximum: 4294967295
+                                    required:
+                                      - to
+                                      - via
                               description: "The device's addresses. Default: IPv4 by DHCP."
                             nameServer:
                               description: The addresses of DNS servers, separated by spaces.
@@ -491,16 +583,21 @@ spec:
                               type: object
                               properties:
                                 bootcmd:
-                                  description: Commands to run early in every boot.
+                                  description: Commands to run early in every boot, each as text or as a list of words.
                                   type: array
                                   items:
-                                    type: string
-                                runCmd:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                runcmd:
                                   description: Commands to run once, before the bootstrap data's.
                                   type: array
                                   items:
-                                    type: string
-                                writeFiles:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                runCmd:
+                                  description: CAPPX's name for runcmd.
+                                  type: array
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                write_files:
                                   description: Files to write.
                                   type: array
                                   items:
@@ -512,6 +609,61 @@ spec:
                                       content:
                                         description: What to write.
                                         type: string
+                                      source:
+                                        description: Where the guest fetches the content from.
+                                        type: object
+                                        properties:
+                                          uri:
+                                            type: string
+                                            description: Its URL.
+                                          headers:
+                                            description: Headers to send.
+                                            type: object
+                                            properties: {}
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        required:
+                                          - uri
+                                      encoding:
+                                        description: How the content is encoded, such as b64.
+                                        type: string
+                                      owner:
+                                        description: user:group.
+                                        type: string
+                                      permissions:
+                                        description: The mode in octal, such as "0640".
+                                        type: string
+                                      defer:
+                                        description: Write it after users and packages are set up.
+                                        type: boolean
+                                      append:
+                                        description: Add to the file rather than replace it.
+                                        type: boolean
+                                writeFiles:
+                                  description: CAPPX's name for write_files.
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      path:
+                                        description: Where to write.
+                                        type: string
+                                      content:
+                                        description: What to write.
+                                        type: string
+                                      source:
+                                        description: Where the guest fetches the content from.
+                                        type: object
+                                        properties:
+                                          uri:
+                                            type: string
+                                            description: Its URL.
+                                          headers:
+                                            description: Headers to send.
+                                            type: object
+                                            properties: {}
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        required:
+                                          - uri
                                       encoding:
                                         description: How the content is encoded, such as b64.
                                         type: string
@@ -531,7 +683,7 @@ spec:
                                   description: Packages to install.
                                   type: array
                                   items:
-                                    type: string
+                                    x-kubernetes-preserve-unknown-fields: true
                                 package_update:
                                   description: Update the package index.
                                   type: boolean
@@ -545,116 +697,57 @@ spec:
                                     remove_defaults:
                                       description: Drop the image's own.
                                       type: boolean
+                                    remove-defaults:
+                                      description: An older name for remove_defaults.
+                                      type: boolean
                                     trusted:
                                       description: PEM certificates to add.
                                       type: array
                                       items:
                                         type: string
                                 manage_etc_hosts:
-                                  description: Write /etc/hosts at every boot.
-                                  type: boolean
+                                  description: Write /etc/hosts at every boot; with localhost, only its own entry.
+                                  x-kubernetes-preserve-unknown-fields: true
                                 user:
-                                  description: The default user's name.
-                                  type: string
+                                  description: The default user's name, or its settings.
+                                  x-kubernetes-preserve-unknown-fields: true
                                 password:
                                   description: The default user's password.
                                   type: string
                                 chpasswd:
-                                  description: Rules for the password.
+                                  description: Passwords, and rules for them.
                                   type: object
                                   properties:
                                     expire:
-                                      description: '"true" or "false": whether it must be changed at the first login.'
-                                      type: string
+                                      description: Whether they must be changed at the first login.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    users:
+                                      description: Passwords to set.
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          name:
+                                            type: string
+                                            description: The login name.
+                                          password:
+                                            description: The password, or its hash.
+                                            type: string
+                                          type:
+                                            description: "What the password is. Default: hash."
+                                            type: string
+                                            enum:
+                                              - hash
+                                              - text
+                                              - RANDOM
+                                        required:
+                                          - name
+                                    list:
+                                      description: The same as name:password, for older cloud-init.
+                                      x-kubernetes-preserve-unknown-fields: true
                                 users:
-                                  description: Users to add.
-                                  type: array
-                                  items:
-                                    type: object
-                                    properties:
-                                      name:
-                                        type: string
-                                        description: The login name.
-                                      uid:
-                                        description: The numeric id.
-                                        type: integer
-                                        minimum: 0
-                                      expiredate:
-                                        description: The day on which the account is disabled.
-                                        type: string
-                                        pattern: ^\d{4}-(0[1-9]|1[012])-(0[1-9]|[12]\d|3[01])$
-                                      gecos:
-                                        description: The full name.
-                                        type: string
-                                      homedir:
-                                        description: The home directory.
-                                        type: string
-                                        pattern: ^\/.+
-                                      primary_group:
-                                        description: The primary group.
-                                        type: string
-                                      groups:
-                                        description: Further groups.
-                                        type: array
-                                        items:
-                                          type: string
-                                      selinux_user:
-                                        description: The SELinux user.
-                                        type: string
-                                      lock_passwd:
-                                        description: Forbid logging in by password. cloud-init takes it as true if it is not given.
-                                        type: boolean
-                                      inactive:
-                                        description: Days from the expiry of the password until the account is disabled.
-                                        type: integer
-                                        minimum: 0
-                                      passwd:
-                                        description: The hash of a password, set only if the user is new.
-                                        type: string
-                                      hashed_passwd:
-                                        description: The hash of a password, set even if the user exists.
-                                        type: string
-                                      plain_text_passwd:
-                                        description: A password in the clear.
-                                        type: string
-                                      no_create_home:
-                                        description: Make no home directory.
-                                        type: boolean
-                                      no_user_group:
-                                        description: Make no group of the user's name.
-                                        type: boolean
-                                      no_log_init:
-                                        description: Leave the user out of lastlog and faillog.
-                                        type: boolean
-                                      ssh_import_id:
-                                        description: Accounts to import SSH keys from.
-                                        type: array
-                                        items:
-                                          type: string
-                                      ssh_authorized_keys:
-                                        description: SSH public keys that may log in.
-                                        type: array
-                                        items:
-                                          type: string
-                                      ssh_redirect_user:
-                                        description: Tell SSH clients to log in as the default user instead.
-                                        type: boolean
-                                      sudo:
-                                        description: sudoers rules.
-                                        type: array
-                                        items:
-                                          type: string
-                                      system:
-                                        description: Make a system account.
-                                        type: boolean
-                                      snapuser:
-                                        description: The e-mail address of a Snap Store account.
-                                        type: string
-                                      shell:
-                                        description: The login shell.
-                                        type: string
-                                    required:
-                                      - name
+                                  description: Users to add; `default` is the image's own.
+                                  x-kubernetes-preserve-unknown-fields: true
                                 ssh:
                                   description: SSH settings.
                                   type: object
@@ -672,36 +765,48 @@ spec:
                                   type: object
                                   properties:
                                     rsa_private:
-                                      description: The private rsa host key.
+                                      description: The private part of the rsa host key.
                                       type: string
                                     rsa_public:
-                                      description: The public rsa host key.
+                                      description: The public part of the rsa host key.
+                                      type: string
+                                    rsa_certificate:
+                                      description: The certificate part of the rsa host key.
                                       type: string
                                     dsa_private:
-                                      description: The private dsa host key.
+                                      description: The private part of the dsa host key.
                                       type: string
                                     dsa_public:
-                                      description: The public dsa host key.
+                                      description: The public part of the dsa host key.
+                                      type: string
+                                    dsa_certificate:
+                                      description: The certificate part of the dsa host key.
                                       type: string
                                     ecdsa_private:
-                                      description: The private ecdsa host key.
+                                      description: The private part of the ecdsa host key.
                                       type: string
                                     ecdsa_public:
-                                      description: The public ecdsa host key.
+                                      description: The public part of the ecdsa host key.
+                                      type: string
+                                    ecdsa_certificate:
+                                      description: The certificate part of the ecdsa host key.
                                       type: string
                                     ed25519_private:
-                                      description: The private ed25519 host key.
+                                      description: The private part of the ed25519 host key.
                                       type: string
                                     ed25519_public:
-                                      description: The public ed25519 host key.
+                                      description: The public part of the ed25519 host key.
+                                      type: string
+                                    ed25519_certificate:
+                                      description: The certificate part of the ed25519 host key.
                                       type: string
                                 ssh_pwauth:
                                   description: Allow SSH logins by password.
-                                  type: boolean
+                                  x-kubernetes-preserve-unknown-fields: true
                                 no_ssh_fingerprints:
                                   description: Print no fingerprints of authorized keys on the console.
                                   type: boolean
-                              description: cloud-config, with cloud-init's own key names but for runCmd and writeFiles.
+                              description: cloud-config, as cloud-init takes it.
                               x-kubernetes-preserve-unknown-fields: true
                           description: Additions that reach the guest beside the bootstrap data.
                         node:

@@ -273,6 +273,8 @@ export interface VmFacts {
   /** A tag that someone removes is to be put back. */
   keepsTag: boolean;
   disks?: DiskLayout;
+  /** Its record may be of a VM that has been replaced since, so its tag proves nothing. */
+  wasReset?: boolean;
 }
 
 /** How the warning of a machine that could not put its tag back begins. */

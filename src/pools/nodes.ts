@@ -27,7 +27,8 @@ export function acceptNodes(pool: PoolRecord, requests: NodeRequest[], findings:
     if (member.node?.cordoned) member.leaving ??= { since: now, step: 'drain' };
     if (!removed.has(member.name)) continue;
     if (findings.access === 'failed') {
-      if (!unreachableTooLong(pool, now)) continue;
+      // A server's Node stands for its seat in etcd, which its successor needs.
+      if (!unreachableTooLong(pool, now) || (pool.spec.requireKubeconfig && !pool.deleting)) continue;
       warn(pool, `The Node of ${member.name} could not be removed. If it is still there, remove it with kubectl.`);
     }
     drop(pool, member);

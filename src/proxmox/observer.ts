@@ -23,7 +23,7 @@ export type ObservedState = Omit<Observation, 'attempt'>;
 export class Observer {
   readonly #connect: () => Promise<ProxmoxApi>;
   readonly #tell: (machine: ListedMachine, state: ObservedState) => Promise<unknown>;
-  /** For VMs that were taken over and bear no tag of ours: how the inventory showed each when its UUID was read. */
+  /** For VMs that no tag vouches for: how the inventory showed each when its UUID was read. */
   readonly #vouchedFor = new Map<string, string>();
   /** For VMs with a change that waits for a restart: how long each had been up at the last round. */
   readonly #uptimes = new Map<string, number>();
@@ -75,7 +75,7 @@ export class Observer {
       if (phase === 'Running' && Date.now() - since < SAMPLE_AGE_MS) return undefined;
       if (guest && !this.#mayHaveRestarted(machine, guest) && this.#looksUnchanged(machine, guest)) return undefined;
       const state = await confirm(api, machine);
-      if (guest && state?.phase === phase) this.#vouchedFor.set(machine.workflowId, looksOf(guest));
+      if (guest && state?.phase === phase) this.#vouchedFor.set(machine.workflowId, looksOf(guest, machine));
       return state;
     };
   }
@@ -93,11 +93,12 @@ export class Observer {
     if (!known && wantsTag(machine)) return false;
     const phase = guest.status === 'stopped' ? 'Stopped' : guest.status === 'unknown' ? undefined : 'Running';
     const same = guest.node === status.host && phase === status.phase;
-    return same && (known || this.#vouchedFor.get(workflowId) === looksOf(guest));
+    return same && ((known && !machine.vm?.wasReset) || this.#vouchedFor.get(workflowId) === looksOf(guest, machine));
   }
 }
 
-const looksOf = ({ name, tags }: GuestEntry): string => JSON.stringify([name, tags]);
+const looksOf = ({ name, tags }: GuestEntry, { status }: ListedMachine): string =>
+  JSON.stringify([name, tags, status.providerID]);
 
 /** A machine that has failed to put its tag back tries again by itself. */
 const wantsTag = ({ vm, status }: ListedMachine): boolean =>

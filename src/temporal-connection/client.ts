@@ -60,8 +60,15 @@ const cancelIfClosed = ((options, nextCall) => {
   } catch (error) {
     const status = { code: GRPC.cancelled, details: (error as Error).message };
     const ignore = (): void => undefined;
-    const start = (metadata: unknown, listener: { onReceiveStatus(status: object): void }): void =>
-      void setImmediate(() => listener.onReceiveStatus({ ...status, metadata }));
+    const start = (
+      metadata: unknown,
+      listener: { onReceiveMessage(message: null): void; onReceiveStatus(status: object): void },
+    ): void =>
+      void setImmediate(() => {
+        // The SDK takes it for granted that a message comes first, as it does from a real call.
+        listener.onReceiveMessage(null);
+        listener.onReceiveStatus({ ...status, metadata });
+      });
     return {
       start,
       sendMessage: ignore,

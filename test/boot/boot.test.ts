@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createCli } from '../support/cli.ts';
 import { IMAGE_URL, labManifest, toYaml } from '../support/manifests.ts';
 import { simulatorForTest } from '../support/simulator.ts';
-import { secretOf } from '../support/site.ts';
+import { ipPoolOf, secretOf } from '../support/site.ts';
 import { guestImage } from './image.ts';
 import { QemuGuest } from './qemu.ts';
 
@@ -18,7 +18,8 @@ runcmd:
 
 const SPEC = {
   image: { url: IMAGE_URL },
-  network: { ipConfig: { ip: '192.0.2.10/24', gateway: '192.0.2.1' } },
+  hardware: { networkDevice: { mtu: 1400 } },
+  network: { ipConfig: { routes: [{ to: '198.51.100.0/24', via: '192.0.2.254', metric: 50 }] } },
   cloudInit: { user: { runCmd: ['echo manifest >> /etc/order'] } },
 };
 
@@ -48,6 +49,8 @@ async function factsOf(guest: QemuGuest) {
     uuid: 'cat /sys/class/dmi/id/product_uuid',
     addresses: "ip -4 -o address show scope global | awk '{print $4}'",
     gateway: "ip route show default | awk '{print $3}'",
+    route: "ip route show 198.51.100.0/24 | awk '{print $3, $NF}'",
+    mtu: 'cat /sys/class/net/eth0/mtu',
     rendered: 'cat /etc/rendered',
     order: 'cat /etc/order',
     hostKey: 'cat /etc/ssh/ssh_host_ed25519_key.pub',
@@ -64,9 +67,10 @@ test('a guest takes its seed, and is the same after a reboot without it', async 
   onTestFinished(() => cli.dispose().then(() => guest.destroy()));
   const manifest = labManifest(sim, { 'web-1': SPEC }).replace(
     'name: web-1\n',
-    "name: web-1\n  annotations: { slipway/eject-seed: 'true' }\n",
+    "name: web-1\n  annotations: { slipway/eject-seed: 'true', slipway/ip-pool: InClusterIPPool/nodes }\n",
   );
-  const input = `${manifest}---\n${toYaml([machine, secretOf('bootstrap', { value: PAYLOAD })])}`;
+  const pool = ipPoolOf('nodes', { addresses: ['192.0.2.10-192.0.2.19'], gateway: '192.0.2.1' });
+  const input = `${manifest}---\n${toYaml([machine, pool, secretOf('bootstrap', { value: PAYLOAD })])}`;
   expect(await cli.run(['apply', '-f', '-'], { input })).toMatchObject({ code: 0 });
   const [{ providerID, vmid }] = await cli.get('machines');
   const uuid = providerID.replace('proxmox://', '');
@@ -74,6 +78,7 @@ test('a guest takes its seed, and is the same after a reboot without it', async 
   const first = await factsOf(guest);
   expect(first).toMatchObject({
     ...{ hostname: 'web-1', uuid, addresses: '192.0.2.10/24', gateway: '192.0.2.1' },
+    ...{ route: '192.0.2.254 50', mtu: '1400' },
     ...{ rendered: `web-1 ${uuid}`, order: 'manifest\npayload', instance: uuid },
   });
 

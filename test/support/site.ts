@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { stringify } from 'yaml';
 import type { ProxmoxSimulator } from '../../src/sim/proxmox/index.ts';
 import { eventually } from './eventually.ts';
+import { readIso } from './iso.ts';
 import type { Lab } from './lab.ts';
 
 export const IMAGE_URL = 'https://images.example/noble.img';
@@ -116,6 +117,13 @@ export class Site {
 
   vm = (name: string) => this.vms().find(({ config }) => config.name === name);
 
+  /** The files of a machine's seed. */
+  seed(name: string) {
+    const { node, config } = this.vm(name);
+    const isIt = (file) => config.scsi30.startsWith(`${file.volid},`) && (file.node ?? node) === node;
+    return readIso(this.files().find(isIt).data).files;
+  }
+
   /** The disks and seeds that were not there at the start. Downloaded images are a cache, and stay. */
   files() {
     const key = ({ node, volid }) => `${node} ${volid}`;
@@ -144,6 +152,11 @@ export const secretOf = (name: string, stringData: object) => ({
   kind: 'Secret',
   metadata: { name },
   stringData,
+});
+
+export const ipPoolOf = (name: string, spec: object) => ({
+  ...{ apiVersion: 'ipam.cluster.x-k8s.io/v1alpha2', kind: 'InClusterIPPool', metadata: { name } },
+  spec: { prefix: 24, ...spec },
 });
 
 const image = { url: IMAGE_URL, checksum: CHECKSUM, checksumType: 'sha256' };

@@ -151,7 +151,7 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
         ],
         faults: [
           {
-            match: { method: 'POST', path: /status\/start$/, nth: 2 },
+            match: { method: 'POST', path: /status\/start$/, nth: 4 },
             times: Infinity,
             fault: { kind: 'taskFails', message: `no start | with ${SECRET}` },
           },

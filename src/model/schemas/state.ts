@@ -37,7 +37,7 @@ export const machineStatus = strict<MachineStatus>({
 const layoutFields = { adopted: flag.optional(), imageBytes: number.optional(), extraDrives: texts.optional() };
 
 export const vmFacts = strict<VmFacts>({
-  ...{ clusterId: text, protected: flag, keepsTag: flag },
+  ...{ clusterId: text, protected: flag, keepsTag: flag, wasReset: flag.optional() },
   disks: strict<DiskLayout>({ ...layoutFields, templateSlots: numbers.optional() }).optional(),
 });
 

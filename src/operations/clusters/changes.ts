@@ -84,10 +84,10 @@ export async function findClusterChanges(
     : [];
   return [...named, ...others].flatMap((use) => {
     const digest = digestOf(use.connection);
-    const before = named.includes(use) ? session.clusters.find(use.namespace, use.name)?.spec.connection : undefined;
-    const isNew = [before && digestOf(before), ...use.machines.map(({ connection }) => connection)].some(
-      (known) => known !== undefined && known !== digest,
-    );
+    const before = session.clusters.find(use.namespace, use.name)?.spec.connection;
+    const known = [before && digestOf(before), ...use.machines.map(({ connection }) => connection)];
+    // Only files bring a new connection. What a machine answers may differ from the list, since either can lag.
+    const isNew = named.includes(use) && known.some((one) => one !== undefined && one !== digest);
     const secretsChanged = changes(use.connection.credentials);
     return isNew || secretsChanged ? [{ ...use, isNew, secretsChanged }] : [];
   });

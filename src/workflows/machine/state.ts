@@ -150,9 +150,9 @@ function keepInMemo(key: string, value: unknown): void {
 }
 
 /** Nothing is written to a VM that others built and that a `providerID` names. */
-function factsOf({ claim, spec, adopt }: MachineRecord): VmFacts | undefined {
+function factsOf({ claim, spec, adopt, wasReset }: MachineRecord): VmFacts | undefined {
   if (!claim?.clusterId) return undefined;
   const keepsTag =
     !claim.adopted || (!!adopt && !spec.providerID) || claim.seeds.some(({ volid }) => volid.includes(':iso/'));
-  return { clusterId: claim.clusterId, protected: isProtected(spec), keepsTag, disks: diskLayoutOf(claim) };
+  return { clusterId: claim.clusterId, protected: isProtected(spec), keepsTag, disks: diskLayoutOf(claim), wasReset };
 }

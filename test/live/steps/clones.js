@@ -44,8 +44,9 @@ async function findClone(proxmox, templates) {
 /** As a person makes one, from the image that the first machine brought. */
 async function makeTemplate(run) {
   const { manifests, belongings, proxmox, slipway } = run;
-  const [{ host, storage }] = await slipway.machines(manifests.machine('image').name);
+  const [{ storage }] = await slipway.machines(manifests.machine('image').name);
   const [image] = (await belongings.find(proxmox)).images;
+  const { host } = image;
   const template = { host, vmid: await freeVmid(run), name: `${run.name}-template` };
   belongings.remember(template);
   await proxmox.write('POST', `/nodes/${host}/qemu`, {

@@ -118,8 +118,8 @@ describe.concurrent('with the embedded service', () => {
     expect(simulator.state().guests).toEqual([{ ...failed, status: 'running' }]);
 
     const before = simulator.requests.length;
-    const refusal = await run(`apply -f ${write({ web: { hardware: { memory: 8192 } }, other: {} })}`, 2);
-    expect(refusal.stderr).toMatch(/failing\.yaml:\d+: spec\.hardware\.memory: cannot change/);
+    const refusal = await run(`apply -f ${write({ web: { hardware: { disk: '5G' } }, other: {} })}`, 2);
+    expect(refusal.stderr).toMatch(/failing\.yaml:\d+: spec\.hardware\.disk: cannot change/);
     expect(writesTo(simulator, before)).toEqual([]);
     await run('get machines other', 2);
   });

@@ -2,11 +2,12 @@ import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
-import { fillVariables } from '../../support/manifests.ts';
+import { fillVariables, labManifest } from '../../support/manifests.ts';
 
 const SIMULATOR_CONFIG = 'simulator.yaml';
+/** The recipes have a test of their own. */
 const manifests = readdirSync('examples', { recursive: true, encoding: 'utf8' }).filter(
-  (path) => /\.\w+$/.test(path) && !path.endsWith('.md') && path !== SIMULATOR_CONFIG,
+  (path) => /\.\w+$/.test(path) && !/^(k3s|talos)\/|^kubeconfig/.test(path) && path !== SIMULATOR_CONFIG,
 );
 
 const cli = createCli();
@@ -23,7 +24,8 @@ async function access() {
 
 test.each(manifests)('examples/%s passes a dry run', async (path) => {
   const text = readFileSync(join('examples', path), 'utf8');
-  const input = fillVariables(text, await access(), { SSH_PUBLIC_KEY: 'ssh-ed25519 AAAA example' });
+  const cluster = text.includes('that has been applied') ? `${labManifest(await access(), {})}---\n` : '';
+  const input = cluster + fillVariables(text, await access(), { SSH_PUBLIC_KEY: 'ssh-ed25519 AAAA example' });
   const { code, stdout, stderr } = await cli.run(['apply', '--dry-run', '-f', '-'], { input });
   expect(code, stderr).toBe(0);
   expect(stdout).not.toBe('');

@@ -1,8 +1,10 @@
 // Each job is first run with no fault. Every request and activity of that run then gets a row of faults.
 import { afterAll, describe, expect, test, vi } from 'vitest';
+import { parse } from 'yaml';
 import { eventually } from '../../support/eventually.ts';
+import { compress, qcow2, serveFiles, sha256 } from '../../support/images.ts';
 import { startLab } from '../../support/lab.ts';
-import { IMAGE_URL } from '../../support/site.ts';
+import { IMAGE_URL, ipPoolOf } from '../../support/site.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
 import { tamperingFor, tamperWith } from './tampering.ts';
 
@@ -15,10 +17,30 @@ vi.setConfig({ maxConcurrency: 20 });
 const lab = await startLab();
 afterAll(() => lab.stop());
 
+const disk = qcow2();
+const images = await serveFiles({ 'os.qcow2.gz': compress(disk, 'gz') });
+let subnets = 0;
+
 const JOBS = [
   { name: 'create by import', spec: {} },
   { name: 'create by clone', spec: { image: { template: TEMPLATE.vmid } } },
   { name: 'create with cache: template', spec: { image: { url: IMAGE_URL, cache: 'template' } }, templates: 1 },
+  {
+    name: 'create with an address from a pool',
+    spec: { network: {}, annotations: { 'slipway/ip-pool': 'InClusterIPPool/nodes' } },
+    expectDone(site) {
+      const { ipv4 } = parse(String(site.seed('a')['meta-data']));
+      expect([ipv4, site.vm('a').config.tags]).toEqual([site.firstAddress, expect.stringContaining(`net0-${ipv4}`)]);
+    },
+  },
+  {
+    name: 'create by upload',
+    spec: { image: { url: `${images.url}/os.qcow2.gz` } },
+    expectDone(site) {
+      const uploads = site.sim.state().volumes.filter(({ content }) => content === 'import');
+      expect(uploads.map(({ data }) => sha256(data))).toEqual([sha256(disk)]);
+    },
+  },
   { name: 'delete', spec: {}, deletes: true },
   {
     name: 'change',
@@ -69,7 +91,9 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
   bystanders.takeFreedVmids('a');
   const tampering = tamperingFor(site);
   // With a static address nothing asks the guest agent afterwards.
-  const machines = { a: { ...spec, network: { ipConfig: { ip: '192.0.2.10/24' } } } };
+  const machines = { a: { network: { ipConfig: { ip: '192.0.2.10/24' } }, ...spec } };
+  site.firstAddress = `10.${++subnets >> 8}.${subnets & 255}.8`;
+  site.extras = [ipPoolOf('nodes', { addresses: [`${site.firstAddress}/30`] })];
   if (deletes || ask) await site.apply(machines);
   tampering.activities.length = 0;
 

@@ -26,8 +26,8 @@ describe.concurrent('a machine', () => {
       { attempt: 1 },
     ]);
     expect(site.writes()).toHaveLength(writes);
-    await expect(site.apply({ a: { hardware: { cpu: 4, memory: 3072, disk: '30G' } } })).rejects.toThrow(
-      'hardware.cpu',
+    await expect(site.apply({ a: { hardware: { cpu: 4, memory: 3072, disk: '20G' } } })).rejects.toThrow(
+      'hardware.disk',
     );
 
     expect(await site.delete(['a'])).toEqual(['done']);

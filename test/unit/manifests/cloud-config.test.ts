@@ -48,8 +48,34 @@ test('any text reaches the guest as the same text', () => {
 });
 
 test.each([
-  ['runcmd: is not a known cloud-config key. Did you mean "runCmd"?', { runcmd: ['ls'] }],
-  ['write_files: is not a known cloud-config key. Did you mean "writeFiles"?', { write_files: [] }],
+  {
+    users: [
+      'default',
+      { name: 'ops', groups: 'sudo', sudo: 'ALL=(ALL) NOPASSWD:ALL', 'lock-passwd': false },
+      { name: 'app', sudo: false },
+    ],
+  },
+  {
+    bootcmd: [['sh', '-c', 'date >> /root/boots']],
+    runcmd: ['ls', ['ls', '-l']],
+    packages: ['jq', ['curl', '8.5.0'], { snap: ['lxd'] }],
+  },
+  { write_files: [{ path: '/a', source: { uri: 'https://example.com/a' } }], manage_etc_hosts: 'localhost' },
+  {
+    user: { name: 'ops', doas: ['permit ops'] },
+    chpasswd: { expire: false, users: [{ name: 'ops', type: 'RANDOM' }] },
+  },
+])('what cloud-init takes reaches it as it was written: %j', (user) => {
+  expect(asGuestReads(toCloudConfig(withUser(user)).value)).toEqual(user);
+});
+
+test.each([
+  ['runcmds: is not a known cloud-config key. Did you mean "runcmd"?', { runcmds: ['ls'] }],
+  ['runCmd: is also given as runcmd', { runcmd: ['ls'], runCmd: ['ls'] }],
+  [
+    'users[1].ssh_authorised_keys: is not a known field. Did you mean "ssh_authorized_keys"?',
+    { users: ['default', { name: 'ops', ssh_authorised_keys: [] }] },
+  ],
   ["merge_how: could erase the bootstrap data's commands", { merge_how: 'list(replace)' }],
   ['runCmd[0]: must be text. Put it in quotes', { runCmd: [{ 'echo a': 'b' }] }],
   ['writeFiles[0].path: is required', { writeFiles: [{ content: 'a' }] }],

@@ -1,34 +1,14 @@
-import { execFile } from 'node:child_process';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { afterAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { buildSeed } from '../../../src/seed/index.ts';
-import { environmentWith } from '../../support/debian-packages.ts';
+import { hasCloudInit, processSeed } from '../../support/cloud-init.ts';
 import { readIso } from '../../support/iso.ts';
 import { hasUpstream, readUpstream } from '../../support/upstream.ts';
-
-const python = '/usr/bin/python3';
-const env = await environmentWith('cloud-init', [python, '-c', 'import cloudinit.sources.DataSourceNoCloud']);
-const scratch = await mkdtemp(join(tmpdir(), 'slipway-seed-'));
-afterAll(() => rm(scratch, { recursive: true }));
 
 const uuid = '0b0e7a52-3c1d-4e5f-8a9b-0c1d2e3f4a5b';
 const machine = { uuid, name: 'cp-1', nics: [{ mac: '52:54:00:12:34:56', ipConfig: {} }] };
 const withPayload = (text: string) => ({ bootstrap: { data: Buffer.from(text) } });
 
-async function processed(input) {
-  const folder = await mkdtemp(join(scratch, 'seed-'));
-  const { files } = readIso(buildSeed({ ...machine, ...input }));
-  for (const [name, data] of Object.entries(files)) await writeFile(join(folder, name), data);
-  const script = fileURLToPath(new URL('process-seed.py', import.meta.url));
-  const { stdout, stderr } = await promisify(execFile)(python, [script, folder], { env });
-  // cloud-init drops what it cannot use, and only warns.
-  expect(stderr).not.toMatch(/^(WARNING|ERROR):/m);
-  return JSON.parse(stdout);
-}
+const processed = (input) => processSeed(readIso(buildSeed({ ...machine, ...input })).files);
 
 const payload = `## template: jinja
 #cloud-config
@@ -50,7 +30,7 @@ ssh_pwauth: true
 runcmd: [modprobe overlay, [sysctl, --system]]
 `;
 
-describe.skipIf(!env).concurrent('real cloud-init', () => {
+describe.skipIf(!hasCloudInit).concurrent('real cloud-init', () => {
   test("keeps every setting of both sides, renders only the payload, and runs the user's commands first", async () => {
     const { user } = await processed({ ...withPayload(payload), cloudInit });
     expect(user.config).toEqual({
@@ -85,6 +65,20 @@ describe.skipIf(!env).concurrent('real cloud-init', () => {
       cloudInit: 'runcmd:\npackages: [socat]',
     };
     expect((await processed(input)).user.config).toEqual({ runcmd: ['kubeadm join'], packages: ['socat'] });
+  });
+
+  test("reads routes and the MTU, but not an MTU that means the bridge's", async () => {
+    const ipConfig = { ip: '10.1.0.5/24', routes: [{ to: '10.8.0.0/16', via: '10.1.0.254', metric: 50 }] };
+    const { nics } = await processed({
+      nics: [
+        { ...machine.nics[0], mtu: 9000, ipConfig },
+        { mac: 'BC:24:11:00:00:01', mtu: 1, ipConfig: {} },
+      ],
+    });
+    expect(nics).toMatchObject([
+      { mtu: 9000, subnets: [{ routes: [{ network: '10.8.0.0', prefix: 16, gateway: '10.1.0.254', metric: 50 }] }] },
+      { mtu: null },
+    ]);
   });
 
   test('takes a script as it is, with no agent installed beside it', async () => {
