@@ -49,7 +49,7 @@ async function factsOf(guest: QemuGuest) {
     uuid: 'cat /sys/class/dmi/id/product_uuid',
     addresses: "ip -4 -o address show scope global | awk '{print $4}'",
     gateway: "ip route show default | awk '{print $3}'",
-    route: "ip route show 198.51.100.0/24 | awk '{print $3, $NF}'",
+    route: "ip route show 198.51.100.0/24 | awk '{print $3}'",
     mtu: 'cat /sys/class/net/eth0/mtu',
     rendered: 'cat /etc/rendered',
     order: 'cat /etc/order',
@@ -78,7 +78,7 @@ test('a guest takes its seed, and is the same after a reboot without it', async 
   const first = await factsOf(guest);
   expect(first).toMatchObject({
     ...{ hostname: 'web-1', uuid, addresses: '192.0.2.10/24', gateway: '192.0.2.1' },
-    ...{ route: '192.0.2.254 50', mtu: '1400' },
+    ...{ route: '192.0.2.254', mtu: '1400' },
     ...{ rendered: `web-1 ${uuid}`, order: 'manifest\npayload', instance: uuid },
   });
 

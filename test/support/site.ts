@@ -120,8 +120,7 @@ export class Site {
   /** The files of a machine's seed. */
   seed(name: string) {
     const { node, config } = this.vm(name);
-    const isIt = (file) => config.scsi30.startsWith(`${file.volid},`) && (file.node ?? node) === node;
-    return readIso(this.files().find(isIt).data).files;
+    return readIso(this.sim.readVolume(config.scsi30.split(',')[0], node)).files;
   }
 
   /** The disks and seeds that were not there at the start. Downloaded images are a cache, and stay. */

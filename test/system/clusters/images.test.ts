@@ -13,6 +13,7 @@ const ONE_HOST = { nodes: [{ name: 'pve1' }] };
 const disk = qcow2();
 const archive = compress(disk, 'zst');
 const imagesOf = ({ sim }) => sim.state().volumes.filter(({ content }) => content === 'import');
+const contentOf = ({ sim }, { volid, node }) => sha256(sim.readVolume(volid, node));
 
 describe.concurrent('an image', () => {
   test('that is compressed is fetched once for all machines, with progress, past a half-copied one', async ({
@@ -37,7 +38,7 @@ describe.concurrent('an image', () => {
     finish();
     expect(await applied).toMatchObject(Array(3).fill({ phase: 'Running' }));
     await site.apply({ later: { image } });
-    expect([server.requests.length, imagesOf(site).map(({ volid, data }) => [volid, sha256(data)])]).toEqual([
+    expect([server.requests.length, imagesOf(site).map((file) => [file.volid, contentOf(site, file)])]).toEqual([
       1,
       [[half, sha256(disk)]],
     ]);
@@ -80,7 +81,7 @@ describe.concurrent('an image', () => {
     writeFileSync(join(folder, 'boot.sh'), payload);
     writeFileSync(join(folder, 'my os.img'), disk);
     expect(await apply()).toMatchObject([{ state: 'done' }]);
-    expect([site.seed('a')['user-data'], sha256(imagesOf(site)[0].data)]).toEqual([payload, sha256(disk)]);
+    expect([site.seed('a')['user-data'], contentOf(site, imagesOf(site)[0])]).toEqual([payload, sha256(disk)]);
 
     const writes = site.writes().length;
     writeFileSync(join(folder, 'boot.sh'), '#!/bin/sh\n');

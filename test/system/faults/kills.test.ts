@@ -68,6 +68,20 @@ describe.concurrent('with work under way', () => {
     context.expect(site.outcome()).toEqual([]);
   });
 
+  test('a worker is killed between the shutdown and the start of a restart', async (context) => {
+    const own = await ownLab(context);
+    const [worker, site] = await Promise.all([own.startWorker(), siteIn(own)]);
+    await site.apply({ a: {} });
+    const held = hold(site, ROUTES.shutdown);
+    await site.handle('a').signal('restart');
+    await eventually(() => held.fired).toBe(1);
+    await worker.kill();
+    await held.release();
+    await eventually(() => site.outcome()).toEqual(['stopped']);
+    await own.startWorker();
+    await eventually(() => site.outcome()).toEqual(['a']);
+  });
+
   test('the Temporal server is killed, and the batch goes on when it is back', async (context) => {
     const own = await ownLab(context, { persistent: true });
     const [, site] = await Promise.all([own.startWorker(), siteIn(own)]);

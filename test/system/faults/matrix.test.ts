@@ -38,7 +38,7 @@ const JOBS = [
     spec: { image: { url: `${images.url}/os.qcow2.gz` } },
     expectDone(site) {
       const uploads = site.sim.state().volumes.filter(({ content }) => content === 'import');
-      expect(uploads.map(({ data }) => sha256(data))).toEqual([sha256(disk)]);
+      expect(uploads.map(({ volid, node }) => sha256(site.sim.readVolume(volid, node)))).toEqual([sha256(disk)]);
     },
   },
   { name: 'delete', spec: {}, deletes: true },

@@ -164,6 +164,27 @@ describe.concurrent("a pool with its workload cluster's kubeconfig", () => {
     ]);
   });
 
+  test('heals a member whose Node is not Ready, and only that one', async ({ expect }) => {
+    const site = await poolSite([secretOf('lab-kubeconfig', { value: kube.kubeconfigText })]);
+    await site.applyPool({ replicas: 2, annotations: { 'slipway/heal-after': '2s' } }, { wait: 'none' });
+    await eventually(() => site.vms().map(({ status }) => status)).toEqual(['running', 'running']);
+    const [well, ill] = site.vms();
+    for (const { config } of [well, ill]) {
+      await kube.client.create({
+        ...{ apiVersion: 'v1', kind: 'Node', metadata: { name: `healing-${config.name}` } },
+        spec: { providerID: config.smbios1.replace('uuid=', 'proxmox://') },
+        status: { conditions: [{ type: 'Ready', status: config === well.config ? 'True' : 'False' }] },
+      });
+    }
+    await site.poolReaches({
+      current: 2,
+      reason: 'WaitingForNode',
+      warnings: [expect.stringContaining('its Node is not Ready')],
+    });
+    const names = site.vms().map(({ config }) => config.name);
+    expect(names.sort()).toEqual([well.config.name, expect.stringMatching(/-3$/)]);
+  });
+
   test('gives up a drain at its timeout, and names the pod', async ({ expect }) => {
     const { site, pod } = await withHeldPod('hasty', { template: { nodeDrainTimeout: '2s' } });
     const { warnings } = await site.scale(0);

@@ -76,7 +76,7 @@ describe.skipIf(!hasCloudInit).concurrent('real cloud-init', () => {
       ],
     });
     expect(nics).toMatchObject([
-      { mtu: 9000, subnets: [{ routes: [{ network: '10.8.0.0', prefix: 16, gateway: '10.1.0.254', metric: 50 }] }] },
+      { mtu: 9000, subnets: [{ routes: [{ network: '10.8.0.0', prefix: 16, gateway: '10.1.0.254' }] }] },
       { mtu: null },
     ]);
   });

@@ -11,6 +11,9 @@ test.each([undefined, 'ignition'])(
   'with format %s, the config is vendor data, beside a name and a network of version 1',
   (format) => {
     const { files } = readIso(buildSeed({ ...input, bootstrap: { data: config, format } }));
+    expect(() => buildSeed({ ...input, bootstrap: { data: config, format }, cloudInit: 'ntp: {}' })).toThrow(
+      '(it is Ignition',
+    );
     expect(files['vendor-data']).toEqual(config);
     expect(String(files['user-data'])).toBe('#cloud-config\nhostname: "123"\n');
     expect(parse(String(files['network-config']))).toEqual({

@@ -88,8 +88,7 @@ describe('the bootstrap payload', () => {
   });
 
   test.each([
-    { kind: 'Ignition', data: '{"ignition": "hunter2"}', format: 'ignition' },
-    { kind: 'Ignition or other JSON', data: '{"ignition": "hunter2"}' },
+    { kind: 'Ignition or other JSON', data: '{"token": "hunter2"}' },
     { kind: 'text without a #cloud-config line', data: 'machine: {token: hunter2}\n', format: 'cloud-config' },
     { kind: 'text without a #cloud-config line', data: '#cloud-config-archive\n- hunter2\n' },
     { kind: 'text without a #cloud-config line', data: '## template: jinja\n#!/bin/sh\n#cloud-config hunter2\n' },
