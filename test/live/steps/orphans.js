@@ -1,10 +1,11 @@
 // From a fresh home, the user's real machines are orphans too. So only UUIDs of the run's belongings are ever deleted.
 import { check, checkBuilt, checkGone } from '../checks.js';
+import { GROWN_MIB } from '../manifests.js';
 
 export async function orphanedVm(run) {
   const { slipway, proxmox, belongings, until } = run;
   const { name } = run.manifests.machine('image');
-  const vm = await checkBuilt(run, name);
+  const vm = await checkBuilt(run, name, GROWN_MIB);
   await slipway.run(['delete', name, '--forget', '--yes']);
   run.applied.delete(name);
 
