@@ -98,7 +98,10 @@ export async function changeDisk(
   switch (change.to) {
     case 'grow':
       if (!present || present.bytes >= change.bytes) return [];
-      return writes.resize(vm, { disk: change.drive, size: formatSize(change.bytes), digest });
+      return [
+        ...(await writes.resize(vm, { disk: change.drive, size: formatSize(change.bytes), digest })),
+        ...(await resizePending(api, claim, change, notAfter)),
+      ];
     case 'tune': {
       const { drive, option, options } = change;
       if (!present) return [];
@@ -122,6 +125,19 @@ export async function changeDisk(
       return [...warnings, kept];
     }
   }
+}
+
+/** Options that wait for a restart hold the disk's old size, which Proxmox would put back in the config with them. */
+async function resizePending(
+  api: ProxmoxApi,
+  claim: Claim,
+  { drive, bytes }: { drive: string; bytes: number },
+  notAfter: number,
+): Promise<string[]> {
+  const { vm, config } = await locateOurs(api, claim);
+  if (!drivesOf(config).some((one) => one.key === drive && one.bytes < bytes)) return [];
+  const resized = config[drive]?.replace(/,size=[^,]*/, `,size=${formatSize(bytes)}`);
+  return api.until(notAfter).setConfigByTask(vm, { [drive]: resized, digest: config.digest });
 }
 
 /** HA would start a stopped VM that it is given without a state. */

@@ -41,10 +41,7 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
   const possible = due.filter(({ cost }) => cost !== 'new VM');
   const fields = possible.map(({ field }) => field).filter((field) => !DISK_FIELD.test(field) && field !== HA_FIELD);
   const drives = assignDrives(spec.vm, found, possible);
-  // An option that waits for a restart holds the disk's size too, so sizes come first.
-  const disks = possible
-    .flatMap((one) => diskChangeOf(one, spec.vm, found, drives))
-    .sort((a, b) => Number(a.to === 'tune') - Number(b.to === 'tune'));
+  const disks = possible.flatMap((one) => diskChangeOf(one, spec.vm, found, drives));
   const joinsHa = possible.some(({ field }) => field === HA_FIELD) ? !!spec.vm.options.ha : undefined;
   if (joinsHa) await requireSharedStorage(api, vm.host, found);
 

@@ -137,6 +137,7 @@ describe.concurrent('disk options', () => {
 
       const second = specOf({ iothread: true }, { cache: 'writeback' });
       expect(await site.apply(second)).toMatchObject([{ reason: 'RestartNeeded' }]);
+      second.a.hardware.disk = '60G';
       await site.apply(second, { restart: true });
       expect([drives().sort(), site.vm('a').config.scsihw]).toEqual([
         ['cache=writeback,discard=on', 'discard=on,iothread=1'],
