@@ -55,7 +55,10 @@ export async function grantAddresses(
         const until = request.ahead ? Date.now() + AHEAD_MS : undefined;
         const own =
           'leases' in outcome ? outcome.leases.map((lease) => ({ address: addressOf(lease), machine, until })) : [];
-        grants = [...grants.filter((grant) => grant.machine !== machine), ...own];
+        // An earlier grant stays, since a request that was sent twice may have been given another address then.
+        const isRenewed = (grant: Grant): boolean =>
+          grant.machine === machine && own.some(({ address }) => address === grant.address);
+        grants = [...grants.filter((grant) => !isRenewed(grant)), ...own];
         return outcome;
       });
       answers.push(answer);

@@ -9,6 +9,7 @@ import type { MachineRecord, MachineStatus } from '../model/machine.ts';
 import type { PoolStatus, ReplaceMembers } from '../model/pool.ts';
 import { kindOf, type Explained } from '../model/reasons.ts';
 import { IGNORED_SIGNAL_MEMO, STATUS_MEMO } from '../model/search-attributes.ts';
+import { ordinalOf } from '../pools/names.ts';
 import { readCordons } from '../registry/cordons.ts';
 import { listMachinesOn, lookAtMachine } from '../registry/machines.ts';
 import { withReasons } from './edge.ts';
@@ -18,7 +19,7 @@ export interface DrainActivities {
   machinesOn: (host: HostRef) => Promise<ObjectRef[]>;
   moveMachine: (host: HostRef, ref: ObjectRef) => Promise<DrainOutcome>;
   askToReplace: (input: DrainInput, ref: ObjectRef) => Promise<DrainOutcome>;
-  awaitReplaced: (ref: ObjectRef, pool: string) => Promise<DrainOutcome>;
+  awaitReplaced: (host: HostRef, ref: ObjectRef, pool: string) => Promise<DrainOutcome>;
 }
 
 const PAUSE_MS = { first: 100, longest: 2_000 };
@@ -26,6 +27,11 @@ const PAUSE_MS = { first: 100, longest: 2_000 };
 const CALLED_OFF: Explained = {
   reason: 'AttemptInterrupted',
   message: 'The host was uncordoned, which ends its drain.',
+};
+
+const NAME_IS_HELD: Explained = {
+  reason: 'HostOffline',
+  message: 'It is replaced once its VM can be deleted. Bring the host back, or remove it from the Proxmox cluster.',
 };
 
 export function createDrainActivities(temporal: Client, source: string): DrainActivities {
@@ -84,12 +90,13 @@ export function createDrainActivities(temporal: Client, source: string): DrainAc
     return { ref, action: 'replacing', pool };
   }
 
-  async function awaitReplaced(ref: ObjectRef, pool: string): Promise<DrainOutcome> {
+  async function awaitReplaced({ host }: HostRef, ref: ObjectRef, pool: string): Promise<DrainOutcome> {
     const look = async (): Promise<DrainOutcome | undefined> => {
       const [{ status, ignored }, member] = await Promise.all([poolOf(ref, pool), statusOf(ref)]);
-      // On an offline host its deletion cannot end.
-      if (!member || (member.phase === 'Deleting' && member.reason === 'HostOffline'))
-        return { ref, action: 'replaced', pool };
+      // On an offline host its deletion cannot end. An ordinal member's successor has its name, and waits for that.
+      const isStranded = member?.phase === 'Deleting' && member.reason === 'HostOffline';
+      if (isStranded && ordinalOf(pool, ref.name)) return { ref, action: 'stays', ...NAME_IS_HELD };
+      if (member?.host !== host || isStranded) return { ref, action: 'replaced', pool };
       if (status && status.phase !== 'Halted' && !ignored?.includes('"replace"')) return undefined;
       const why = ignored ?? status?.message ?? 'Its workflow has ended.';
       return {

@@ -48,7 +48,8 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
 
   // A member on an offline host halts all else, so one that someone wants replaced goes at once.
   const remove = pool.members.filter((member) => member.replace && !member.leaving && isOnOfflineHost(member));
-  const isSpared = ({ status }: Member): boolean => blind && status.phase === 'Running';
+  const isSpared = ({ status }: Member): boolean =>
+    blind && (status.phase === 'Running' || (status.built && !!pool.spec.requireKubeconfig));
   remove.push(
     ...pool.members.filter(
       (member) =>

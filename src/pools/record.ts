@@ -77,8 +77,7 @@ export function acceptScale(pool: PoolRecord, replicas: number): void {
 /** A report from a member that is not on record means that the record is behind, as after a reset. */
 export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: MachineReport, now: number): void {
   const member = memberNamed(pool, ref.name) ?? (gone ? undefined : addMember(pool, ref.name, now));
-  // The last report of an ordinal member may come twice, and the second time find its successor.
-  if (!member || sequence < member.sequence || (gone && pool.spec.naming && member.launch === 'create')) return;
+  if (!member || sequence < member.sequence || (gone && awaitsName(pool, member))) return;
   member.sequence = sequence;
   if (gone) markGone(pool, member, now);
   else takeStatus(pool, member, status, now);
@@ -86,6 +85,7 @@ export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: 
 
 export function acceptMemberDiff(pool: PoolRecord, { found, gone, abandoned }: MemberDiff, now: number): void {
   for (const { name, uuid, status, imageSpec, image, vm } of found) {
+    if (status.phase === 'Deleting' && awaitsName(pool, memberNamed(pool, name))) continue;
     if (image && 'name' in imageSpec) pool.images[digestOf(imageSpec)] ??= image;
     const member = memberNamed(pool, name) ?? addMember(pool, name, now);
     if (member) member.uuid = uuid;
@@ -160,6 +160,10 @@ export function warn(pool: PoolRecord, warning: string): void {
 
 const memberNamed = (pool: PoolRecord, name: string): Member | undefined =>
   pool.members.find((member) => member.name === name);
+
+/** An ordinal member that is yet to be started. News of an end under its name is that of its forerunner. */
+const awaitsName = ({ spec }: PoolRecord, member: Member | undefined): boolean =>
+  !!spec.naming && member?.launch === 'create';
 
 const numberOf = (pool: PoolRecord, { name }: { name: string }): number =>
   parseMemberName(pool.ref.name, name)?.number ?? 0;

@@ -109,7 +109,7 @@ function poolConcerns(pool: PoolRecord): Concern[] {
   return [{ urgency: 'waiting', reason: 'NodesUnreadable', message }];
 }
 
-/** Whether a running member would go or restart, if only the pool could see its Nodes. */
+/** Whether a built member would go or restart, if only the pool could see its Nodes. */
 function lacksKubeconfig(
   pool: PoolRecord,
   assessed: AssessedMember[],
@@ -117,7 +117,7 @@ function lacksKubeconfig(
 ): boolean {
   if (!pool.spec.requireKubeconfig || pool.workload.access !== 'none') return false;
   const isHeld = ({ member, updated }: AssessedMember): boolean =>
-    member.status.phase === 'Running' && (!updated || (!isFinished(member) && !!member.status.restartNeeded));
+    member.status.built && (!updated || (!isFinished(member) && !!member.status.restartNeeded));
   return assessed.some(isHeld) || assessed.length > replicasOf(pool);
 }
 
@@ -125,7 +125,7 @@ const noKubeconfig = ({ spec: { kubeconfig } }: PoolRecord): Concern => ({
   urgency: 'waiting',
   reason: 'WaitingForKubeconfig',
   message:
-    "No running member is replaced, restarted or removed until the pool can tell that the others' Nodes are Ready. " +
+    "No member is replaced, restarted or removed until the pool can tell that the others' Nodes are Ready. " +
     `Apply the Secret ${kubeconfig?.name}, with the cluster's kubeconfig under "value".`,
 });
 

@@ -51,7 +51,7 @@ async function replace(input: DrainInput, ref: ObjectRef, outcomes: Outcomes): P
   const asked = await step(`Have ${ref.name} replaced`).askToReplace(input, ref);
   outcomes.note(asked);
   if (asked.action === 'replacing')
-    outcomes.note(await step(`Wait until ${ref.name} is gone`).awaitReplaced(ref, asked.pool));
+    outcomes.note(await step(`Wait until ${ref.name} is gone`).awaitReplaced(input, ref, asked.pool));
 }
 
 async function inTurns(machines: ObjectRef[], work: (ref: ObjectRef) => Promise<void>): Promise<void> {

@@ -1,6 +1,7 @@
 // IP pools in files, and the ordinal pools that keep their addresses.
 import { describe, test } from 'vitest';
 import { parse } from 'yaml';
+import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { ipPoolOf, poolOf, several } from '../../support/site.ts';
 
@@ -113,6 +114,23 @@ describe.concurrent('an ordinal pool', () => {
         .map(({ config }) => config.name)
         .sort(),
     ).toEqual(['cp-1', 'cp-2', 'waiting']);
+  });
+
+  test('replaces a member on a lost host only once that host is removed', async ({ expect }) => {
+    const { site, ip } = await siteWith(1);
+    await site.apply({});
+    await site.run('cordon', { host: 'pve1' });
+    site.extras.push(...poolOf('cp', { spec: small, annotations: { ...annotations, 'slipway/naming': 'ordinal' } }));
+    await site.apply({});
+    const { node: drained } = site.vm('cp-1');
+    await site.sim.crashNode(drained);
+    await site.reaches('cp-1', { reason: 'HostOffline' });
+    const { progress } = await site.run('drain', { host: drained, replace: true });
+    expect([progress, site.vms().length]).toMatchObject([[{ state: 'failed', reason: 'HostOffline' }], 1]);
+
+    await site.sim.removeNode(drained, { keepGuests: false });
+    await eventually(() => site.vms()).toMatchObject([{ status: 'running', node: expect.not.stringMatching(drained) }]);
+    expect(metaOf(site, 'cp-1').ipv4).toBe(ip(10));
   });
 
   test('leaves a machine of a like name alone, and so does any other pool', async ({ expect }) => {

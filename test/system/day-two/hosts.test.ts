@@ -3,6 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
+import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { aclsAfter, shellLinesOf } from '../../support/pveum.ts';
 import { IMAGE_URL, poolOf, ROUTES, several } from '../../support/site.ts';
@@ -104,18 +105,27 @@ describe.concurrent('drain', () => {
     expect([site.vm('a').node, site.vm('a').config.scsi30, seedsOf(site)]).toEqual(['pve2', 'none,media=cdrom', []]);
   });
 
-  test('replaces the members that cannot move, and only when asked', async () => {
-    const spec = { ...small, image: { url: IMAGE_URL, cache: 'template' } };
-    const site = await crowded({}, { storages: files }, (one) => (one.extras = poolOf('web', { replicas: 2, spec })));
-    const kept = await site.run('drain', { host: 'pve1' });
-    expect(kept.plan.machines).toMatchObject(Array(2).fill({ why: { message: expect.stringContaining('--replace') } }));
-    expect(site.requests(ROUTES.destroy)).toEqual([]);
+  test.for([{}, { 'slipway/naming': 'ordinal' }])(
+    'replaces the members that cannot move, and only when asked: %j',
+    async (annotations) => {
+      const spec = { ...small, image: { url: IMAGE_URL, cache: 'template' } };
+      const site = await crowded(
+        {},
+        { storages: files },
+        (one) => (one.extras = poolOf('web', { replicas: 2, spec, annotations })),
+      );
+      const kept = await site.run('drain', { host: 'pve1' });
+      expect(kept.plan.machines).toMatchObject(
+        Array(2).fill({ why: { message: expect.stringContaining('--replace') } }),
+      );
+      expect(site.requests(ROUTES.destroy)).toEqual([]);
 
-    const { progress } = await site.run('drain', { host: 'pve1', replace: true });
-    expect(progress).toMatchObject(Array(2).fill({ action: 'replaced', state: 'done' }));
-    const members = site.vms().filter(({ config }) => config.name.startsWith('web-'));
-    expect(members).toMatchObject(Array(2).fill({ node: 'pve2', status: 'running' }));
-  });
+      const { progress } = await site.run('drain', { host: 'pve1', replace: true });
+      expect(progress).toMatchObject(Array(2).fill({ action: 'replaced', state: 'done' }));
+      const members = () => site.vms().filter(({ config }) => config.name?.startsWith('web-'));
+      await eventually(members).toMatchObject(Array(2).fill({ node: 'pve2', status: 'running' }));
+    },
+  );
 
   test('names the privilege that the role of 0.1.0 lacks, with which all else works', async () => {
     const acl = aclsAfter(shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE \d/))['slipway@pve!cli'];
