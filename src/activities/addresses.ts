@@ -2,31 +2,20 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
-import type { GuestEntry } from '../clients/proxmox/replies.ts';
-import { allocate, Holders } from '../ipam/allocate.ts';
+import { allocate } from '../ipam/allocate.ts';
 import { addressOf } from '../machines/addresses.ts';
-import type { AddressAnswer, AddressRequest, Grant, TaggedAddress } from '../model/addresses.ts';
+import type { AddressAnswer, AddressRequest, Grant } from '../model/addresses.ts';
 import { canonicalJson } from '../model/digest.ts';
-import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import { workflowIdOf } from '../model/ids.ts';
 import type { ListedMachine } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
-import { machineTag, readAddressTag } from '../proxmox/marks.ts';
+import { findHeldAddresses, type HeldAddresses } from '../proxmox/held-addresses.ts';
 import { listKeptAddresses } from '../registry/kept-addresses.ts';
 import { listMachines, lookAtMachine } from '../registry/machines.ts';
 
 /** For how long an address waits for a member that its pool has yet to start. */
 const AHEAD_MS = 60_000;
 const CALLS_AT_ONCE = 16;
-
-interface Survey {
-  machines: ListedMachine[];
-  kept: { ref: ObjectRef; address: string }[];
-}
-
-interface SiteSurvey {
-  guests: GuestEntry[];
-  holders: Holders;
-}
 
 export async function grantAddresses(
   clients: ProxmoxClients,
@@ -36,22 +25,21 @@ export async function grantAddresses(
 ): Promise<{ answers: AddressAnswer[]; grants: Grant[] }> {
   const [machines, kept] = await Promise.all([listMachines(temporal), listKeptAddresses(temporal)]);
   let grants = await stillNeeded(temporal, earlier, machines);
-  const sites = new Map<string, Promise<SiteSurvey>>();
+  const sites = new Map<string, Promise<HeldAddresses>>();
   const answers: AddressAnswer[] = [];
   for (const request of requests) {
-    const key = canonicalJson([request.connection, request.machines[0]?.ref.namespace]);
-    const site = sites.get(key) ?? surveySite(clients, request, { machines, kept });
+    const namespace = request.machines[0]?.ref.namespace;
+    const key = canonicalJson([request.connection, namespace]);
+    const site =
+      sites.get(key) ??
+      clients.connect(request.connection).then((api) => findHeldAddresses(api, namespace, { machines, kept }));
     sites.set(key, site);
     try {
-      const { guests, holders } = await site;
+      const { holders, onVmOf } = await site;
       for (const { address, machine } of grants) holders.add(address, machine);
       const answer = request.machines.map(({ ref, holds }) => {
         const machine = workflowIdOf('machine', ref);
-        const outcome = allocate(
-          request,
-          { machine, holds, onVm: addressesOnVm(guests, request.cluster, ref) },
-          holders,
-        );
+        const outcome = allocate(request, { machine, holds, onVm: onVmOf(request.cluster, ref) }, holders);
         const until = request.ahead ? Date.now() + AHEAD_MS : undefined;
         const own =
           'leases' in outcome ? outcome.leases.map((lease) => ({ address: addressOf(lease), machine, until })) : [];
@@ -78,32 +66,4 @@ async function stillNeeded(temporal: Client, grants: Grant[], machines: ListedMa
     return until > Date.now() || (status ? !status.built : (await lookAtMachine(temporal, machine)) !== undefined);
   });
   return grants.filter((_, index) => needed[index]);
-}
-
-/** Machines count if they are in the same namespace, or may be on the same Proxmox cluster. */
-async function surveySite(
-  clients: ProxmoxClients,
-  request: AddressRequest,
-  { machines, kept }: Survey,
-): Promise<SiteSurvey> {
-  const api = await clients.connect(request.connection);
-  const [guests, clusterId] = await Promise.all([api.guests(), api.clusterId()]);
-  const namespace = request.machines[0]?.ref.namespace;
-  const holders = new Holders();
-  for (const { ref, address } of kept) holders.add(address, workflowIdOf('machine', ref));
-  for (const { workflowId, ref, status, vm } of machines) {
-    if (ref.namespace !== namespace && (vm?.clusterId ?? clusterId) !== clusterId) continue;
-    for (const { address } of status.addresses) holders.add(address, workflowId);
-    for (const lease of status.leases ?? []) holders.add(addressOf(lease), workflowId);
-  }
-  for (const guest of guests) for (const { address } of taggedOn(guest)) holders.add(address, `VM ${guest.vmid}`);
-  return { guests, holders };
-}
-
-const taggedOn = ({ tags }: GuestEntry): TaggedAddress[] => tags.flatMap((tag) => readAddressTag(tag) ?? []);
-
-function addressesOnVm(guests: GuestEntry[], cluster: string, ref: ObjectRef): TaggedAddress[] | undefined {
-  const tag = machineTag(cluster, ref);
-  const own = guests.find(({ tags }) => tags.includes(tag));
-  return own && taggedOn(own);
 }

@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { cancellationSignal } from '@temporalio/activity';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { ProxmoxClients } from '../clients/proxmox/index.ts';
-import { missingFromCatalogue } from '../machines/spec-change.ts';
+import { missingFromCatalogue, whyVmIsTaken } from '../machines/spec-change.ts';
 import { stateOf } from '../machines/status.ts';
 import type { ReadOptions } from '../manifests/index.ts';
 import { canonicalJson } from '../model/digest.ts';
@@ -43,7 +43,8 @@ export function createProvisionActivities(
       if (!machine) return refusal('InvalidSpec', faults.join('\n'));
       const { ref, spec } = machine;
       if ((await look(temporal, ref))?.life === 'running') return { ref, spec, exists: true };
-      const namesake = (await listMachines(temporal)).find(
+      const others = await listMachines(temporal);
+      const namesake = others.find(
         (other) =>
           other.ref.source !== ref.source && other.ref.namespace === ref.namespace && other.ref.name === ref.name,
       );
@@ -56,7 +57,12 @@ export function createProvisionActivities(
         (await clients.connect(connection)).clusterId().catch(() => undefined),
       );
       const image = missingFromCatalogue(spec);
+      const taken = whyVmIsTaken(
+        spec,
+        others.map((other) => ({ ...other.ref, providerID: other.status.providerID })),
+      );
       const problems = [
+        ...(taken ? [`spec.providerID: ${taken}`] : []),
         ...(image ? [`spec.image: ${image}`] : []),
         ...shared.map((one) => `${one.field}: ${one.message}`),
       ];

@@ -1,3 +1,4 @@
+import { needsUpload } from '../model/image.ts';
 import { stringify } from 'yaml';
 import { nameOf } from '../operations/kinds/index.ts';
 import { plan, type PlannedMachine, type PlannedObject, type PlanOptions } from '../operations/plan.ts';
@@ -21,7 +22,7 @@ export async function dryRun(options: PlanOptions, output?: 'json'): Promise<num
   const heading = ['NAME', 'WOULD BE', 'HOST', 'VMID', 'STORAGE', ...(explained ? ['WHY'] : [])];
   if (rows.length > 0) console.log(formatTable([heading, ...rows.map((row) => heading.map((_, at) => row[at] ?? ''))]));
   for (const { url, host, storage } of machines.flatMap(({ download }) => download ?? [])) {
-    console.log(printable(`Would download ${url} to ${storage} on ${host}.`));
+    console.log(printable(`Would ${needsUpload({ url }) ? 'upload' : 'download'} ${url} to ${storage} on ${host}.`));
   }
   for (const { name, summary } of objects) {
     const sections = (summary ? planSections(summary) : []).map((one) => ({

@@ -1,7 +1,7 @@
 import { canonicalJson } from '../model/digest.ts';
-import { FILE_SOURCE, providerIdOf } from '../model/ids.ts';
+import { FILE_SOURCE, providerIdOf, type ObjectRef } from '../model/ids.ts';
 import type { MachineSpec, VmSpec } from '../model/machine-spec.ts';
-import { vmMayExist, type MachineRecord } from '../model/machine.ts';
+import { vmMayExist, type MachineRecord, type MachineStatus } from '../model/machine.ts';
 import type { FieldChange } from '../model/operation.ts';
 import { changesBetween, differences, whyFixed } from './field-changes.ts';
 
@@ -94,4 +94,19 @@ export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): s
 function manifestPath(path: string): string {
   if (path === 'spec.addressSources') return 'the annotation slipway/ip-pool';
   return path === 'spec.bootstrap' ? "the Machine's spec.bootstrap" : path;
+}
+
+/** Two machines on one VM would both run, until the deletion of either destroyed it. */
+export function whyVmIsTaken(
+  { providerID }: MachineSpec,
+  others: (ObjectRef & Pick<MachineStatus, 'providerID'>)[],
+): string | undefined {
+  const holder = providerID && others.find((other) => other.providerID === providerID);
+  if (!holder) return undefined;
+  const { source, namespace, name } = holder;
+  const cure =
+    source === FILE_SOURCE
+      ? `run \`slipway delete ${name} -n ${namespace} --forget\` first`
+      : `remove it from cluster "${source}" first`;
+  return `names the VM of machine ${namespace}/${name}. To keep that VM under another name, ${cure}.`;
 }

@@ -136,9 +136,9 @@ const UNREADABLE = new Uint8Array();
 
 /** `slipway/from-file` holds `KEY=PATH`, or several with commas or line breaks between. */
 function readFiles(
-  { annotations, report }: ManifestObject,
+  { name, annotations, report }: ManifestObject,
   own: SecretData,
-  { localFiles }: SecretOptions,
+  { localFiles, purpose }: SecretOptions,
 ): SecretData {
   for (const key of Object.keys(annotations).filter((one) => one !== FROM_FILE)) {
     const meant = didYouMean(key, [FROM_FILE], '');
@@ -154,7 +154,14 @@ function readFiles(
     const file = path ? localFiles?.find(path, at) : undefined;
     const isTooLarge = file && file.size > MAX_FILE_MIB * MiB;
     if (isTooLarge) at.problem(`names ${path}, which is larger than ${MAX_FILE_MIB} MiB. Name a smaller file.`);
-    data[key] = file && !isTooLarge ? file.read() : UNREADABLE;
+    const bytes = file && !isTooLarge ? file.read() : undefined;
+    // A command that fails leaves such a file behind its `>`, and that must not replace what is stored.
+    const isNoKubeconfig =
+      bytes && key === 'value' && name.endsWith('-kubeconfig') && !/\bclusters\b/.test(new TextDecoder().decode(bytes));
+    const isAmiss = purpose !== 'delete' && (bytes?.length === 0 || isNoKubeconfig);
+    if (isAmiss)
+      at.problem(`names ${path}, which is ${bytes?.length ? 'no kubeconfig' : 'empty'}. Write that file again.`);
+    data[key] = bytes && !isAmiss ? bytes : UNREADABLE;
   }
   return data;
 }

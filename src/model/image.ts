@@ -47,6 +47,9 @@ export interface ImagePlace {
   storage: string;
 }
 
+/** What `slipway import` writes, since Proxmox does not record what a disk was made from. */
+export const UNKNOWN_IMAGE = 'https://images.invalid/unknown.qcow2';
+
 export const COMPRESSIONS = ['xz', 'zst', 'gz', 'bz2'] as const;
 export type Compression = (typeof COMPRESSIONS)[number];
 
@@ -57,7 +60,8 @@ export const compressionOf = (url: string): Compression | undefined =>
   COMPRESSIONS.find((extension) => publishedNameOf(url).toLowerCase().endsWith(`.${extension}`));
 
 /** Proxmox can neither unpack an import nor read a local file, so the worker uploads these. */
-export const needsUpload = ({ url }: UrlImage): boolean => url.startsWith('file:') || compressionOf(url) !== undefined;
+export const needsUpload = ({ url }: Pick<UrlImage, 'url'>): boolean =>
+  url.startsWith('file:') || compressionOf(url) !== undefined;
 
 /** The part of a machine's spec that says what its image is. */
 interface ImageSource {

@@ -7,6 +7,7 @@ import { formatValue } from '../machines/field-changes.ts';
 import type { NamedCluster } from '../manifests/cluster-api/cluster.ts';
 import { CLUSTER_NAME_LABEL, INFRASTRUCTURE_GROUP, INFRASTRUCTURE_VERSION } from '../manifests/cluster-api/kinds.ts';
 import { providerIdOf } from '../model/ids.ts';
+import { UNKNOWN_IMAGE } from '../model/image.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import { readManifests } from '../planners/from-files.ts';
 import { compareVm, type FoundVm } from '../proxmox/compare-vm.ts';
@@ -29,9 +30,6 @@ export interface Imported {
   /** What the VM has and a manifest cannot express. The manifest's comments say the same. */
   notes: string[];
 }
-
-/** Proxmox does not record what a disk was made from. */
-const UNKNOWN_IMAGE = 'https://images.invalid/unknown.qcow2';
 
 /** The keys that the manifest holds, or that say nothing of how the VM runs. */
 const EXPRESSED = [

@@ -8,5 +8,7 @@ export function ownedElsewhere(kind: Kind, item: Item): string | undefined {
     return `${nameOf(item)} comes from the Kubernetes cluster "${item.source}". Change or delete it there, with kubectl.`;
   }
   const owner = kind.ownerOf(item);
-  return owner && `${nameOf(item)} belongs to ${owner}. Change or delete that instead.`;
+  const orElse =
+    kind.name === 'machine' ? ` For a new VM, run \`slipway replace ${item.name}\`; for fewer, \`slipway scale\`.` : '';
+  return owner && `${nameOf(item)} belongs to ${owner}. Change or delete that instead.${orElse}`;
 }

@@ -1,10 +1,12 @@
 // What applying machines would do. It only reads, and needs no Temporal service.
 import { randomUUID } from 'node:crypto';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
-import type { ObjectRef } from '../model/ids.ts';
+import { allocate } from '../ipam/allocate.ts';
+import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import { resolve, type ImagePlace } from '../model/image.ts';
 import type { PlacementResponse } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
+import { findHeldAddresses, type AddressRecords, type HeldAddresses } from '../proxmox/held-addresses.ts';
 import { findImage } from '../proxmox/images.ts';
 import { placeMachines, placementRequestOf, type Bookings } from '../proxmox/place.ts';
 
@@ -20,7 +22,7 @@ export interface MachinePlan {
 export async function planMachines(
   clients: ProxmoxClients,
   machines: { ref: ObjectRef; spec: MachineSpec }[],
-  { adopt, cordonsOf }: { adopt: boolean } & Pick<Bookings, 'cordonsOf'>,
+  { adopt, cordonsOf, records }: { adopt: boolean; records?: AddressRecords } & Pick<Bookings, 'cordonsOf'>,
 ): Promise<MachinePlan[]> {
   const considered = new Set<string>();
 
@@ -36,8 +38,36 @@ export async function planMachines(
     return present ? undefined : { ...place, url: image.url };
   }
 
+  const held = new Map<string, HeldAddresses>();
+  /** Takes the machine's addresses, so the next finds fewer. */
+  async function lackOfAddress(
+    ref: ObjectRef,
+    { vm, cluster, ipPools = [] }: MachineSpec,
+  ): Promise<PlacementResponse | undefined> {
+    if (!vm.addressSources) return undefined;
+    const key = JSON.stringify([cluster.connection, ref.namespace]);
+    const site =
+      held.get(key) ??
+      (await findHeldAddresses(
+        await clients.connect(cluster.connection),
+        ref.namespace,
+        records ?? { machines: [], kept: [] },
+      ));
+    held.set(key, site);
+    const outcome = allocate(
+      { sources: vm.addressSources, pools: ipPools },
+      { machine: workflowIdOf('machine', ref) },
+      site.holders,
+    );
+    return 'refusal' in outcome ? { kind: 'refused', ...outcome.refusal } : undefined;
+  }
+
   const requests = machines.map(({ ref, spec }) => ({ ...placementRequestOf(ref, spec, randomUUID()), adopt }));
   const responses = await placeMachines(clients, {}, requests, { cordonsOf });
+  for (const [index, { ref, spec }] of machines.entries()) {
+    const lack = responses[index]?.kind === 'granted' && (await lackOfAddress(ref, spec));
+    if (lack) responses[index] = lack;
+  }
   return Promise.all(
     machines.map(async ({ ref, spec }, index) => {
       const response = responses[index] as PlacementResponse;

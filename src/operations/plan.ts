@@ -12,6 +12,8 @@ import { nameVms } from '../model/machine.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';
 import type { FieldChange } from '../model/operation.ts';
 import { readCordons } from '../registry/cordons.ts';
+import { listKeptAddresses } from '../registry/kept-addresses.ts';
+import { listMachines } from '../registry/machines.ts';
 import type { Assessed } from './delete-guards.ts';
 import type { PreviewContext } from './kinds/kind.ts';
 import { look, recordOf } from './lookup.ts';
@@ -80,7 +82,10 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
     const toPlace = previews.flatMap(({ changes }) =>
       changes.flatMap(({ ref, spec }) => (spec ? [{ ref, spec }] : [])),
     );
-    return { previews, plans: await planMachines(clients, toPlace, { adopt, cordonsOf }) };
+    const temporal =
+      !offline && toPlace.some(({ spec }) => spec.vm.addressSources) ? await session.temporal() : undefined;
+    const records = temporal && { machines: await listMachines(temporal), kept: await listKeptAddresses(temporal) };
+    return { previews, plans: await planMachines(clients, toPlace, { adopt, cordonsOf, records }) };
   });
   const byRef = new Map(plans.map((one) => [one.ref, outcomeOf(one, adopt)]));
   const objects = reviews.map((reviewed, index): PlannedObject => {

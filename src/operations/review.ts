@@ -1,16 +1,19 @@
 // The read-only half of `apply`: what each object of the manifests would do to what exists.
 import pLimit from 'p-limit';
+import { whyVmIsTaken } from '../machines/spec-change.ts';
 import type { Problem } from '../manifests/index.ts';
 import type { Manifests } from '../planners/from-files.ts';
 import type { Entry } from '../manifests/reader.ts';
 import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
-import { FILE_SOURCE } from '../model/ids.ts';
+import { FILE_SOURCE, workflowIdOf } from '../model/ids.ts';
+import type { MachineSpec } from '../model/machine-spec.ts';
+import type { MachineStatus } from '../model/machine.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { findSharedAddresses } from '../registry/shared-addresses.ts';
 import { findClusterChanges, tryClusters, type ClusterChange, type ClusterUse } from './clusters/changes.ts';
 import { refuseIfAny } from './errors.ts';
-import { argumentsFor, fileKinds, nameOf } from './kinds/index.ts';
+import { argumentsFor, fileKinds, KINDS, nameOf } from './kinds/index.ts';
 import type { FileKind, Item, Kind, Review, Status } from './kinds/kind.ts';
 import { CONCURRENCY, list, look, recordOf } from './lookup.ts';
 import { ownedElsewhere } from './ownership.ts';
@@ -77,6 +80,15 @@ export class Reviewer {
     const lookup = this.#options.offline ? undefined : await look(session, kind, entry.ref);
     const existing = lookup?.life === 'running' ? lookup.item : undefined;
     const objection = existing ? objectionTo(kind, existing) : await this.#namesake(kind, entry);
+    const taken = kind === KINDS.machines && (await this.#takenVm(entry as Entry<MachineSpec>, existing));
+    if (taken)
+      return {
+        kind,
+        entry,
+        existing,
+        problems: [{ ...entry.location, field: 'spec.providerID', message: taken }],
+        notes: [],
+      };
     if (objection) {
       return { kind, entry, existing, problems: [{ ...entry.location, field: '', message: objection }], notes: [] };
     }
@@ -115,6 +127,21 @@ export class Reviewer {
       ({ source, namespace, name }) => source !== FILE_SOURCE && namespace === ref.namespace && name === ref.name,
     );
     return namesake && ownedElsewhere(kind, namesake);
+  }
+
+  async #takenVm({ ref, spec }: Entry<MachineSpec>, existing: Item | undefined): Promise<string | undefined> {
+    if (!spec.providerID || (existing as Item<MachineStatus> | undefined)?.providerID === spec.providerID)
+      return undefined;
+    const all = (await this.#list(KINDS.machines)) as Item<MachineStatus>[];
+    const rivals = all.filter(
+      ({ workflowId, providerID }) => providerID === spec.providerID && workflowId !== workflowIdOf('machine', ref),
+    );
+    // The list may still show one that has just been forgotten.
+    const lookups = await Promise.all(rivals.map((rival) => look(this.#session, KINDS.machines, rival)));
+    return whyVmIsTaken(
+      spec,
+      rivals.filter((_, index) => lookups[index]?.life === 'running'),
+    );
   }
 
   #list(kind: Kind): Promise<Item[]> {

@@ -22,7 +22,9 @@ export function printResults(all: Progress[]): void {
     const cluster = progress.cluster ? [`cluster ${progress.cluster}`] : [];
     if (isGone(progress))
       return [name, progress.action === 'replaced' ? 'replaced' : phase.toLowerCase(), '', '', ...cluster];
-    const action = (progress.state !== 'done' && UNFINISHED[progress.action]) || progress.action;
+    const unfinished = progress.state !== 'done' && UNFINISHED[progress.action];
+    // A request that still waits is carried out later, and must not read as called off.
+    const action = unfinished ? unfinished + (progress.state === 'waiting' ? ' yet' : '') : progress.action;
     return [name, progress.adopted ? 'adopted' : action, phase, where, ...cluster];
   });
   if (rows.length > 0) console.log(formatTable(rows));

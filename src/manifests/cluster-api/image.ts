@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import {
   compressionOf,
   publishedNameOf,
+  UNKNOWN_IMAGE,
   type CatalogueEntry,
   type ImageFormat,
   type ImageSpec,
@@ -46,6 +47,8 @@ export function readImage(
     report.at(field).problem(`does not go with image.${source}. Remove one of the two.`);
   }
   const { url, file, volume, name, version, template, format, cache } = image;
+  if (url === UNKNOWN_IMAGE && !context.exists)
+    report.at('url').problem('is the placeholder that `slipway import` wrote. Name the image to build the VM from.');
   if (url) {
     const download = readDownload(url, image, context, 'url');
     return { image: download && compact({ ...download, cache }) };

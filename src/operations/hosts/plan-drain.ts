@@ -120,7 +120,7 @@ function objectionToReplacing(
   { owner, spec, status }: MachineRecord,
   { replace, unprotect }: Wishes,
 ): string | undefined {
-  if (!owner?.pool || !status.built) return '';
+  if (!owner?.pool || !status.built || status.phase === 'Deleting') return '';
   if (!replace) return 'With --replace, its pool would build another elsewhere.';
   if (status.stoppedOnRequest) return 'It was stopped on request, so it is not replaced.';
   return isProtected(spec) && !unprotect ? 'It is protected, so it is not replaced without --unprotect.' : undefined;

@@ -28,6 +28,13 @@ async function siteWith(count: number) {
 describe.concurrent('an IP pool', () => {
   test('gives each address once, makes the next machine wait, and frees an address with its VM', async ({ expect }) => {
     const { site, ip, resize } = await siteWith(3);
+    const { objects } = await site.run('plan', { files: site.filesOf(several(4, leased)) });
+    expect(objects.map(({ machines: [one] }) => one.obstacle?.reason)).toEqual([
+      undefined,
+      undefined,
+      undefined,
+      'WaitingForAddress',
+    ]);
     const machines = await site.apply(several(3, leased));
     expect(machines.map(ipOf).sort()).toEqual([ip(10), ip(11), ip(12)]);
     expect(parse(String(site.seed('m2')['network-config'])).ethernets.eth0).toMatchObject({

@@ -79,6 +79,13 @@ describe('the recipe', () => {
       expect(site.requests(ROUTES.stop)).toEqual([]);
 
       for (const name of ALL) await joinAs(name);
+      for (const [content, fault] of [
+        ['', 'empty'],
+        ['Permission denied', 'no kubeconfig'],
+      ]) {
+        write('kubeconfig', content);
+        await expect(apply('kubeconfig.yaml')).rejects.toThrow(`names kubeconfig, which is ${fault}`);
+      }
       write('kubeconfig', kube.kubeconfigText);
       await apply('kubeconfig.yaml');
       for (const [index, name] of SERVERS.entries()) {

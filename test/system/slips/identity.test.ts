@@ -170,6 +170,17 @@ describe.concurrent('one machine', () => {
     expect([here.vms(), here.files()]).toMatchObject([[{ status: 'running' }], { length: 2 }]);
   });
 
+  test('keeps its VM from a second machine that names it, until it is forgotten', async ({ expect }) => {
+    const { site, vmid } = await built();
+    const renamed = { b: { providerID: (await site.status('a')).providerID } };
+    await eventually(async () => (await lab.slipway.get('machines', { namespace: site.namespace }))[0].providerID).toBe(
+      renamed.b.providerID,
+    );
+    await expect(site.apply(renamed)).rejects.toThrow(`spec.providerID: names the VM of machine ${site.namespace}/a`);
+    await site.delete(['a'], { forget: true });
+    expect(await site.apply(renamed)).toMatchObject([{ phase: 'Running', vmid }]);
+  });
+
   test('cannot have the static address of another on its bridge and VLAN', async ({ expect }) => {
     const { site } = await built();
     await site.apply(

@@ -37,6 +37,7 @@ describe('images', () => {
     ['image.url: holds credentials', { url: 'https://me:hush@images.example/a.img' }],
     ['image.url: is packed (.tar)', at('a.tar.xz')],
     ['image.file: is taken only from a manifest that is given to `slipway apply`', { file: '/etc/passwd' }],
+    ['image.url: is the placeholder that `slipway import` wrote', { url: 'https://images.invalid/unknown.qcow2' }],
     ['image.volume: must be a qcow2, raw or vmdk volume', { volume: 'local:iso/a.img' }],
     ['image.url: is a .vdi file', at('a.vdi')],
     ['image.url: is a .iso file', at('a.iso')],

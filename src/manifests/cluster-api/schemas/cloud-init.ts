@@ -72,60 +72,63 @@ const hostKeys = Object.fromEntries(
 
 /** It is loose, since cloud-init's other top-level keys pass through as they are. */
 export const cloudInitUserSchema = z
-  .looseObject({
-    bootcmd: commands.describe('Commands to run early in every boot, each as text or as a list of words.'),
-    runcmd: commands.describe("Commands to run once, before the bootstrap data's."),
-    runCmd: commands.describe("CAPPX's name for runcmd."),
-    write_files: files.describe('Files to write.'),
-    writeFiles: files.describe("CAPPX's name for write_files."),
-    packages: z
-      .array(either(word, words, mapping))
-      .optional()
-      .describe('Packages to install.'),
-    package_update: flag('Update the package index.'),
-    package_upgrade: flag('Upgrade the installed packages.'),
-    ca_certs: z
-      .strictObject({
-        remove_defaults: flag("Drop the image's own."),
-        'remove-defaults': flag('An older name for remove_defaults.'),
-        trusted: texts('PEM certificates to add.'),
-      })
-      .optional()
-      .describe('The certificate authorities that the guest trusts.'),
-    manage_etc_hosts: either(z.boolean(), z.enum(['localhost', 'template']))
-      .optional()
-      .describe('Write /etc/hosts at every boot; with localhost, only its own entry.'),
-    user: either(word, account).optional().describe("The default user's name, or its settings."),
-    password: text("The default user's password."),
-    chpasswd: z
-      .strictObject({
-        expire: either(word, z.boolean()).optional().describe('Whether they must be changed at the first login.'),
-        users: z
-          .array(
-            z.strictObject({
-              name: word.describe('The login name.'),
-              password: text('The password, or its hash.'),
-              type: z.enum(['hash', 'text', 'RANDOM']).optional().describe('What the password is. Default: hash.'),
-            }),
-          )
-          .optional()
-          .describe('Passwords to set.'),
-        list: either(word, words).optional().describe('The same as name:password, for older cloud-init.'),
-      })
-      .optional()
-      .describe('Passwords, and rules for them.'),
-    users: either(z.array(either(account, word, words)), word, mapping)
-      .optional()
-      .describe("Users to add; `default` is the image's own."),
-    ssh: z
-      .strictObject({ emit_keys_to_console: flag('Print the public host keys on the console.') })
-      .optional()
-      .describe('SSH settings.'),
-    ssh_authorized_keys: texts('SSH public keys that may log in as the default user.'),
-    ssh_keys: z.strictObject(hostKeys).optional().describe('SSH host keys.'),
-    ssh_pwauth: either(z.boolean(), z.literal('unchanged')).optional().describe('Allow SSH logins by password.'),
-    no_ssh_fingerprints: flag('Print no fingerprints of authorized keys on the console.'),
-  })
+  .looseObject(
+    {
+      bootcmd: commands.describe('Commands to run early in every boot, each as text or as a list of words.'),
+      runcmd: commands.describe("Commands to run once, before the bootstrap data's."),
+      runCmd: commands.describe("CAPPX's name for runcmd."),
+      write_files: files.describe('Files to write.'),
+      writeFiles: files.describe("CAPPX's name for write_files."),
+      packages: z
+        .array(either(word, words, mapping))
+        .optional()
+        .describe('Packages to install.'),
+      package_update: flag('Update the package index.'),
+      package_upgrade: flag('Upgrade the installed packages.'),
+      ca_certs: z
+        .strictObject({
+          remove_defaults: flag("Drop the image's own."),
+          'remove-defaults': flag('An older name for remove_defaults.'),
+          trusted: texts('PEM certificates to add.'),
+        })
+        .optional()
+        .describe('The certificate authorities that the guest trusts.'),
+      manage_etc_hosts: either(z.boolean(), z.enum(['localhost', 'template']))
+        .optional()
+        .describe('Write /etc/hosts at every boot; with localhost, only its own entry.'),
+      user: either(word, account).optional().describe("The default user's name, or its settings."),
+      password: text("The default user's password."),
+      chpasswd: z
+        .strictObject({
+          expire: either(word, z.boolean()).optional().describe('Whether they must be changed at the first login.'),
+          users: z
+            .array(
+              z.strictObject({
+                name: word.describe('The login name.'),
+                password: text('The password, or its hash.'),
+                type: z.enum(['hash', 'text', 'RANDOM']).optional().describe('What the password is. Default: hash.'),
+              }),
+            )
+            .optional()
+            .describe('Passwords to set.'),
+          list: either(word, words).optional().describe('The same as name:password, for older cloud-init.'),
+        })
+        .optional()
+        .describe('Passwords, and rules for them.'),
+      users: either(z.array(either(account, word, words)), word, mapping)
+        .optional()
+        .describe("Users to add; `default` is the image's own."),
+      ssh: z
+        .strictObject({ emit_keys_to_console: flag('Print the public host keys on the console.') })
+        .optional()
+        .describe('SSH settings.'),
+      ssh_authorized_keys: texts('SSH public keys that may log in as the default user.'),
+      ssh_keys: z.strictObject(hostKeys).optional().describe('SSH host keys.'),
+      ssh_pwauth: either(z.boolean(), z.literal('unchanged')).optional().describe('Allow SSH logins by password.'),
+      no_ssh_fingerprints: flag('Print no fingerprints of authorized keys on the console.'),
+    },
+    'must be a mapping. Paste the cloud-config below it with no "|" or quotes, or use slipway/from-file on a Secret.',
+  )
   .describe('cloud-config, as cloud-init takes it.');
 
 export const cloudInitSchema = z
