@@ -4,7 +4,7 @@ import type { FieldPath, Location, Problem } from './problems.ts';
 import { isMapping } from './shape.ts';
 import { cureFor } from './syntax-cures.ts';
 import { decodeText, Unreadable } from './text.ts';
-import { MAX_DEPTH, TOO_DEEP, TreeBuilder, type Tree } from './yaml-tree.ts';
+import { BINARY, MAX_DEPTH, TOO_DEEP, TreeBuilder, type Tree } from './yaml-tree.ts';
 
 const MAX_FILE_BYTES = 16 * MiB;
 /** The parser's time and memory grow with these, not with bytes. */
@@ -53,7 +53,13 @@ function* parseDocuments(text: string): Generator<() => Tree[]> {
   const lines = new LineCounter();
   const lineAt = (offset: number): number => lines.linePos(offset).line;
   const builder = new TreeBuilder(lineAt);
-  const composer = new Composer({ schema: 'core', merge: false, uniqueKeys: false, resolveKnownTags: false });
+  const composer = new Composer({
+    schema: 'core',
+    merge: false,
+    uniqueKeys: false,
+    resolveKnownTags: false,
+    customTags: [BINARY],
+  });
   for (const document of composer.compose(tokensOf(text, lines), true, text.length)) {
     yield () => {
       const fault = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');

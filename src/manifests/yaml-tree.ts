@@ -5,6 +5,8 @@ import { Unreadable } from './text.ts';
 
 export const MAX_DEPTH = 100;
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep. Check the indentation and the brackets.`;
+/** cloud-init's examples write a file's `content` with this tag. The text stays base64, and has the tag as its spelling. */
+export const BINARY = { tag: 'tag:yaml.org,2002:binary', resolve: (text: string): string => text };
 const MAX_ALIAS_MIB = 16;
 const BYTES_PER_VALUE = 16;
 
@@ -34,8 +36,10 @@ export class TreeBuilder {
     return this.#build(node);
   }
 
-  #build(node: ParsedNode): Tree {
+  #build(node: ParsedNode, key?: string): Tree {
     const line = this.#lineAt(node.range[0]);
+    if (node.tag === BINARY.tag && key !== 'content')
+      throw new Unreadable(line, 'has !!binary, which only the content of write_files takes. Remove it.');
     if (isAlias(node)) return this.#alias(node.source, line);
     let tree: Tree;
     if (isMap(node)) tree = this.#mapping(node, line);
@@ -74,7 +78,7 @@ export class TreeBuilder {
       }
       const key = pair.key.source;
       checkKey(key, own.get(key), keyLine);
-      const tree = this.#build(pair.value);
+      const tree = this.#build(pair.value, key);
       if (key === '<<' && pair.key.type === 'PLAIN') merged.push(...mergeSources(tree));
       else own.set(key, { ...tree, line: keyLine });
     }
@@ -89,6 +93,7 @@ export class TreeBuilder {
 
 /** `22.10` and `0640` would not survive as numbers, so they stay text until a schema says what they are. */
 function scalar({ value, source, type, tag }: Scalar.Parsed): Pick<Tree, 'value' | 'spelling'> {
+  if (tag === BINARY.tag) return { value, spelling: tag };
   if (typeof value === 'number') return { value: JSON.stringify(value) === source ? value : source };
   const read = type === 'PLAIN' && !tag ? (parseBoolean(source) ?? value) : value;
   return typeof read === 'string' ? { value: read } : { value: read, spelling: source };

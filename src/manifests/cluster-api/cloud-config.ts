@@ -5,6 +5,7 @@ import type { SecretKeyRef } from '../../model/secret.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import type { ReadContext } from '../reader.ts';
 import { isMapping, parseBoolean } from '../shape.ts';
+import { BINARY } from '../yaml-tree.ts';
 import { cloudInitUserSchema, type cloudInitSchema } from './schemas/cloud-init.ts';
 
 type User = z.infer<typeof cloudInitUserSchema>;
@@ -26,13 +27,12 @@ const KNOWN_KEYS = [...Object.keys(cloudInitUserSchema.shape), ...OTHER_KEYS];
 export function readCloudConfig(cloudInit: z.infer<typeof cloudInitSchema> = {}, report: Report): string | undefined {
   const user = cloudInit.user ?? {};
   checkKeys(user, report.at('user'));
-  checkFiles(user, report.at('user'));
   const { runCmd, writeFiles, chpasswd, ...rest } = user;
   const passedThrough = Object.entries(rest).filter(([key]) => OTHER_KEYS.includes(key));
   const own = withoutEmptyLists({
-    ...{ runcmd: runCmd, write_files: writeFiles, ...rest },
+    ...{ runcmd: runCmd, ...rest, write_files: readFiles(user, report.at('user')) },
     chpasswd: readPasswords(chpasswd, report.at('user', 'chpasswd')),
-    ...{ user: withDaysAsText(user.user), users: withDaysAsText(user.users) },
+    ...{ user: readDefaultUser(user, report.at('user')), users: withDaysAsText(user.users) },
   });
   const config = Object.assign({}, own, Object.fromEntries(passedThrough));
   return Object.keys(config).length > 0 ? `#cloud-config\n${toYaml(config)}` : undefined;
@@ -45,20 +45,34 @@ function checkKeys(user: User, report: Report): void {
       : `is not a known cloud-config key. ${didYouMean(key, KNOWN_KEYS, 'Remove it or check its indentation.')}`;
     report.at(key).problem(message);
   }
+  if (Array.isArray(user.users) && user.users.length === 0)
+    report
+      .at('users')
+      .note(
+        'is empty, so it is left out and the default user is made. To have none, put `users: []` in bootstrap data.',
+      );
   for (const [cappxs, own] of Object.entries({ runCmd: 'runcmd', writeFiles: 'write_files' })) {
     if (user[cappxs] && user[own]) report.at(cappxs).problem(`is also given as ${own}. Join the two lists.`);
   }
 }
 
-function checkFiles(user: User, report: Report): void {
-  for (const key of ['writeFiles', 'write_files'] as const) {
-    user[key]?.forEach(({ path, permissions }, index) => {
-      if (!path) report.at(key, index, 'path').problem('is required. Add it.');
-      if (permissions && !/^(0o?)?[0-7]{3,4}$/.test(permissions)) {
-        report.at(key, index, 'permissions').problem('must be a mode in octal, such as "0640".');
-      }
-    });
-  }
+function readFiles(user: User, report: Report): User['write_files'] {
+  const key = user.write_files ? 'write_files' : 'writeFiles';
+  return user[key]?.map((file, index) => {
+    const { path, permissions, encoding = '' } = file;
+    const at = report.at(key, index);
+    if (!path) at.at('path').problem('is required. Add it.');
+    if (permissions && !/^(0o?)?[0-7]{3,4}$/.test(permissions))
+      at.at('permissions').problem('must be a mode in octal, such as "0640".');
+    const isBinary = at.at('content').spelling() === BINARY.tag;
+    return isBinary ? { ...file, encoding: encoding.startsWith('gz') ? 'gz+b64' : 'b64' } : file;
+  });
+}
+
+/** A null is no field to a manifest, but to cloud-init it takes the default user's sudo away. */
+function readDefaultUser({ user }: User, report: Report): unknown {
+  const deniesSudo = isMapping(user) && user.sudo === undefined && report.at('user', 'sudo').spelling() !== undefined;
+  return withDaysAsText(deniesSudo ? { ...user, sudo: false } : user);
 }
 
 /** CAPPX has `expire` as text, and cloud-init as a boolean. */

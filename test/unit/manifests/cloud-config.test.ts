@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { toCloudConfig } from '../../../src/manifests/index.ts';
-import { accepted, everyField, machine, refusal, secretText, specOf, withCluster } from './files.ts';
+import { accepted, everyField, machine, refusal, secretText, specOf, toYaml, withCluster } from './files.ts';
 
 const withUser = (user) => machine({ cloudInit: { user } });
 const asGuestReads = (text) => parse(text, { version: '1.1' });
@@ -35,6 +35,17 @@ test("the secret's key follows the content and the salt, not the order of fields
 test("an empty list is dropped under CAPPX's keys, and kept under those that pass through", () => {
   const { value } = toCloudConfig(withUser({ packages: [], users: [], mounts: [], growpart: { devices: [] } }));
   expect(asGuestReads(value)).toEqual({ mounts: [], growpart: { devices: [] } });
+});
+
+test('binary content and a null sudo keep their meaning', () => {
+  const pasted = toYaml(
+    withCluster(withUser({ write_files: [{ path: '/a', encoding: 'gzip', content: 'BINARY' }], user: { sudo: null } })),
+  );
+  const result = accepted(pasted.replace('BINARY', '!!binary H4sI'));
+  expect(asGuestReads(secretText(result, result.machines[0].spec.vm.cloudInit))).toEqual({
+    write_files: [{ path: '/a', encoding: 'gz+b64', content: 'H4sI' }],
+    user: { sudo: false },
+  });
 });
 
 test('any text reaches the guest as the same text', () => {
