@@ -20,7 +20,7 @@ import { lookAtMachine } from '../registry/machines.ts';
 import { changeDisk, changeSettings, setHa } from '../proxmox/change-vm.ts';
 import { reviewVm } from '../proxmox/review-vm.ts';
 import { findCloneSources } from '../proxmox/clone-sources.ts';
-import { confirmSymptoms } from '../proxmox/health.ts';
+import { confirmSymptoms, countNotRunning } from '../proxmox/health.ts';
 import { insertSeed, migrateVm } from '../proxmox/migrate-vm.ts';
 import { planChange } from '../proxmox/plan-change.ts';
 import { planMove } from '../proxmox/plan-move.ts';
@@ -119,6 +119,7 @@ export function createProxmoxActivities({
         patients.map((patient, index) => ({ ...patient, clusterId: members[index]?.vm?.clusterId })),
       );
     }),
+    countNotRunning: onCluster(countNotRunning),
     awaitTasks: onVm(awaitTasks),
     nameSite: onCluster(siteOf),
     watchForLateVm: onCluster((api, sweep: Sweep) => watchForLateVm(api, temporal, sweep)),

@@ -36,15 +36,30 @@ export function noteSymptoms(pool: PoolRecord, now: number): void {
 export const healAt = ({ unhealthy }: Member, { spec }: PoolRecord): number =>
   unhealthy && spec.healAfterSeconds ? unhealthy.since + spec.healAfterSeconds * 1000 : Infinity;
 
+const isIll = ({ unhealthy, status }: Member): boolean => !!unhealthy || status.phase === 'Unknown';
+
+/** The VMIDs of the members that the pool takes to be running and well. */
+export const seeminglyWell = ({ members }: PoolRecord): number[] =>
+  members.flatMap((member) => {
+    const { phase, operation, vmid } = member.status;
+    return phase === 'Running' && !operation && vmid && !member.leaving && !isIll(member) ? [vmid] : [];
+  });
+
+/** Set if more than half are unhealthy. `unnoticed` are those that the record does not show as such yet. */
+export function whyTooMany({ members }: PoolRecord, unnoticed = 0): string | undefined {
+  const staying = members.filter(({ leaving }) => !leaving);
+  const unhealthy = countOf(staying, isIll) + unnoticed;
+  if (unhealthy <= staying.length / 2) return undefined;
+  return `${unhealthy} of the pool's ${staying.length} members are unhealthy, which is more than half`;
+}
+
 /** Why this member is left as it is, however long it has been unhealthy. */
 export function whyNotHealed(member: Member, pool: PoolRecord): string | undefined {
-  const staying = pool.members.filter(({ leaving }) => !leaving);
-  const unhealthy = countOf(staying, (one) => !!one.unhealthy || one.status.phase === 'Unknown');
+  const tooMany = whyTooMany(pool);
   if (isBlind(pool)) return 'the workload cluster cannot be read';
   if (pool.spec.naming && member.unhealthy?.symptom === 'hostOffline')
     return 'its VM keeps its name and address until it is deleted';
-  if (unhealthy > staying.length / 2)
-    return `${unhealthy} of the pool's ${staying.length} members are unhealthy, which is more than half`;
+  if (tooMany) return tooMany;
   if (member.unhealthy?.symptom !== 'stopped' && isProtected(pool.spec.template)) return 'options.protection is set';
   return undefined;
 }

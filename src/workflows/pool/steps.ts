@@ -3,7 +3,7 @@ import type { PoolActivities } from '../../activities/pool/index.ts';
 import { workflowIdOf } from '../../model/ids.ts';
 import type { DeleteRequest, MachineSignals } from '../../model/machine.ts';
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
-import { acceptHealing, noteSymptoms, patientsOf } from '../../pools/healing.ts';
+import { acceptHealing, noteSymptoms, patientsOf, seeminglyWell, whyTooMany } from '../../pools/healing.ts';
 import type { InPlacePlan } from '../../pools/in-place.ts';
 import { memberInput, memberSpec } from '../../pools/member-spec.ts';
 import { revisionOf } from '../../pools/names.ts';
@@ -140,6 +140,12 @@ export async function healMembers(pool: PoolRecord): Promise<void> {
   if (patients.length === 0) return;
   try {
     const { connection } = pool.spec.template.cluster;
+    const well = seeminglyWell(pool);
+    const tooMany = whyTooMany(
+      pool,
+      await readProxmox('See whether the others run', (proxmox) => proxmox.countNotRunning(connection, well)),
+    );
+    if (tooMany) return void (pool.healingHeld = `${tooMany}.`);
     const confirmed = await readProxmox('Confirm what is unhealthy', (proxmox) =>
       proxmox.confirmSymptoms(connection, pool.ref, patients),
     );

@@ -32,7 +32,7 @@ test('all that is wrong with the files is reported at once, with file, line and 
     good: {},
     misspelt: { hardware: { memroy: 4096 } },
     size: { hardware: { disk: '100Gb' } },
-    compressed: { image: { url: 'https://images.example/disk.raw.xz' } },
+    packed: { image: { url: 'https://images.example/disk.raw.zip' } },
   });
   const files = [cli.write('lab.yaml', text), cli.write('broken.yaml', 'kind: [\n'), 'missing.yaml'];
   const lineOf = (part: string) => text.split('\n').findIndex((line) => line.includes(part)) + 1;
@@ -42,7 +42,7 @@ test('all that is wrong with the files is reported at once, with file, line and 
   expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
   expect(stderr).toContain(`lab.yaml:${lineOf('memroy')}: spec.hardware.memroy`);
   expect(stderr).toContain(`lab.yaml:${lineOf('100Gb')}: spec.hardware.disk`);
-  expect(stderr).toContain(`lab.yaml:${lineOf('.xz')}: spec.image.url`);
+  expect(stderr).toContain(`lab.yaml:${lineOf('.zip')}: spec.image.url`);
   expect(stderr).toMatch(/broken\.yaml:\d/);
   expect(stderr).toContain('missing.yaml: cannot be read');
 });

@@ -244,9 +244,9 @@ function isInRun(fault, job, request) {
 
 describe.concurrent('the promises hold', () => {
   let cells = 0;
-  /** `npm test` runs every fourth cell. */
+  /** `npm test` runs every seventh cell. */
   const cell = (name: string, play: () => Promise<void>) =>
-    test.skipIf(process.env.SLIPWAY_QUICK_TESTS && cells++ % 4)(name, play);
+    test.skipIf(process.env.SLIPWAY_QUICK_TESTS && cells++ % 7)(name, play);
 
   for (const fault of FAULTS) {
     const { play, only = () => true } = fault;

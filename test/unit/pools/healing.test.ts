@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { noteSymptoms, patientsOf } from '../../../src/pools/healing.ts';
+import { noteSymptoms, patientsOf, seeminglyWell, whyTooMany } from '../../../src/pools/healing.ts';
 import { newRecord } from '../../../src/pools/record.ts';
 
 const well = {
@@ -61,4 +61,15 @@ test.for([
   Object.assign(pool.members[0], member);
   noteSymptoms(pool, 0);
   expect(patientsOf(pool, now).map(({ symptom }) => symptom)).toEqual(want);
+});
+
+test('a failure that the pool has yet to be told of counts towards the half', () => {
+  const pool = newRecord({ ref: { name: 'web' }, spec: { healAfterSeconds: 60, template: { vm: { image: {} } } } });
+  pool.members = [missing, { vmid: 101 }, { vmid: 102 }].map((own) => ({ status: { ...well, ...own } }));
+  noteSymptoms(pool, 0);
+  expect([seeminglyWell(pool), whyTooMany(pool, 0), whyTooMany(pool, 1)]).toEqual([
+    [101, 102],
+    undefined,
+    expect.stringContaining('2 of'),
+  ]);
 });
