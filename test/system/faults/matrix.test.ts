@@ -1,6 +1,7 @@
 // Each job is first run with no fault. Every request and activity of that run then gets a row of faults.
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
+import { ProxmoxApi } from '../../../src/clients/proxmox/api.ts';
 import { eventually } from '../../support/eventually.ts';
 import { compress, qcow2, serveFiles, sha256 } from '../../support/images.ts';
 import { startLab } from '../../support/lab.ts';
@@ -12,6 +13,11 @@ vi.mock('../../../src/activities/index.ts', async (original) => {
   const { createActivities } = await original();
   return { createActivities: (dependencies) => tamperWith(createActivities(dependencies)) };
 });
+// With the cluster's identity cached for some seconds, how often it is read would be a matter of chance.
+const { clusterId } = ProxmoxApi.prototype;
+ProxmoxApi.prototype.clusterId = function () {
+  return clusterId.call(this, { fresh: true });
+};
 vi.setConfig({ maxConcurrency: 20 });
 
 const lab = await startLab();
@@ -143,8 +149,8 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
     bystanders.expectUnharmed();
     if (!deleted) expectDone?.(site);
 
-    // Their timers would only slow the other cells.
-    const shared = ids.filter((id) => /^(placement|image|template)\//.test(id));
+    // They would only slow the other cells, with their timers and in every list of machines.
+    const shared = [site.workflowId('a'), ...ids.filter((id) => /^(placement|image|template)\//.test(id))];
     await Promise.allSettled(shared.map((id) => lab.temporal.client.workflow.getHandle(id).terminate()));
   }
 
@@ -165,7 +171,9 @@ async function record(job) {
   const requests = numbered(made.map(kindOf))
     .map((request, index) => ({ ...request, ...made[index] }))
     // How often a task is polled is a matter of chance.
-    .filter(({ route, nth }) => nth === 1 || !route.includes('/tasks'));
+    .filter(({ route, nth }) => nth === 1 || !route.includes('/tasks'))
+    // Nearly every step begins with this one read.
+    .filter(({ route, nth }) => nth <= 2 || !route.endsWith('/certificates/info'));
   await run.check();
   return { ...job, requests, activities };
 }
