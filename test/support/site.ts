@@ -118,8 +118,7 @@ export class Site {
   vm = (name: string) => this.vms().find(({ config }) => config.name === name);
 
   /** The files of a machine's seed. */
-  seed(name: string) {
-    const { node, config } = this.vm(name);
+  seed(name: string, { node, config } = this.vm(name)) {
     return readIso(this.sim.readVolume(config.scsi30.split(',')[0], node)).files;
   }
 

@@ -34,9 +34,9 @@ const JOBS = [
   {
     name: 'create with an address from a pool',
     spec: { network: {}, annotations: { 'slipway/ip-pool': 'InClusterIPPool/nodes' } },
-    expectDone(site) {
-      const { ipv4 } = parse(String(site.seed('a')['meta-data']));
-      expect([ipv4, site.vm('a').config.tags]).toEqual([site.firstAddress, expect.stringContaining(`net0-${ipv4}`)]);
+    expectDone(site, vm) {
+      const { ipv4 } = parse(String(site.seed('a', vm)['meta-data']));
+      expect([ipv4, vm.config.tags]).toEqual([site.firstAddress, expect.stringContaining(`net0-${ipv4}`)]);
     },
   },
   {
@@ -147,7 +147,7 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
     expect(deleted ? [0, templates] : [templates]).toContain(vms.length - built.length);
     expect(bystanders.strayFiles()).toEqual([]);
     bystanders.expectUnharmed();
-    if (!deleted) expectDone?.(site);
+    if (!deleted) expectDone?.(site, built[0]);
 
     // They would only slow the other cells, with their timers and in every list of machines.
     const shared = [site.workflowId('a'), ...ids.filter((id) => /^(placement|image|template)\//.test(id))];
