@@ -1,6 +1,6 @@
 // Scheduling: one workflow per Proxmox cluster places all waiting machines together, so that no two get the same
 // room or VMID, and admits only so many builds per storage.
-import { condition, continueAsNew, workflowInfo } from '@temporalio/workflow';
+import { condition, continueAsNew, patched, workflowInfo } from '@temporalio/workflow';
 import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
 import { SIGNALS } from '../model/schemas/signals.ts';
 import { admit, onQuery, onSignal, refuseOtherSignals, unlessShared } from './doors.ts';
@@ -14,6 +14,17 @@ import { showDetails } from './visibility.ts';
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
 const SLOW_TICK_MS = 60 * 60_000;
+
+/**
+ * A signal that arrives during a continue-as-new makes the worker replay the whole run. At the length that the server
+ * suggests, a busy worker cannot do that within a workflow task's 10 s, and tries again while every machine waits.
+ */
+const MOST_EVENTS = 1000;
+
+function isLong(): boolean {
+  const { continueAsNewSuggested, historyLength } = workflowInfo();
+  return continueAsNewSuggested || (historyLength > MOST_EVENTS && patched('short-placement-runs'));
+}
 
 export async function placement(state?: LedgerState): Promise<void> {
   admit(state, () => unlessShared('placement'));
@@ -53,7 +64,6 @@ export async function placement(state?: LedgerState): Promise<void> {
   refuseOtherSignals();
   onQuery('ledger', 'Who holds a place, and who waits for one', () => ledger.state);
 
-  const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
   for (;;) {
     const { isAtRest } = ledger;
     const hasWork = (): boolean => ledger.hasBatch || isLong() || (isAtRest && !ledger.isAtRest);
