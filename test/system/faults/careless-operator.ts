@@ -131,7 +131,9 @@ export class CarelessOperator {
     const moves = () =>
       this.#site.sim
         .state()
-        .tasks.filter(({ type, id, exitstatus }) => type === 'qmigrate' && +id === vmid && exitstatus === 'OK');
+        .tasks.filter(
+          ({ type, id, exitstatus }) => type === 'qmigrate' && +id === vmid && /^(OK|WARNINGS)/.test(exitstatus),
+        );
     const before = moves().length;
     const hasMoved = async () => (await this.#site.record(name)).attempts.at(-1).outcome === 'Succeeded';
     for (let tries = 0; tries < MOST_NUDGES && (tries === 0 || !(await hasMoved())); tries++)
