@@ -18,5 +18,6 @@ export { powerMachine } from './power-machine.ts';
 export { provision } from './provision.ts';
 export { provisionMachine } from './provision-machine.ts';
 export { replaceMachine } from './replace-machine.ts';
+export { resetAttempt } from './reset-attempt.ts';
 export { stageImage } from './stage-image.ts';
 export { sweepVmid } from './sweep-vmid.ts';

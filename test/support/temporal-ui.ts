@@ -4,15 +4,15 @@ import { randomUUID } from 'node:crypto';
 
 const SIGNALS = 1;
 
-/** Resets the latest run to its first workflow task, or with `at: -1` to its last. */
-export async function reset(client: Client, workflowId: string, { at = 0, signals = true } = {}) {
-  const { events } = await client.workflow.getHandle(workflowId).fetchHistory();
-  const { runId } = await client.workflowService.resetWorkflowExecution({
-    ...{ namespace: 'default', reason: 'test', requestId: randomUUID(), workflowExecution: { workflowId } },
+/** Resets a run, by default the latest, to its first workflow task, or with `at: -1` to its last. */
+export async function reset(client: Client, workflowId: string, { at = 0, signals = true, runId = undefined } = {}) {
+  const { events } = await client.workflow.getHandle(workflowId, runId).fetchHistory();
+  const newRun = await client.workflowService.resetWorkflowExecution({
+    ...{ namespace: 'default', reason: 'test', requestId: randomUUID(), workflowExecution: { workflowId, runId } },
     workflowTaskFinishEventId: events.filter((event) => event.workflowTaskCompletedEventAttributes).at(at).eventId,
     resetReapplyExcludeTypes: signals ? [] : [SIGNALS],
   });
-  return client.workflow.getHandle(workflowId, runId);
+  return client.workflow.getHandle(workflowId, newRun.runId);
 }
 
 export async function startLikeThisOne(client: Client, workflowId: string, newId: string) {

@@ -41,6 +41,7 @@ export const INPUTS = {
   powerMachine: attempt,
   migrateMachine: attempt,
   replaceMachine: attempt,
+  resetAttempt: ref,
   drain: strict<DrainInput>({
     ...{ site: text, clusterId: text, host: text },
     ...{ replace: texts.optional(), unprotect: flag.optional() },

@@ -122,6 +122,7 @@ export const SIGNALS = {
   progress: signal('progress', state.attemptStatus),
   observed: signal('observed', state.observation),
   cancelReason: signal('cancelReason', text),
+  attemptWasReset: signal('attemptWasReset', text, { added: true }),
   machineReport: signal(
     'machineReport',
     strict<MachineReport>({ ref, sequence: number, status: state.machineStatus, paused: flag, gone: flag }),

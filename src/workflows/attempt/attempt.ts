@@ -7,6 +7,7 @@ import { SIGNALS } from '../../model/schemas/signals.ts';
 import { admit, onSignal, refuseOtherSignals, unlessChildOf, wasReset } from '../doors.ts';
 import { explain, failure } from '../failures.ts';
 import { signals } from '../requests.ts';
+import { continueAsResetAttempt } from '../reset-attempt.ts';
 import { StatusPublisher } from '../status.ts';
 import { escapeMarkdown, showDetails } from '../visibility.ts';
 import { createContext, type Attempt } from './context.ts';
@@ -55,13 +56,7 @@ export async function runAttempt(
       throw error;
     }
   };
-  return Promise.race([run(), endIfReset(machineId)]);
-}
-
-/** The machine no longer waits for a run that was reset, and may have done much since. */
-async function endIfReset(machineId: string): Promise<never> {
-  await CancellationScope.nonCancellable(() => condition(wasReset));
-  const message = `A reset attempt does nothing. To try again, send the signal \`retry\` to ${machineId}, or run \`slipway retry\`.`;
-  showDetails(escapeMarkdown(message));
-  throw failure({ reason: 'AttemptInterrupted', message });
+  const outcome = run();
+  await Promise.race([outcome.catch(() => undefined), CancellationScope.nonCancellable(() => condition(wasReset))]);
+  return wasReset() ? continueAsResetAttempt(ref) : outcome;
 }

@@ -15,7 +15,7 @@ import type { AttemptSummary, MachineRecord } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import type { AttemptKind } from '../attempt/attempt.ts';
 import { wasReset } from '../doors.ts';
-import { explain, INTERRUPTED } from '../failures.ts';
+import { explain, failure, INTERRUPTED } from '../failures.ts';
 import { startOnlyChild } from '../only-child.ts';
 import { doubtFromNow } from '../proxmox-calls.ts';
 import { signals } from '../requests.ts';
@@ -38,7 +38,7 @@ export async function runChild(state: MachineState, kind: AttemptKind): Promise<
       startAttempt((input = inputOf(state.record, operation)), attempt),
     );
     attempt.runId = child.firstExecutionRunId;
-    return child.result();
+    return Promise.race([child.result(), failIfDisplaced(state, child.firstExecutionRunId)]);
   });
   result.finally(() => (ended = true)).catch(() => undefined);
   // Each change of what an attempt waits for adds to the machine's history too.
@@ -66,6 +66,14 @@ export async function runChild(state: MachineState, kind: AttemptKind): Promise<
   end(state, attempt, 'Succeeded');
   state.gone = kind.onSuccess(state.record, last, input) === 'gone';
 }
+
+/** A reset of an earlier attempt terminates the one that runs under the same id, and Temporal does not tell its parent. */
+const failIfDisplaced = (state: MachineState, runId: string): Promise<never> =>
+  new Promise((_, reject) => {
+    state.onAttemptReset = (resetRunId) => {
+      if (resetRunId !== runId) reject(failure(INTERRUPTED));
+    };
+  });
 
 function begin(state: MachineState, kind: AttemptKind, operation: AttemptInput['operation']): AttemptSummary {
   const { record } = state;

@@ -49,6 +49,7 @@ export function listen(state: MachineState): void {
   onSignal(SIGNALS.ejectSeed, () => (record.due.ejectAt = 0), waking);
   onSignal(SIGNALS.report, () => state.reports.republish(), waking);
   onSignal(SIGNALS.progress, (progress) => receiveProgress(state, progress), waking);
+  onSignal(SIGNALS.attemptWasReset, (runId) => state.onAttemptReset?.(runId));
   onSignal(SIGNALS.observed, (observation) => receiveObservation(state, observation), waking);
   refuseOtherSignals(
     'It takes `retry`, `stop`, `start`, `restart`, `replace`, `pause` and `delete`. To keep the VM, send `delete` with {"forget": true}.',

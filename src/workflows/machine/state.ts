@@ -59,6 +59,7 @@ export class MachineState {
   lastSequence = 0;
   /** So that an idle machine wakes for each signal. */
   signalCount = 0;
+  onAttemptReset: ((runId: string) => void) | undefined;
   readonly #kinds: AttemptKind[];
   readonly #failureNotice = new FailureNotice();
 

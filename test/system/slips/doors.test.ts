@@ -180,6 +180,28 @@ describe.concurrent('the Temporal UI', () => {
     await site.reaches('a', { phase: 'Running' });
   });
 
+  test.for([0, -1])(
+    'resets an earlier attempt at task %i, and the one that ran is not lost',
+    async (at, { expect }) => {
+      const site = await lab.site(ONE_HOST);
+      await site.apply({ a: STATIC });
+      const [{ runId }] = (await site.record('a')).attempts;
+      await site.sim.endpoint('pve1').down();
+      await site.handle('a').signal('delete');
+      await site.reaches('a', { phase: 'Deleting', reason: 'ProxmoxUnreachable' });
+
+      const run = await reset(lab.temporal.client, site.workflowId('a', 'attempt'), { at, runId });
+      expect(await failureOf(run)).toMatchObject({ type: 'AttemptInterrupted' });
+      await eventually(async () => (await site.record('a')).attempts[1]).toMatchObject({
+        reason: 'AttemptInterrupted',
+      });
+      await site.sim.endpoint('pve1').up();
+      await site.handle('a').signal('retry');
+      await site.handle('a').result();
+      expect(site.leftovers()).toEqual([]);
+    },
+  );
+
   test('says why an attempt was cancelled', async ({ expect }) => {
     const site = await lab.site(ONE_HOST);
     await site.apply({ a: { hardware: { memory: 4_000_000 } } }, { wait: 'none' });
