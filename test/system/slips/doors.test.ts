@@ -166,8 +166,10 @@ describe.concurrent('the Temporal UI', () => {
     await eventually(() => detailsOf(notice).catch(String)).toContain('Failed: StartFailed');
 
     const writes = site.writes().length;
-    for (const at of [-1, -4, 0]) {
-      const run = await reset(lab.temporal.client, site.workflowId('a', 'attempt'), { at });
+    const [{ runId }] = (await site.record('a')).attempts;
+    // The last two reset the run that an earlier reset left.
+    for (const point of [{ at: -1, runId }, { at: -4, runId }, { at: 0, runId }, { at: -1 }, { at: 0 }]) {
+      const run = await reset(lab.temporal.client, site.workflowId('a', 'attempt'), point);
       expect(await failureOf(run)).toEqual({
         type: 'AttemptInterrupted',
         message: expect.stringContaining(site.workflowId('a')),
