@@ -11,7 +11,7 @@ import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
 interface ProxmoxCall {
   method: string;
   route: string;
-  status?: number;
+  status: string;
   kind?: string;
   seconds: number;
 }
@@ -42,7 +42,7 @@ export class Metrics {
   });
   readonly #calls = new Counter({
     name: 'slipway_proxmox_requests_total',
-    help: 'Calls to the Proxmox API. The status is 0 where there was no answer.',
+    help: 'Calls to the Proxmox API. The status is OK, or the reason code of the failure.',
     labelNames: ['method', 'route', 'status'],
     registers: [this.registry],
   });
@@ -105,7 +105,7 @@ export class Metrics {
 
   readonly #onProxmoxCall = (message: unknown): void => {
     const { method, route, status, kind, seconds } = message as ProxmoxCall;
-    this.#calls.inc({ method, route, status: status ?? 0 });
+    this.#calls.inc({ method, route, status });
     this.#latency.observe({ method, route }, seconds);
     if (kind) this.#errors.inc({ kind });
   };

@@ -9,7 +9,12 @@ import {
   summarize,
 } from '../../planners/gardener/deployments.ts';
 import { planKubeVirt } from '../../planners/gardener/kubevirt/plan.ts';
-import { liveDeployment, overLive, takeoverObjection } from '../../planners/gardener/live-deployments.ts';
+import {
+  liveDeployment,
+  oldDriverObjection,
+  overLive,
+  takeoverObjection,
+} from '../../planners/gardener/live-deployments.ts';
 import { planOpenStack } from '../../planners/gardener/openstack/plan.ts';
 import { savedDeployments } from '../../manifests/gardener/saved-state.ts';
 import type { PlanSummary } from '../../model/gardener-summary.ts';
@@ -37,7 +42,9 @@ export async function applyMachineClasses(context: OperationContext): Promise<Pl
 
 /** Before a deletion, so that it runs on today's credentials. A Worker that cannot be planned is deleted all the same. */
 export async function refreshMachineClasses(context: OperationContext): Promise<void> {
-  const live = (await context.list(MACHINE_CLASS)).map(({ metadata }) => metadata.name);
+  const classes = await context.list(MACHINE_CLASS);
+  if (oldDriverObjection(classes)) return;
+  const live = classes.map(({ metadata }) => metadata.name);
   try {
     const { deployments, vmCluster } = await planOf(context);
     for (const deployment of deployments) {
@@ -63,7 +70,10 @@ async function putClass(
 async function takeOver(context: OperationContext, planned: PlannedDeployment[]): Promise<void> {
   if (context.takeoverAccepted) return;
   const live = (await context.list(MACHINE_DEPLOYMENT)).map((object) => liveDeployment.parse(object));
-  const objection = takeoverObjection(planned, live) ?? (live.length === 0 ? restoreObjection(context) : undefined);
+  const objection =
+    oldDriverObjection(await context.list(MACHINE_CLASS)) ??
+    takeoverObjection(planned, live) ??
+    (live.length === 0 ? restoreObjection(context) : undefined);
   if (objection) throw new WorkerError(`${objection}. ${GO_AHEAD}`);
   const annotations = { [TAKEOVER_ANNOTATION]: 'accepted' };
   await editObject(context.kube, workerRefOf(context.operation), () => ({ metadata: { annotations } }));

@@ -51,7 +51,7 @@ const pageSize = 500;
 const watchSeconds = 240;
 const metadataAs = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1`;
 
-/** A client for any kind. It connects on first use, throws `KubeError`, and never repeats a write. */
+/** A client for any kind. It connects on first use, throws `KubeError`, and repeats no write that may have landed. */
 export class KubeClient {
   readonly #connection: Connection;
   readonly #discovery: Discovery;
@@ -150,7 +150,7 @@ export class KubeClient {
     const path = await this.#path({ ...pod, apiVersion: 'v1', kind: 'Pod' }, { subresource: 'eviction', signal });
     const metadata = { namespace: pod.namespace, name: pod.name };
     const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions: deleteOptions(pod, options) };
-    return (await unlessGone(this.#connection.json({ method: 'POST', path, body, signal }))) !== undefined;
+    return (await unlessGone(this.#connection.json({ method: 'POST', path, body, signal, once: true }))) !== undefined;
   }
 
   close(): void {

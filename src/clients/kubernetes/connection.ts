@@ -3,6 +3,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { errorFromStatus, KubeError } from './errors.ts';
 import type { KubeconfigSource } from './kubeconfig-source.ts';
 import { loadKubeconfig } from './kubeconfig.ts';
@@ -16,11 +17,14 @@ export interface Request {
   accept?: string;
   signal?: AbortSignal;
   timeoutMs?: number;
+  /** For a request to which 429 is an answer. */
+  once?: boolean;
 }
 
 const defaultTimeoutMs = 20_000;
+const maxRepeats = 10;
 
-/** HTTP to one API server, over connections that are kept alive. It never repeats a request. */
+/** HTTP to one API server, over connections that are kept alive. It repeats only what the server has put off. */
 export class Connection {
   readonly #source: KubeconfigSource;
   #config: Promise<KubeConfig> | undefined;
@@ -33,7 +37,7 @@ export class Connection {
   async json(request: Request): Promise<unknown> {
     const limit = deadline(request);
     try {
-      return JSON.parse(await text(await this.#send(request, limit.signal)));
+      return JSON.parse(await text(await this.#send(request, limit)));
     } catch (error) {
       throw explain(error, request, limit.signal);
     } finally {
@@ -45,7 +49,7 @@ export class Connection {
     const limit = deadline(request);
     let response: IncomingMessage | undefined;
     try {
-      response = await this.#send(request, limit.signal);
+      response = await this.#send(request, limit);
       for await (const line of createInterface({ input: response })) yield JSON.parse(line);
     } catch (error) {
       throw explain(error, request, limit.signal);
@@ -59,7 +63,20 @@ export class Connection {
     this.#pool?.agent.destroy();
   }
 
-  async #send(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
+  /** A 429 with `Retry-After` did nothing, so even a write is sent again, while the deadline leaves room. */
+  async #send(request: Request, { signal, at }: Deadline): Promise<IncomingMessage> {
+    for (let repeats = request.once ? 0 : maxRepeats; ; repeats--) {
+      const response = await this.#sendOnce(request, signal);
+      const code = response.statusCode ?? 0;
+      if (code < 300) return response;
+      const error = errorFromStatus(code, jsonOrNothing(await text(response)), `${request.method} ${request.path}`);
+      const pauseMs = code === 429 ? Number(response.headers['retry-after']) * 1000 : NaN;
+      if (repeats === 0 || !(Date.now() + pauseMs < at)) throw error;
+      await sleep(pauseMs, undefined, { signal });
+    }
+  }
+
+  async #sendOnce(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
     const { server, options } = await this.#authenticate();
     const url = new URL(server + request.path);
     for (const [name, value] of Object.entries(request.query ?? {})) {
@@ -73,14 +90,11 @@ export class Connection {
       'content-type': request.contentType ?? 'application/json',
       'content-length': Buffer.byteLength(body),
     };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    return new Promise<IncomingMessage>((resolve, reject) => {
       const transport = url.protocol === 'http:' ? http : https;
       const outgoing = transport.request(url, { ...options, method: request.method, headers, signal }, resolve);
       outgoing.on('error', reject).end(body);
     });
-    const code = response.statusCode ?? 0;
-    if (code < 300) return response;
-    throw errorFromStatus(code, jsonOrNothing(await text(response)), `${request.method} ${request.path}`);
   }
 
   /** Asked for each request, because tokens and certificates rotate. */
@@ -101,8 +115,14 @@ export class Connection {
   }
 }
 
+interface Deadline {
+  signal: AbortSignal;
+  at: number;
+  clear: () => void;
+}
+
 /** Not AbortSignal.any, which on Node 20 may collect a timeout before it fires. */
-function deadline({ signal, timeoutMs = defaultTimeoutMs }: Request): { signal: AbortSignal; clear: () => void } {
+function deadline({ signal, timeoutMs = defaultTimeoutMs }: Request): Deadline {
   signal?.throwIfAborted();
   const controller = new AbortController();
   const abort = (): void => controller.abort();
@@ -112,7 +132,7 @@ function deadline({ signal, timeoutMs = defaultTimeoutMs }: Request): { signal: 
     clearTimeout(timer);
     signal?.removeEventListener('abort', abort);
   };
-  return { signal: controller.signal, clear };
+  return { signal: controller.signal, at: Date.now() + timeoutMs, clear };
 }
 
 function explain(error: unknown, request: Request, limit: AbortSignal): unknown {

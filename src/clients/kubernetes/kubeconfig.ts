@@ -1,20 +1,26 @@
 import type { KubeConfig } from '@kubernetes/client-node';
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { KubeError } from './errors.ts';
 import type { KubeconfigSource } from './kubeconfig-source.ts';
+import { completeUser } from './like-kubectl.ts';
+import { proxyFor } from './proxy.ts';
 
 export async function loadKubeconfig(source: KubeconfigSource): Promise<KubeConfig> {
   // Most of a second to import, which commands that never reach Kubernetes should not pay.
   const config = new (await import('@kubernetes/client-node')).KubeConfig();
   try {
-    if (source === 'default' && hasOwnKubeconfig()) config.loadFromDefault();
-    else if (typeof source === 'string') loadInCluster(config);
-    else if ('path' in source) config.loadFromFile(source.path);
-    else config.loadFromString(JSON.stringify(selfContained(source.text)));
+    const paths = filesOf(source);
+    if (typeof source === 'object' && 'text' in source)
+      config.loadFromString(JSON.stringify(selfContained(source.text)));
+    else if (typeof source === 'object') config.loadFromFile(source.path);
+    else if (paths.length > 0) config.loadFromDefault();
+    else loadInCluster(config);
+    useProxy(config);
+    completeUser(config, paths);
   } catch (error) {
     // A YAML error quotes the lines around it, and those may hold a key.
     const problem = (error as Error).name.startsWith('YAML') ? 'it is not valid YAML' : (error as Error).message;
@@ -26,8 +32,17 @@ export async function loadKubeconfig(source: KubeconfigSource): Promise<KubeConf
   return config;
 }
 
-function hasOwnKubeconfig(): boolean {
-  return Boolean(process.env.KUBECONFIG) || existsSync(join(homedir(), '.kube', 'config'));
+function filesOf(source: KubeconfigSource): string[] {
+  if (typeof source === 'object') return 'path' in source ? [source.path] : [];
+  if (source === 'in-cluster') return [];
+  const named = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  return named.length > 0 ? named : [join(homedir(), '.kube', 'config')].filter(existsSync);
+}
+
+function useProxy(config: KubeConfig): void {
+  const cluster = config.getCurrentCluster();
+  if (!cluster || cluster.proxyUrl || !URL.canParse(cluster.server)) return;
+  Object.assign(cluster, { proxyUrl: proxyFor(new URL(cluster.server)) });
 }
 
 function loadInCluster(config: KubeConfig): void {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Credentials } from './credentials.ts';
 import { logIn, type Session } from './keystone.ts';
-import { bodyOf, type Call, refusal, type Reply, Transport } from './transport.ts';
+import { bodyOf, type Call, errorMessageOf, refusal, type Reply, Transport } from './transport.ts';
 
 export { readCredentials } from './credentials.ts';
 
@@ -29,9 +29,16 @@ export class OpenStackClient {
     this.#logIn = () => logIn(this.#transport, authURL ?? keystoneUrl, auth, region);
   }
 
+  /** Nova cuts a list at its `max_limit`, and does not say so. Only a page with nothing new is the end. */
   async listServerGroups(): Promise<ServerGroup[]> {
-    const reply = await this.#nova('GET', '/os-server-groups');
-    return bodyOf(reply, z.object({ server_groups: z.array(serverGroup) })).server_groups;
+    const groups = new Map<string, ServerGroup>();
+    for (let offset = 0; ;) {
+      const reply = await this.#nova('GET', `/os-server-groups${offset > 0 ? `?offset=${offset}` : ''}`);
+      const page = bodyOf(reply, z.object({ server_groups: z.array(serverGroup) })).server_groups;
+      if (page.every(({ id }) => groups.has(id))) return [...groups.values()];
+      for (const group of page) groups.set(group.id, group);
+      offset += page.length;
+    }
   }
 
   /** Nova takes the same name twice, so after a failure look before repeating this. */
@@ -42,7 +49,8 @@ export class OpenStackClient {
 
   async deleteServerGroup(id: string): Promise<void> {
     const reply = await this.#nova('DELETE', `/os-server-groups/${encodeURIComponent(id)}`);
-    if (reply.status >= 300 && reply.status !== 404) throw refusal(reply);
+    const wasGone = reply.status === 404 && errorMessageOf(reply) !== undefined;
+    if (reply.status >= 300 && !wasGone) throw refusal(reply);
   }
 
   close(): Promise<void> {

@@ -6,10 +6,12 @@ export const text = z.string().min(1, 'must not be empty');
 export const count = z.int().min(0);
 export const stringMap = z.record(z.string(), z.string());
 
-export const countOrPercent = z.custom<number | string>(
-  (value) => (typeof value === 'string' ? /^\d+%$/.test(value) : count.safeParse(value).success),
-  'must be a count such as 1, or a share such as "25%"',
-);
+export const countOrPercent = z
+  .custom<number | string>(
+    (value) => (typeof value === 'string' ? /^\d{1,9}%?$/.test(value) : count.safeParse(value).success),
+    'must be a count such as 1, or a share such as "25%"',
+  )
+  .transform((value) => (String(value).endsWith('%') ? value : Number(value)));
 
 const QUANTITY = /^(\d+(?:\.\d*)?|\.\d+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?\d+)?$/;
 

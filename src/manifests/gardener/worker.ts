@@ -102,9 +102,8 @@ export function mapPools<R>({ spec: { pools } }: Worker, plan: (pool: Pool, at: 
   });
 }
 
-function checkPool({ minimum, maximum, zones, updateStrategy }: Pool, at: Field): void {
+function checkPool({ minimum, maximum, updateStrategy }: Pool, at: Field): void {
   if (maximum < minimum) at.at('maximum').refuse(`is ${maximum}, but must be at least the minimum, ${minimum}`);
-  if (new Set(zones).size < zones.length) at.at('zones').refuse('has duplicate zones; list each once');
   if (updateStrategy?.endsWith('InPlaceUpdate')) {
     at.at('updateStrategy').refuse('in-place updates are not supported; use AutoRollingUpdate');
   }

@@ -122,7 +122,8 @@ function deploymentSpec(
   return {
     minReadySeconds: 500,
     revisionHistoryLimit: 0,
-    autoPreserveFailedMachineMax: share(settings.autoPreserveFailedMachineMax ?? 0, slot),
+    // Gardener 1.146 and older have no such field, and refuse even a zero.
+    autoPreserveFailedMachineMax: share(settings.autoPreserveFailedMachineMax ?? 0, slot) || undefined,
     selector: { matchLabels: { name } },
     strategy: { type: 'RollingUpdate', rollingUpdate: rollingUpdate(pool, slot) },
     template: {

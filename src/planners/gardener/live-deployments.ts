@@ -103,6 +103,20 @@ export function takeoverObjection(planned: PlannedDeployment[], live: LiveDeploy
   return `taking over this Worker would replace running nodes, so they were left alone: ${differences.join('; ')}`;
 }
 
+const oneSubnet = z.object({
+  providerSpec: z.object({ spec: z.object({ subnetID: z.string(), subnetIDs: z.never().optional() }) }),
+});
+
+/** The extension wrote the live classes for the driver that it ships, which cannot read ours if they have `subnetID`. */
+export function oldDriverObjection(liveClasses: { metadata: { name: string } }[]): string | undefined {
+  const old = liveClasses.find((one) => oneSubnet.safeParse(one).success);
+  return (
+    old &&
+    `MachineClass ${old.metadata.name} has subnetID, as the OpenStack extension wrote it before 1.53, and that ` +
+      "version's driver cannot read the subnetIDs that Slipway writes. Upgrade the extension, and let it reconcile once"
+  );
+}
+
 export function describeFailedMachines(deployments: LiveDeployment[]): string | undefined {
   const namesByCause = new Map<string, string[]>();
   for (const { name, lastOperation } of deployments.flatMap(({ status }) => status.failedMachines)) {

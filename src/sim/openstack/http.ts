@@ -3,6 +3,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 export interface Request {
   method: string;
   path: string;
+  query: URLSearchParams;
   headers: IncomingHttpHeaders;
   body: unknown;
 }

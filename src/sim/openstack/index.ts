@@ -18,6 +18,7 @@ export interface OpenStackSimulator {
   authUrl: string;
   account: Account;
   nova(region: string): Nova | undefined;
+  keystone: Keystone;
   revokeTokens(): void;
   /** Meets the next request whose `METHOD path` matches. With `lose`, it is carried out and its reply is lost. */
   inject(match: RegExp, fault: Response | 'lose'): void;
@@ -26,7 +27,7 @@ export interface OpenStackSimulator {
   stop(): Promise<void>;
 }
 
-const SERVER_GROUPS = new RegExp(`^/public/([^/]+)/compute/v2\\.1/${PROJECT_ID}/os-server-groups(?:/([^/]+))?$`);
+const SERVER_GROUPS = new RegExp(`^/public/([^/]+)/compute/v2\\.1(?:/${PROJECT_ID})?/os-server-groups(?:/([^/]+))?$`);
 
 export async function startOpenStack({ regions, tls }: OpenStackOptions): Promise<OpenStackSimulator> {
   const applicationCredential = { id: randomUUID(), name: 'gardener', secret: randomUUID() };
@@ -45,6 +46,9 @@ export async function startOpenStack({ regions, tls }: OpenStackOptions): Promis
   function route(request: Request): Response {
     const { method, path, headers, body } = request;
     if (method === 'POST' && path === '/identity/v3/auth/tokens') return keystone.issueToken(body, origin);
+    if (/^\/public\/[^/]+\/compute\/?$/.test(path))
+      return { status: 200, body: { versions: [{ id: 'v2.0' }, { id: 'v2.1' }] } };
+    if (/^\/public\/[^/]+\/compute\/(?!v2)/.test(path)) return { status: 300, body: { choices: [{ id: 'v2.1' }] } };
     const [, region = '', id] = SERVER_GROUPS.exec(path) ?? [];
     const nova = novas.get(region);
     if (!nova) return { status: 404, body: '<html><body>Not Found</body></html>' };
@@ -52,8 +56,9 @@ export async function startOpenStack({ regions, tls }: OpenStackOptions): Promis
   }
 
   async function serve(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
-    const { method = '', url: path = '', headers } = incoming;
-    const request = { method, path, headers, body: await json(incoming).catch(() => undefined) };
+    const { method = '', url = '', headers } = incoming;
+    const { pathname: path, searchParams: query } = new URL(url, origin);
+    const request = { method, path, query, headers, body: await json(incoming).catch(() => undefined) };
     requests.push(`${method} ${path}`);
     const injected = [...faults].find(({ match }) => match.test(`${method} ${path}`));
     if (injected) faults.delete(injected);
@@ -72,6 +77,7 @@ export async function startOpenStack({ regions, tls }: OpenStackOptions): Promis
     authUrl: `${origin}/identity/v3`,
     account,
     requests,
+    keystone,
     nova: (region) => novas.get(region),
     revokeTokens: () => keystone.tokens.clear(),
     inject: (match, fault) => void faults.add({ match, fault }),

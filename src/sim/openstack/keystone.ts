@@ -33,6 +33,8 @@ export const PROJECT_ID = '5b1f0c7e9d2a4c3e8f6a7b8c9d0e1f2a';
 export class Keystone {
   /** Those that are scoped to the project. */
   readonly tokens = new Set<string>();
+  /** What the catalog adds to Nova's root. */
+  computePath = `v2.1/${PROJECT_ID}/`;
   readonly #account: Account;
   readonly #regions: string[];
 
@@ -68,7 +70,10 @@ export class Keystone {
     if (given.id && given.id !== own.id) {
       return failure(404, 'error', `Could not find Application Credential: ${given.id}.`);
     }
-    const known = given.id ?? (given.name === own.name && this.#is(given.user, username));
+    if (!given.id && !this.#is(given.user, username)) {
+      return failure(404, 'error', `Could not find user: ${given.user?.name}.`);
+    }
+    const known = given.id ?? given.name === own.name;
     return known && given.secret === own.secret ? undefined : UNAUTHORIZED;
   }
 
@@ -89,7 +94,7 @@ export class Keystone {
       );
     return [
       { type: 'image', name: 'glance', endpoints: endpoints('image', '') },
-      { type: 'compute', name: 'nova', endpoints: endpoints('compute', `v2.1/${PROJECT_ID}/`) },
+      { type: 'compute', name: 'nova', endpoints: endpoints('compute', this.computePath) },
     ];
   }
 }

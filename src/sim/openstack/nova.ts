@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { failure, type Request, type Response } from './http.ts';
+import { PROJECT_ID } from './keystone.ts';
 
 export interface ServerGroup {
   id: string;
@@ -14,6 +15,9 @@ const GROUP_QUOTA = 10;
 /** The server groups of one project in one region. */
 export class Nova {
   readonly groups = new Map<string, ServerGroup>();
+  /** As in nova.conf: `api.max_limit`, and the quota driver. */
+  maxLimit = 1000;
+  unifiedLimits = false;
 
   add(name: string, policy: string): ServerGroup {
     const group = { id: randomUUID(), name, policy };
@@ -26,7 +30,9 @@ export class Nova {
     if (!(minor >= 1 && minor <= LATEST)) return failure(406, 'computeFault', 'Version is not supported by the API.');
     if (id !== undefined) return this.#handleOne(request.method, id, minor);
     if (request.method === 'POST') return this.#create(request.body, minor);
-    return { status: 200, body: { server_groups: [...this.groups.values()].map((group) => view(group, minor)) } };
+    const offset = Number(request.query.get('offset'));
+    const page = [...this.groups.values()].slice(offset, offset + this.maxLimit);
+    return { status: 200, body: { server_groups: page.map((group) => view(group, minor)) } };
   }
 
   #handleOne(method: string, id: string, minor: number): Response {
@@ -52,7 +58,10 @@ export class Nova {
             .transform((old) => ({ ...old, policy: old.policies[0] }));
     const given = z.strictObject({ server_group: fields }).safeParse(body).data?.server_group;
     if (!given) return failure(400, 'badRequest', 'Invalid input for field/attribute server_group.');
-    if (this.groups.size >= GROUP_QUOTA) return failure(403, 'forbidden', 'Quota exceeded, too many server groups.');
+    if (this.groups.size >= GROUP_QUOTA) {
+      const overLimit = `Project ${PROJECT_ID} is over a limit for [Resource server_groups is over limit of ${GROUP_QUOTA}]`;
+      return failure(403, 'forbidden', this.unifiedLimits ? overLimit : 'Quota exceeded, too many server groups.');
+    }
     return { status: 200, body: { server_group: view(this.add(given.name, given.policy), minor) } };
   }
 }

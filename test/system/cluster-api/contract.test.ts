@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { refOf } from '../../../src/clients/kubernetes/index.ts';
+import { kindOf } from '../../../src/model/reasons.ts';
 import { eventually } from '../../support/eventually.ts';
 import { partsOf, readIso } from '../../support/iso.ts';
 import { startTemporal } from '../../support/temporal.ts';
@@ -265,6 +266,8 @@ test('the worker is healthy, and counts machines, steps and calls', async () => 
   const metrics = await (await management.health('/metrics')).text();
   expect(metrics).toMatch(/^slipway_machines\{.*phase="(Running|Unknown)"\} [1-9]/m);
   expect(metrics).toMatch(/^slipway_step_duration_seconds_count\{step="createVm",outcome="succeeded"\} [1-9]/m);
-  expect(metrics).toMatch(/^slipway_proxmox_requests_total\{method="POST".*\} [1-9]/m);
+  const statuses = new Set(metrics.match(/(?<=^slipway_proxmox_requests_total\{.*status=")\w+/gm));
+  expect([...statuses]).toEqual(expect.arrayContaining(['OK', 'UntrustedCertificate']));
+  expect([...statuses].filter((status) => !kindOf(status))).toEqual(['OK']);
   expect(metrics).toMatch(/^slipway_proxmox_errors_total\{.*\} [1-9]/m);
 });

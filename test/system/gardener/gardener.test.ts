@@ -9,7 +9,7 @@ import { ROUTES, secretOf } from '../../support/site.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 import { hasUpstream, upstreamPath } from '../../support/upstream.ts';
 import { example } from '../../unit/gardener/examples.ts';
-import { newShoot, startSeed } from './seed.ts';
+import { CRDS, newShoot, startSeed } from './seed.ts';
 
 let seed;
 beforeAll(async () => void (seed = await startSeed()));
@@ -82,6 +82,18 @@ describe.concurrent('a Worker of type openstack', () => {
     const stringData = { username: '', password: '', applicationCredentialID: id, applicationCredentialSecret };
     await seed.kube.client.mergePatch(refOf(secret), { stringData });
     context.expect((await shoot.reaches('Succeeded')).status.lastError).toBeUndefined();
+  });
+
+  test('leaves alone the classes of a driver that cannot read subnetIDs', async (context) => {
+    const { shoot } = await onOpenStack(context);
+    const [theirs] = await seed.kube.apply({
+      ...{ apiVersion: 'machine.sapcloud.io/v1alpha1', kind: 'MachineClass' },
+      metadata: { namespace: shoot.namespace, name: 'theirs' },
+      providerSpec: { spec: { subnetID: 'subnet-1' } },
+    });
+    await shoot.create();
+    await eventually(async () => (await shoot.live()).status.lastError.description).toContain('before 1.53');
+    context.expect(await shoot.list('MachineClass')).toEqual([theirs]);
   });
 
   test('hibernates, and wakes', async (context) => {
@@ -287,4 +299,13 @@ describe.concurrent('a Worker of type proxmox', () => {
     expect(leftovers(sim)).toEqual([]);
     expect(await seed.temporal.histories()).not.toContain(token);
   });
+});
+
+test.skipIf(!hasUpstream)('a Worker succeeds with the MachineDeployment of Gardener 1.146', async (context) => {
+  await seed.kube.installCrds(upstreamPath('older/machine.sapcloud.io_machinedeployments.yaml'));
+  context.onTestFinished(() => seed.kube.installCrds(...CRDS));
+  const { shoot } = await onOpenStack(context);
+  await shoot.create();
+  await shoot.reaches('Succeeded');
+  context.expect((await shoot.list('MachineDeployment'))[0].spec).not.toHaveProperty('autoPreserveFailedMachineMax');
 });

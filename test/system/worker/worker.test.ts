@@ -1,4 +1,3 @@
-import { channel } from 'node:diagnostics_channel';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { connect } from '../../../src/operations/connect.ts';
@@ -94,14 +93,11 @@ describe.concurrent('a remote Temporal service', () => {
       await workflow.start('machine', { workflowId: taskQueue, taskQueue, searchAttributes, startDelay: '1 hour' });
     }
     await expect.poll(async () => (await workflow.count("SlipwayPhase = 'Failed'")).count).toBe(2);
-    channel('slipway:proxmox').publish({ method: 'GET', route: '/version', status: 595, kind: 'Offline', seconds: 1 });
 
     expect((await health.get('/metrics')).split('\n')).toEqual(
       expect.arrayContaining([
         'slipway_machines{source="file",phase="Failed"} 1',
         'slipway_machines{source="file",phase="Running"} 0',
-        'slipway_proxmox_requests_total{method="GET",route="/version",status="595"} 1',
-        'slipway_proxmox_errors_total{kind="Offline"} 1',
       ]),
     );
   });

@@ -31,7 +31,7 @@ const permanent: [string, string, Change][] = [
   ['openstack', 'updateStrategy: in-place updates are not supported', pool({ updateStrategy: 'AutoInPlaceUpdate' })],
   ['openstack', 'maximum: is 2, but must be at least the minimum, 3', pool({ maximum: 2 })],
   ['openstack', 'maxSurge: must be a count such as 1', pool({ maxSurge: '1.5%' })],
-  ['openstack', 'zones: has duplicate zones', pool({ zones: ['a', 'a'] })],
+  ['proxmox', 'zones: has duplicate zones', pool({ zones: ['a', 'a'] })],
   ['openstack', 'userDataSecretRef: is required', pool({ userDataSecretRef: undefined })],
   ['openstack', 'over 63 characters', pool({ name: 'a'.repeat(50) })],
   ['openstack', 'pools[1].name: another pool is named', ({ worker, pool }) => worker.spec.pools.push(pool)],

@@ -79,6 +79,7 @@ function refuseUnsupported(name: string, pool: Pool, at: Field): void {
   if (name.length > MAX_POOL_NAME) {
     at.at('name').refuse(`makes the name ${name}, which is over ${MAX_POOL_NAME} characters; shorten it`);
   }
+  if (new Set(pool.zones).size < pool.zones.length) at.at('zones').refuse('has duplicate zones; list each once');
   if (pool.architecture !== 'amd64') at.at('architecture').refuse('must be amd64 on Proxmox');
   if (pool.taints?.length) at.at('taints').refuse('cannot be put on Nodes by type proxmox; set them in the user data');
   if ([pool.maxSurge, pool.maxUnavailable].every((budget) => parseInt(String(budget), 10) === 0)) {
