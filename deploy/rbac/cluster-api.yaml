@@ -22,7 +22,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddresses]
     verbs: [get]

@@ -14,6 +14,8 @@ export interface LiveImage extends Contender {
   target: OSImageReport['target'];
   generation: number;
   labels: Record<string, string>;
+  /** The value of the annotation `slipway/retry`. */
+  retry?: string;
   deleting: boolean;
   problems: Problem[];
 }
@@ -62,6 +64,7 @@ function liveImage(object: KubeObject, namespace: string, bundle: KubeObject | u
     ...{ ...target, target, generation, labels, createdAt },
     spec: parseImageSpec(object, createReport(findings)),
     problems: findings.problems,
+    retry: metadata.annotations?.['slipway/retry'],
     deleting: Boolean(metadata.deletionTimestamp),
     deployedPlan: bundle && ownsBundle(target, bundle.metadata) ? readDeployed(bundle).planName : undefined,
   };

@@ -14,9 +14,18 @@ import {
 import { type Bundle, controllerOf, ownsBundle } from '../planners/rancher/bundle.ts';
 import { decide, type BundleDecision } from '../planners/rancher/decision.ts';
 import { isLabelValue } from '../planners/rancher/names.ts';
+import { countOverwrite, isContested, rivalWriter } from '../planners/rancher/rival.ts';
+import { readDeployed } from '../manifests/rancher/deployed.ts';
+import { digestOf } from '../model/digest.ts';
 import { describeRollout } from '../planners/rancher/rollout-status.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import { isElemental, type OSImageReport, type OSImageVerdict, type PlanNames } from '../model/os-image.ts';
+import {
+  isElemental,
+  type OSImageReport,
+  type OSImageVerdict,
+  type Overwrites,
+  type PlanNames,
+} from '../model/os-image.ts';
 import { type LiveImage, readReferences, readRelatedObjects, type RelatedObjects } from './managed-os-reads.ts';
 
 const VERSION_LABEL = 'elemental.cattle.io/managed-os-version-name';
@@ -29,7 +38,7 @@ export interface ManagedOSDependencies {
 
 export interface ManagedOSActivities {
   /** Makes the Bundle match. Reports on each group's object of this name, the Bundle's owner first; none if gone. */
-  syncBundle(ref: ObjectRef, planNames: PlanNames): Promise<OSImageReport[]>;
+  syncBundle(ref: ObjectRef, planNames: PlanNames, overwrites?: Overwrites): Promise<OSImageReport[]>;
   publishOSImageStatus(reports: OSImageReport[], sequence: number): Promise<void>;
 }
 
@@ -42,8 +51,8 @@ export function createManagedOSActivities({
   async function sync(
     image: LiveImage,
     related: RelatedObjects,
-    lastPlanName?: string,
-  ): Promise<{ bundle?: KubeObject; verdict?: OSImageVerdict }> {
+    { lastPlanName, overwrites }: { lastPlanName?: string; overwrites?: Overwrites },
+  ): Promise<{ bundle?: KubeObject; verdict?: OSImageVerdict; overwrites?: Overwrites }> {
     const { bundle } = related;
     const own = bundle && ownsBundle(image, bundle.metadata) ? bundle : undefined;
     if (image.deleting) return { bundle: own, verdict: { reason: 'Deleting', message: 'The image is being deleted.' } };
@@ -53,20 +62,27 @@ export function createManagedOSActivities({
       const references = await readReferences(kube, image, elementalRegistry);
       const others = related.images.filter((other) => other.name !== image.name && !other.deleting);
       const decision = decide({ image, problems: image.problems, others, bundle, lastPlanName, ...references });
-      return { bundle: await carryOut(kube, decision, own), verdict: decision.verdict };
+      const counted = own && overwritesAfter(image, decision, own, overwrites);
+      if (counted && isContested(counted))
+        return { bundle: own, verdict: rivalWriter(own.metadata.name), overwrites: counted };
+      return { bundle: await carryOut(kube, decision, own), verdict: decision.verdict, overwrites: counted };
     } catch (error) {
       return { bundle: own, verdict: verdictOf(error) };
     }
   }
 
   return {
-    syncBundle: (ref, planNames) =>
+    syncBundle: (ref, planNames, overwrites) =>
       retryingConflicts(async () => {
         const related = await readRelatedObjects(kube, ref);
         const reports: OSImageReport[] = [];
         for (const image of related.images.filter(({ name }) => name === ref.name)) {
-          const outcome = await sync(image, related, planNames[image.target.uid]);
-          const report = { target: image.target, ...describeRollout(image, image.generation, outcome) };
+          const outcome = await sync(image, related, { lastPlanName: planNames[image.target.uid], overwrites });
+          const report = {
+            target: image.target,
+            overwrites: outcome.overwrites,
+            ...describeRollout(image, image.generation, outcome),
+          };
           if (outcome.bundle) reports.unshift(report);
           else reports.push(report);
           related.bundle = outcome.bundle ?? related.bundle;
@@ -91,6 +107,20 @@ export function createManagedOSActivities({
       }
     },
   };
+}
+
+/** Undefined unless the decision would write over the Bundle's spec. */
+function overwritesAfter(
+  image: LiveImage,
+  decision: BundleDecision,
+  own: KubeObject,
+  before?: Overwrites,
+): Overwrites | undefined {
+  if (decision.action !== 'write' || isDeepStrictEqual(withBundle(own, decision.bundle).spec, own.spec))
+    return undefined;
+  const { image: reference, version } = readDeployed(decision.bundle);
+  const wish = digestOf([image.uid, image.generation, image.retry, reference, version, decision.verdict?.reason]);
+  return countOverwrite(before, wish, Date.now());
 }
 
 /** Returns the image's own Bundle as it is afterwards. */

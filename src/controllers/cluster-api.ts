@@ -1,5 +1,5 @@
 import type { KubeObject } from '../clients/kubernetes/index.ts';
-import { clusterNameOf, CORE_APIS, INFRASTRUCTURE_API, IPAM_APIS, ownerOf } from '../model/cluster-api.ts';
+import { clusterNameOf, CORE_APIS, INFRASTRUCTURE_API, IPAM_APIS, ownerOf, releasedOn } from '../model/cluster-api.ts';
 import { workflowIdOf } from '../model/ids.ts';
 import type { Controller, Nudge, Watch, WatchContext } from './controller.ts';
 
@@ -35,6 +35,11 @@ const inCluster =
 const withItsMachines = (cluster: KubeObject, context: WatchContext): KubeObject[] => [
   cluster,
   ...beside(cluster, 'ProxmoxMachine', context, inCluster(clusterNameOf(cluster))),
+  ...releasedOn(cluster).map(({ name }) => ({
+    ...cluster,
+    kind: 'ProxmoxMachine',
+    metadata: { ...cluster.metadata, name },
+  })),
 ];
 
 const ownedBy = (machine: KubeObject, context: WatchContext): KubeObject[] =>
@@ -61,8 +66,10 @@ const own = (kind: OwnKind, concerned: Parameters<typeof nudging>[0]): Watch => 
   nudges: nudging(concerned),
 });
 
-const inEach = (apiVersions: string[], watch: Omit<Watch, 'apiVersion'>): Watch[] =>
-  apiVersions.map((apiVersion) => ({ ...watch, apiVersion, optional: true }));
+const inNewest = ([apiVersion = '', ...olderApiVersions]: string[], watch: Omit<Watch, 'apiVersion'>): Watch => ({
+  ...watch,
+  ...{ apiVersion, olderApiVersions, optional: true },
+});
 
 export const clusterApiController: Controller = {
   name: 'cluster-api',
@@ -75,7 +82,7 @@ export const clusterApiController: Controller = {
     ]),
     own('ProxmoxCluster', withItsMachines),
     own('ProxmoxMachineTemplate', (template) => [template]),
-    ...inEach(CORE_APIS, {
+    inNewest(CORE_APIS, {
       kind: 'Cluster',
       status: ({ infrastructureReady, initialization }) => [infrastructureReady, initialization],
       nudges: nudging((cluster, context) =>
@@ -84,8 +91,8 @@ export const clusterApiController: Controller = {
         ),
       ),
     }),
-    ...inEach(CORE_APIS, { kind: 'Machine', status: ({ nodeRef }) => nodeRef, nudges: nudging(ownedBy) }),
-    ...inEach(IPAM_APIS, {
+    inNewest(CORE_APIS, { kind: 'Machine', status: ({ nodeRef }) => nodeRef, nudges: nudging(ownedBy) }),
+    inNewest(IPAM_APIS, {
       kind: 'IPAddressClaim',
       metadataOnly: true,
       // By name, which also catches a stranger's claim that is in the way.

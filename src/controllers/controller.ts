@@ -9,6 +9,8 @@ export interface Controller {
 }
 
 export interface Watch extends KubeType {
+  /** Watched in place of `apiVersion` if that is not served. Where both are, the older needs a conversion webhook. */
+  olderApiVersions?: string[];
   labelSelector?: string;
   fieldSelector?: string;
   /** Keeps only `metadata`, as befits Secrets. Every new resource version then counts as a change. */

@@ -81,7 +81,7 @@ class Watcher {
   readonly #objects = new Map<string, KubeObject>();
 
   constructor(controller: string, watch: Watch, context: WatchContext, run: Run) {
-    this.#title = `${controller}: the watch of ${watch.kind} (${watch.apiVersion})`;
+    this.#title = `${controller}: the watch of ${watch.kind} (${[watch.apiVersion, ...(watch.olderApiVersions ?? [])].join(' or ')})`;
     this.#watch = watch;
     this.#context = context;
     this.#run = run;
@@ -94,10 +94,10 @@ class Watcher {
 
   watch(): Promise<void> {
     const { kube, namespace, watchFilter, signal } = this.#run;
-    const { labelSelector, fieldSelector, metadataOnly, filtered, optional } = this.#watch;
+    const { olderApiVersions, labelSelector, fieldSelector, metadataOnly, filtered, optional } = this.#watch;
     const filter = filtered && watchFilter && `cluster.x-k8s.io/watch-filter=${watchFilter}`;
     return listAndWatch(kube, this.#watch, {
-      ...{ namespace, fieldSelector, metadataOnly, signal },
+      ...{ olderApiVersions, namespace, fieldSelector, metadataOnly, signal },
       labelSelector: [labelSelector, filter].filter(Boolean).join(',') || undefined,
       onChange: (before, after) => this.#changed(before, after),
       onSynced: () => this.#report(undefined),

@@ -1,7 +1,7 @@
 // What Cluster API's controller, its workflows and their activities share.
 import type { MachineSpec } from './machine-spec.ts';
 import type { MachineStatus } from './machine.ts';
-import type { Reason } from './reasons.ts';
+import { kindOf, type Reason } from './reasons.ts';
 
 export const INFRASTRUCTURE_API = 'infrastructure.cluster.x-k8s.io/v1beta1';
 
@@ -29,6 +29,7 @@ export type ContractReason =
   | 'WaitingForControlPlaneEndpoint'
   | 'WaitingForAddress'
   | 'WaitingForMachines'
+  | 'WaitingForReleasedVm'
   | 'ReleasingAddresses'
   | 'InvalidSpec'
   | 'ChangeRefused'
@@ -69,6 +70,10 @@ export interface ProxmoxMachineView extends ObservedObject {
   hasNode: boolean;
   retryAsked: boolean;
   holdsMove: boolean;
+  /** It may go before its VM. */
+  releaseAsked?: boolean;
+  /** Set if this view is of an object that went before its VM, and another has its name and waits. */
+  successor?: ObservedObject;
 }
 
 export interface ProxmoxMachineState extends ObservedObject {
@@ -80,4 +85,24 @@ export interface ProxmoxMachineState extends ObservedObject {
 export interface ProxmoxClusterState extends ObservedObject {
   /** Unset while Proxmox cannot be read. */
   hosts?: { name: string; online: boolean }[];
+  /** The newest of `CORE_APIS` that the management cluster serves. */
+  coreApi?: string;
+}
+
+export const RELEASE = 'slipway/release';
+
+/** Its VM cannot be destroyed for now, as when its host is down. */
+export const isDeletionStuck = ({ phase, reason }: MachineStatus): boolean =>
+  phase === 'Deleting' && kindOf(reason ?? '') !== 'progress';
+
+const RELEASED = 'released.slipway/';
+
+/** On a ProxmoxCluster, with the object's name as its value: a ProxmoxMachine that has gone before its VM. */
+export const releasedMark = (uid: string): string => RELEASED + uid;
+
+export function releasedOn(cluster: {
+  metadata: { annotations?: Record<string, string> };
+}): { uid: string; name: string }[] {
+  const marks = Object.entries(cluster.metadata.annotations ?? {}).filter(([key]) => key.startsWith(RELEASED));
+  return marks.map(([key, name]) => ({ uid: key.slice(RELEASED.length), name }));
 }

@@ -150,7 +150,9 @@ export interface MachineSpec {
   ejectSeed?: boolean;
   /** For a member whose name does not tell it, since it is an ordinal or was changed in place: its pool's revision. */
   revision?: string;
-  // These two lie outside `vm`, so that a larger pool or a moved folder is no change to a VM.
+  // These lie outside `vm`, so that a larger pool or a moved folder is no change to a VM.
+  /** That of Cluster API's Machine, for the seed's meta-data. */
+  kubernetesVersion?: string;
   /** Those that `vm.addressSources` names. */
   ipPools?: IpPool[];
   /** Where `vm.image.file` is, as a `file:` URL. */

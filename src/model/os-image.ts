@@ -31,6 +31,7 @@ export const OS_IMAGE_PHASES = {
   Deleting: 'Deleting',
   InvalidSpec: 'Failed',
   BundleNotOurs: 'Failed',
+  RivalWriter: 'Failed',
   BundleRejected: 'Failed',
   FleetMissing: 'Failed',
   PermissionDenied: 'Failed',
@@ -67,6 +68,14 @@ export interface OSImageReport {
   target: { apiVersion: string; kind: string; namespace: string; name: string; uid: string };
   summary: OSImageSummary;
   status: Record<string, unknown>;
+  overwrites?: Overwrites;
+}
+
+/** How often a Bundle had to be written over since `since`, though its image asked for the same `wish` throughout. */
+export interface Overwrites {
+  wish: string;
+  count: number;
+  since: number;
 }
 
 /** The name of the Plan that each object, by UID, last had. Under another name it would upgrade every node again. */

@@ -21,6 +21,8 @@ export interface SchedulingRules {
   nodeRegex?: string;
   /** The hosts of the machine's failure domain or zone. */
   hosts?: string[];
+  /** The failure domain that a control plane picked, knowing nothing of the other rules or of room. */
+  preferredHost?: string;
   vmidRange?: { from: number; to: number };
   vmidRegex?: string;
   /** Machines of one group go to different hosts: by preference, or, if `hard`, only so. */

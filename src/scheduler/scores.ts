@@ -11,6 +11,7 @@ export interface Candidate {
   storages: StorageChoice;
   /** Machines of the request's spread group that are on the host. */
   members: number;
+  preferred: boolean;
   /** Full rounds of copying that the build would queue behind. */
   rounds: number;
   score: number;
@@ -30,7 +31,8 @@ export function rate(host: Host, need: Need, storages: StorageChoice, usage: Usa
     `${used.cpus} vCPUs on ${host.cpus} threads, with ${queued} building on ${storages.storage}` +
     (spread ? ` and ${members} of group ${spread.group}` : '');
   const verdict = { host: host.name, reason: 'Fits', detail, score: Math.round(score) };
-  return { verdict, storages, members, rounds, score, builds: used.builds };
+  const preferred = host.name === need.rules.preferredHost;
+  return { verdict, storages, members, preferred, rounds, score, builds: used.builds };
 }
 
 /** The share of the host left with this machine on it: 100 is empty, and an overcommitted host can go below 0. */
@@ -43,7 +45,11 @@ function resourceScore(host: Host, { demand }: Need, used: HostUsage): number {
 }
 
 const compare = (a: Candidate, b: Candidate): number =>
-  a.members - b.members || a.rounds - b.rounds || b.score - a.score || a.builds - b.builds;
+  a.members - b.members ||
+  Number(b.preferred) - Number(a.preferred) ||
+  a.rounds - b.rounds ||
+  b.score - a.score ||
+  a.builds - b.builds;
 
 /** Of equals, the first. */
 export const bestOf = (candidates: Candidate[]): Candidate | undefined =>

@@ -2,7 +2,7 @@ import { condition, makeContinueAsNewFunc, proxyActivities, workflowInfo } from 
 import type { ManagedOSActivities } from '../activities/managed-os.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import type { OSImageRecord, OSImageReport, OSImageSummary, PlanNames } from '../model/os-image.ts';
+import type { OSImageRecord, OSImageReport, OSImageSummary, Overwrites, PlanNames } from '../model/os-image.ts';
 import { SIGNALS } from '../model/schemas/signals.ts';
 import { admit, onQuery, onSignal, refuseOtherSignals, unlessIdOf } from './doors.ts';
 import { OS_IMAGE_RECHECK, THROUGH_OUTAGES } from './retries.ts';
@@ -12,7 +12,11 @@ import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 const { syncBundle, publishOSImageStatus } = proxyActivities<ManagedOSActivities>(THROUGH_OUTAGES);
 
 /** Keeps a ManagedOSImage's Fleet Bundle and status up to date, for as long as the object exists. */
-export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}): Promise<void> {
+export async function managedOSImage(
+  ref: ObjectRef,
+  planNames: PlanNames = {},
+  overwrites?: Overwrites,
+): Promise<void> {
   admit(ref, () => unlessIdOf('osimage', ref));
   const publisher = new StatusPublisher(publishOSImageStatus);
   let published: OSImageReport[] = [];
@@ -23,12 +27,13 @@ export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}):
 
   while (!workflowInfo().continueAsNewSuggested) {
     nudged = false;
-    const reports = await syncBundle(ref, planNames);
+    const reports = await syncBundle(ref, planNames, overwrites);
     const summary = reports[0]?.summary;
     if (!summary && !nudged) return;
     if (!summary) continue;
 
     planNames = remember(planNames, reports);
+    overwrites = reports[0]?.overwrites ?? overwrites;
     show(ref, summary);
     // Also when nothing changed, in case someone else has overwritten it. An intact status is not written again.
     if (canonicalJson(reports) === canonicalJson(published)) publisher.republish();
@@ -41,7 +46,7 @@ export async function managedOSImage(ref: ObjectRef, planNames: PlanNames = {}):
     );
   }
   await publisher.flush();
-  await makeContinueAsNewFunc<typeof managedOSImage>({ memo: workflowInfo().memo })(ref, planNames);
+  await makeContinueAsNewFunc<typeof managedOSImage>({ memo: workflowInfo().memo })(ref, planNames, overwrites);
 }
 
 function remember(before: PlanNames, reports: OSImageReport[]): PlanNames {

@@ -1,7 +1,7 @@
 // Addresses from IPAM: one IPAddressClaim for each network device and family.
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import { type KubeClient, type KubeObject, type Manifest, refOf } from '../../clients/kubernetes/index.ts';
+import { editObject, type KubeClient, type KubeObject, type Manifest, refOf } from '../../clients/kubernetes/index.ts';
 import type { PoolClaim } from '../../manifests/cluster-api/ip-pools.ts';
 import { CLUSTER_NAME_LABEL } from '../../manifests/cluster-api/kinds.ts';
 import type { AddressLease } from '../../model/addresses.ts';
@@ -25,8 +25,11 @@ export interface AddressOwner {
 
 const waiting = (message: string): Obstacle => ({ reason: 'WaitingForAddress', message });
 
+/** The label that has the UID of the released machine for which a claim is kept. */
+const KEPT_FOR = 'slipway/kept-for';
+
 const isOwnedBy = ({ metadata }: KubeObject, { uid }: ObjectIdentity): boolean =>
-  metadata.ownerReferences?.some((owner) => owner.uid === uid) ?? false;
+  metadata.labels?.[KEPT_FOR] === uid || (metadata.ownerReferences?.some((owner) => owner.uid === uid) ?? false);
 
 /** Undefined for a built machine that never claimed this address. */
 export async function leaseAddress(
@@ -75,12 +78,23 @@ function claimOf(
   return { apiVersion, kind, metadata, spec: { clusterName: cluster, poolRef } };
 }
 
-/** Deletes the machine's claims, and says so if their provider has yet to let one go. */
-export async function releaseAddresses(kube: KubeClient, target: ObjectIdentity): Promise<Obstacle | undefined> {
+async function claimsOf(kube: KubeClient, target: ObjectIdentity): Promise<KubeObject[]> {
   const all = await inServedVersion(IPAM_APIS, (apiVersion) =>
     kube.list({ apiVersion, kind }, { namespace: target.namespace, metadataOnly: true }),
   );
-  const own = (all ?? []).filter((claim) => isOwnedBy(claim, target));
+  return (all ?? []).filter((claim) => isOwnedBy(claim, target));
+}
+
+/** Or they would go with the machine's object, and its VM would come back with another's address. */
+export async function handOverAddresses(kube: KubeClient, target: ObjectIdentity, heir: KubeObject): Promise<void> {
+  const { namespace: _same, ...owner } = refOf(heir);
+  const metadata = { labels: { [KEPT_FOR]: target.uid }, ownerReferences: [owner] };
+  for (const claim of await claimsOf(kube, target)) await editObject(kube, refOf(claim), () => ({ metadata }));
+}
+
+/** Deletes the machine's claims, and says so if their provider has yet to let one go. */
+export async function releaseAddresses(kube: KubeClient, target: ObjectIdentity): Promise<Obstacle | undefined> {
+  const own = await claimsOf(kube, target);
   for (const claim of own) if (!claim.metadata.deletionTimestamp) await kube.delete(refOf(claim));
   const held = own.filter(({ metadata }) => metadata.finalizers?.length).map(({ metadata }) => metadata.name);
   if (held.length === 0) return undefined;

@@ -3,7 +3,7 @@ import { RE2JS } from 're2js';
 import { addFinalizer, editObject, type KubeObject, refOf, removeFinalizer } from '../../clients/kubernetes/index.ts';
 import { toClusterSpec } from '../../manifests/cluster-api/live.ts';
 import { parseBoolean } from '../../manifests/shape.ts';
-import { clusterNameOf, ownerOf } from '../../model/cluster-api.ts';
+import { clusterNameOf, ownerOf, releasedOn } from '../../model/cluster-api.ts';
 import type { Obstacle, ProxmoxClusterState, ObjectIdentity, ObservedObject } from '../../model/cluster-api.ts';
 import { digestOf } from '../../model/digest.ts';
 import type { ObjectRef } from '../../model/ids.ts';
@@ -15,11 +15,13 @@ import {
   forbiddenSecret,
   getCluster,
   getOwn,
+  hasEndpoint,
   invalid,
   listOwn,
   type ManagementCluster,
   observedObject,
 } from './objects.ts';
+import { awaitingVms } from './release.ts';
 
 const MANAGED_BY = 'cluster.x-k8s.io/managed-by';
 const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
@@ -34,7 +36,7 @@ export async function syncProxmoxCluster(
   const object = await getOwn(management, 'ProxmoxCluster', ref);
   if (!object || MANAGED_BY in { ...object.metadata.labels, ...object.metadata.annotations }) return undefined;
   const cluster = await getCluster(kube, ref.namespace, clusterNameOf(object));
-  const seen = observedObject(object, cluster);
+  const seen = { ...observedObject(object, cluster), coreApi: cluster?.apiVersion };
   if (seen.paused) return seen;
   if (seen.deleting) return release(management, object, seen);
   if (!cluster || !ownerOf(object, 'Cluster')) {
@@ -48,17 +50,22 @@ export async function syncProxmoxCluster(
   if (!spec || refusal) return { ...seen, obstacle: refusal };
   await holdOnly(management, seen.target, spec.connection.credentials);
   try {
-    return { ...seen, hosts: await failureDomains(management, object, spec), obstacle: missingEndpoint(spec) };
+    return {
+      ...seen,
+      hosts: await failureDomains(management, object, spec),
+      obstacle: cluster.hasEndpoint || hasEndpoint(object) ? undefined : NO_ENDPOINT,
+    };
   } catch (error) {
     if (!(error instanceof ReasonError)) throw error;
     return { ...seen, obstacle: { reason: error.reason, message: error.message } };
   }
 }
 
-function missingEndpoint({ controlPlaneHost }: ClusterSpec): Obstacle | undefined {
-  const message = 'Slipway makes no load balancer. Set spec.controlPlaneEndpoint here or on the Cluster.';
-  return controlPlaneHost ? undefined : { reason: 'WaitingForControlPlaneEndpoint', message };
-}
+const NO_ENDPOINT: Obstacle = {
+  reason: 'WaitingForControlPlaneEndpoint',
+  message:
+    'Slipway makes no load balancer. Set the host and port of spec.controlPlaneEndpoint, here or on the Cluster.',
+};
 
 /** Proxmox is asked even when no domain is wanted, since that proves the address, the certificate and the token. */
 async function failureDomains(
@@ -88,6 +95,9 @@ async function release(
     const message = `It stays until its ProxmoxMachines are gone (${machines.length} left: ${names.join(', ')}). Delete them.`;
     return { ...seen, obstacle: { reason: 'WaitingForMachines', message } };
   }
+  // Read again, since a machine is marked here just before it leaves that list.
+  const released = releasedOn((await kube.get(seen.target)) ?? object);
+  if (released.length > 0) return { ...seen, obstacle: awaitingVms(released) };
   await holdOnly(management, seen.target, undefined);
   await removeFinalizer(kube, seen.target, CLUSTER_FINALIZER);
   return undefined;

@@ -3,14 +3,9 @@ import { clusterStatusOf, machineStatusOf } from '../../manifests/cluster-api/li
 import type { ProxmoxClusterState, ProxmoxMachineState } from '../../model/cluster-api.ts';
 import type { ObjectRef } from '../../model/ids.ts';
 import { syncProxmoxCluster } from './cluster.ts';
-import {
-  acknowledgeRetry,
-  allowMove,
-  prepareProxmoxMachine,
-  recordPlacement,
-  releaseProxmoxMachine,
-} from './machine.ts';
+import { acknowledgeRetry, allowMove, prepareProxmoxMachine, recordPlacement } from './machine.ts';
 import type { ManagementCluster } from './objects.ts';
+import { releaseBeforeVm, releaseProxmoxMachine } from './release.ts';
 import { publish, publishCapacity, readVmConfig } from './status.ts';
 
 export type ClusterApiActivities = ReturnType<typeof createClusterApiActivities>;
@@ -25,12 +20,13 @@ export function createClusterApiActivities(management: ManagementCluster) {
     acknowledgeRetry: acknowledgeRetry.bind(null, management),
     allowMove: allowMove.bind(null, management),
     releaseProxmoxMachine: releaseProxmoxMachine.bind(null, management),
+    releaseBeforeVm: releaseBeforeVm.bind(null, management),
     readVmConfig: readVmConfig.bind(null, management),
     syncProxmoxCluster: syncProxmoxCluster.bind(null, management),
     publishCapacity: (ref: ObjectRef) => publishCapacity(management, updater, ref),
     publishProxmoxMachineStatus: (state: ProxmoxMachineState, sequence: number) =>
-      publish({ kube, updater }, state, machineStatusOf(state), sequence),
+      publish({ kube, updater }, state, (stored) => machineStatusOf(state, stored), sequence),
     publishProxmoxClusterStatus: (state: ProxmoxClusterState, sequence: number) =>
-      publish({ kube, updater }, state, clusterStatusOf(state), sequence),
+      publish({ kube, updater }, state, (stored) => clusterStatusOf(state, stored), sequence),
   };
 }

@@ -1,17 +1,16 @@
 // Reads and edits of a ProxmoxMachine.
 import { randomUUID } from 'node:crypto';
 import { addFinalizer, editObject, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
-import { removeFinalizer } from '../../clients/kubernetes/index.ts';
 import { compact } from '../../manifests/shape.ts';
-import { clusterNameOf, ownerOf } from '../../model/cluster-api.ts';
+import { clusterNameOf, ownerOf, RELEASE } from '../../model/cluster-api.ts';
 import type { Obstacle, ProxmoxMachineView, ObjectIdentity } from '../../model/cluster-api.ts';
 import { type ObjectRef, uuidOfProviderId } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { MachineStatus } from '../../model/machine.ts';
-import { releaseAddresses } from './addresses.ts';
 import { type MachineObjects, providerIdIn, specOf } from './machine-spec.ts';
 import { BLOCK_MOVE, IDENTITY, identityText, MACHINE_FINALIZER, RETRY, uuidOf } from './marks.ts';
 import { getCluster, getCore, getOwn, getSecret, type ManagementCluster, observedObject } from './objects.ts';
+import { findReleased } from './release.ts';
 
 /** Reads the object and gives it, in the contract's order, a finalizer, addresses and an identity. Undefined if gone. */
 export async function prepareProxmoxMachine(
@@ -20,7 +19,8 @@ export async function prepareProxmoxMachine(
 ): Promise<ProxmoxMachineView | undefined> {
   const { kube } = management;
   const object = await getOwn(management, 'ProxmoxMachine', ref);
-  if (!object) return undefined;
+  const released = await findReleased(kube, ref, object);
+  if (released || !object) return released;
   const machine = await getCore(kube, 'Machine', ref.namespace, ownerOf(object, 'Machine'));
   const named = (machine?.spec as { clusterName?: string } | undefined)?.clusterName;
   const cluster = await getCluster(kube, ref.namespace, named ?? clusterNameOf(object));
@@ -53,6 +53,7 @@ function viewOf({ object, machine, cluster: _cluster, ...seen }: MachineObjects)
     hasNode: Boolean(machine?.status?.nodeRef),
     retryAsked: RETRY in annotations,
     holdsMove: BLOCK_MOVE in annotations,
+    releaseAsked: RELEASE in { ...machine?.metadata.annotations, ...annotations },
   };
 }
 
@@ -92,16 +93,23 @@ async function secretsVersion(kube: KubeClient, { cluster, vm }: MachineSpec): P
   return secrets.map((secret) => secret?.metadata.resourceVersion).join();
 }
 
-/** Fills in where the VM was built. What the user pinned stays as it is written. */
+/**
+ * Fills in where the VM was built. What the user pinned stays as it is written. Cluster API copies
+ * `failureDomain` to the Machine, so that a control plane learns that its pick was passed over.
+ */
 export async function recordPlacement(
   { kube }: ManagementCluster,
   target: ObjectIdentity,
   status: MachineStatus,
+  preferredHost?: string,
 ): Promise<void> {
   const { providerID, host: node, vmid: vmID, storage } = status;
+  const failureDomain = preferredHost && preferredHost !== node ? node : undefined;
   await editObject(kube, target, (object) => {
     const given = object.spec as Record<string, unknown>;
-    const missing = Object.entries(compact({ providerID, node, vmID, storage })).filter(([field]) => !given[field]);
+    const missing = Object.entries(compact({ providerID, node, vmID, storage, failureDomain })).filter(
+      ([field]) => !given[field],
+    );
     return missing.length > 0 ? { spec: Object.fromEntries(missing) } : undefined;
   });
 }
@@ -117,13 +125,3 @@ export const acknowledgeRetry = ({ kube }: ManagementCluster, target: ObjectIden
 
 export const allowMove = ({ kube }: ManagementCluster, target: ObjectIdentity): Promise<void> =>
   removeAnnotation(kube, target, BLOCK_MOVE);
-
-/** For when the VM is gone: its addresses go, and then the object. */
-export async function releaseProxmoxMachine(
-  { kube }: ManagementCluster,
-  target: ObjectIdentity,
-): Promise<Obstacle | undefined> {
-  const obstacle = await releaseAddresses(kube, target);
-  if (!obstacle) await removeFinalizer(kube, target, MACHINE_FINALIZER);
-  return obstacle;
-}

@@ -67,7 +67,7 @@ const clusterSchema = z.object({
     .object({
       paused: z.boolean().optional(),
       infrastructureRef: z.object({ name: z.string().optional() }).optional(),
-      controlPlaneEndpoint: z.object({ host: z.string().optional() }).optional(),
+      controlPlaneEndpoint: z.object({ host: z.string().optional(), port: z.number().optional() }).optional(),
     })
     .optional(),
   status: z
@@ -84,6 +84,8 @@ export interface CoreCluster {
   provisioned: boolean;
   infrastructure?: string;
   controlPlaneHost?: string;
+  hasEndpoint: boolean;
+  apiVersion: string;
 }
 
 export async function getCluster(kube: KubeClient, namespace: string, name?: string): Promise<CoreCluster | undefined> {
@@ -96,7 +98,15 @@ export async function getCluster(kube: KubeClient, namespace: string, name?: str
     provisioned: status?.initialization?.infrastructureProvisioned ?? status?.infrastructureReady ?? false,
     infrastructure: spec?.infrastructureRef?.name,
     controlPlaneHost: spec?.controlPlaneEndpoint?.host,
+    hasEndpoint: hasEndpoint(object),
+    apiVersion: object.apiVersion,
   };
+}
+
+/** To Cluster API, one with no host or with port 0 is unset. */
+export function hasEndpoint(cluster: KubeObject): boolean {
+  const { host, port } = clusterSchema.parse(cluster).spec?.controlPlaneEndpoint ?? {};
+  return Boolean(host && port);
 }
 
 const PAUSING_ANNOTATIONS = ['cluster.x-k8s.io/paused', 'clusterctl.cluster.x-k8s.io/delete-for-move'];

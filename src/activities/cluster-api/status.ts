@@ -15,13 +15,17 @@ import { getOwn, type ManagementCluster } from './objects.ts';
 export async function publish(
   { kube, updater }: { kube: KubeClient; updater: StatusUpdater },
   { target }: ObservedObject,
-  patch: StatusPatch,
+  patchOver: (stored: Status) => StatusPatch,
   sequence: number,
 ): Promise<void> {
   let before: Condition[] = [];
+  let patch: StatusPatch = { conditions: [] };
   const change = (status: Status): Status => {
     before = (status.conditions ?? []) as Condition[];
-    return mergeStatus({ ready: false, ...status }, patch);
+    patch = patchOver(status);
+    // A merge would keep the domains of hosts that are gone.
+    const { failureDomains: _replaced, ...kept } = status;
+    return mergeStatus({ ready: false, ...kept }, patch);
   };
   const { outcome } = await updater
     .update(target, change, { sequence, signal: cancellationSignal() })
@@ -43,7 +47,7 @@ export async function publish(
 }
 
 /** The states that are no news. */
-const USUAL: Record<string, Condition['status']> = { Paused: 'False', SpecAccepted: 'True' };
+const USUAL: Record<string, Condition['status']> = { Paused: 'False', SpecAccepted: 'True', ProxmoxReachable: 'True' };
 
 const isFault = (reason: string): boolean =>
   ['InvalidSpec', 'ChangeRefused', 'DuplicateProviderID'].includes(reason) ||

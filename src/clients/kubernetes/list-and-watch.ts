@@ -19,18 +19,28 @@ const maxBackoffMs = 5000;
  */
 export async function listAndWatch(
   kube: KubeClient,
-  type: KubeType,
-  options: ListOptions & WatchHandlers & { signal: AbortSignal },
+  newest: KubeType,
+  options: ListOptions & WatchHandlers & { signal: AbortSignal; olderApiVersions?: string[] },
 ): Promise<void> {
   const { signal, onChange, onSynced, onError } = options;
   const known = new Map<string, KubeObject>();
+  let type = newest;
   let failures = 0;
 
   function see(uid: string, after: KubeObject | undefined): void {
     const before = known.get(uid);
     if (after) known.set(uid, after);
     else known.delete(uid);
-    if (before?.metadata.resourceVersion !== after?.metadata.resourceVersion) onChange(before, after);
+    const isSame = before?.metadata.resourceVersion === after?.metadata.resourceVersion;
+    if (!isSame || before?.apiVersion !== after?.apiVersion) onChange(before, after);
+  }
+
+  /** Asked before each watch, since an upgrade may bring a newer one. */
+  async function servedType(): Promise<KubeType> {
+    const older = (options.olderApiVersions ?? []).map((apiVersion) => ({ ...newest, apiVersion }));
+    const types = [newest, ...older];
+    for (const one of types.slice(0, -1)) if (await kube.discover(one, { signal })) return one;
+    return types.at(-1) ?? newest;
   }
 
   async function list(): Promise<string> {
@@ -54,6 +64,8 @@ export async function listAndWatch(
   let version: string | undefined;
   while (!signal.aborted) {
     try {
+      const served = await servedType();
+      if (served.apiVersion !== type.apiVersion) [type, version] = [served, undefined];
       version = await follow(version ?? (await list()));
     } catch (error) {
       version = undefined;

@@ -53,7 +53,7 @@ const READERS: Record<string, (text: string, report: Report) => Annotations> = {
 };
 
 /** Controllers read or write these. They say nothing about the spec. */
-const FOR_CONTROLLERS = ['slipway/retry', 'slipway/status-sequence'];
+const FOR_CONTROLLERS = ['slipway/retry', 'slipway/release', 'slipway/status-sequence'];
 
 export const BOOTSTRAP_SECRET = 'slipway/bootstrap-secret';
 export const NAMING = 'slipway/naming';

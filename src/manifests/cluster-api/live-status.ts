@@ -1,6 +1,9 @@
 // The statuses that Cluster API reads, as merge patches with the fields of both of its contracts.
+import { z } from 'zod';
+import { CORE_APIS, isDeletionStuck, RELEASE } from '../../model/cluster-api.ts';
 import type { Obstacle, ProxmoxClusterState, ProxmoxMachineState, ObservedObject } from '../../model/cluster-api.ts';
 import { SPEC_REFUSED, type MachineStatus } from '../../model/machine.ts';
+import { kindOf } from '../../model/reasons.ts';
 import { check } from '../problems.ts';
 import { parseShape } from '../shape.ts';
 import { proxmoxMachineTemplateSpecSchema } from './schemas/templates.ts';
@@ -16,18 +19,23 @@ export interface StatusPatch extends Record<string, unknown> {
   conditions: Condition[];
 }
 
+/** The status that the object has. */
+type Stored = Record<string, unknown>;
+
 const PROVISIONED = { ready: true, initialization: { provisioned: true } };
 const INSTANCE_STATUS: Record<string, string> = { Running: 'running', Stopped: 'stopped' };
 
-export function machineStatusOf(state: ProxmoxMachineState): StatusPatch {
+export function machineStatusOf(state: ProxmoxMachineState, stored: Stored): StatusPatch {
   const { machine, obstacle, providerID } = state;
   // Once there is a machine, `Ready` is about its VM alone: a typo must not make a healthy node look broken.
   const ready = machine ? readinessOf(machine) : state.paused ? undefined : holdsUnless('Ready', obstacle);
+  const acceptance = state.paused ? undefined : acceptanceOf(obstacle ?? refusalOf(machine));
+  const unseen = machine?.phase === 'Unknown' && machine.reason !== 'HostOffline';
   return {
-    ...describing(state, [ready, state.paused ? undefined : acceptanceOf(obstacle ?? refusalOf(machine))]),
+    ...describing(state, [...(machine ? withReachability(ready, unseen, stored) : [ready]), acceptance]),
     ...(providerID && machine?.built && PROVISIONED),
     ...(machine && {
-      ...failureOf(machine, providerID),
+      ...failureOf(machine),
       phase: machine.phase,
       instanceStatus: INSTANCE_STATUS[machine.phase] ?? null,
       failureDomain: machine.host,
@@ -48,30 +56,63 @@ function refusalOf(machine?: MachineStatus): Obstacle | undefined {
   return message ? { reason: 'ChangeRefused', message } : undefined;
 }
 
-function readinessOf({ phase, reason, message, warnings }: MachineStatus): Condition {
+function readinessOf(machine: MachineStatus): Condition {
+  const { phase, reason, message, warnings } = machine;
   const aboutVm = warnings.filter((warning) => !warning.startsWith(SPEC_REFUSED));
   if (phase === 'Running') return { type: 'Ready', status: 'True', reason: 'Ready', message: aboutVm.join(' ') };
   const status = phase === 'Unknown' ? 'Unknown' : 'False';
-  return { type: 'Ready', status, reason: reason ?? phase, message: message ?? '' };
+  const cure = isDeletionStuck(machine) ? ` To let the object go before its VM, annotate it with ${RELEASE}.` : '';
+  return { type: 'Ready', status, reason: reason ?? phase, message: (message ?? '') + cure };
 }
 
-/** Older Cluster APIs replace a machine that has these, so a node that Slipway merely cannot see never gets them. */
-function failureOf({ phase, reason, message }: MachineStatus, providerID?: string): object {
-  const lost = phase === 'Failed' && (!providerID || reason === 'VmMissing');
-  if (!lost) return { failureReason: null, failureMessage: null };
-  return { failureReason: providerID ? 'UpdateError' : 'CreateError', failureMessage: `${reason}: ${message}` };
+/** What was ready stays so while Slipway cannot see it. Cluster API would count every machine as unavailable. */
+function withReachability(ready: Condition | undefined, unseen: boolean, stored: Stored): (Condition | undefined)[] {
+  if (!ready) return [];
+  const failed = unseen || ready.reason === 'ProxmoxUnreachable';
+  const reachable: Condition = failed
+    ? { ...ready, type: 'ProxmoxReachable', status: 'False' }
+    : holdsUnless('ProxmoxReachable');
+  const wasReady = (stored.conditions as Condition[] | undefined)?.some(
+    ({ type, status }) => type === 'Ready' && status === 'True',
+  );
+  return [unseen && wasReady ? undefined : ready, reachable];
 }
 
-export function clusterStatusOf(state: ProxmoxClusterState): StatusPatch {
-  const { hosts, obstacle, paused } = state;
-  const domains = hosts?.map(({ name, online }) => ({ name, controlPlane: online }));
+/** Cluster API 1.10 and older never clear these on the Machine, so nothing that a retry can mend gets them. */
+function failureOf({ phase, reason, message }: MachineStatus): object {
+  const lost = phase === 'Failed' && reason === 'VmMissing';
+  return lost
+    ? { failureReason: 'UpdateError', failureMessage: `${reason}: ${message}` }
+    : { failureReason: null, failureMessage: null };
+}
+
+export function clusterStatusOf(state: ProxmoxClusterState, stored: Stored): StatusPatch {
+  const { hosts, obstacle, paused, coreApi } = state;
+  const ready = paused ? undefined : holdsUnless('Ready', obstacle);
+  const kind = kindOf(obstacle?.reason ?? '');
+  const askedProxmox = hosts !== undefined || (kind !== undefined && obstacle?.reason !== 'InvalidSpec');
+  const readiness = askedProxmox ? withReachability(ready, !hosts, kind === 'passing' ? stored : {}) : [ready];
+  const domains = hosts?.map(({ name, online }) => ({ name, controlPlane: online })) ?? domainsIn(stored);
   return {
-    ...describing(state, [paused ? undefined : holdsUnless('Ready', obstacle)]),
+    ...describing(state, readiness),
     ...(hosts && !obstacle && PROVISIONED),
     // The contract takes from 1 to 100.
-    failureDomains: domains?.length === 0 ? null : domains?.slice(0, 100),
+    failureDomains: domains.length === 0 ? null : shapedFor(coreApi, domains.slice(0, 100)),
   };
 }
+
+const domain = z.object({ controlPlane: z.boolean().optional() });
+type Domain = z.infer<typeof domain> & { name: string };
+
+function domainsIn({ failureDomains }: Stored): Domain[] {
+  const list = z.array(domain.extend({ name: z.string() })).safeParse(failureDomains).data;
+  const byName = z.record(z.string(), domain).safeParse(failureDomains).data ?? {};
+  return list ?? Object.entries(byName).map(([name, rest]) => ({ name, ...rest }));
+}
+
+/** A Cluster API that has only v1beta1 reads a mapping, and one that has v1beta2 a list. Neither takes the other. */
+const shapedFor = (coreApi: string | undefined, domains: Domain[]): object =>
+  coreApi === CORE_APIS.at(-1) ? Object.fromEntries(domains.map(({ name, ...rest }) => [name, rest])) : domains;
 
 /** What the autoscaler needs in order to scale from zero. Undefined for a template that makes no machine. */
 export function templateStatusOf(spec: unknown): Record<string, unknown> | undefined {

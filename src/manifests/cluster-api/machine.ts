@@ -36,6 +36,8 @@ export interface MachineContext {
   /** The spread group within the cluster, unless an annotation names another. */
   group?: string;
   failureDomain?: string;
+  preferredHost?: string;
+  kubernetesVersion?: string;
   bootstrapSecret?: string;
   cloudInit?: SecretKeyRef;
 }
@@ -117,6 +119,7 @@ export function assembleMachine(declared: DeclaredMachine, context: MachineConte
     providerID: declared.providerID,
     ejectSeed: annotations.ejectSeed,
     imageFileUrl: declared.imageFileUrl,
+    kubernetesVersion: context.kubernetesVersion,
   });
 }
 
@@ -134,6 +137,7 @@ function schedulingRules(declared: DeclaredMachine, context: MachineContext): Sc
   return compact({
     ...pins,
     hosts: domain ? [domain] : undefined,
+    preferredHost: context.preferredHost,
     nodeRegex,
     vmidRange,
     vmidRegex,

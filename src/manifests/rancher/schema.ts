@@ -127,7 +127,16 @@ export function parseImageSpec(object: unknown, report: Report): OSImageSpec {
   if (isMapping(object) && isMapping(object.spec) && 'targets' in object.spec) {
     report.at('spec', 'targets').problem('is not a known field. Did you mean "clusterTargets"?');
   }
-  return parseSpec(imageSpecSchema, object, report) ?? {};
+  const spec = parseSpec(imageSpecSchema, object, report) ?? {};
+  const slip = timeoutSlipIn(spec);
+  if (slip) report.at('spec', 'drain', 'timeout').note(slip);
+  return spec;
+}
+
+/** `gracePeriod` beside it is in seconds. */
+export function timeoutSlipIn({ drain: { timeout = 0 } = {} }: OSImageSpec): string | undefined {
+  if (timeout <= 0 || timeout >= 1e9) return undefined;
+  return `is ${timeout} nanoseconds, so every drain times out. For ${timeout} seconds, write ${timeout}000000000.`;
 }
 
 export function parseVersionSpec(object: unknown, report: Report): VersionSpec {

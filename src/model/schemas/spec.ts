@@ -110,7 +110,7 @@ export const schedulerSettings = strict<SchedulerSettings>({
 
 export const schedulingRules = strict<SchedulingRules>({
   ...{ node: someText, vmID: someNumber, storage: someText, nodeRegex: someText, hosts: texts.optional() },
-  ...{ vmidRange, vmidRegex: someText, settings: schedulerSettings.optional() },
+  ...{ preferredHost: someText, vmidRange, vmidRegex: someText, settings: schedulerSettings.optional() },
   spread: z.strictObject({ group: text, hard: flag, retiring: numbers.optional() }).optional(),
 });
 
@@ -129,7 +129,7 @@ export const vmSpec = strict<Spec.VmSpec>({
 
 export const machineSpec = strict<Spec.MachineSpec>({
   ...{ cluster: clusterSpec, vm: vmSpec, scheduling: schedulingRules },
-  ...{ providerID: someText, ejectSeed: someFlag, revision: someText },
+  ...{ providerID: someText, ejectSeed: someFlag, revision: someText, kubernetesVersion: someText },
   ...{ ipPools: ipPools.optional(), imageFileUrl: text.startsWith('file:').optional() },
 });
 

@@ -7,7 +7,7 @@ import {
   type OSImageVerdict,
 } from '../../model/os-image.ts';
 import { readDeployed } from '../../manifests/rancher/deployed.ts';
-import type { OSImage } from '../../manifests/rancher/schema.ts';
+import { type OSImage, timeoutSlipIn } from '../../manifests/rancher/schema.ts';
 
 const text = z.string().catch('');
 const count = z.number().catch(0);
@@ -65,7 +65,9 @@ export function describeRollout(image: OSImage, generation: number, outcome: Out
 }
 
 function summarize(image: OSImage, { bundle, verdict }: Outcome, fleet: FleetStatus): OSImageSummary {
-  const { reason, message } = verdict ?? judge(image, bundle, fleet);
+  const { reason, message: state } = verdict ?? judge(image, bundle, fleet);
+  const slip = timeoutSlipIn(image.spec);
+  const message = slip ? `${state} spec.drain.timeout ${slip}` : state;
   const deployed = readDeployed(bundle);
   const { summary } = fleet;
   return {

@@ -1,5 +1,6 @@
 import { condition, continueAsNew, proxyActivities, workflowInfo } from '@temporalio/workflow';
 import type { ClusterApiActivities } from '../../activities/cluster-api/index.ts';
+import { isDeletionStuck } from '../../model/cluster-api.ts';
 import type { Obstacle, ProxmoxMachineState, ProxmoxMachineView } from '../../model/cluster-api.ts';
 import { type ObjectRef, providerIdOf, workflowIdOf } from '../../model/ids.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
@@ -72,8 +73,10 @@ async function followUp(machine: OwnedMachine, view: ProxmoxMachineView): Promis
     }
   } else if (view.deleting) {
     if (machine.gone || !(view.begun || running)) return activities.releaseProxmoxMachine(view.target);
+    if (view.releaseAsked && report && isDeletionStuck(report.status)) await activities.releaseBeforeVm(view.target);
   } else if (report?.status.built) {
-    if (!view.providerID) await activities.recordPlacement(view.target, report.status);
+    const preferredHost = view.machine?.spec.scheduling.preferredHost;
+    if (!view.providerID) await activities.recordPlacement(view.target, report.status, preferredHost);
     view.providerID ??= report.status.providerID ?? undefined;
     if (view.hasNode && view.machine && view.machine.spec.ejectSeed !== false) await machine.ejectSeed();
   }
@@ -86,6 +89,7 @@ class Reporter {
   #config: { key: string; value: ProxmoxMachineState['config'] } | undefined;
 
   async report(view: ProxmoxMachineView, { running, gone, report }: OwnedMachine, obstacle?: Obstacle): Promise<void> {
+    if (view.successor) return this.publisher.publish(view.successor);
     if (running && !report) return;
     const { target, generation, paused, deleting, providerID } = view;
     const machine = gone ? undefined : report?.status;

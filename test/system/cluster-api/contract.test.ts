@@ -18,7 +18,9 @@ describe.concurrent('a ProxmoxCluster', () => {
   test('waits for trust and an endpoint, then offers its hosts as failure domains', async (context) => {
     const site = await newSite(management, context);
     site.sim.setNodeOnline('pve3', false);
-    await site.createCluster({ spec: { controlPlaneEndpoint: undefined, serverRef: { tls: {} } } });
+    await site.createCluster({
+      spec: { controlPlaneEndpoint: { host: '192.0.2.1', port: 0 }, serverRef: { tls: {} } },
+    });
     expect((await site.reaches('ProxmoxCluster', 'pve', 'UntrustedCertificate')).status.ready).toBe(false);
     await site.edit('ProxmoxCluster', 'pve', {
       spec: { serverRef: { tls: { fingerprints: [site.sim.fingerprint] } } },
@@ -69,7 +71,7 @@ describe.concurrent('a ProxmoxMachine', () => {
     await site.create('ProxmoxMachine', 'a', { spec: { image: IMAGE, cloudInit } });
     expect((await site.machineReaches('a', 'WaitingForOwner')).metadata.finalizers).toBeUndefined();
     const bootstrap = { configRef: { apiGroup: 'bootstrap.cluster.x-k8s.io', kind: 'KubeadmConfig', name: 'a' } };
-    const owner = await site.createOwner('a', { bootstrap, failureDomain: 'pve2' });
+    const owner = await site.createOwner('a', { bootstrap, failureDomain: 'pve2', version: 'v1.34.1' });
     await site.edit('ProxmoxMachine', 'a', { metadata: { ownerReferences: ownedBy(owner) } });
     await site.machineReaches('a', 'WaitingForCluster');
     await site.createCluster();
@@ -96,6 +98,7 @@ describe.concurrent('a ProxmoxMachine', () => {
     const seed = () => site.leftovers().find((volid) => volid.includes(':iso/'));
     const parts = partsOf(readIso(site.sim.readVolume(seed())).files['user-data']).map(String);
     expect(parts).toEqual([BOOTSTRAP, expect.stringMatching(/runcmd:\s+- "echo inline-hush/)]);
+    expect(String(readIso(site.sim.readVolume(seed())).files['meta-data'])).toMatch(/kubernetes_version"?: "?v1.34.1/);
     await site.setStatus('Machine', 'a', { nodeRef: { name: 'a' } });
     await eventually(seed).toBeUndefined();
 
@@ -141,13 +144,12 @@ describe.concurrent('a ProxmoxMachine', () => {
     await site.readyCluster();
     await Promise.all(['a', 'b'].map((name) => site.createMachine(name)));
     const [failed] = await Promise.all(['a', 'b'].map((name) => site.machineReaches(name, 'StartFailed')));
-    expect(failed.status).toMatchObject({ ready: false, failureReason: 'CreateError' });
-    expect(failed.status.failureMessage).toContain('no luck');
+    expect([failed.status.ready, failed.status.failureReason]).toEqual([false, undefined]);
+    expect(failed.message).toContain('no luck');
 
     fault.remove();
     await site.annotate('ProxmoxMachine', 'a', { 'slipway/retry': 'now' });
-    const { metadata, status } = await site.machineReaches('a', 'Ready');
-    expect([metadata.annotations['slipway/retry'], status.failureReason]).toEqual([undefined, undefined]);
+    expect((await site.machineReaches('a', 'Ready')).metadata.annotations['slipway/retry']).toBeUndefined();
     expect((await slipway('describe', 'b')).stdout).toContain('no luck');
     expect((await slipway('retry', 'b')).code).toBe(0);
     expect(await management.cli.get('machines', 'b', '-n', site.namespace)).toMatchObject([{ phase: 'Running' }]);
@@ -172,6 +174,29 @@ describe.concurrent('a ProxmoxMachine', () => {
       metadata: { annotations: { 'slipway/spred': null } },
       spec: { hardware: { memory: 4096 } },
     });
+    await site.machineReaches('a', 'SpecAccepted', 'SpecAccepted');
+  });
+
+  test.for([
+    { name: 'is followed where it fits', host: 'pve2' },
+    { name: 'yields to spec.node', spec: { node: 'pve3' }, host: 'pve3' },
+    { name: 'yields to a regex', annotations: { 'node.qemu-scheduler/regex': '1$' }, host: 'pve1' },
+    { name: 'yields to a full host', spec: { hardware: { memory: 16_384 } }, host: 'pve3' },
+  ])('of a control plane has a failure domain that $name', async ({ spec, annotations, host }, context) => {
+    const nodes = [8, 8, 64].map((memoryGiB, index) => ({ name: `pve${index + 1}`, memoryGiB }));
+    const site = await newSite(management, context, { nodes });
+    await site.readyCluster();
+    const owner = await site.createOwner(
+      'a',
+      { failureDomain: 'pve2' },
+      { labels: { 'cluster.x-k8s.io/control-plane': '' } },
+    );
+    await site.create('ProxmoxMachine', 'a', {
+      metadata: { annotations, ownerReferences: ownedBy(owner) },
+      spec: { image: IMAGE, ...spec },
+    });
+    const built = await site.machineReaches('a', 'Ready');
+    expect([built.status.failureDomain, built.spec.failureDomain ?? 'pve2']).toEqual([host, host]);
     await site.machineReaches('a', 'SpecAccepted', 'SpecAccepted');
   });
 

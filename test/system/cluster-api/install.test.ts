@@ -91,6 +91,20 @@ describe.concurrent('on two management clusters', () => {
     },
   );
 
+  test('Cluster API 1.10 gets its failure domains as a mapping', async (context) => {
+    const site = await newSite(source, context);
+    await site.readyCluster();
+    const domains = async () => (await site.get('ProxmoxCluster', 'pve')).status.failureDomains;
+    expect(Object.keys(await domains())).toEqual(['pve1', 'pve2', 'pve3']);
+    await site.annotate('ProxmoxCluster', 'pve', { 'node.qemu-scheduler/regex': '2$' });
+    await eventually(domains).toEqual({ pve2: { controlPlane: true } });
+
+    // As 0.1.0 left it.
+    await site.setStatus('ProxmoxCluster', 'pve', { failureDomains: [{ name: 'pve2', controlPlane: true }] });
+    await site.edit('Cluster', 'prod', { spec: { paused: true } });
+    await eventually(domains).toEqual({ pve2: { controlPlane: true } });
+  });
+
   test('clusterctl move destroys and duplicates nothing, and the target rebuilds the status', async (context) => {
     const { sim } = await newSite(source, context);
     for (const { kube } of [source, target]) await kube.createNamespace('served');

@@ -13,7 +13,9 @@ function coreCrds(version: string) {
       ...['IPAddressClaim', 'IPAddress'].map((kind) => openCrd(`ipam.cluster.x-k8s.io/${version}`, kind)),
     ];
   }
-  return readManifests(upstreamPath('cluster-api')).map((crd) => {
+  const older = version === 'v1beta1' ? readManifests(upstreamPath('older')) : [];
+  return readManifests(upstreamPath('cluster-api')).map((newest) => {
+    const crd = older.find(({ metadata }) => metadata.name === newest.metadata.name) ?? newest;
     const versions = crd.spec.versions.filter(({ name }) => name === version).map((one) => ({ ...one, storage: true }));
     return { ...crd, spec: { ...crd.spec, versions } };
   });

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
 import { startTemporal } from '../../support/temporal.ts';
 import { startManagement } from './management.ts';
-import { newSite } from './site.ts';
+import { IMAGE, newSite } from './site.ts';
 
 const CAPPX_FINALIZER = 'proxmoxmachine.infrastructure.cluster.x-k8s.io';
 const WITH_SNIPPETS = {
@@ -133,6 +133,57 @@ describe.concurrent('nothing is lost', () => {
     await eventually(objects).toEqual([]);
     expect(site.leftovers()).toEqual([]);
     await eventually(() => management.running(site.namespace)).toEqual([]);
+  });
+});
+
+describe.concurrent('an outage', () => {
+  test('of the only endpoint leaves what was ready so', async (context) => {
+    const site = await builtSite(context, 'a');
+    await site.sim.endpoint('pve1').down();
+    await site.annotate('ProxmoxCluster', 'pve', { look: 'now' });
+    for (const object of [
+      ['ProxmoxCluster', 'pve'],
+      ['ProxmoxMachine', 'a'],
+    ]) {
+      await site.reaches(...object, 'ProxmoxUnreachable', 'ProxmoxReachable');
+      expect(await site.condition(...object)).toMatchObject({ status: 'True' });
+    }
+    expect((await site.get('ProxmoxCluster', 'pve')).status.failureDomains).toHaveLength(3);
+    await site.sim.endpoint('pve1').up();
+    await site.machineReaches('a', 'ProxmoxReachable', 'ProxmoxReachable');
+  });
+
+  test('of a host holds up no released object, whose address and credentials stay until its VM is gone', async (context) => {
+    const site = await newSite(management, context);
+    await site.readyCluster();
+    const annotations = { 'slipway/ip-pool': 'InClusterIPPool/v4' };
+    await site.createMachine('a', { metadata: { annotations }, spec: { node: 'pve3' } });
+    await site.machineReaches('a', 'WaitingForAddress');
+    const [{ metadata, spec }] = await site.list('IPAddressClaim');
+    const claimRef = { name: metadata.name };
+    await site.create('IPAddress', 'one', {
+      spec: { address: '192.0.2.10', prefix: 24, claimRef, poolRef: spec.poolRef },
+    });
+    await site.setStatus('IPAddressClaim', metadata.name, { addressRef: { name: 'one' } });
+    await site.machineReaches('a', 'Ready');
+
+    site.sim.setNodeOnline('pve3', false);
+    await site.remove('ProxmoxMachine', 'a');
+    await eventually(async () => (await site.condition('ProxmoxMachine', 'a')).message).toContain('slipway/release');
+    await site.annotate('Machine', 'a', { 'slipway/release': '' });
+    await site.gone('ProxmoxMachine', 'a');
+    await site.create('ProxmoxMachine', 'a', { spec: { image: IMAGE } });
+    await site.machineReaches('a', 'WaitingForReleasedVm');
+    await site.remove('ProxmoxCluster', 'pve');
+    await site.remove('Secret', 'token');
+    await site.reaches('ProxmoxCluster', 'pve', 'WaitingForReleasedVm');
+    expect(await site.list('IPAddressClaim')).toMatchObject([{ metadata: { ownerReferences: [{ name: 'pve' }] } }]);
+    expect(site.vms()).toHaveLength(1);
+
+    site.sim.setNodeOnline('pve3', true);
+    await site.gone('Secret', 'token');
+    expect([site.leftovers(), await site.list('IPAddressClaim')]).toEqual([[], []]);
+    await site.machineReaches('a', 'WaitingForOwner');
   });
 });
 

@@ -69,10 +69,11 @@ export function siteIn({ kube: { client }, version }, namespace: string, sim) {
       version === 'v1beta1' ? { infrastructureReady: true } : { initialization: { infrastructureProvisioned: true } },
     );
 
-  async function createOwner(name: string, spec = {}) {
+  async function createOwner(name: string, spec = {}, metadata = {}) {
     await create('Secret', `${name}-bootstrap`, { stringData: { value: BOOTSTRAP, format: 'cloud-config' } });
     const bootstrap = { dataSecretName: `${name}-bootstrap` };
     return create('Machine', name, {
+      metadata,
       spec: { clusterName: 'prod', infrastructureRef: infrastructureRef('ProxmoxMachine', name), bootstrap, ...spec },
     });
   }

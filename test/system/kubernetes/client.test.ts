@@ -1,7 +1,9 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import * as kubernetes from '../../../src/clients/kubernetes/index.ts';
 import { runControllers } from '../../../src/controllers/run.ts';
+import { eventually } from '../../support/eventually.ts';
 import { startKube } from '../../support/kube.ts';
+import { openCrd } from '../../support/open-crd.ts';
 import { startTemporal } from '../../support/temporal.ts';
 import { roleFor, widget, widgetCrd } from './widgets.ts';
 
@@ -92,6 +94,30 @@ describe('the client', () => {
     await expect(client.evict(refOf(pod))).rejects.toMatchObject({ kind: 'Throttled' });
     await client.delete(refOf(budget));
     expect([await client.evict(refOf(pod)), await client.evict(refOf(pod))]).toEqual([true, false]);
+  });
+
+  test('watches only the newest version that is served, also when that comes later', async () => {
+    const crd = openCrd('versions.test/v1', 'Gizmo');
+    await kube.installCrds(crd);
+    await client.create({
+      apiVersion: 'versions.test/v1',
+      kind: 'Gizmo',
+      metadata: { namespace: 'default', name: 'a' },
+    });
+    const [seen, stop] = [[], new AbortController()];
+    onTestFinished(() => stop.abort());
+    void listAndWatch(
+      client,
+      { apiVersion: 'versions.test/v2', kind: 'Gizmo' },
+      {
+        ...{ olderApiVersions: ['versions.test/v1'], signal: stop.signal },
+        onChange: (_, after) => seen.push(after.apiVersion),
+      },
+    );
+    await eventually(() => seen).toEqual(['versions.test/v1']);
+    crd.spec.versions.push({ ...crd.spec.versions[0], name: 'v2', storage: false });
+    await kube.installCrds(crd);
+    await eventually(() => seen).toEqual(['versions.test/v1', 'versions.test/v2']);
   });
 
   test('lists again after 410 Gone and reports the difference, deletions included', async () => {

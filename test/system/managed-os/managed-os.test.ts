@@ -60,6 +60,29 @@ describe.concurrent.each([
     expect(await bundleOf(os)).toBeUndefined();
   });
 
+  test('yields to a rival that keeps rewriting its Bundle, until it is retried', async () => {
+    const os = await create(apiVersion);
+    await reaches(os, 'WaitingForFleet');
+    const { spec } = await bundleOf(os);
+    const rewrite = () => kube.client.mergePatch(bundleRef(os), { spec: { resources: [] } });
+    for (let turn = 0; turn < 2; turn++) {
+      await rewrite();
+      await eventually(async () => (await bundleOf(os)).spec).toEqual(spec);
+    }
+    const { metadata } = await rewrite();
+    expect(await reaches(os, 'RivalWriter')).toContain('slipway/retry');
+    expect((await bundleOf(os)).metadata.generation).toBe(metadata.generation);
+    await kube.client.mergePatch(refOf(os), { metadata: { annotations: { 'slipway/retry': '1' } } });
+    await reaches(os, 'WaitingForFleet');
+    expect((await bundleOf(os)).spec).toEqual(spec);
+  });
+
+  test('says that a drain timeout of 300 is in nanoseconds', async () => {
+    const os = await create(apiVersion, { drain: { timeout: 300 } });
+    expect(await reaches(os, 'WaitingForFleet')).toContain('spec.drain.timeout is 300 nanoseconds');
+    expect(JSON.stringify(render(os).notes)).toContain('write 300000000000');
+  });
+
   test('has its Bundle put back after an edit and after a deletion', async () => {
     const os = await create(apiVersion);
     await reaches(os, 'WaitingForFleet');

@@ -52,6 +52,15 @@ describe('zones', () => {
     expect(notes.join().match(/no surge in zone \w/g)).toEqual(['no surge in zone b', 'no surge in zone c']);
   });
 
+  test('may be named twice, and a count may be in quotes', () => {
+    const { rows } = budgets({ zones: ['a', 'a', 'b'], minimum: 3, maximum: 6, maxSurge: '4', maxUnavailable: '0' });
+    expect(rows).toEqual([
+      [1, 2, 2, 0],
+      [1, 2, 1, 0],
+      [1, 2, 1, 0],
+    ]);
+  });
+
   test('weigh a surge by the maximum, and unavailability by the minimum', () => {
     const { rows } = budgets({ minimum: 5, maximum: 10, maxSurge: '25%', maxUnavailable: '75%' });
     expect(rows).toEqual([

@@ -18,13 +18,13 @@ export const liveMachineSpecSchema = z.object({
   clusterName: z.string().optional(),
   bootstrap: z.object({ dataSecretName: z.string().optional() }).optional(),
   failureDomain: z.string().optional(),
+  version: z.string().optional(),
 });
 
 export const machineSpecSchema = z.strictObject({
   ...liveMachineSpecSchema.shape,
   infrastructureRef: reference,
   bootstrap: z.strictObject({ dataSecretName: z.string().optional(), ...ignored('configRef') }).optional(),
-  version: z.string().optional(),
   minReadySeconds: seconds,
   nodeDrainTimeout: z.string().optional(),
   deletion: z
