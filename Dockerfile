@@ -6,7 +6,10 @@ RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
 COPY scripts scripts
 COPY src src
-RUN npm run build && npm prune --omit=dev
+# Temporal's package holds its native module for five platforms, and that module's source.
+RUN npm run build && npm prune --omit=dev \
+  && cd node_modules/@temporalio/core-bridge && rm -r sdk-core \
+  && find releases -mindepth 1 -maxdepth 1 ! -name "$(uname -m)-unknown-linux-gnu" -exec rm -r {} +
 
 FROM node:24-slim
 # Temporal's native module trusts the system's roots, and the slim image has none. The others unpack images.
@@ -20,6 +23,8 @@ COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY LICENSE ./
+COPY deploy/completion deploy/completion
+COPY examples examples
 ENV NODE_ENV=production MALLOC_ARENA_MAX=1 SLIPWAY_HOME=/var/lib/slipway
 # By number, so that Kubernetes can verify runAsNonRoot.
 USER 1000:1000

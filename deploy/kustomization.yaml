@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 labels:
-  - pairs: { cluster.x-k8s.io/provider: infrastructure-proxmox, clusterctl.cluster.x-k8s.io: '' }
+  - pairs: { cluster.x-k8s.io/provider: infrastructure-slipway, clusterctl.cluster.x-k8s.io: '' }
 resources:
   - crds/infrastructure.cluster.x-k8s.io_proxmoxclusters.yaml
   - crds/infrastructure.cluster.x-k8s.io_proxmoxclustertemplates.yaml

@@ -1,4 +1,4 @@
-# For `clusterctl generate cluster`. The image needs cloud-init, containerd, kubelet and kubeadm; install a CNI afterwards.
+# For `clusterctl generate cluster`. Nodes stay NotReady until you install a CNI, such as Flannel or Cilium, for POD_CIDR.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -6,6 +6,35 @@ metadata:
 stringData:
   PROXMOX_TOKENID: '${PROXMOX_TOKENID}'
   PROXMOX_SECRET: '${PROXMOX_SECRET}'
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: '${CLUSTER_NAME}-install'
+  labels: { clusterctl.cluster.x-k8s.io/move: '' }
+stringData:
+  # For a stock Ubuntu or Debian image. One that has kubeadm is left as it is.
+  install-kubeadm.sh: |
+    set -eu
+    if command -v kubeadm; then exit 0; fi
+    version=$(echo "$1" | tr -d v)
+    packages="https://pkgs.k8s.io/core:/stable:/$(echo "$1" | cut -d. -f1,2)/deb/"
+
+    printf 'overlay\nbr_netfilter\n' > /etc/modules-load.d/kubernetes.conf
+    modprobe -a overlay br_netfilter
+    printf 'net.ipv4.ip_forward=1\nnet.bridge.bridge-nf-call-iptables=1\n' > /etc/sysctl.d/kubernetes.conf
+    sysctl -p /etc/sysctl.d/kubernetes.conf
+
+    export DEBIAN_FRONTEND=noninteractive
+    mkdir -p /etc/apt/keyrings /etc/containerd
+    curl -fsSL --retry 5 -o /etc/apt/keyrings/kubernetes.asc "$packages"Release.key
+    echo "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] $packages /" > /etc/apt/sources.list.d/kubernetes.list
+    apt-get update
+    apt-get install -y -o DPkg::Lock::Timeout=300 containerd conntrack "kubeadm=$version-*" "kubelet=$version-*" "kubectl=$version-*"
+    apt-mark hold kubeadm kubelet kubectl
+    containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' > /etc/containerd/config.toml
+    systemctl restart containerd
+    systemctl enable kubelet
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -36,8 +65,13 @@ metadata:
   name: '${CLUSTER_NAME}'
 spec:
   template:
+    metadata:
+      # A machine on a dead host does not hold up its replacement.
+      annotations: { slipway/release: '' }
     spec:
-      image: { url: '${IMAGE_URL}', checksum: '${IMAGE_SHA256}', checksumType: sha256 }
+      image:
+        url: '${IMAGE_URL:=https://cloud-images.ubuntu.com/releases/noble/release/ubuntu-24.04-server-cloudimg-amd64.img}'
+        checksum: ${IMAGE_SHA256:=""}
       hardware:
         cpu: 4
         memory: 8192
@@ -64,12 +98,15 @@ spec:
     joinConfiguration:
       nodeRegistration:
         kubeletExtraArgs: [{ name: provider-id, value: 'proxmox://{{ ds.meta_data.instance_id }}' }]
-    # On the first node admin.conf has no rights until the API answers at the virtual address, which needs kube-vip.
     preKubeadmCommands:
+      - sh /run/install-kubeadm.sh {{ ds.meta_data.kubernetes_version }}
+      # On the first node admin.conf has no rights until the API answers at the virtual address, which needs kube-vip.
       - if [ -f /run/kubeadm/kubeadm.yaml ]; then sed -i '/hostPath/s|admin.conf|super-admin.conf|' /etc/kubernetes/manifests/kube-vip.yaml; fi
     postKubeadmCommands:
       - sed -i 's|super-admin|admin|' /etc/kubernetes/manifests/kube-vip.yaml
     files:
+      - path: /run/install-kubeadm.sh
+        contentFrom: { secret: { name: '${CLUSTER_NAME}-install', key: install-kubeadm.sh } }
       - path: /etc/kubernetes/manifests/kube-vip.yaml
         content: |
           apiVersion: v1
@@ -83,11 +120,12 @@ spec:
                 hostPath: {path: /etc/kubernetes/admin.conf}
             containers:
               - name: kube-vip
-                image: ${KUBE_VIP_IMAGE}
+                image: ${KUBE_VIP_IMAGE:=ghcr.io/kube-vip/kube-vip:v1.0.1}
                 args: [manager]
                 env:
                   - {name: address, value: "${CONTROLPLANE_HOST}"}
                   - {name: port, value: "6443"}
+                  - {name: vip_subnet, value: "32"}
                   - {name: cp_enable, value: "true"}
                   - {name: vip_arp, value: "true"}
                   - {name: vip_leaderelection, value: "true"}
@@ -105,6 +143,11 @@ spec:
       joinConfiguration:
         nodeRegistration:
           kubeletExtraArgs: [{ name: provider-id, value: 'proxmox://{{ ds.meta_data.instance_id }}' }]
+      preKubeadmCommands:
+        - sh /run/install-kubeadm.sh {{ ds.meta_data.kubernetes_version }}
+      files:
+        - path: /run/install-kubeadm.sh
+          contentFrom: { secret: { name: '${CLUSTER_NAME}-install', key: install-kubeadm.sh } }
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -124,3 +167,20 @@ spec:
           { apiGroup: bootstrap.cluster.x-k8s.io, kind: KubeadmConfigTemplate, name: '${CLUSTER_NAME}-workers' }
       infrastructureRef:
         { apiGroup: infrastructure.cluster.x-k8s.io, kind: ProxmoxMachineTemplate, name: '${CLUSTER_NAME}' }
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: '${CLUSTER_NAME}'
+spec:
+  clusterName: '${CLUSTER_NAME}'
+  selector:
+    matchLabels: { cluster.x-k8s.io/cluster-name: '${CLUSTER_NAME}' }
+  checks:
+    # The first machine waits for its image to download, and each installs packages.
+    nodeStartupTimeoutSeconds: 1800
+    # Not Ready=False, which is what every node says until there is a CNI.
+    unhealthyNodeConditions:
+      - { type: Ready, status: Unknown, timeoutSeconds: 300 }
+  remediation:
+    triggerIf: { unhealthyLessThanOrEqualTo: 50% }

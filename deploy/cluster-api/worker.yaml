@@ -42,9 +42,9 @@ spec:
           image: slipway
           args: [worker, --controllers=cluster-api, '--health-address=:9440']
           env:
-            - name: TEMPORAL_ADDRESS
+            - name: SLIPWAY_DEFAULT_TEMPORAL_ADDRESS
               value: temporal-frontend.temporal:7233
-          # For TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the like.
+          # For TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the like.
           envFrom:
             - secretRef: { name: slipway-env, optional: true }
           ports:

@@ -3,7 +3,7 @@
 set -eu
 
 migrate() {
-  tool="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u temporal --db $1"
+  tool="temporal-sql-tool --plugin postgres12 --ep ${SQL_HOST:-postgres} -p 5432 -u temporal --db $1"
   $tool create
   $tool setup-schema -v 0.0
   $tool update-schema -d "/etc/temporal/schema/postgresql/v12/$2/versioned"

@@ -73,7 +73,7 @@ export async function writeSeed(
   notAfter: number,
 ): Promise<string[]> {
   const { uuid, placement } = claim;
-  const { vm, ref, leases, member } = desired;
+  const { vm, ref, leases, member, kubernetesVersion } = desired;
   await requireCluster(api, claim);
   const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
   const warnings: string[] = [];
@@ -86,7 +86,7 @@ export async function writeSeed(
   }
   const network = { ...vm.network, nics: nicsOf(withLeases(vm, leases), uuid) };
   if (bootstrap && isIgnition(bootstrap)) warnings.push(...ignitionWarnings(network));
-  const bytes = buildSeed({ ...network, uuid, name: ref.name, member, bootstrap, cloudInit });
+  const bytes = buildSeed({ ...network, uuid, name: ref.name, member, kubernetesVersion, bootstrap, cloudInit });
   const file = { name: seedFileName(tagOf(desired), uuid), bytes };
   const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
   return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];

@@ -57,11 +57,13 @@ export interface DesiredVm {
   spread?: MachineSpec['scheduling']['spread'];
   leases?: AddressLease[];
   member?: Membership;
+  kubernetesVersion?: string;
 }
 
 export function desiredVmOf(input: Pick<AttemptInput, 'ref' | 'spec' | 'leases' | 'member'>): DesiredVm {
   const { ref, spec, leases, member } = input;
-  return { ref, cluster: spec.cluster.name, vm: spec.vm, spread: spec.scheduling.spread, leases, member };
+  const { cluster, vm, scheduling, kubernetesVersion } = spec;
+  return { ref, cluster: cluster.name, vm, spread: scheduling.spread, leases, member, kubernetesVersion };
 }
 
 export interface NewVm {

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { joinService, type JoinOptions } from '../embedded-service/join.ts';
 import { openClient } from '../temporal-connection/client.ts';
-import { remoteVariableIn, type TemporalService } from '../temporal-connection/service.ts';
+import { DEFAULT_ADDRESS, remoteVariableIn, type TemporalService } from '../temporal-connection/service.ts';
 
 export interface ConnectOptions {
   env?: NodeJS.ProcessEnv;
@@ -45,9 +45,11 @@ export async function connect(options: ConnectOptions = {}): Promise<TemporalCon
 
 /** The service that `env` names, else the embedded one. Undefined if that is down and may not be started. */
 export async function findTemporal(options: JoinOptions): Promise<TemporalService | undefined> {
-  if (!remoteVariableIn(options.env)) return joinService(options);
+  const variable = remoteVariableIn(options.env);
+  if (!variable) return joinService(options);
+  const env = variable === DEFAULT_ADDRESS ? { ...options.env, TEMPORAL_ADDRESS: options.env[variable] } : options.env;
   // Loaded late, since zod would add a sixth to the time that `slipway get` takes.
-  return (await import('../temporal-connection/settings.ts')).remoteService(options.env);
+  return (await import('../temporal-connection/settings.ts')).remoteService(env);
 }
 
 function uiUrlOf({ ui, namespace }: TemporalService, workflowId?: string): string | undefined {

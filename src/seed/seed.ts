@@ -11,6 +11,7 @@ export interface SeedInput extends SeedNetwork {
   uuid: string;
   name: string;
   member?: Membership;
+  kubernetesVersion?: string;
   bootstrap?: Payload;
   /** The user's additions, as cloud-config YAML. */
   cloudInit?: string;
@@ -35,7 +36,7 @@ export function buildSeed(input: SeedInput): Uint8Array {
   });
 }
 
-function metaData({ uuid, name, member, nics }: SeedInput): object {
+function metaData({ uuid, name, member, kubernetesVersion, nics }: SeedInput): object {
   const first = (field: 'ip' | 'ip6'): string | undefined =>
     nics
       .map(({ ipConfig }) => ipConfig[field])
@@ -44,7 +45,7 @@ function metaData({ uuid, name, member, nics }: SeedInput): object {
   return {
     // Templates read both spellings of the name, and cloud-init derives neither from the other.
     ...{ 'instance-id': uuid, 'local-hostname': name, hostname: name, 'provider-id': providerIdOf(uuid) },
-    ...{ ...member, ipv4: first('ip'), ipv6: first('ip6') },
+    ...{ ...member, ipv4: first('ip'), ipv6: first('ip6'), 'kubernetes-version': kubernetesVersion },
   };
 }
 

@@ -15,6 +15,9 @@ export interface TemporalService {
   release?: () => void;
 }
 
-/** The variable that chooses a remote service. With neither set, the embedded one is used. */
+/** The variable that chooses a remote service. With none set, the embedded one is used. */
 export const remoteVariableIn = (env: NodeJS.ProcessEnv): string | undefined =>
-  ['TEMPORAL_ADDRESS', 'TEMPORAL_PROFILE'].find((name) => env[name]);
+  ['TEMPORAL_ADDRESS', 'TEMPORAL_PROFILE', DEFAULT_ADDRESS].find((name) => env[name]);
+
+/** For our Deployment. A container's `env` wins over its `envFrom`, where users put `TEMPORAL_ADDRESS`. */
+export const DEFAULT_ADDRESS = 'SLIPWAY_DEFAULT_TEMPORAL_ADDRESS';

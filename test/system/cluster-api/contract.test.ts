@@ -98,7 +98,7 @@ describe.concurrent('a ProxmoxMachine', () => {
     const seed = () => site.leftovers().find((volid) => volid.includes(':iso/'));
     const parts = partsOf(readIso(site.sim.readVolume(seed())).files['user-data']).map(String);
     expect(parts).toEqual([BOOTSTRAP, expect.stringMatching(/runcmd:\s+- "echo inline-hush/)]);
-    expect(String(readIso(site.sim.readVolume(seed())).files['meta-data'])).toMatch(/kubernetes_version"?: "?v1.34.1/);
+    expect(String(readIso(site.sim.readVolume(seed())).files['meta-data'])).toContain('kubernetes-version: v1.34.1');
     await site.setStatus('Machine', 'a', { nodeRef: { name: 'a' } });
     await eventually(seed).toBeUndefined();
 

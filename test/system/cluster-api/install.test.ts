@@ -31,8 +31,10 @@ function generate(path: string, variables: Record<string, string>) {
     expect(variables[name] ?? fallback, name).toBeDefined();
     return variables[name] ?? fallback;
   });
-  return parseAllDocuments(text).map((document) => document.toJS());
+  return documentsIn(text);
 }
+
+const documentsIn = (text: string) => parseAllDocuments(text).map((document) => document.toJS());
 
 const variablesOf = ({ sim, namespace }) => ({
   ...{ CLUSTER_NAME: 'prod', NAMESPACE: namespace, CONTROLPLANE_HOST: '192.0.2.1', KUBERNETES_VERSION: 'v1.34.1' },
@@ -170,23 +172,65 @@ test('the kustomization and the clusterctl release install the same, and its tem
   const { kube, cli } = target;
   const script = ['scripts/clusterctl-release.js', 'slipway', cli.folder];
   const release = execFileSync(process.execPath, script, { encoding: 'utf8' }).trim();
-  const components = generate(join(release, 'infrastructure-components.yaml'), {
-    TEMPORAL_ADDRESS: 'temporal-frontend.temporal:7233',
-  });
-  const kustomized = parseAllDocuments(await kube.kubectl('kustomize', 'deploy')).map((document) => document.toJS());
+  const components = generate(join(release, 'infrastructure-components.yaml'), {});
+  const clusterWide = components.filter(({ kind }) => kind.startsWith('ClusterRole'));
+  expect(clusterWide.map(({ metadata }) => metadata.name)).toEqual(Array(2).fill('slipway-system-cluster-api'));
+  const built = await kube.kubectl('kustomize', 'deploy');
+  const kustomized = documentsIn(built.replaceAll('slipway-cluster-api', 'slipway-system-cluster-api'));
   expect(components).toEqual(expect.arrayContaining(kustomized));
   expect(components).toHaveLength(kustomized.length);
   await kube.kubectl('apply', '--server-side', '--force-conflicts', '--warnings-as-errors', '-k', 'deploy');
   const [{ releaseSeries }] = readManifests(join(release, 'metadata.yaml'));
-  expect(components[0].metadata.labels).toHaveProperty([`cluster.x-k8s.io/${releaseSeries[0].contract}`]);
+  expect(components[0].metadata.labels).toHaveProperty([`cluster.x-k8s.io/${releaseSeries.at(-1).contract}`]);
 
   await target.killWorker();
   await target.startWorker([]);
   const site = await newSite(target, context);
   const manifests = generate(join(release, 'cluster-template.yaml'), {
     ...variablesOf(site),
-    ...{ PROXMOX_FINGERPRINT: site.sim.fingerprint, KUBE_VIP_IMAGE: 'kube-vip' },
-    ...{ IMAGE_URL: 'https://images.example/kubeadm.qcow2', IMAGE_SHA256: 'ab'.repeat(32) },
+    PROXMOX_FINGERPRINT: site.sim.fingerprint,
   });
   await bringUpAndDown(target, site, manifests);
+});
+
+test('the release for Cluster API 1.10 has a template that gives machines there', async (context) => {
+  const script = ['scripts/clusterctl-release.js', 'slipway', source.cli.folder, 'v1beta1'];
+  const release = execFileSync(process.execPath, script, { encoding: 'utf8' }).trim();
+  expect(readManifests(join(release, 'metadata.yaml'))[0].releaseSeries.at(-1).contract).toBe('v1beta1');
+  const site = await newSite(source, context);
+  const variables = { ...variablesOf(site), PROXMOX_FINGERPRINT: site.sim.fingerprint };
+  await bringUpAndDown(source, site, generate(join(release, 'cluster-template.yaml'), variables));
+});
+
+test('the overlay with Temporal passes a dry run, and each of its pods the restricted level', async () => {
+  const { kube } = target;
+  const objects = documentsIn(await kube.kubectl('kustomize', 'overlays/with-temporal'));
+  await kube.apply(objects.find(({ kind }) => kind === 'Namespace'));
+  const flags = ['--server-side', '--force-conflicts', '--dry-run=server', '--warnings-as-errors'];
+  await kube.kubectl('apply', ...flags, '-k', 'overlays/with-temporal');
+
+  // The level is enforced on pods, and not on what makes them.
+  const admit = (spec) =>
+    kube.client.create(
+      { apiVersion: 'v1', kind: 'Pod', metadata: { namespace: 'slipway-system', name: 'a' }, spec },
+      { dryRun: true },
+    );
+  const configMaps = objects.filter(({ kind }) => kind === 'ConfigMap').map(({ metadata }) => metadata.name);
+  const workloads = objects.filter(({ spec }) => spec?.template);
+  expect(workloads).toHaveLength(3);
+  for (const { spec } of workloads) {
+    const { volumes = [], containers, initContainers = [] } = spec.template.spec;
+    const claimed = (spec.volumeClaimTemplates ?? []).map(({ metadata: { name } }) => ({
+      name,
+      persistentVolumeClaim: { claimName: name },
+    }));
+    const pod = { ...spec.template.spec, volumes: [...volumes, ...claimed] };
+    await admit(pod);
+    await expect(admit({ ...pod, securityContext: {} })).rejects.toThrow('restricted');
+    for (const { configMap } of volumes) if (configMap) expect(configMaps).toContain(configMap.name);
+    for (const container of containers)
+      expect(Object.keys(container)).toEqual(expect.arrayContaining(['livenessProbe', 'readinessProbe']));
+    for (const container of [...containers, ...initContainers])
+      expect(container.resources.requests).toHaveProperty('memory');
+  }
 });

@@ -102,6 +102,17 @@ describe.concurrent('a remote Temporal service', () => {
     );
   });
 
+  test("is the Deployment's default unless the user names another", async ({ expect }) => {
+    for (const env of [
+      { SLIPWAY_DEFAULT_TEMPORAL_ADDRESS: temporal.address },
+      { SLIPWAY_DEFAULT_TEMPORAL_ADDRESS: '127.0.0.1:1', TEMPORAL_ADDRESS: temporal.address },
+    ]) {
+      const connection = await connect({ env });
+      await connection.close();
+      expect(connection.address).toBe(temporal.address);
+    }
+  });
+
   test('is linked to only if its UI is known', async ({ expect }) => {
     const links = [undefined, 'https://ui.example/'].map(async (TEMPORAL_UI_URL) => {
       const connection = await connect({ env: { TEMPORAL_ADDRESS: temporal.address, TEMPORAL_UI_URL } });
