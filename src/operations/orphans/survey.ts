@@ -25,7 +25,7 @@ export interface MarkedVm extends ObservedVm {
 export interface Survey {
   vms: MarkedVm[];
   templates: MarkedVm[];
-  /** Those that no VM has in its drive. */
+  /** Those that no VM has in its drive. A VM on another host has another file of that name, unless the storage is shared. */
   seeds: (FileRef & { tag: string; uuid: string })[];
   images: FileRef[];
   /** What could not be read, as sentences. */
@@ -52,7 +52,8 @@ export async function survey(api: ProxmoxApi, pool: string | undefined): Promise
   const { marked, attached, unread } = await readVms(api, hosts, orNote);
   const seeds = files.flatMap(({ shared, ...file }) => {
     const seed = readSeedVolume(file.volid);
-    if (!seed || attached.has(file.volid)) return [];
+    const isInUse = attached.some(({ host, volid }) => volid === file.volid && (shared || host === file.host));
+    if (!seed || isInUse) return [];
     const mayUseIt = ({ node, tags }: GuestEntry): boolean =>
       tags.includes(seed.tag) || (!tags.some(namesOwner) && (shared || node === file.host));
     return unread.some(mayUseIt) ? [] : [{ ...file, ...seed }];
@@ -100,12 +101,12 @@ async function readVms(
   api: ProxmoxApi,
   hosts: string[],
   orNote: OrNote,
-): Promise<{ marked: MarkedVm[]; attached: Set<string>; unread: GuestEntry[] }> {
-  const found = { marked: [] as MarkedVm[], attached: new Set<string>(), unread: [] as GuestEntry[] };
+): Promise<{ marked: MarkedVm[]; attached: FileRef[]; unread: GuestEntry[] }> {
+  const found = { marked: [] as MarkedVm[], attached: [] as FileRef[], unread: [] as GuestEntry[] };
   const read = async ({ node: host, vmid, tags }: GuestEntry): Promise<true> => {
     const vm = { host, vmid };
     const config = await api.config(vm);
-    for (const { volid } of drivesOf(config)) found.attached.add(volid);
+    for (const { volid } of drivesOf(config)) if (readSeedVolume(volid)) found.attached.push({ host, volid });
     // A clone bears its template's tags until it is finished, so there the mark decides.
     const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(namesOwner) ?? seedTagOf(config);
     const observed = tag && (await observeVm(api, { vm, config }));

@@ -98,8 +98,10 @@ export class MachineState {
     if (!wasReset()) return workflowInfo().continueAsNewSuggested && patched('new-run-before-work');
     const { record } = this;
     record.wasReset = true;
+    const { change, power, migration } = record.due;
     dropOldRequests(record);
-    if (record.due.change && hasVm(record.status)) rest(record, record.status.phase, Date.now());
+    // Or it would go on showing a step of the operation that was under way.
+    if ((change ?? power ?? migration) && hasVm(record.status)) rest(record, record.status.phase, Date.now());
     // The request may be an old one, and the VM at that VMID a backup that was restored since.
     if (record.due.deletion) {
       record.due.deletion.held = true;

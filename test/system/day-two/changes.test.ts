@@ -201,6 +201,29 @@ describe.concurrent('power', () => {
     expect(site.vm('a').status).toBe('stopped');
   });
 
+  test('a reset into the middle of a restart shows no step that nothing is taking', async () => {
+    const site = await lab.site();
+    await site.apply({ a: {} });
+    const start = site.sim.inject({ match: { path: /status\/start$/ }, fault: { kind: 'taskHeld' } });
+    await site.handle('a').signal('restart');
+    await site.reaches('a', { phase: 'Stopped', reason: 'StartingVm' });
+    await site.handle('a').signal('report');
+    const midway = async () => {
+      const { events } = await site.handle('a').fetchHistory();
+      const asked = events.findIndex(
+        (event) => event.workflowExecutionSignaledEventAttributes?.signalName === 'report',
+      );
+      return events.slice(asked).find((event) => event.workflowTaskCompletedEventAttributes)?.eventId;
+    };
+    await eventually(midway).toBeDefined();
+    await start.release();
+    await site.reaches('a', { phase: 'Running', reason: null });
+    const eventId = await midway();
+    await site.sim.stopGuest(site.vm('a').vmid);
+    await site.reset('a', eventId);
+    await eventually(() => site.record('a')).toMatchObject({ wasReset: true, status: { reason: 'VmStopped' } });
+  });
+
   test('a reset repeats no stop and no replacement', async () => {
     const site = await lab.site();
     await site.apply({ a: {} });

@@ -73,6 +73,19 @@ describe.concurrent('a restored backup', () => {
     expect([vmidsOf(site), site.leftovers().includes(seed)]).toEqual([[vmid], true]);
   });
 
+  test('on another host hides no seed that was left behind', async ({ expect }) => {
+    const site = await lab.site();
+    const [{ vmid }] = await site.apply({ a: { ...STATIC, node: 'pve1' } });
+    site.sim.backUp(vmid).restore({ vmid: 500, node: 'pve2' });
+    await site.delete(['a'], { forget: true });
+    await site.sim.removeGuest(vmid);
+    await eventually(async () => (await orphansOf(site)).map(({ kind, host }) => `${kind} on ${host}`)).toEqual([
+      'vm on pve2',
+      'seed on pve1',
+    ]);
+    expect(vmidsOf(site)).toEqual([500]);
+  });
+
   test('on another cluster, at the same VMID, is not destroyed; nor does its absence end a deletion', async ({
     expect,
   }) => {
