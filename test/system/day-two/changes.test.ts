@@ -2,6 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { InputError } from '../../../src/index.ts';
+import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { ROUTES, SHARED_STORAGES } from '../../support/site.ts';
 
