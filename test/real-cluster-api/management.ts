@@ -53,8 +53,9 @@ export async function startManagement(home: string, clusterctl, temporal) {
     } else {
       const port = await freePort();
       await routeWebhooks(kube, namespace, port, readFileSync(join(home, 'tls.crt'), 'base64'));
+      const probes = program === 'ipam' ? '--health-probe-bind-address' : '--health-addr';
       const flags = ['--leader-elect=false', `--webhook-port=${port}`, `--webhook-cert-dir=${home}`];
-      run(program, join(FOLDER, program), [...own, ...flags, `--health-addr=${health}`, '--diagnostics-address=0']);
+      run(program, join(FOLDER, program), [...own, ...flags, `${probes}=${health}`, '--diagnostics-address=0']);
     }
     return health;
   }

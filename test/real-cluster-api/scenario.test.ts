@@ -176,7 +176,7 @@ test('a new version rolls every machine', async () => {
 
 test('the health check replaces a worker that was stopped', async () => {
   const victim = (await list('machines')).find((machine) => !isControlPlane(machine));
-  sim.setGuestStatus(vmOf(victim).vmid, 'stopped');
+  await sim.stopGuest(vmOf(victim).vmid);
   await settles({ workers: 3, version: NEW, gone: [victim.metadata.name] });
   expect(vms()).toHaveLength(6);
 });
