@@ -4,6 +4,7 @@ import { withLeases } from '../../machines/addresses.ts';
 import { layer } from '../../manifests/cluster-api/annotations.ts';
 import { readPoolClaims } from '../../manifests/cluster-api/ip-pools.ts';
 import { toMachineSpec } from '../../manifests/cluster-api/live.ts';
+import { liveMachineSpecSchema } from '../../manifests/cluster-api/schemas/core.ts';
 import { check } from '../../manifests/problems.ts';
 import type { AddressLease } from '../../model/addresses.ts';
 import { clusterNameOf, type Obstacle, type ObservedObject } from '../../model/cluster-api.ts';
@@ -19,6 +20,8 @@ export interface MachineObjects extends ObservedObject {
   machine?: KubeObject;
   cluster?: CoreCluster;
 }
+
+const CONTROL_PLANE_GROUP = 'controlplane.cluster.x-k8s.io/';
 
 export const providerIdIn = ({ spec }: KubeObject): string | undefined =>
   (spec as { providerID?: string } | undefined)?.providerID?.toLowerCase() || undefined;
@@ -42,6 +45,9 @@ export async function specOf(management: ManagementCluster, objects: MachineObje
   const { value: spec, problems } = toMachineSpec({
     proxmoxMachine: asManifest(object),
     machine: machine && asManifest(machine),
+    domainIsPreference: machine?.metadata.ownerReferences?.some(({ apiVersion }) =>
+      apiVersion.startsWith(CONTROL_PLANE_GROUP),
+    ),
     proxmoxCluster: asManifest(proxmoxCluster),
     owner: { name: clusterName, controlPlaneHost: cluster?.controlPlaneHost },
     cloudInit: { kind: 'ProxmoxMachine', namespace, name, key: INLINE_CLOUD_INIT },
@@ -49,7 +55,12 @@ export async function specOf(management: ManagementCluster, objects: MachineObje
   if (!spec) return invalid(problems);
   const obstacle = forbiddenSecret(management, namespace, spec.cluster) ?? (await duplicateOf(management, objects));
   if (obstacle || deleting) return obstacle ?? spec;
-  return tooEarly(objects, spec) ?? withAddresses(management, objects, spec);
+  return tooEarly(objects, spec) ?? withAddresses(management, objects, withVersion(spec, objects));
+}
+
+/** Only the first boot needs it. */
+function withVersion(spec: MachineSpec, { machine }: MachineObjects): MachineSpec {
+  return spec.providerID ? spec : { ...spec, kubernetesVersion: liveMachineSpecSchema.parse(machine?.spec).version };
 }
 
 /** A VM that exists is taken over at once: after a move, the Cluster's status is yet to be rebuilt. */

@@ -7,7 +7,7 @@ import { check, createReport, type Checked, type Findings } from '../problems.ts
 import { parseShape } from '../shape.ts';
 import { readCloudConfig } from './cloud-config.ts';
 import { readCluster, type Cluster, type ClusterOwner } from './cluster.ts';
-import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, MACHINE, PROXMOX_CLUSTER, PROXMOX_MACHINE } from './kinds.ts';
+import { CLUSTER_NAME_LABEL, MACHINE, PROXMOX_CLUSTER, PROXMOX_MACHINE } from './kinds.ts';
 import { assembleMachine, readMarks, readProxmoxMachine } from './machine.ts';
 import { cloudInitSchema } from './schemas/cloud-init.ts';
 import { liveMachineSpecSchema } from './schemas/core.ts';
@@ -22,6 +22,8 @@ export function toClusterSpec(proxmoxCluster: unknown, owner?: ClusterOwner): Ch
 export interface LiveMachine {
   proxmoxMachine: unknown;
   machine?: unknown;
+  /** A control plane has picked the Machine's failure domain: blindly, and it never picks again. */
+  domainIsPreference?: boolean;
   proxmoxCluster: unknown;
   /** Default: the Cluster that the Machine names. */
   owner?: ClusterOwner;
@@ -39,14 +41,12 @@ export function toMachineSpec(live: LiveMachine): Checked<MachineSpec> {
     const cluster = liveCluster(live.proxmoxCluster, owner, findings);
     const declared = object && readProxmoxMachine(object);
     if (!object || !declared || !cluster) return undefined;
-    // A control plane picks a domain blindly, and never picks again.
-    const domainIs = machine && CONTROL_PLANE_LABEL in machine.labels ? 'preferredHost' : 'failureDomain';
+    const domainIs = live.domainIsPreference ? 'preferredHost' : 'failureDomain';
     return assembleMachine(declared, {
       ...readMarks(object, machine),
       namespace: object.namespace,
       cluster: { ...cluster, settings: live.settings },
       [domainIs]: core?.failureDomain,
-      kubernetesVersion: core?.version,
       bootstrapSecret: core?.bootstrap?.dataSecretName,
       cloudInit: declared.cloudConfig ? live.cloudInit : undefined,
     });

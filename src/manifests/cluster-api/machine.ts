@@ -37,7 +37,6 @@ export interface MachineContext {
   group?: string;
   failureDomain?: string;
   preferredHost?: string;
-  kubernetesVersion?: string;
   bootstrapSecret?: string;
   cloudInit?: SecretKeyRef;
 }
@@ -119,7 +118,6 @@ export function assembleMachine(declared: DeclaredMachine, context: MachineConte
     providerID: declared.providerID,
     ejectSeed: annotations.ejectSeed,
     imageFileUrl: declared.imageFileUrl,
-    kubernetesVersion: context.kubernetesVersion,
   });
 }
 

@@ -189,7 +189,16 @@ describe.concurrent('a ProxmoxMachine', () => {
     const owner = await site.createOwner(
       'a',
       { failureDomain: 'pve2' },
-      { labels: { 'cluster.x-k8s.io/control-plane': '' } },
+      {
+        ownerReferences: [
+          {
+            apiVersion: 'controlplane.cluster.x-k8s.io/v1beta2',
+            kind: 'KubeadmControlPlane',
+            name: 'prod',
+            uid: 'prod',
+          },
+        ],
+      },
     );
     await site.create('ProxmoxMachine', 'a', {
       metadata: { annotations, ownerReferences: ownedBy(owner) },
