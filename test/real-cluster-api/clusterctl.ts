@@ -23,7 +23,7 @@ export function createClusterctl(home: string) {
   }
 
   const series = { major: 1, minor, contract };
-  const script = ['scripts/clusterctl-release.js', 'slipway', join(home, 'ours'), contract];
+  const script = ['scripts/clusterctl-release.js', 'registry.example/slipway:test', join(home, 'ours'), contract];
   const ours = execFileSync(process.execPath, script, { encoding: 'utf8' }).trim();
   const providers = [
     repository('cluster-api', 'CoreProvider', 'cluster-api', 'core-components.yaml', series),
@@ -39,7 +39,8 @@ export function createClusterctl(home: string) {
     { name: 'slipway', type: 'InfrastructureProvider', url: join(ours, 'infrastructure-components.yaml') },
   ];
   const config = join(home, 'clusterctl.yaml');
-  writeFileSync(config, JSON.stringify({ providers }));
+  const neverFetched = { url: join(home, 'cert-manager', 'v1.0.0', 'cert-manager.yaml'), version: 'v1.0.0' };
+  writeFileSync(config, JSON.stringify({ providers, 'cert-manager': neverFetched }));
 
   return async function clusterctl({ kubeconfig }, args: string[], variables = {}) {
     const env = { PATH: process.env.PATH, HOME: home, CLUSTERCTL_DISABLE_VERSIONCHECK: 'true', ...variables };

@@ -67,7 +67,14 @@ export async function startManagement(home: string, clusterctl, temporal) {
   return {
     kube,
     async init() {
+      const controllers = '--controllers=garbagecollector,namespace,clusterrole-aggregation';
+      const alone = ['--leader-elect=false', '--secure-port=0'];
+      run('controller-manager', 'kube-controller-manager', [`--kubeconfig=${kube.kubeconfig}`, controllers, ...alone]);
       await clusterctl(kube, ['init', ...(hasIpam ? ['--ipam', 'in-cluster'] : [])]);
+      // clusterctl tries cert-manager out in this namespace, and cannot do so again until it is gone.
+      await eventually(() =>
+        kube.client.get({ apiVersion: 'v1', kind: 'Namespace', name: 'cert-manager-test' }),
+      ).toBeUndefined();
       await kube.createNamespace('cappx-system');
       await kube.apply({
         ...{ apiVersion: 'clusterctl.cluster.x-k8s.io/v1alpha3', kind: 'Provider' },
@@ -76,9 +83,6 @@ export async function startManagement(home: string, clusterctl, temporal) {
       });
       await clusterctl(kube, ['init', '--infrastructure', 'slipway']);
 
-      const controllers = '--controllers=garbagecollector,namespace,clusterrole-aggregation';
-      const alone = ['--leader-elect=false', '--secure-port=0'];
-      run('controller-manager', 'kube-controller-manager', [`--kubeconfig=${kube.kubeconfig}`, controllers, ...alone]);
       const aggregated = {
         apiVersion: 'rbac.authorization.k8s.io/v1',
         kind: 'ClusterRole',
