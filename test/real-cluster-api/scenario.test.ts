@@ -153,7 +153,7 @@ test('the Cluster is available, and clusterctl describe shows our objects', asyn
   const condition = contract === 'v1beta1' ? 'Ready' : 'Available';
   await kube.kubectl('wait', 'cluster/prod', `--for=condition=${condition}`, '--timeout=5m');
   const tree = await clusterctl(kube, ['describe', 'cluster', 'prod', '-n', 'default', '--echo', '--grouping=false']);
-  expect(tree.match(/Proxmox(Cluster|Machine)\/.*True/g)).toHaveLength(6);
+  expect(tree.match(/Proxmox(Cluster|Machine)[ /].*True/g)).toHaveLength(6);
 });
 
 test('the workers scale up and down', async () => {

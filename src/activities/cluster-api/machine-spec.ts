@@ -12,6 +12,7 @@ import { providerIdOf } from '../../model/ids.ts';
 import type { MachineSpec } from '../../model/machine-spec.ts';
 import { INLINE_CLOUD_INIT } from '../../model/secret.ts';
 import { leaseAddress } from './addresses.ts';
+import { controlPlaneOf, retiringVmids } from './control-plane.ts';
 import { asManifest, uuidOf } from './marks.ts';
 import { type CoreCluster, forbiddenSecret, invalid, listOwn, type ManagementCluster } from './objects.ts';
 
@@ -20,8 +21,6 @@ export interface MachineObjects extends ObservedObject {
   machine?: KubeObject;
   cluster?: CoreCluster;
 }
-
-const CONTROL_PLANE_GROUP = 'controlplane.cluster.x-k8s.io/';
 
 export const providerIdIn = ({ spec }: KubeObject): string | undefined =>
   (spec as { providerID?: string } | undefined)?.providerID?.toLowerCase() || undefined;
@@ -45,9 +44,7 @@ export async function specOf(management: ManagementCluster, objects: MachineObje
   const { value: spec, problems } = toMachineSpec({
     proxmoxMachine: asManifest(object),
     machine: machine && asManifest(machine),
-    domainIsPreference: machine?.metadata.ownerReferences?.some(({ apiVersion }) =>
-      apiVersion.startsWith(CONTROL_PLANE_GROUP),
-    ),
+    domainIsPreference: controlPlaneOf(machine) !== undefined,
     proxmoxCluster: asManifest(proxmoxCluster),
     owner: { name: clusterName, controlPlaneHost: cluster?.controlPlaneHost },
     cloudInit: { kind: 'ProxmoxMachine', namespace, name, key: INLINE_CLOUD_INIT },
@@ -55,12 +52,20 @@ export async function specOf(management: ManagementCluster, objects: MachineObje
   if (!spec) return invalid(problems);
   const obstacle = forbiddenSecret(management, namespace, spec.cluster) ?? (await duplicateOf(management, objects));
   if (obstacle || deleting) return obstacle ?? spec;
-  return tooEarly(objects, spec) ?? withAddresses(management, objects, withVersion(spec, objects));
+  return tooEarly(objects, spec) ?? withAddresses(management, objects, await forBuilding(management, objects, spec));
 }
 
-/** Only the first boot needs it. */
-function withVersion(spec: MachineSpec, { machine }: MachineObjects): MachineSpec {
-  return spec.providerID ? spec : { ...spec, kubernetesVersion: liveMachineSpecSchema.parse(machine?.spec).version };
+/** Adds what only a VM that is yet to be built needs. */
+async function forBuilding(
+  { kube }: ManagementCluster,
+  { machine }: MachineObjects,
+  spec: MachineSpec,
+): Promise<MachineSpec> {
+  if (spec.providerID || !machine) return spec;
+  const { spread } = spec.scheduling;
+  const retiring = spread && controlPlaneOf(machine) ? await retiringVmids(kube, machine) : undefined;
+  const scheduling = { ...spec.scheduling, spread: spread && { ...spread, retiring } };
+  return { ...spec, scheduling, kubernetesVersion: liveMachineSpecSchema.parse(machine.spec).version };
 }
 
 /** A VM that exists is taken over at once: after a move, the Cluster's status is yet to be rebuilt. */

@@ -7,6 +7,13 @@ import { startTemporal } from '../../support/temporal.ts';
 import { startManagement } from './management.ts';
 import { BOOTSTRAP, IMAGE, newSite, ownedBy } from './site.ts';
 
+const OF_CONTROL_PLANE = {
+  labels: { 'cluster.x-k8s.io/control-plane': '' },
+  ownerReferences: [
+    { apiVersion: 'controlplane.cluster.x-k8s.io/v1beta2', kind: 'KubeadmControlPlane', name: 'prod', uid: 'prod' },
+  ],
+};
+
 let management;
 beforeAll(async () => {
   const env = { SLIPWAY_SHARED_SECRET_NAMESPACES: 'shared' };
@@ -186,20 +193,7 @@ describe.concurrent('a ProxmoxMachine', () => {
     const nodes = [8, 8, 64].map((memoryGiB, index) => ({ name: `pve${index + 1}`, memoryGiB }));
     const site = await newSite(management, context, { nodes });
     await site.readyCluster();
-    const owner = await site.createOwner(
-      'a',
-      { failureDomain: 'pve2' },
-      {
-        ownerReferences: [
-          {
-            apiVersion: 'controlplane.cluster.x-k8s.io/v1beta2',
-            kind: 'KubeadmControlPlane',
-            name: 'prod',
-            uid: 'prod',
-          },
-        ],
-      },
-    );
+    const owner = await site.createOwner('a', { failureDomain: 'pve2' }, OF_CONTROL_PLANE);
     await site.create('ProxmoxMachine', 'a', {
       metadata: { annotations, ownerReferences: ownedBy(owner) },
       spec: { image: IMAGE, ...spec },
@@ -207,6 +201,21 @@ describe.concurrent('a ProxmoxMachine', () => {
     const built = await site.machineReaches('a', 'Ready');
     expect([built.status.failureDomain, built.spec.failureDomain ?? 'pve2']).toEqual([host, host]);
     await site.machineReaches('a', 'SpecAccepted', 'SpecAccepted');
+  });
+
+  test('of a control plane goes beside a machine that is to retire, and not beside a new one', async (context) => {
+    const nodes = [1024, 16].map((memoryGiB, index) => ({ name: `pve${index + 1}`, memoryGiB }));
+    const site = await newSite(management, context, { nodes });
+    await site.readyCluster();
+    async function build(name: string, failureDomain: string) {
+      const ownerReferences = ownedBy(await site.createOwner(name, { failureDomain }, OF_CONTROL_PLANE));
+      await site.create('ProxmoxMachine', name, { metadata: { ownerReferences }, spec: { image: IMAGE } });
+      return (await site.machineReaches(name, 'Ready')).spec.node;
+    }
+    expect([await build('new', 'pve1'), await build('old', 'pve2')]).toEqual(['pve1', 'pve2']);
+    const outdated = { type: 'UpToDate', status: 'False', reason: 'NotUpToDate', message: '' };
+    await site.setStatus('Machine', 'old', { conditions: [outdated] });
+    expect(await build('newer', 'gone')).toBe('pve2');
   });
 
   test('is the only one of three copies to get the VMID of their template', async (context) => {
