@@ -185,6 +185,8 @@ test('the machines of a dead host are replaced, and their VMs go when it returns
   const lost = (await list('machines')).filter((machine) => vmOf(machine).node === 'pve4');
   expect(lost.some(isControlPlane)).toBe(true);
   guests.setHostUp('pve4', false);
+  // With an external etcd, Cluster API 1.14 remediates no control plane machine, so a person has to.
+  await kube.kubectl('delete', 'machine', lost.find(isControlPlane).metadata.name, '--wait=false');
   await settles({ workers: 3, version: NEW, gone: lost.map(({ metadata }) => metadata.name) });
   expect(vms()).toHaveLength(6 + lost.length);
   if (hasIpam) expect(await list('ipaddresses.ipam.cluster.x-k8s.io')).toHaveLength(6 + lost.length);
