@@ -87,7 +87,9 @@ export class CarelessOperator {
 
   /** Waits until both the machine and its VM run, and the VM has its tag. */
   untilRunning(name: string) {
-    return this.#tend(name, 'retry', ({ memo }) => {
+    return this.#tend(name, 'retry', async ({ memo }) => {
+      // A reset that leaves out the signals also forgets a start. This is the cure that the message gives.
+      if (memo.status.reason === 'StoppedOnRequest' && this.#wasReset.has(name)) await this.#signal(name, 'start');
       const vm = memo.status.phase === 'Running' && this.#vmOf(name);
       return vm?.status === 'running' && /\bslipway-/.test(vm.config.tags);
     });
@@ -274,11 +276,11 @@ export class CarelessOperator {
   }
 
   /** Waits for `isDone`, and sends `nudge` once for each status that needs a person. */
-  async #tend(name: string, nudge: 'retry' | 'delete', isDone: (description) => boolean) {
+  async #tend(name: string, nudge: 'retry' | 'delete', isDone: (description) => boolean | Promise<boolean>) {
     const nudged = new Set<string>();
     for (const deadline = Date.now() + PATIENCE.timeout; ; await sleep(PATIENCE.interval)) {
       const description = await this.#site.handle(name).describe();
-      if (this.forgotten.has(name) || isDone(description)) return;
+      if (this.forgotten.has(name) || (await isDone(description))) return;
       const { phase, reason, message, attempt, failedOperation } = description.memo.status;
       const shown = `${phase} (${reason}) in attempt ${attempt}: ${message}`;
       if (description.status.name !== 'RUNNING' || nudged.size > MOST_NUDGES || Date.now() > deadline) {
