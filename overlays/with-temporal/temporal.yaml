@@ -43,6 +43,7 @@ spec:
       volumes:
         - { name: setup, configMap: { name: temporal-setup } }
         - { name: socket, emptyDir: {} }
+        - { name: tmp, emptyDir: {} }
       initContainers:
         # The first start makes the password, and keeps it beside the data.
         - name: password
@@ -74,6 +75,7 @@ spec:
           volumeMounts:
             - { name: data, mountPath: /data }
             - { name: socket, mountPath: /var/run/postgresql }
+            - { name: tmp, mountPath: /tmp }
           # Over TCP, since the server that sets up a new volume listens only on its socket.
           startupProbe:
             exec: &postgres-answers
