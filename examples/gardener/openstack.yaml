@@ -83,6 +83,8 @@ spec:
       maxSurge: 2
       maxUnavailable: 0
       zones: [eu-1a, eu-1b]
+      nodeTemplate:
+        capacity: { cpu: '4', gpu: '0', memory: 16Gi }
       volume: { type: ssd, size: 50Gi }
       nodeAgentSecretName: gardener-node-agent-worker1-4692a28d44cc6a0c
       userDataSecretRef: { name: user-data, key: cloud_config }

@@ -6,6 +6,14 @@ describe('type openstack', () => {
   const name = `${namespace}-cpu-worker-z2`;
   const specOf = (change) => plan('openstack', change).deployments[0].machineClass.providerSpec.spec;
 
+  test('notes a node template that machine-controller-manager cannot use', () => {
+    const notesOf = (change) => plan('openstack', change).notes.filter((note) => note.includes('nodeTemplate'));
+    expect(notesOf(() => {})).toEqual([]);
+    expect(notesOf(({ pool }) => delete pool.nodeTemplate.capacity.gpu)).toEqual([
+      expect.stringContaining('has no gpu in'),
+    ]);
+  });
+
   test('has a class for each zone', () => {
     const { deployments } = plan('openstack', ({ pool, shoot, worker }) => {
       pool.labels = { 'example.com/tier': 'a', team: 'pool' };

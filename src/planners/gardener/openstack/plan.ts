@@ -63,12 +63,16 @@ function planPool(
       'topology.manila.csi.openstack.org/zone': zone,
     }),
   });
+  const capacity = { ...pool.nodeTemplate?.capacity, ...config.nodeTemplate?.capacity };
+  const lacking = ['cpu', 'gpu', 'memory'].filter((resource) => !(resource in capacity));
   const notes = [
     group &&
       !serverGroupID &&
       `Pool ${pool.name} needs server group ${group.name}. Its id is part of the hash, so the class names will differ.`,
     pool.dataVolumes.length > 0 &&
       `Pool ${pool.name} has dataVolumes, which Gardener's OpenStack driver cannot attach.`,
+    lacking.length > 0 &&
+      `Pool ${pool.name} has no ${lacking.join(', ')} in nodeTemplate.capacity. machine-controller-manager 0.63 needs all three.`,
   ];
   return { images: [image], deployments, notes: notes.filter((note) => typeof note === 'string') };
 }
