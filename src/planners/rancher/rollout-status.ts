@@ -15,6 +15,8 @@ const conditionSchema = z.object({ type: text, status: text, reason: text, messa
 const fleetStatusSchema = z.looseObject({
   observedGeneration: z.number().optional().catch(undefined),
   conditions: z.array(conditionSchema).catch([]),
+  unavailable: count,
+  partitions: z.array(z.object({ unavailable: count })).catch([]),
   summary: z
     .looseObject({
       ready: count,
@@ -45,7 +47,7 @@ const MAX_MESSAGE = 2000;
 /** How far a rollout is: for `slipway get`, and as the status that the image's group expects. */
 export function describeRollout(image: OSImage, generation: number, outcome: Outcome): Omit<OSImageReport, 'target'> {
   const mirrored = withoutDiffs(outcome.bundle?.status ?? {});
-  const fleet = fleetStatusSchema.parse(mirrored);
+  const fleet = withoutStaleClusters(fleetStatusSchema.parse(mirrored));
   const summary = summarize(image, outcome, fleet);
   const conditions = [...fleet.conditions.filter(({ type }) => type && type !== 'Ready'), readiness(summary, fleet)];
   const { verdict } = outcome;
@@ -62,6 +64,20 @@ export function describeRollout(image: OSImage, generation: number, outcome: Out
       : { type: 'Defined', status: 'True', reason: '', message: '' };
   const all = [...conditions, defined].map(withoutBlanks);
   return { summary, status: { ...mirrored, observedGeneration: generation, conditions: all } };
+}
+
+/** Fleet sums up before it hands a change out, so until an agent answers, only `unavailable` tells that it is behind. */
+function withoutStaleClusters(fleet: FleetStatus): FleetStatus {
+  const { summary, unavailable, partitions } = fleet;
+  if (!summary) return fleet;
+  const behind = Math.max(
+    unavailable,
+    partitions.reduce((sum, one) => sum + one.unavailable, 0),
+  );
+  return {
+    ...fleet,
+    summary: { ...summary, ready: Math.min(summary.ready, Math.max(0, summary.desiredReady - behind)) },
+  };
 }
 
 function summarize(image: OSImage, { bundle, verdict }: Outcome, fleet: FleetStatus): OSImageSummary {

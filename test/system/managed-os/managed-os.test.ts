@@ -54,6 +54,9 @@ describe.concurrent.each([
     await edit(os, { osImage: 'rancher/os2:v2' });
     await reaches(os, 'WaitingForFleet');
     expect((await planOf(os)).spec.version).toBe('v2');
+    // Fleet's first word on a change still counts the clusters as ready.
+    await fleetReports(os, 2, 2, { unavailable: 2 });
+    expect(await reaches(os, 'ClustersNotReady')).toBe('0 of 2 clusters have the Plan.');
     const workflow = await workflowOf(os);
     await kube.client.delete(refOf(os));
     await workflow.result();

@@ -49,9 +49,15 @@ export async function startRancher(temporalOptions = {}) {
       await eventually(() => conditionOf(image, 'Ready')).toMatchObject({ reason });
       return (await conditionOf(image, 'Ready')).message;
     },
-    async fleetReports(image, ready: number, desiredReady: number, { message, nonReadyResources } = {}) {
+    async fleetReports(
+      image,
+      ready: number,
+      desiredReady: number,
+      { message, nonReadyResources, unavailable = desiredReady - ready } = {},
+    ) {
       await new StatusUpdater(kube.client).update(bundleRef(image), (_, { metadata }) => ({
         observedGeneration: metadata.generation,
+        unavailable,
         summary: { ready, desiredReady, nonReadyResources },
         display: { readyClusters: `${ready}/${desiredReady}` },
         conditions: [
