@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { refOf } from '../../src/clients/kubernetes/index.ts';
 import { selfSigned } from '../support/certificate.ts';
@@ -18,7 +18,7 @@ const [OLD, NEW] = ['v1.33.4', 'v1.33.5'];
 const home = mkdtempSync(join(tmpdir(), 'slipway-cluster-api-'));
 const clusterctl = createClusterctl(home);
 const managements = [];
-let temporal, sim, workload, guests, kube;
+let temporal, sim, workload, guests, kube, failed;
 
 beforeAll(async () => {
   console.log(`The controllers' logs are in ${home}, which stays if a step fails.`);
@@ -27,11 +27,12 @@ beforeAll(async () => {
   [temporal, sim, workload] = await Promise.all([startTemporal(), startSimulator({ nodes }), startKube()]);
   guests = playGuests(sim, workload, home);
 });
-afterAll(async ({}, { tasks }) => {
+afterEach(({ task }) => void (failed ||= task.result.state === 'fail'));
+afterAll(async () => {
   guests?.stop();
   await Promise.all([...managements, workload, temporal].map((one) => one?.stop()));
   await sim?.close();
-  if (tasks.every(({ result }) => result?.state !== 'fail')) rmSync(home, { recursive: true });
+  if (!failed) rmSync(home, { recursive: true });
 });
 
 async function newManagement(name: string) {

@@ -52,8 +52,8 @@ function useTokenFile(config: KubeConfig, user: User, path: string): void {
   Object.assign(user, { token: undefined });
   config.addAuthenticator({
     isAuthProvider: () => true,
-    async applyAuthentication(_, options) {
-      (options.headers as OutgoingHttpHeaders).Authorization = `Bearer ${(await readFile(path, 'utf8')).trim()}`;
+    async applyAuthentication(_: User, { headers }: { headers: OutgoingHttpHeaders }) {
+      headers.Authorization = `Bearer ${(await readFile(path, 'utf8')).trim()}`;
     },
   });
 }
