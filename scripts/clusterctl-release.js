@@ -1,12 +1,16 @@
 // Writes the files of a clusterctl release, laid out as a local repository.
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments, stringify } from 'yaml';
 import { toV1beta1 } from './v1beta1-template.js';
 
 const [image, root, contract = 'v1beta2', ...extra] = process.argv.slice(2);
-if (!image || !root || !['v1beta1', 'v1beta2'].includes(contract) || extra.length > 0) {
+const CONTRACTS = ['v1beta1', 'v1beta2'];
+const isImage = /^[a-z\d][\w.:/@-]*$/i.test(image ?? '');
+const isFolder = root && !CONTRACTS.includes(root) && !statSync(root, { throwIfNoEntry: false })?.isFile();
+if (!isImage || !isFolder || !CONTRACTS.includes(contract) || extra.length > 0) {
   console.error('Usage: node scripts/clusterctl-release.js IMAGE FOLDER [v1beta1|v1beta2]');
+  console.error('clusterctl needs the image with its registry and tag, such as registry.example.com/slipway:0.2.0.');
   console.error('The last is the contract: v1beta1 for Cluster API 1.10 and older. The default is v1beta2.');
   process.exit(2);
 }

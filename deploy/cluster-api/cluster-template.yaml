@@ -78,6 +78,10 @@ spec:
         cpuType: x86-64-v2-AES
         networkDevice: { bridge: '${PROXMOX_BRIDGE:=vmbr0}' }
       options: { onBoot: true }
+      cloudInit:
+        user:
+          ssh_authorized_keys:
+            - ${SSH_AUTHORIZED_KEY:=""}
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane

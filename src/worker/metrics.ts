@@ -5,6 +5,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { taskQueueOf } from '../model/ids.ts';
 import type { Phase } from '../model/machine.ts';
+import { phase as phaseSchema } from '../model/schemas/state.ts';
 import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
 
 /** What the Proxmox client publishes after each call. `kind` is set if the call failed. */
@@ -17,16 +18,7 @@ interface ProxmoxCall {
 }
 
 const PROXMOX_CHANNEL = 'slipway:proxmox';
-const PHASES: Phase[] = [
-  'Pending',
-  'Scheduling',
-  'Provisioning',
-  'Running',
-  'Stopped',
-  'Unknown',
-  'Failed',
-  'Deleting',
-];
+const PHASES = phaseSchema.options;
 /** Temporal allows ten visibility queries a second, and `slipway get` needs them more. */
 const COUNT_CACHE_MS = 15_000;
 const COUNT_TIMEOUT_MS = 3000;
