@@ -50,6 +50,7 @@ export class Usage {
     used.reservedMemoryBytes += grows ? 0 : demand.memoryBytes;
     used.builds += grows ? 0 : 1;
     if (groupTag) used.tags.add(groupTag);
+    used.tagsByVmid.set(placement.vmid, groupTag ? [groupTag] : []);
     for (const mapping of demand.pciMappings) used.pciDevices.add(mapping);
 
     const bootStorage = storageKey(placement.host, { name: placement.storage, shared: placement.shared });
