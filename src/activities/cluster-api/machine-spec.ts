@@ -20,6 +20,8 @@ export interface MachineObjects extends ObservedObject {
   object: KubeObject;
   machine?: KubeObject;
   cluster?: CoreCluster;
+  /** All of its namespace. */
+  proxmoxClusters: KubeObject[];
 }
 
 export const providerIdIn = ({ spec }: KubeObject): string | undefined =>
@@ -29,7 +31,7 @@ export async function specOf(management: ManagementCluster, objects: MachineObje
   const { object, machine, cluster, target, deleting } = objects;
   const { namespace, name } = target;
   const clusterName = cluster?.name ?? clusterNameOf(object);
-  const proxmoxCluster = (await listOwn(management.kube, 'ProxmoxCluster', namespace)).find((candidate) =>
+  const proxmoxCluster = objects.proxmoxClusters.find((candidate) =>
     cluster ? candidate.metadata.name === cluster.infrastructure : clusterNameOf(candidate) === clusterName,
   );
   if (!proxmoxCluster || !clusterName) {

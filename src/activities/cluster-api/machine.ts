@@ -9,7 +9,7 @@ import type { MachineSpec } from '../../model/machine-spec.ts';
 import type { MachineStatus } from '../../model/machine.ts';
 import { type MachineObjects, providerIdIn, specOf } from './machine-spec.ts';
 import { BLOCK_MOVE, IDENTITY, identityText, MACHINE_FINALIZER, RETRY, uuidOf } from './marks.ts';
-import { getCluster, getCore, getOwn, getSecret, type ManagementCluster, observedObject } from './objects.ts';
+import { getCluster, getCore, getOwn, getSecret, listOwn, type ManagementCluster, observedObject } from './objects.ts';
 import { findReleased } from './release.ts';
 
 /** Reads the object and gives it, in the contract's order, a finalizer, addresses and an identity. Undefined if gone. */
@@ -19,12 +19,13 @@ export async function prepareProxmoxMachine(
 ): Promise<ProxmoxMachineView | undefined> {
   const { kube } = management;
   const object = await getOwn(management, 'ProxmoxMachine', ref);
-  const released = await findReleased(kube, ref, object);
+  const proxmoxClusters = await listOwn(kube, 'ProxmoxCluster', ref.namespace);
+  const released = findReleased(proxmoxClusters, ref, object);
   if (released || !object) return released;
   const machine = await getCore(kube, 'Machine', ref.namespace, ownerOf(object, 'Machine'));
   const named = (machine?.spec as { clusterName?: string } | undefined)?.clusterName;
   const cluster = await getCluster(kube, ref.namespace, named ?? clusterNameOf(object));
-  const objects = { ...observedObject(object, cluster), object, machine, cluster };
+  const objects = { ...observedObject(object, cluster), object, machine, cluster, proxmoxClusters };
   const view = viewOf(objects);
   const finalized = object.metadata.finalizers?.includes(MACHINE_FINALIZER);
   if (view.deleting && !finalized) return undefined;
@@ -43,7 +44,13 @@ export async function prepareProxmoxMachine(
   return { ...view, holdsMove: true, machine: { uuid, spec }, secretsVersion: await secretsVersion(kube, spec) };
 }
 
-function viewOf({ object, machine, cluster: _cluster, ...seen }: MachineObjects): ProxmoxMachineView {
+function viewOf({
+  object,
+  machine,
+  cluster: _cluster,
+  proxmoxClusters: _all,
+  ...seen
+}: MachineObjects): ProxmoxMachineView {
   const { annotations = {} } = object.metadata;
   const providerID = providerIdIn(object);
   return {

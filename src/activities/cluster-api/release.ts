@@ -42,12 +42,12 @@ async function setMark(kube: KubeClient, cluster: KubeObject, uid: string, name:
 }
 
 /** A view of the released object of this name, if there is one. `present` is what has the name now. */
-export async function findReleased(
-  kube: KubeClient,
+export function findReleased(
+  proxmoxClusters: KubeObject[],
   { namespace, name }: ObjectRef,
   present?: KubeObject,
-): Promise<ProxmoxMachineView | undefined> {
-  const marks = (await listOwn(kube, 'ProxmoxCluster', namespace)).flatMap(releasedOn);
+): ProxmoxMachineView | undefined {
+  const marks = proxmoxClusters.flatMap(releasedOn);
   const uid = marks.find((mark) => mark.name === name)?.uid;
   const isSame = present?.metadata.uid === uid;
   if (!uid || (isSame && present?.metadata.finalizers?.includes(MACHINE_FINALIZER))) return undefined;

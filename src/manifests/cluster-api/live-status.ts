@@ -32,7 +32,7 @@ export function machineStatusOf(state: ProxmoxMachineState, stored: Stored): Sta
   const acceptance = state.paused ? undefined : acceptanceOf(obstacle ?? refusalOf(machine));
   const unseen = machine?.phase === 'Unknown' && machine.reason !== 'HostOffline';
   return {
-    ...describing(state, [...(machine ? withReachability(ready, unseen, stored) : [ready]), acceptance]),
+    ...describing(state, [...(machine ? withReachability(ready, unseen, wasReady(stored)) : [ready]), acceptance]),
     ...(providerID && machine?.built && PROVISIONED),
     ...(machine && {
       ...failureOf(machine),
@@ -66,17 +66,21 @@ function readinessOf(machine: MachineStatus): Condition {
 }
 
 /** What was ready stays so while Slipway cannot see it. Cluster API would count every machine as unavailable. */
-function withReachability(ready: Condition | undefined, unseen: boolean, stored: Stored): (Condition | undefined)[] {
+function withReachability(
+  ready: Condition | undefined,
+  unseen: boolean,
+  keepReady: boolean,
+): (Condition | undefined)[] {
   if (!ready) return [];
   const failed = unseen || ready.reason === 'ProxmoxUnreachable';
   const reachable: Condition = failed
     ? { ...ready, type: 'ProxmoxReachable', status: 'False' }
     : holdsUnless('ProxmoxReachable');
-  const wasReady = (stored.conditions as Condition[] | undefined)?.some(
-    ({ type, status }) => type === 'Ready' && status === 'True',
-  );
-  return [unseen && wasReady ? undefined : ready, reachable];
+  return [unseen && keepReady ? undefined : ready, reachable];
 }
+
+const wasReady = ({ conditions = [] }: Stored): boolean =>
+  (conditions as Condition[]).some(({ type, status }) => type === 'Ready' && status === 'True');
 
 /** Cluster API 1.10 and older never clear these on the Machine, so nothing that a retry can mend gets them. */
 function failureOf({ phase, reason, message }: MachineStatus): object {
@@ -91,7 +95,7 @@ export function clusterStatusOf(state: ProxmoxClusterState, stored: Stored): Sta
   const ready = paused ? undefined : holdsUnless('Ready', obstacle);
   const kind = kindOf(obstacle?.reason ?? '');
   const askedProxmox = hosts !== undefined || (kind !== undefined && obstacle?.reason !== 'InvalidSpec');
-  const readiness = askedProxmox ? withReachability(ready, !hosts, kind === 'passing' ? stored : {}) : [ready];
+  const readiness = askedProxmox ? withReachability(ready, !hosts, kind === 'passing' && wasReady(stored)) : [ready];
   const domains = hosts?.map(({ name, online }) => ({ name, controlPlane: online })) ?? domainsIn(stored);
   return {
     ...describing(state, readiness),

@@ -52,7 +52,7 @@ export async function survey(api: ProxmoxApi, pool: string | undefined): Promise
   const { marked, attached, unread } = await readVms(api, hosts, orNote);
   const seeds = files.flatMap(({ shared, ...file }) => {
     const seed = readSeedVolume(file.volid);
-    const isInUse = attached.some(({ host, volid }) => volid === file.volid && (shared || host === file.host));
+    const isInUse = attached.get(file.volid)?.some((host) => shared || host === file.host);
     if (!seed || isInUse) return [];
     const mayUseIt = ({ node, tags }: GuestEntry): boolean =>
       tags.includes(seed.tag) || (!tags.some(namesOwner) && (shared || node === file.host));
@@ -96,17 +96,17 @@ async function readFiles(api: ProxmoxApi, hosts: string[], orNote: OrNote): Prom
 const namesOwner = (tag: string): boolean =>
   isMachineTag(tag) || (isOurTag(tag) && tag.startsWith(TEMPLATE_TAG_PREFIX));
 
-/** All of them, since a file in any VM's drive is in use. */
+/** All of them, since a file in any VM's drive is in use. `attached` has the hosts of the VMs that name each file. */
 async function readVms(
   api: ProxmoxApi,
   hosts: string[],
   orNote: OrNote,
-): Promise<{ marked: MarkedVm[]; attached: FileRef[]; unread: GuestEntry[] }> {
-  const found = { marked: [] as MarkedVm[], attached: [] as FileRef[], unread: [] as GuestEntry[] };
+): Promise<{ marked: MarkedVm[]; attached: Map<string, string[]>; unread: GuestEntry[] }> {
+  const found = { marked: [] as MarkedVm[], attached: new Map<string, string[]>(), unread: [] as GuestEntry[] };
   const read = async ({ node: host, vmid, tags }: GuestEntry): Promise<true> => {
     const vm = { host, vmid };
     const config = await api.config(vm);
-    for (const { volid } of drivesOf(config)) if (readSeedVolume(volid)) found.attached.push({ host, volid });
+    for (const { volid } of drivesOf(config)) found.attached.set(volid, [...(found.attached.get(volid) ?? []), host]);
     // A clone bears its template's tags until it is finished, so there the mark decides.
     const tag = readUnfinishedMark(config.description)?.tag ?? tags.find(namesOwner) ?? seedTagOf(config);
     const observed = tag && (await observeVm(api, { vm, config }));

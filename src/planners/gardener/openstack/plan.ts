@@ -63,8 +63,7 @@ function planPool(
       'topology.manila.csi.openstack.org/zone': zone,
     }),
   });
-  const capacity = { ...pool.nodeTemplate?.capacity, ...config.nodeTemplate?.capacity };
-  const lacking = ['cpu', 'gpu', 'memory'].filter((resource) => !(resource in capacity));
+  const lacking = ['cpu', 'gpu', 'memory'].filter((resource) => !(resource in capacityOf(pool, config)));
   const notes = [
     group &&
       !serverGroupID &&
@@ -119,13 +118,18 @@ function machineClass(inputs: PoolInputs, zone: string): { labels: Record<string
   };
 }
 
+const capacityOf = (pool: Pool, config: WorkerConfig): object => ({
+  ...pool.nodeTemplate?.capacity,
+  ...config.nodeTemplate?.capacity,
+});
+
 /** What the autoscaler assumes of a node when it scales up from zero. */
 function nodeTemplate({ worker, pool, config }: PoolInputs, zone: string): object | undefined {
   if (!pool.nodeTemplate && !config.nodeTemplate) return undefined;
   const virtualCapacity = { ...pool.nodeTemplate?.virtualCapacity, ...config.nodeTemplate?.virtualCapacity };
   return {
     architecture: pool.architecture,
-    capacity: { ...pool.nodeTemplate?.capacity, ...config.nodeTemplate?.capacity },
+    capacity: capacityOf(pool, config),
     virtualCapacity: Object.keys(virtualCapacity).length > 0 ? virtualCapacity : undefined,
     instanceType: pool.machineType,
     region: worker.spec.region,
