@@ -1,11 +1,16 @@
-// Prints the table of docs/benchmark.md. Usage: npm run bench -- [--quick] [PART...]
+// Prints the table of docs/benchmark.md. Usage: npm run bench -- [--quick] [--replicas N] [PART...]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
-import { atSize, baseline, batch, limitOf, oneMachine, scheduler, startUp } from './runs.js';
+import { poolLife, verdicts } from './limits.js';
+import { withBuildOf } from './rig.js';
+import { atSize, baseline, batch, diffAndDelete, drain, limitOf, oneMachine, scheduler, startUp } from './runs.js';
 
-const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { quick: { type: 'boolean' }, replicas: { type: 'string' } },
+  allowPositionals: true,
+});
 
-const LIFELIKE = { download: 20, import: 20, clone: 1, start: 2, resize: 0.1 };
+const LIFELIKE = { download: 20, import: 20, clone: 1, start: 2, resize: 0.1, migrate: 20 };
 const FULL = {
   seconds: LIFELIKE,
   hosts: 10,
@@ -14,15 +19,23 @@ const FULL = {
   sizes: [100, 1000],
   idleSeconds: 60,
   repeats: 11,
+  drained: 40,
+  widest: { hosts: 200, guests: 10_000, count: 70 },
+  replicas: Number(values.replicas ?? 5000),
 };
 /** Shows only that the benchmark works: with tasks this short, fixed costs outweigh all else. */
 const QUICK = {
-  seconds: { download: 0.3, import: 0.3, clone: 0.1, start: 0.1, resize: 0.1 },
+  seconds: { download: 0.3, import: 0.3, clone: 0.1, start: 0.1, resize: 0.1, migrate: 0.3 },
   ...{ hosts: 2, count: 4, guests: 30, sizes: [1, 4], idleSeconds: 1, repeats: 1 },
+  ...{ drained: 2, widest: { hosts: 3, guests: 30, count: 2 }, replicas: 2 },
 };
-const { seconds, hosts, count, guests, sizes, idleSeconds, repeats } = values.quick ? QUICK : FULL;
+const { seconds, hosts, count, guests, sizes, idleSeconds, repeats, drained, widest, replicas } = values.quick
+  ? QUICK
+  : FULL;
 const cluster = { hosts, guests, seconds };
 const DEFAULT_WIDTH = 10;
+const MIGRATIONS_AT_ONCE = 4;
+const RELEASE = { version: '0.1.0', commit: 'e255dd4' };
 const OTHER_WIDTHS = values.quick ? [] : [40, 50, 80, 200];
 
 const s = (value) => `${value.toFixed(value < 1 ? 3 : 1)} s`;
@@ -38,19 +51,22 @@ const versus = (work, ours, name, theirs, target) => row(work, s(ours), `${name}
 const PARTS = {
   async one() {
     const single = { ...cluster, hosts: 1, guests: 0 };
-    const ours = await oneMachine(single);
+    const ours = await oneMachine(single, Math.min(repeats, 3));
     const { create } = await baseline(single, 1, 1, { warm: true });
     const limit = limitOf(single, 1, { download: false });
-    row('1 machine', s(ours.seconds), `limit ${s(limit)} (baseline ${s(create.seconds)})`, ours.seconds / limit, 1.05);
+    row('1 machine', s(ours), `limit ${s(limit)} (baseline ${s(create.seconds)})`, ours / limit, 1.05);
   },
 
   async batch() {
     // This one takes many minutes and is nearly idle, so it runs beside the others.
     const narrowRun = baseline(cluster, count, DEFAULT_WIDTH);
     const wider = await Promise.all(OTHER_WIDTHS.map((width) => baseline(cluster, count, width).catch(() => [])));
-    const ours = await batch(cluster, count, { andDelete: true });
+    const ours = await batch(cluster, count, { afterwards: diffAndDelete });
     const linked = await batch(cluster, count, { image: { cache: 'template' } });
     const crowded = await batch({ ...cluster, guests: 10 * guests }, count);
+    const released = values.quick
+      ? undefined
+      : await withBuildOf(RELEASE.commit, (project) => batch({ ...cluster, project }, count));
     const narrow = await narrowRun;
     const [best] = [narrow, ...wider.flat()].sort((a, b) => a.create.seconds - b.create.seconds);
 
@@ -67,6 +83,10 @@ const PARTS = {
       linked.seconds / best.create.seconds,
       0.6,
     );
+    if (released)
+      versus('CPU for one machine', ours.cpuSeconds / count, RELEASE.version, released.cpuSeconds / count, 0.5);
+    row(`\`diff\` of ${count} unchanged machines`, '', '', ours.diffSeconds, 3, ' s');
+    row('calls of that `diff`, per machine', '', '', ours.diffCalls / count, 1, '');
     versus(`deleting ${count}`, ours.removeSeconds, `baseline, ${DEFAULT_WIDTH} wide,`, narrow.remove.seconds, 0.5);
     const each = (total) => (total / count).toFixed(1);
     row(
@@ -91,6 +111,16 @@ const PARTS = {
       Number(each(crowded.calls)) / Number(each(ours.calls)),
       1,
     );
+  },
+
+  async drain() {
+    const limit = Math.ceil(drained / MIGRATIONS_AT_ONCE) * seconds.migrate;
+    versus(`draining ${drained} machines`, await drain(cluster, drained), 'limit', limit, 1.15);
+  },
+
+  async wide() {
+    const work = `verdicts for ${widest.count} machines, among ${widest.hosts} hosts and ${widest.guests} guests`;
+    row(work, '', '', await verdicts(widest, widest.count), 30, ' s');
   },
 
   async size() {
@@ -118,6 +148,12 @@ const PARTS = {
     const [help, empty] = await startUp(repeats);
     versus('`slipway --help`', help, 'empty Node', empty, 3);
   },
+
+  async pool() {
+    const report = (work, taken) => console.log(`| ${work} a pool of ${replicas} | ${s(taken)} | | | | |`);
+    const megabytes = await poolLife(hosts, replicas, report);
+    row("the worker's greatest memory meanwhile", '', '', Math.round(megabytes), 1000, ' MB');
+  },
 };
 
 const unknown = positionals.filter((name) => !(name in PARTS));
@@ -129,4 +165,6 @@ console.log(
   `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
 );
 console.log('| Work | Slipway | Against | Result | At most | |\n| --- | --- | --- | --- | --- | --- |');
-for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) await PARTS[name]();
+// The pool takes as long as all the others together, so it runs only by name.
+const usual = Object.keys(PARTS).filter((name) => values.quick || name !== 'pool');
+for (const name of positionals.length > 0 ? positionals : usual) await PARTS[name]();

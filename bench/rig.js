@@ -1,15 +1,22 @@
 // A simulated cluster, and the built command line on an embedded service of its own.
-import { spawn } from 'node:child_process';
+import { execSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { Client, Connection } from '@temporalio/client';
 import { stringify } from 'yaml';
 import { startProxmoxSimulator } from '../dist/sim/proxmox/index.js';
+import { connectionTo } from './manifests.js';
 
-export const IMAGE = { url: 'https://images.example/noble.img', checksum: 'ab'.repeat(32), checksumType: 'sha256' };
 export const PARALLEL = 4;
+
+/** With these task times, only Slipway's own time shows. */
+export const INSTANT = Object.fromEntries(
+  ['download', 'import', 'clone', 'upload', 'resize', 'start', 'boot', 'stop', 'destroy'].map((task) => [task, 0]),
+);
 
 export const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 
@@ -41,6 +48,10 @@ export async function timed(args, env) {
   return (performance.now() - started) / 1000;
 }
 
+export async function until(test, pauseMs = 1000) {
+  while (!(await test())) await sleep(pauseMs);
+}
+
 const isPoll = ({ route, status }) => route.includes('/tasks') || (route.includes('/agent/') && status !== 200);
 
 /** The result of `work`, in seconds, with the requests that it caused. */
@@ -57,44 +68,61 @@ export function expectRunning(simulator, count) {
   if (ours.length !== count) throw new Error(`${ours.length} machines are running, not ${count}.`);
 }
 
-/** Runs `work` with a cluster and a service that is up, and removes both afterwards. */
-export async function withRig(cluster, work) {
+/** The CPU time that a process has used, in seconds. Linux counts it in hundredths. */
+function cpuOf(pid) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
+  return (Number(user) + Number(system)) / 100;
+}
+
+/** The memory that a process has now (`VmRSS`) or has had at most (`VmHWM`), in megabytes. */
+export const megabytesOf = (pid, field) =>
+  (Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024) / 1e6;
+
+/** Runs `work` with a cluster and a service that is up, and removes both afterwards. `project` is a built Slipway. */
+export async function withRig({ project = inProject(''), ...cluster }, work) {
   const simulator = await startCluster(cluster);
   const folder = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
   const env = { SLIPWAY_HOME: join(folder, 'home'), SLIPWAY_PORT: '0', TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
-  const slipway = (...args) => timed([inProject('dist/cli/main.js'), ...args], env);
-  const file = (count, { image, from = 0 } = {}) => {
+  const slipway = (...args) => timed([join(project, 'dist/cli/main.js'), ...args], env);
+  const file = (objects) => {
     const path = join(folder, 'machines.yaml');
-    writeFileSync(path, manifestOf(simulator, from, count, { ...IMAGE, ...image }));
+    writeFileSync(path, [...connectionTo(simulator), ...objects].map((object) => stringify(object)).join('---\n'));
     return path;
   };
+  const recorded = (name) => JSON.parse(readFileSync(join(env.SLIPWAY_HOME, 'service', name), 'utf8'));
+  let client;
   try {
     await slipway('get', 'machines');
-    const service = JSON.parse(readFileSync(join(env.SLIPWAY_HOME, 'service', 'state.json'), 'utf8'));
-    const apply = (count, options) =>
-      counted(simulator, () => slipway('apply', '--timeout=1h', '-f', file(count, options)));
-    const remove = (count) => slipway('delete', '--yes', '-f', file(count));
-    return await work({ simulator, service, slipway, apply, remove });
+    const [service, server] = [recorded('state.json'), recorded('temporal.json')];
+    const cpu = () => ({ worker: cpuOf(service.pid), temporal: cpuOf(server.pid) });
+    const apply = (objects, ...flags) =>
+      counted(simulator, () => slipway('apply', '--timeout=4h', '-f', file(objects), ...flags));
+    client = new Client({ connection: await Connection.connect({ address: service.address }) });
+    const statuses = async () => (await machineRuns(client)).map(({ memo }) => memo.status);
+    return await work({ simulator, service, client, slipway, file, apply, cpu, statuses });
   } finally {
+    await client?.connection.close();
     await slipway('down');
     await simulator.close();
     rmSync(folder, { recursive: true, force: true });
   }
 }
+export async function machineRuns(client) {
+  const query = "WorkflowType = 'machine' AND ExecutionStatus = 'Running'";
+  const runs = [];
+  for await (const run of client.workflow.list({ query, pageSize: 1000 })) runs.push(run);
+  return runs;
+}
 
-function manifestOf({ url, fingerprint, tokenId, secret }, from, count, image) {
-  const apiVersion = 'infrastructure.cluster.x-k8s.io/v1beta1';
-  const serverRef = { endpoint: url, secretRef: { name: 'pve' }, tls: { fingerprints: [fingerprint] } };
-  const stringData = { PROXMOX_TOKENID: tokenId, PROXMOX_SECRET: secret };
-  const machines = Array.from({ length: count }, (_, index) => ({
-    ...{ apiVersion, kind: 'ProxmoxMachine', metadata: { name: `m-${from + index}` } },
-    spec: { image, hardware: { cpu: 2, memory: 4096, disk: '20G' } },
-  }));
-  return [
-    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'pve' }, stringData },
-    { apiVersion, kind: 'ProxmoxCluster', metadata: { name: 'bench' }, spec: { serverRef } },
-    ...machines,
-  ]
-    .map((object) => stringify(object))
-    .join('---\n');
+/** Runs `work` with a build of an earlier commit, which uses today's dependencies. */
+export async function withBuildOf(commit, work) {
+  const project = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
+  try {
+    execSync(`git archive ${commit} | tar -x -C "${project}"`, { cwd: inProject('') });
+    symlinkSync(inProject('node_modules'), join(project, 'node_modules'));
+    execSync('node scripts/build.js', { cwd: project });
+    return await work(project);
+  } finally {
+    rmSync(project, { recursive: true, force: true });
+  }
 }

@@ -1,13 +1,21 @@
 // The measurements. Each returns plain figures; bench/index.js compares them with the targets.
-import { execFileSync } from 'node:child_process';
+import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client, Connection } from '@temporalio/client';
 import { place } from '../dist/scheduler/index.js';
-import { counted, expectRunning, IMAGE, inProject, PARALLEL, startCluster, timed, withRig } from './rig.js';
-
-const INSTANT = Object.fromEntries(
-  ['download', 'import', 'clone', 'upload', 'resize', 'start', 'boot', 'stop', 'destroy'].map((task) => [task, 0]),
-);
+import { IMAGE, machines } from './manifests.js';
+import {
+  counted,
+  expectRunning,
+  inProject,
+  INSTANT,
+  machineRuns,
+  megabytesOf,
+  PARALLEL,
+  startCluster,
+  timed,
+  until,
+  withRig,
+} from './rig.js';
 
 /** The least time that the simulator's tasks allow. A seed's upload can hide behind any of them. */
 export function limitOf({ hosts, seconds }, count, { download = true, template = false } = {}) {
@@ -33,56 +41,75 @@ export async function baseline(cluster, count, width, { warm = false } = {}) {
   }
 }
 
-export const oneMachine = (cluster) =>
+export const oneMachine = (cluster, repeats) =>
   withRig(cluster, async ({ simulator, apply }) => {
-    await apply(1);
-    const result = await apply(1, { from: 1 });
-    expectRunning(simulator, 2);
-    return result;
+    let from = 0;
+    const next = async () => (await apply(machines(1, { from: from++ }))).seconds;
+    await next();
+    const [seconds] = await medians(repeats, [next]);
+    expectRunning(simulator, 1 + repeats);
+    return seconds;
   });
 
-export const batch = (cluster, count, { image, andDelete = false } = {}) =>
-  withRig(cluster, async ({ simulator, apply, remove }) => {
-    const create = await apply(count, { image });
+/** Addresses arrive after `apply` has returned. */
+const untilAddressed = ({ statuses }, count) =>
+  until(async () => (await statuses()).filter(({ addresses }) => addresses.length > 1).length === count, 2000);
+
+/** `afterwards` gets the rig, and the path of the file that was applied. What it returns is added to the result. */
+export const batch = (cluster, count, { image, afterwards } = {}) =>
+  withRig(cluster, async (rig) => {
+    const { simulator, apply, file, cpu } = rig;
+    const before = cpu();
+    const create = await apply(machines(count, { image }));
     expectRunning(simulator, count);
-    const removeSeconds = andDelete ? await remove(count) : undefined;
-    if (andDelete) expectRunning(simulator, 0);
-    return { ...create, removeSeconds };
+    await untilAddressed(rig, count);
+    const cpuSeconds = cpu().worker + cpu().temporal - before.worker - before.temporal;
+    return { ...create, cpuSeconds, ...(await afterwards?.(rig, file(machines(count, { image })))) };
   });
 
-/** With instant tasks, so that only Slipway's own time shows. */
+export async function diffAndDelete({ simulator, slipway }, file) {
+  const from = simulator.requests.length;
+  const diffSeconds = await slipway('diff', '-f', file);
+  // The observer's calls go on meanwhile, and name no VM.
+  const diffCalls = simulator.requests.slice(from).filter(({ route }) => route.includes('{vmid}')).length;
+  const removeSeconds = await slipway('delete', '--yes', '-f', file);
+  expectRunning(simulator, 0);
+  return { diffSeconds, diffCalls, removeSeconds };
+}
+
+/** Builds `count` machines on the first host while the others are cordoned, and then drains it. */
+export const drain = ({ hosts, guests, seconds }, count) =>
+  withRig({ hosts, guests, seconds: { migrate: seconds.migrate, import: 0 } }, async (rig) => {
+    const { simulator, slipway, apply } = rig;
+    const others = simulator.endpoints.slice(1).map(({ node }) => node);
+    await apply([]);
+    for (const host of others) await slipway('cordon', host);
+    await apply(machines(count));
+    for (const host of others) await slipway('uncordon', host);
+    await untilAddressed(rig, count);
+    const onFirst = async () => (await rig.statuses()).filter(({ host }) => host === 'pve1').length;
+    assert.equal(await onFirst(), count);
+    const taken = await slipway('drain', 'pve1', '--yes', '--timeout=1h');
+    await until(async () => (await onFirst()) === 0);
+    expectRunning(simulator, count);
+    return taken;
+  });
+
 export const atSize = (hosts, count, { idleSeconds, repeats }) =>
-  withRig({ hosts, seconds: INSTANT }, async ({ simulator, service, slipway, apply }) => {
-    const { seconds } = await apply(count);
+  withRig({ hosts, seconds: INSTANT }, async (rig) => {
+    const { simulator, service, slipway, apply } = rig;
+    const { seconds } = await apply(machines(count));
     expectRunning(simulator, count);
-    await slipway('get', 'machines');
-    const client = new Client({ connection: await Connection.connect({ address: service.address }) });
-    await untilQuiet(client, simulator, count);
+    await untilAddressed(rig, count);
+    await simulator.tasksDone();
     const [get, bareList] = await medians(repeats, [
       () => slipway('get', 'machines'),
       () => timed([inProject('bench/list.js'), service.address]),
     ]);
-    const idle = idleSeconds && (await whileIdle(client, simulator, service.pid, idleSeconds));
-    await client.connection.close();
-    return { apply: seconds, get, bareList, idle };
+    return { apply: seconds, get, bareList, idle: idleSeconds && (await whileIdle(rig, idleSeconds)) };
   });
 
-/** Addresses arrive after `apply` has returned. */
-async function untilQuiet(client, simulator, count) {
-  const addressed = async () => (await statuses(client)).filter(({ addresses }) => addresses.length > 1).length;
-  while ((await addressed()) < count) await sleep(2000);
-  await simulator.tasksDone();
-}
-
-async function machineRuns(client) {
-  const runs = [];
-  for await (const run of client.workflow.list({ query: "WorkflowType = 'machine'", pageSize: 1000 })) runs.push(run);
-  return runs;
-}
-
-const statuses = async (client) => (await machineRuns(client)).map(({ memo }) => memo.status);
-
-async function whileIdle(client, simulator, pid, seconds) {
+async function whileIdle({ client, simulator, service }, seconds) {
   async function events() {
     let sum = 0;
     for (const { workflowId } of await machineRuns(client)) {
@@ -92,7 +119,7 @@ async function whileIdle(client, simulator, pid, seconds) {
   }
   const before = await events();
   const { calls, polls } = await counted(simulator, () => sleep(seconds * 1000));
-  const megabytes = (Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) * 1024) / 1e6;
+  const megabytes = megabytesOf(service.pid, 'VmRSS');
   return { callsPerSecond: (calls + polls) / seconds, newEvents: (await events()) - before, megabytes };
 }
 

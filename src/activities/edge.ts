@@ -1,7 +1,8 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { internalError, kindOf, ReasonError } from '../model/reasons.ts';
 
-const HEARTBEAT_MS = 2_000;
+/** Each heartbeat is a write to Temporal, and billed in its cloud. Two in a row may be lost, or one be 30 s late. */
+const heartbeatMs = (timeoutMs = 15_000): number => Math.max(timeoutMs / 3, timeoutMs - 30_000);
 
 type Activity = (...args: never[]) => Promise<unknown>;
 
@@ -13,7 +14,7 @@ export function withReasons<T extends Record<string, Activity>>(functions: T): T
 
 async function run(work: Activity, args: never[]): Promise<unknown> {
   const context = Context.current();
-  const heartbeats = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  const heartbeats = setInterval(() => context.heartbeat(), heartbeatMs(context.info.heartbeatTimeoutMs || undefined));
   try {
     return await Promise.race([work(...args), workerShutdown(context)]);
   } catch (error) {

@@ -17,6 +17,7 @@ import { withReasons } from './edge.ts';
 import { watchForLateVm } from './sweep.ts';
 import { readCordons } from '../registry/cordons.ts';
 import { lookAtMachine } from '../registry/machines.ts';
+import { bootVm } from '../proxmox/boot-vm.ts';
 import { changeDisk, changeSettings, setHa } from '../proxmox/change-vm.ts';
 import { reviewVm } from '../proxmox/review-vm.ts';
 import { findCloneSources } from '../proxmox/clone-sources.ts';
@@ -88,6 +89,7 @@ export function createProxmoxActivities({
       writeSeed(api, secrets, claim, desired, notAfter),
     ),
     createVm: onVm(createVm),
+    bootVm: onVm(bootVm),
     configureVm: onVm(configureVm),
     moveDisk: onVm(moveDisk),
     resizeDisk: onVm(resizeDisk),

@@ -38,6 +38,9 @@ interface Run extends ControllerOptions {
   queue: NudgeQueue;
 }
 
+/** As in controller-runtime. It only makes up for an event that a watch has lost. */
+const RESYNC_MS = 10 * 60 * 60_000;
+
 export function runControllers(controllers: Controller[], options: ControllerOptions): RunningControllers {
   const { temporal, source, log } = options;
   const stopping = new AbortController();
@@ -55,7 +58,7 @@ export function runControllers(controllers: Controller[], options: ControllerOpt
     ...watchers.map((watcher) => watcher.watch()),
     ...controllers.flatMap(({ workflowTypes }) => workflowTypes.map((type) => nudgeRunning(type, run))),
   ];
-  const resync = setInterval(() => watchers.forEach((watcher) => watcher.resync()), options.resyncMs ?? 10 * 60_000);
+  const resync = setInterval(() => watchers.forEach((watcher) => watcher.resync()), options.resyncMs ?? RESYNC_MS);
   return {
     notReady: () => watchers.flatMap(({ problem }) => problem ?? []),
     async stop() {

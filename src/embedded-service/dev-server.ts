@@ -30,7 +30,7 @@ const POLL_MS = 15;
 const START_LIMIT_MS = 120_000;
 
 /** NORMAL would be quicker than FULL, but a power cut could then lose the record of a VM that exists. */
-const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL'];
+const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL', 'cache_size=-65536', 'temp_store=MEMORY'];
 export const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
   'history.transferProcessorMaxPollRPS': 1000,

@@ -1,6 +1,7 @@
 // What passes between the `placement` workflow and those who ask it for a place.
 import type { ObservedVm } from './attempt.ts';
 import type { Connection } from './connection.ts';
+import type { UrlImage } from './image.ts';
 import type { Explained } from './reasons.ts';
 import type { HostVerdict, SchedulingRequest, Reservation } from './scheduling.ts';
 
@@ -15,6 +16,8 @@ export interface PlacementRequest extends Omit<SchedulingRequest, 'clone' | 'hos
   template?: number | string;
   /** The volume to import, if it is not Slipway's to stage. */
   volume?: string;
+  /** The image to import, if it is. */
+  image?: UrlImage;
   /** VMIDs under construction that may be this machine's; unset until the first look. */
   suspects?: number[];
   /** A VM is expected, so it is worth reading those that have lost both name and tag. */
@@ -29,6 +32,8 @@ export interface Granted {
   buildsPerStorage: number;
   verdicts: HostVerdict[];
   warnings: string[];
+  /** The volume of the request's image, if the place has it already. */
+  staged?: string;
 }
 
 export type PlacementResponse =

@@ -1,7 +1,7 @@
 // What a pool knows, and what passes between it and its activities.
 import type { AddressLease } from './addresses.ts';
 import type { ImageSpec, ResolvedImage } from './image.ts';
-import type { VmSpec } from './machine-spec.ts';
+import type { MachineSpec, VmSpec } from './machine-spec.ts';
 import type { MachineStatus } from './machine.ts';
 import type { PoolInput } from './pool.ts';
 import type { Explained } from './reasons.ts';
@@ -43,6 +43,8 @@ export interface Member {
   launch?: 'create' | 'adopt';
   /** The attempt whose failure a retry has answered. */
   retried?: number;
+  /** What the pool was told, and has yet to pass on to it. */
+  untold?: Untold;
   /** It stands in while others restart, in a pool that may surge but have no member unavailable. */
   spare?: boolean;
   /** Someone has asked for a new VM in its place. */
@@ -56,6 +58,12 @@ export interface Member {
   node?: NodeState;
   /** There is no way back from here. One that is `stranded` on an offline host keeps no successor waiting. */
   leaving?: { since: number; step: 'drain' | 'deleteVm' | 'removeNode'; stranded?: boolean };
+}
+
+export interface Untold {
+  spec?: boolean;
+  secretsChanged?: boolean;
+  retry?: boolean;
 }
 
 export interface NodeState {
@@ -93,7 +101,9 @@ export interface PoolRecord extends PoolInput {
   obstacle?: Explained;
   workload: Workload;
   /** What signals have asked for, and members have yet to be told. */
-  untold?: { spec?: boolean; secretsChanged?: boolean; retry?: boolean };
+  untold?: Untold & { unbuiltOnly?: boolean };
+  /** When Temporal is next asked which members it has. Only a large pool keeps this from one run to the next. */
+  resyncAt?: number;
   deleting?: { forget: boolean; unprotect?: boolean };
   /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */
   held?: boolean;
@@ -115,6 +125,12 @@ export interface MemberDiff {
   gone: string[];
   /** Ended without a deletion, so the VM may be there. */
   abandoned: string[];
+}
+
+export interface MemberUpdates extends Pick<MachineSpec, 'cluster' | 'ejectSeed' | 'ipPools' | 'imageFileUrl'> {
+  secretsChanged?: boolean;
+  /** `scheduling` is given only for a member that is yet to be built from the current template. */
+  members: { name: string; scheduling?: MachineSpec['scheduling'] }[];
 }
 
 export interface NodeRequest {

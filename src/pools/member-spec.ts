@@ -7,7 +7,7 @@ import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { updatedIn } from './member-health.ts';
 import { membershipOf } from './ordinals.ts';
 
-export function memberInput(pool: PoolRecord, member: Member, uuid: string): MachineInput {
+export function memberInput(pool: PoolRecord, member: Member, uuid: string, retiring: number[]): MachineInput {
   const { ref, spec, images, earlierVms } = pool;
   const { revision } = member.status;
   const adopt = member.launch === 'adopt';
@@ -17,7 +17,7 @@ export function memberInput(pool: PoolRecord, member: Member, uuid: string): Mac
     ref: { ...ref, name: member.name },
     uuid,
     spec: {
-      ...memberSpec(pool, member),
+      ...memberSpec(pool, member, retiring),
       providerID,
       ...(revision && { revision, vm: earlierVms?.[revision] ?? spec.template.vm }),
     },
@@ -28,15 +28,23 @@ export function memberInput(pool: PoolRecord, member: Member, uuid: string): Mac
   };
 }
 
-export function memberSpec(pool: PoolRecord, { zone }: Member): MachineSpec {
-  const { template, zones } = pool.spec;
-  const { hosts, spread } = template.scheduling;
+/** Each new member would carry the whole list. In so large a pool, spreading old and new alike comes to much the same. */
+const MOST_RETIRING = 100;
+
+/** The VMs that are to go, and so do not count when new members are spread. */
+export function retiringIn(pool: PoolRecord): number[] {
   const isUpdated = updatedIn(pool);
   const retiring = pool.members.filter((member) => member.leaving || !isUpdated(member));
+  return retiring.length > MOST_RETIRING ? [] : retiring.flatMap(({ status }) => status.vmid ?? []);
+}
+
+export function memberSpec({ spec }: PoolRecord, { zone }: Member, retiring: number[]): MachineSpec {
+  const { template, zones } = spec;
+  const { hosts, spread } = template.scheduling;
   const scheduling = {
     ...template.scheduling,
     hosts: zones.find(({ name }) => name === zone)?.hosts ?? hosts,
-    spread: spread && { ...spread, retiring: retiring.flatMap(({ status }) => status.vmid ?? []) },
+    spread: spread && { ...spread, retiring },
   };
   return { ...template, scheduling };
 }

@@ -35,12 +35,12 @@ export function acceptNodes(pool: PoolRecord, requests: NodeRequest[], findings:
   }
 }
 
-/** Ends the drains that are over, and returns the members whose VMs may now be deleted. */
-export function finishDrains(pool: PoolRecord, now: number): Member[] {
+/** Ends the drains that are over, and returns the members whose VMs may now be deleted, `most` at most. */
+export function finishDrains(pool: PoolRecord, now: number, most = Infinity): Member[] {
   const { drainTimeoutSeconds } = pool.spec;
   return pool.members.filter((member) => {
     const { name, leaving, node, status } = member;
-    if (leaving?.step !== 'drain' || isBeingTakenOver(member)) return false;
+    if (most === 0 || leaving?.step !== 'drain' || isBeingTakenOver(member)) return false;
     const needsDrain = status.built && status.phase !== 'Deleting' && !pool.deleting?.forget;
     if (needsDrain && pool.workload.access !== 'none' && node?.blockers?.length !== 0) {
       const timedOut = drainTimeoutSeconds > 0 && now >= leaving.since + drainTimeoutSeconds * 1000;
@@ -48,6 +48,7 @@ export function finishDrains(pool: PoolRecord, now: number): Member[] {
       warn(pool, `${name} was deleted undrained: ${node?.blockers?.join('; ') ?? 'its Node could not be read'}.`);
     }
     leaving.step = 'deleteVm';
+    most--;
     return true;
   });
 }

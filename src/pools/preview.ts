@@ -2,7 +2,7 @@ import type { ObjectRef } from '../model/ids.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolInput } from '../model/pool.ts';
-import { memberSpec } from './member-spec.ts';
+import { memberSpec, retiringIn } from './member-spec.ts';
 import { planPool } from './plan.ts';
 import { acceptPlan, acceptSearch, acceptSpec, newRecord } from './record.ts';
 import { updatedIn } from './member-health.ts';
@@ -14,6 +14,9 @@ export interface Change {
   /** Only for a member that would be built at once. Where later ones go depends on what has left by then. */
   spec?: MachineSpec;
 }
+
+/** Each round walks all members. After so many, the rest of a rollout is planned in one go. */
+const EXACT_ROUNDS = 200;
 
 /** What applying would create and remove, in order: the planner itself, run in a world where all goes well. */
 export function previewPool(
@@ -37,6 +40,7 @@ export function previewPool(
     why: zone ? `${why}, zone ${zone}` : why,
   });
   for (let round = 0; ; round++) {
+    if (round === EXACT_ROUNDS) pool.spec = { ...pool.spec, maxUnavailable: '100%' };
     const plan = planPool(pool, now);
     if (round > 0 && plan.remove.length + plan.create.length === 0) return changes;
     acceptPlan(pool, plan, now);
@@ -50,8 +54,9 @@ export function previewPool(
             : 'template changed';
       changes.push(change('remove', member, why));
     }
+    const retiring = retiringIn(pool);
     for (const member of pool.members.slice(pool.members.length - plan.create.length)) {
-      const atOnce = round === 0 ? memberSpec(pool, member) : undefined;
+      const atOnce = round === 0 ? memberSpec(pool, member, retiring) : undefined;
       changes.push({ ...change('create', member, 'new member'), spec: atOnce });
     }
     succeed(pool);

@@ -34,6 +34,9 @@ export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], n
   Object.assign(pool, { spec, adopt, warnings: [] });
   const changed = (field: 'template' | 'zones'): boolean => canonicalJson(spec[field]) !== canonicalJson(before[field]);
   pool.untold ??= {};
+  const [was, is] = [before, spec].map(({ template: { cluster, ejectSeed } }) => canonicalJson([cluster, ejectSeed]));
+  const sparesBuilt = was === is && !secretsChanged && (!pool.untold.spec || pool.untold.unbuiltOnly);
+  pool.untold.unbuiltOnly = sparesBuilt || undefined;
   pool.untold.spec ||= changed('template') || changed('zones') || secretsChanged;
   pool.untold.secretsChanged ||= secretsChanged;
   rememberImage(pool);
@@ -50,7 +53,7 @@ function rememberVm(pool: PoolRecord, before: PoolSpec): void {
 }
 
 export function acceptReplace(pool: PoolRecord, { members, unprotect }: ReplaceMembers): void {
-  for (const member of pool.members) if (members?.includes(member.name) ?? true) member.replace = { unprotect };
+  for (const member of members ? membersNamed(pool, members) : pool.members) member.replace = { unprotect };
   pool.untold ??= {};
   pool.warnings = [];
 }
@@ -58,7 +61,11 @@ export function acceptReplace(pool: PoolRecord, { members, unprotect }: ReplaceM
 export function acceptConnection(pool: PoolRecord, { connection, secretsChanged }: ConnectionChange): void {
   const { template } = pool.spec;
   pool.spec = { ...pool.spec, template: { ...template, cluster: { ...template.cluster, connection } } };
-  pool.untold = { ...pool.untold, spec: true, secretsChanged: secretsChanged || pool.untold?.secretsChanged };
+  pool.untold = {
+    retry: pool.untold?.retry,
+    spec: true,
+    secretsChanged: secretsChanged || pool.untold?.secretsChanged,
+  };
 }
 
 export function acceptDelete(pool: PoolRecord, forget: boolean, unprotect = false): void {
@@ -92,8 +99,8 @@ export function acceptMemberDiff(pool: PoolRecord, { found, gone, abandoned }: M
     if (member?.sequence === 0) takeStatus(pool, member, status, now);
     if (member && vm) pool.earlierVms = { [revisionOfMember(pool, member)]: vm, ...pool.earlierVms };
   }
-  for (const member of pool.members.filter(({ name }) => gone.includes(name))) markGone(pool, member, now);
-  for (const member of pool.members.filter(({ name }) => abandoned.includes(name))) {
+  for (const member of membersNamed(pool, gone)) markGone(pool, member, now);
+  for (const member of membersNamed(pool, abandoned)) {
     if (pool.deleting?.forget) drop(pool, member);
     else if (member.leaving?.step !== 'removeNode') relaunch(member, now);
   }
@@ -101,7 +108,8 @@ export function acceptMemberDiff(pool: PoolRecord, { found, gone, abandoned }: M
 
 /** Ends the search for earlier members, given the VMs of ours that Proxmox has and that no member claims. */
 export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string }[], now: number): void {
-  const unclaimed = vms.filter(({ name }) => !memberNamed(pool, name));
+  const claimed = new Set(pool.members.map(({ name }) => name));
+  const unclaimed = vms.filter(({ name }) => !claimed.has(name));
   if (unclaimed.length > 0 && !pool.adopt) {
     const message =
       `Proxmox has VMs of this pool that no workflow claims, such as ${unclaimed[0]?.name} (${unclaimed.length} in ` +
@@ -120,7 +128,7 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
   // Whoever is found may be part of a cluster.
   if (pool.spec.naming && pool.members.some(({ status }) => status.built)) pool.founded = true;
   // The spec may have changed while no pool was there to pass it on.
-  if (pool.members.length > 0) pool.untold = { ...pool.untold, spec: true };
+  if (pool.members.length > 0) pool.untold = { ...pool.untold, spec: true, unbuiltOnly: undefined };
   pool.members.sort((a, b) => numberOf(pool, a) - numberOf(pool, b));
   keepSize(pool);
   if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
@@ -151,7 +159,8 @@ export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: Member
 }
 
 export function drop(pool: PoolRecord, member: Member): void {
-  pool.members = pool.members.filter((other) => other !== member);
+  const index = pool.members.indexOf(member);
+  if (index >= 0) pool.members = pool.members.toSpliced(index, 1);
 }
 
 export function warn(pool: PoolRecord, warning: string): void {
@@ -160,6 +169,11 @@ export function warn(pool: PoolRecord, warning: string): void {
 
 const memberNamed = (pool: PoolRecord, name: string): Member | undefined =>
   pool.members.find((member) => member.name === name);
+
+function membersNamed(pool: PoolRecord, names: string[]): Member[] {
+  const wanted = new Set(names);
+  return pool.members.filter(({ name }) => wanted.has(name));
+}
 
 /** An ordinal member that is yet to be started. News of an end under its name is that of its forerunner. */
 const awaitsName = ({ spec }: PoolRecord, member: Member | undefined): boolean =>
@@ -213,7 +227,7 @@ function markGone(pool: PoolRecord, member: Member, now: number): void {
 function relaunch(member: Member, now: number): void {
   const { host, providerID, built, revision } = member.status;
   const status = { ...pending(now), host, providerID, built, revision };
-  Object.assign(member, { launch: 'adopt', retried: undefined, asked: undefined, status });
+  Object.assign(member, { launch: 'adopt', retried: undefined, asked: undefined, untold: undefined, status });
   if (member.leaving) member.leaving.step = 'drain';
 }
 

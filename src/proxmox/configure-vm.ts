@@ -8,20 +8,29 @@ import { ReasonError } from '../model/reasons.ts';
 import { formatSize } from '../model/sizes.ts';
 import { drivesFor, formatOn, newDisksOf } from './disks.ts';
 import { bootOrderOf, drivesWithOptions, hotplugFor, keptWarnings, unwantedOf } from './inherited.ts';
-import { locateOurs } from './locate.ts';
+import { locateOurs, type OurVm } from './locate.ts';
 import { isOurTag } from './marks.ts';
 import { bootDiskOf, cloudInitDrivesOf, disksOf, storageOf, tagsIn, type Drive } from './read-config.ts';
 import { templateObstacles } from './template-obstacles.ts';
 import { clonesOthersTemplate, finishOf, settingsOf, tagsOf } from './desired-config.ts';
 
-/**
- * Brings a VM that has never run in line with its spec. Proxmox applies the keys of one update one by one, so
- * the mark goes only in a later update than the one that sets the UUID. Each carries the digest of the config whose
- * identity was checked.
- */
+/** Brings a VM that has never run in line with its spec. */
 export async function configureVm(
   api: ProxmoxApi,
   claim: Claim,
+  desired: DesiredVm,
+  notAfter: number,
+): Promise<string[]> {
+  const warnings = await applySettings(api, claim, await locateOurs(api, claim), desired, notAfter);
+  await markFinished(api, claim, await locateOurs(api, claim), desired, notAfter);
+  return warnings;
+}
+
+/** Like every update here, it carries the digest of the config whose identity was checked. */
+export async function applySettings(
+  api: ProxmoxApi,
+  claim: Claim,
+  { vm, config }: OurVm,
   desired: DesiredVm,
   notAfter: number,
 ): Promise<string[]> {
@@ -30,7 +39,6 @@ export async function configureVm(
   const unwantedIn = (config: VmConfig): string[] =>
     clonesOthersTemplate(desired) ? unwantedOf(config, settings) : dropped(config, settings);
 
-  let { vm, config } = await locateOurs(api, claim);
   // Proxmox judges an update by the old config: protection forbids dropping a drive, and a balloon less memory.
   const first = {
     protection: config.protection === '1' ? false : undefined,
@@ -59,12 +67,20 @@ export async function configureVm(
       [...cloudInitDrivesOf(config), ...unwantedIn(config)].filter((key) => !settings[key]).join(',') || undefined,
     digest: config.digest,
   };
-  warnings.push(...(await writes.setConfigByTask(vm, changes).catch(namingTheSetting(api, claim, desired))));
+  const update = disks.length > 0 ? writes.setConfigByTask(vm, changes) : writes.setConfig(vm, changes);
+  return [...warnings, ...((await update.catch(namingTheSetting(api, claim, desired))) ?? [])];
+}
 
-  ({ vm, config } = await locateOurs(api, claim));
+/** Proxmox applies the keys of one update one by one, so the mark goes only after the update that sets the UUID. */
+export async function markFinished(
+  api: ProxmoxApi,
+  claim: Claim,
+  { vm, config }: OurVm,
+  desired: DesiredVm,
+  notAfter: number,
+): Promise<void> {
   const order = bootOrderOf(config, requireBootDisk(config, claim).key, drivesFor(desired.vm, claim.placement).seed);
-  await writes.setConfig(vm, { ...finishOf(desired, order), digest: config.digest });
-  return warnings;
+  await api.until(notAfter).setConfig(vm, { ...finishOf(desired, order), digest: config.digest });
 }
 
 /** For `catch`. Proxmox refuses a clone with the name of a privilege, and not of the template's setting that needs it. */
@@ -101,17 +117,24 @@ export async function moveDisk(api: ProxmoxApi, claim: Claim, notAfter: number):
   return { host: vm.host, volid: disk.volid };
 }
 
+export const resizeDisk = async (api: ProxmoxApi, claim: Claim, bytes: number, notAfter: number): Promise<string[]> =>
+  (await growBootDisk(api, claim, await locateOurs(api, claim), bytes, notAfter)).warnings;
+
 /** The size is absolute, so a repeat changes nothing. */
-export async function resizeDisk(api: ProxmoxApi, claim: Claim, bytes: number, notAfter: number): Promise<string[]> {
-  const { vm, config } = await locateOurs(api, claim);
+export async function growBootDisk(
+  api: ProxmoxApi,
+  claim: Claim,
+  { vm, config }: OurVm,
+  bytes: number,
+  notAfter: number,
+): Promise<{ grown: boolean; warnings: string[] }> {
   const disk = requireBootDisk(config, claim);
-  if (disk.bytes === bytes) return [];
-  if (disk.bytes > bytes) {
-    return [
-      `The boot disk is ${formatSize(disk.bytes)}, more than the ${formatSize(bytes)} asked for, and cannot shrink.`,
-    ];
+  if (disk.bytes >= bytes) {
+    const warning = `The boot disk is ${formatSize(disk.bytes)}, more than the ${formatSize(bytes)} asked for, and cannot shrink.`;
+    return { grown: false, warnings: disk.bytes > bytes ? [warning] : [] };
   }
-  return api.until(notAfter).resize(vm, { disk: disk.key, size: formatSize(bytes), digest: config.digest });
+  const request = { disk: disk.key, size: formatSize(bytes), digest: config.digest };
+  return { grown: true, warnings: await api.until(notAfter).resize(vm, request) };
 }
 
 function requireBootDisk(config: VmConfig, { placement }: Claim): Drive {

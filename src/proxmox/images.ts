@@ -1,6 +1,7 @@
 import type { UploadedFile } from '../clients/proxmox/encoding.ts';
 import { ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { Volume } from '../clients/proxmox/replies.ts';
 import { needsUpload, type ImagePlace, type UrlImage } from '../model/image.ts';
 import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
@@ -17,7 +18,10 @@ export async function findImage(
   image: UrlImage,
   { host, storage }: ImagePlace,
 ): Promise<string | undefined> {
-  const volumes = await api.volumes(host, storage, { content: 'import' });
+  return imageAmong(await api.volumes(host, storage, { content: 'import' }), image);
+}
+
+export function imageAmong(volumes: Volume[], image: UrlImage): string | undefined {
   return volumes.find(({ volid, size }) => {
     const { fileName, bytes } = readImageVolume(volid);
     return fileName === imageFileName(image) && (needsUpload(image) ? size === bytes : bytes === undefined);

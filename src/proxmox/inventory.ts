@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { parseProperties } from '../clients/proxmox/encoding.ts';
 import { ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
@@ -9,6 +10,8 @@ import { isMachineTag } from './marks.ts';
 /** Any other storage, such as one for backups, is left asleep. */
 const CONTENT = ['images', 'iso', 'import'];
 const OPTIONS_MAX_AGE_MS = 10_000;
+/** All these calls may go through one host's proxy, which resets connections when it has hundreds. */
+const HOSTS_AT_ONCE = 32;
 
 /** A host that cannot be read is marked as such, and keeps no other from being used. */
 export async function readInventory(api: ProxmoxApi, { pci = false, allStorages = false } = {}): Promise<Inventory> {
@@ -20,7 +23,9 @@ export async function readInventory(api: ProxmoxApi, { pci = false, allStorages 
     api.recently('options', OPTIONS_MAX_AGE_MS, () => api.datacenterOptions()),
     pci ? api.pciMappings() : undefined,
   ]);
-  const hosts = await Promise.all(nodes.map((node) => readHost(api, node, allStorages ? undefined : CONTENT)));
+  const hosts = await pLimit(HOSTS_AT_ONCE).map(nodes, (node) =>
+    readHost(api, node, allStorages ? undefined : CONTENT),
+  );
   for (const host of hosts) if (inMaintenance.includes(host.name)) host.maintenance = true;
   for (const host of mappings ? hosts : []) {
     const onHost = (entry: string): boolean => parseProperties(entry, 'node').node === host.name;

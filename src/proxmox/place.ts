@@ -1,12 +1,15 @@
 import type { ProxmoxApi, ProxmoxClients } from '../clients/proxmox/index.ts';
+import type { Volume } from '../clients/proxmox/replies.ts';
 import { canonicalJson } from '../model/digest.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import type { UrlImage } from '../model/image.ts';
 import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import { internalError, ReasonError } from '../model/reasons.ts';
 import type {
   Decision,
   Inventory,
+  Placement,
   SchedulingRequest,
   Quarantine,
   Reservation,
@@ -15,7 +18,7 @@ import type {
 import { demandOf, place } from '../scheduler/index.ts';
 import { findCloneSources } from './clone-sources.ts';
 import { ExistingVms, requireAudit } from './find-vms.ts';
-import { findHostsWithVolume } from './images.ts';
+import { findHostsWithVolume, imageAmong } from './images.ts';
 import { readInventory } from './inventory.ts';
 import { requireCluster } from './locate.ts';
 import { groupTag, machineTag, seedFileName } from './marks.ts';
@@ -115,21 +118,35 @@ async function placeGroup(
   const clusterId = await api.clusterId();
   const byMachine = new Map(decisions.map((decision) => [decision.machine, decision]));
 
-  return requests.map((request, index) => {
-    const decision = byMachine.get(request.machine);
-    if (!decision) return [request, faults.get(request.machine) ?? (screened[index] as PlacementResponse)];
-    const { machine, verdicts } = decision;
-    if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
-    const { demand, groupTag, existing } = request;
-    const grows = existing?.to === 'grow' || undefined;
-    const reservation = { machine, placement: decision.placement, demand, groupTag, grows };
-    const buildsPerStorage =
-      request.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
-    return [
-      request,
-      { kind: 'granted', clusterId, reservation, buildsPerStorage, verdicts, warnings: decision.warnings },
-    ];
-  });
+  const stagedAt = imageFinder(api);
+
+  return Promise.all(
+    requests.map(async (request, index): Promise<[PlacementRequest, PlacementResponse]> => {
+      const decision = byMachine.get(request.machine);
+      if (!decision) return [request, faults.get(request.machine) ?? (screened[index] as PlacementResponse)];
+      const { machine, verdicts } = decision;
+      if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
+      const { demand, groupTag, existing } = request;
+      const { placement, warnings } = decision;
+      const reservation = { machine, placement, demand, groupTag, grows: existing?.to === 'grow' || undefined };
+      const buildsPerStorage =
+        request.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
+      const staged = request.image && (await stagedAt(request.image, placement));
+      return [request, { kind: 'granted', clusterId, reservation, buildsPerStorage, verdicts, warnings, staged }];
+    }),
+  );
+}
+
+/** Lists each storage once. One that cannot be listed is left to `stageImage`, which says why. */
+function imageFinder(api: ProxmoxApi): (image: UrlImage, placement: Placement) => Promise<string | undefined> {
+  const lists = new Map<string, Promise<Volume[]>>();
+  return async (image, { host, importStorage }) => {
+    if (!importStorage) return undefined;
+    const key = `${host}/${importStorage.name}`;
+    const list = lists.get(key) ?? api.volumes(host, importStorage.name, { content: 'import' }).catch(() => []);
+    lists.set(key, list);
+    return imageAmong(await list, image);
+  };
 }
 
 /** A request that the scheduler trips over is refused alone, and the rest of its batch is placed. */

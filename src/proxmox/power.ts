@@ -6,7 +6,7 @@ import type { Claim } from '../model/machine.ts';
 import { DEFAULT_GRACE_SECONDS, type ShutdownRequest } from '../model/operation.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { requireNoRival } from './copies.ts';
-import { locate, locateOurs } from './locate.ts';
+import { locate, locateOurs, type OurVm } from './locate.ts';
 import { readUnfinishedMark } from './marks.ts';
 import { observeVm } from './observe-vm.ts';
 
@@ -18,12 +18,15 @@ export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<Observed
   return found.state === 'ours' ? observeVm(api, found) : undefined;
 }
 
-export async function startVm(
-  api: ProxmoxApi,
-  claim: Claim,
-  notAfter: number,
-): Promise<{ vm: ObservedVm; warnings: string[] }> {
-  const ours = await locateOurs(api, claim);
+export interface Started {
+  vm: ObservedVm;
+  warnings: string[];
+}
+
+export const startVm = async (api: ProxmoxApi, claim: Claim, notAfter: number): Promise<Started> =>
+  startLocated(api, claim, await locateOurs(api, claim), notAfter);
+
+export async function startLocated(api: ProxmoxApi, claim: Claim, ours: OurVm, notAfter: number): Promise<Started> {
   const { vm } = ours;
   const hasBeenAround = claim.macs || claim.adopted;
   if (!hasBeenAround) await requireNoRival(api, ours);

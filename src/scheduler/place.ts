@@ -14,8 +14,11 @@ import { isObjection, listOf, summarise } from './objection.ts';
 import { bestOf, rate, type Candidate } from './scores.ts';
 import { applySettings } from './settings.ts';
 import { chooseStorages } from './storages.ts';
-import { Usage } from './usage.ts';
+import { Tally, Usage } from './usage.ts';
 import { Vmids } from './vmids.ts';
+
+const ALL_VERDICTS_UP_TO = 20;
+const VERDICTS_PER_REASON = 4;
 
 /** Decides each request in order, each placement counting against those after it. The arguments are left unchanged. */
 export function place(
@@ -32,6 +35,7 @@ export function place(
     const need = { ...request, rules, settings, nodePattern };
     const stays = request.existing?.to === 'grow' && request.existing.placement;
     const decision = stays ? decideGrowth(need, stays, usage) : decide(need, usage, vmids);
+    decision.verdicts = sampleOf(decision.verdicts);
     if ('refusal' in decision) return decision;
     const reservation = stays ? growthOf(need, stays, usage) : { ...request, placement: decision.placement };
     usage.reserve(reservation);
@@ -63,6 +67,15 @@ function evaluate(host: Host, need: Need, usage: Usage): Candidate | { verdict: 
     firstObjection(host, need, usage.on(host.name)) ??
     (from ? chooseTargetStorages(host, need, from, usage) : chooseStorages(host, need, usage));
   return isObjection(found) ? { verdict: { host: host.name, ...found } } : rate(host, need, found, usage);
+}
+
+/** Verdicts go into several histories, so those of a large cluster are cut to the best few for each reason. */
+function sampleOf(verdicts: HostVerdict[]): HostVerdict[] {
+  if (verdicts.length <= ALL_VERDICTS_UP_TO) return verdicts;
+  const seen = new Tally();
+  return verdicts
+    .toSorted((a, b) => (b.score ?? 0) - (a.score ?? 0))
+    .filter(({ reason }) => (seen.add(reason), seen.of(reason) <= VERDICTS_PER_REASON));
 }
 
 function whyNoHost({ rules: { node }, existing }: Need, verdicts: HostVerdict[]): string {

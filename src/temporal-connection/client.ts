@@ -6,6 +6,7 @@ import {
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
 import { ServiceError, SettingsError } from '../process/errors.ts';
+import { dataConverter } from './compression.ts';
 import type { TemporalService } from './service.ts';
 
 const FIRST_CALL_SECONDS = 5;
@@ -24,7 +25,7 @@ export async function openClient(service: TemporalService): Promise<Client> {
     throw explain(error, service);
   }
   reached = true;
-  return new Client({ connection, namespace });
+  return new Client({ connection, namespace, dataConverter });
 }
 
 function lazyConnection(

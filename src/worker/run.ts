@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { GracefulShutdownPeriodExpiredError, NativeConnection, Worker } from '@temporalio/worker';
+import { GracefulShutdownPeriodExpiredError, NativeConnection, type Worker } from '@temporalio/worker';
 import type { Logger } from 'pino';
 import { createActivities } from '../activities/index.ts';
 import { taskQueueOf } from '../model/ids.ts';
@@ -7,7 +7,9 @@ import type { SchedulerSettings } from '../model/scheduling.ts';
 import { builtAt, WORKFLOW_BUNDLE } from '../process/build.ts';
 import type { ClusterOptions } from './cluster-source.ts';
 import { openClient } from '../temporal-connection/client.ts';
+import { dataConverter } from '../temporal-connection/compression.ts';
 import { ServiceError } from '../process/errors.ts';
+import { LeanWorker } from './lean-worker.ts';
 import type { Metrics } from './metrics.ts';
 import { createLog } from '../process/log.ts';
 import { keepObserving } from './observing.ts';
@@ -118,9 +120,10 @@ class WorkerProcess {
       schedulerSettings,
       imageLimit: readImageLimit(this.#env),
     };
-    const worker = await Worker.create({
+    const worker = await LeanWorker.create({
       ...WORKER_TUNING,
       connection,
+      dataConverter,
       namespace: service.namespace,
       taskQueue: taskQueueOf(name),
       workflowBundle: { codePath: WORKFLOW_BUNDLE },

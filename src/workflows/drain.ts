@@ -6,7 +6,7 @@ import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import { admit, refuseOtherSignals, wasReset } from './doors.ts';
 import { failure } from './failures.ts';
 import { signals } from './requests.ts';
-import { OBSERVATION } from './retries.ts';
+import { LASTING } from './retries.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
 
 /** More would only share the same link, and each would take longer to catch up with its guest's writes. */
@@ -14,7 +14,7 @@ const MIGRATIONS_AT_ONCE = 4;
 
 function step(summary: string): DrainActivities {
   endIfReset();
-  return proxyActivities<DrainActivities>({ ...OBSERVATION, summary: escapeMarkdown(summary) });
+  return proxyActivities<DrainActivities>({ ...LASTING, summary: escapeMarkdown(summary) });
 }
 
 export async function drain(input: DrainInput): Promise<DrainOutcome[]> {

@@ -1,10 +1,11 @@
 // Scheduling: one workflow per Proxmox cluster places all waiting machines together, so that no two get the same
 // room or VMID, and admits only so many builds per storage.
-import { condition, continueAsNew, patched, workflowInfo } from '@temporalio/workflow';
+import { condition, continueAsNew } from '@temporalio/workflow';
 import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
 import { SIGNALS } from '../model/schemas/signals.ts';
 import { admit, onQuery, onSignal, refuseOtherSignals, unlessShared } from './doors.ts';
 import { explain } from './failures.ts';
+import { isLongRun } from './long-run.ts';
 import { Ledger, type LedgerState } from './placement/ledger.ts';
 import { slotIdOf } from './placement/protocol.ts';
 import { readProxmox } from './proxmox-calls.ts';
@@ -14,17 +15,6 @@ import { showDetails } from './visibility.ts';
 /** How often expired leases are dropped, and how long an empty ledger stays. */
 const TICK_MS = 10_000;
 const SLOW_TICK_MS = 60 * 60_000;
-
-/**
- * A signal that arrives during a continue-as-new makes the worker replay the whole run. At the length that the server
- * suggests, a busy worker cannot do that within a workflow task's 10 s, and tries again while every machine waits.
- */
-const MOST_EVENTS = 1000;
-
-function isLong(): boolean {
-  const { continueAsNewSuggested, historyLength } = workflowInfo();
-  return continueAsNewSuggested || (historyLength > MOST_EVENTS && patched('short-placement-runs'));
-}
 
 export async function placement(state?: LedgerState): Promise<void> {
   admit(state, () => unlessShared('placement'));
@@ -66,13 +56,13 @@ export async function placement(state?: LedgerState): Promise<void> {
 
   for (;;) {
     const { isAtRest } = ledger;
-    const hasWork = (): boolean => ledger.hasBatch || isLong() || (isAtRest && !ledger.isAtRest);
+    const hasWork = (): boolean => ledger.hasBatch || isLongRun() || (isAtRest && !ledger.isAtRest);
     const woken = await condition(hasWork, isAtRest ? SLOW_TICK_MS : TICK_MS);
     change(() => ledger.dropExpired());
     if (ledger.hasBatch) await placeBatch();
     showDetails(`${ledger.reservations.length} places are held. The query \`ledger\` lists them.`);
     if (!woken && ledger.isEmpty && undelivered === 0) return;
-    if (isLong()) break;
+    if (isLongRun()) break;
   }
   while (undelivered > 0) await condition(() => undelivered === 0);
   await continueAsNew<typeof placement>(ledger.state);

@@ -4,15 +4,19 @@ import type { PoolInput, PoolReport, PoolStatus } from '../model/pool.ts';
 import { STATUS_MEMO } from '../model/search-attributes.ts';
 import { acceptInPlace, planInPlace } from '../pools/in-place.ts';
 import { finishDrains } from '../pools/nodes.ts';
+import { withinPace } from '../pools/pace.ts';
 import { planPool } from '../pools/plan.ts';
 import { acceptPlan, afterReset, newRecord } from '../pools/record.ts';
 import { mustSearch } from '../pools/member-health.ts';
 import { keepInheritedWording, statusOf } from '../pools/status.ts';
+import { awaitsSpec } from '../pools/untold.ts';
 import { admit, unlessIdOf, wasReset, wasStartedByHand } from './doors.ts';
+import { isLongRun } from './long-run.ts';
 import { Inbox } from './requests.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
+import { gatherReports, isLarge, Quota } from './pool/pace.ts';
 import {
   changeMembers,
   deleteMembers,
@@ -30,11 +34,11 @@ type Report = Pick<PoolReport, 'status' | 'gone'>;
 export async function pool(input: PoolInput | PoolRecord): Promise<void> {
   admit(input, () => unlessIdOf('pool', input.ref));
   const record = 'members' in input ? input : { ...newRecord(input), held: wasStartedByHand() || undefined };
-  const [alarm, inbox] = [new Alarm(), new Inbox()];
+  const [alarm, inbox] = [new Alarm(record), new Inbox()];
   const owner = new StatusPublisher<Report>((report, sequence) => reportTo(record, report, sequence));
   listen(record, alarm, owner);
 
-  while (!workflowInfo().continueAsNewSuggested && !wasReset()) {
+  while (!isLongRun() && !wasReset()) {
     alarm.reset();
     await findMembers(record, alarm);
     if (wasReset()) break;
@@ -42,19 +46,23 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
       await rest(record, alarm, owner);
       continue;
     }
-    await tellMembers(record);
+    const quota = new Quota(record, alarm);
+    await tellMembers(record, quota);
     if (wasReset()) break;
+    if (record.members.some(awaitsSpec)) continue;
     await lookAtNodes(record, alarm);
-    if (record.spec.healAfterSeconds || record.members.some(({ unhealthy }) => unhealthy)) await healMembers(record);
+    if (record.spec.healAfterSeconds || record.members.some(({ unhealthy }) => unhealthy))
+      await healMembers(record, quota);
     // A status that showed a new spec before the members have it would show their old failures as new.
     if (record.untold || wasReset()) continue;
 
     const plan = planPool(record, Date.now());
-    acceptPlan(record, plan, Date.now());
+    acceptPlan(record, isLarge(record) ? withinPace(record, plan) : plan, Date.now());
     if (plan.remove.length > 0) alarm.ring();
-    const inPlace = planInPlace(record, Date.now());
+    const { restart, change } = planInPlace(record, Date.now());
+    const inPlace = { restart: quota.take(restart), change: quota.take(change) };
     acceptInPlace(inPlace, Date.now());
-    const drained = finishDrains(record, Date.now());
+    const drained = quota.take(finishDrains(record, Date.now(), quota.left));
     const status = statusOf(record, Date.now());
     const gone =
       record.deleting !== undefined && record.members.length === 0 && !alarm.resyncDue && !mustSearch(record);
@@ -63,13 +71,15 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     if (gone) return owner.flush();
 
     await Promise.all([
-      launchMembers(record, alarm, inbox),
+      launchMembers(record, quota, alarm, inbox),
       deleteMembers(record, drained, alarm),
       changeMembers(record, inPlace, alarm),
     ]);
     await alarm.wait(record, status);
+    await gatherReports(record);
   }
   await owner.flush();
+  if (isLarge(record)) record.resyncAt = alarm.resyncAt;
   await makeContinueAsNewFunc<typeof pool>({ memo: workflowInfo().memo })(wasReset() ? afterReset(record) : record);
 }
 

@@ -1,4 +1,5 @@
 // Provisioning: one attempt to bring a machine's VM to run. It looks at what exists, and goes on from there.
+import { patched } from '@temporalio/workflow';
 import { knownAddresses } from '../machines/addresses.ts';
 import { acceptChange } from '../machines/operations.ts';
 import { enterPhase, logEvent, rest } from '../machines/status.ts';
@@ -11,7 +12,7 @@ import { failedFor, together } from './failures.ts';
 import { leaseAddresses, takeOverAddresses } from './provision/addresses.ts';
 import { createVm, moveDisksIfCloned, removeLeftovers } from './provision/create-vm.ts';
 import { withPlace } from './provision/place.ts';
-import { configureVm, resizeBootDisk, startVm } from './provision/prepare-vm.ts';
+import { bootVm, configureVm, resizeBootDisk, startVm } from './provision/prepare-vm.ts';
 import { uploadSeed, uploadSeedAgain } from './provision/seed.ts';
 import { announceStaging, resolveImage, stageDiskSource } from './resolve-image.ts';
 
@@ -24,6 +25,8 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
     if (!found && input.spec.vm.addressSources) await leaseAddresses(attempt);
     const vm = found ?? (await buildVm(attempt));
     if ('running' in vm && vm.running && !vm.unfinished) return finish(attempt, vm);
+    if (!('running' in vm) && patched('fewer-steps'))
+      return finish(attempt, await unlessRivalled(attempt, bootVm(attempt, vm)));
 
     const { macs: hasRun, adopted } = attempt.claim.current;
     // The spec or its Secrets may have been corrected since an earlier attempt made this VM.
@@ -32,15 +35,15 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
     if (halfBuilt) await uploadSeedAgain(attempt);
     if (halfBuilt || vm.unfinished) await configureVm(attempt);
     if (!hasRun) await resizeBootDisk(attempt);
-    finish(attempt, await ('running' in vm ? startVm(attempt) : startOrYield(attempt)));
+    finish(attempt, await ('running' in vm ? startVm(attempt) : unlessRivalled(attempt, startVm(attempt))));
   });
 }
 
 function buildVm(attempt: Attempt): Promise<NewVm | ObservedVm> {
   const image = resolveImage(attempt.input.spec, attempt.input.image);
   attempt.reporter.noteImage(image);
-  return withPlace(attempt, async (place) => {
-    announceStaging(attempt, image);
+  return withPlace(attempt, image, async (place) => {
+    announceStaging(attempt, place, image);
     await attempt.reporter.checkpoint(); // The UUID and the VMID are durable before any write.
     const [source] = await together(
       () => stageDiskSource(attempt, place, image),
@@ -55,9 +58,9 @@ function buildVm(attempt: Attempt): Promise<NewVm | ObservedVm> {
 }
 
 /** For a VM that this attempt has made. If another home has built the machine meanwhile, ours goes. */
-async function startOrYield(attempt: Attempt): Promise<ObservedVm> {
+async function unlessRivalled(attempt: Attempt, starting: Promise<ObservedVm>): Promise<ObservedVm> {
   try {
-    return await startVm(attempt);
+    return await starting;
   } catch (error) {
     if (failedFor(error, 'AlreadyExists')) await removeVm(attempt);
     throw error;

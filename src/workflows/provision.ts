@@ -7,12 +7,12 @@ import { faultsIn } from '../model/schemas/check.ts';
 import { provisionRequest } from '../model/schemas/inputs.ts';
 import { refuseOtherSignals } from './doors.ts';
 import { explain, failure } from './failures.ts';
-import { OBSERVATION, PROVISION_READ } from './retries.ts';
+import { LASTING, PROVISION_READ } from './retries.ts';
 import { startMachine } from './start-machine.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
 
 const { readProvision } = proxyActivities<ProvisionActivities>({ ...PROVISION_READ, summary: 'Check the request' });
-const { awaitMachine } = proxyActivities<ProvisionActivities>({ ...OBSERVATION, summary: 'Wait until it runs' });
+const { awaitMachine } = proxyActivities<ProvisionActivities>({ ...LASTING, summary: 'Wait until it runs' });
 
 const EXAMPLE = '{"name": "web-1", "spec": {"image": {"url": "https://…"}, "hardware": {"memory": 2048}}}';
 

@@ -1,4 +1,5 @@
 // Image resolution: from what the manifest names to something that Proxmox can make a disk from.
+import { patched } from '@temporalio/workflow';
 import type { DiskSource } from '../model/attempt.ts';
 import { resolve, type ResolvedImage, type UrlImage } from '../model/image.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
@@ -21,9 +22,10 @@ export function resolveImage(spec: MachineSpec, remembered: ResolvedImage | unde
   throw failure({ reason: 'ImageNotFound', message });
 }
 
-export function announceStaging({ claim, reporter }: Attempt, image: ResolvedImage): void {
+export function announceStaging({ claim, reporter }: Attempt, { staged }: Place, image: ResolvedImage): void {
   const { host } = claim.placement;
-  if ('url' in image) reporter.announce('StagingImage', `Getting ${fileOf(image)} and the seed ready on ${host}.`);
+  if ('url' in image && !staged)
+    reporter.announce('StagingImage', `Getting ${fileOf(image)} and the seed ready on ${host}.`);
   else reporter.announce('WritingSeed', `Uploading the seed to ${host}.`);
 }
 
@@ -40,7 +42,7 @@ export async function stageDiskSource(attempt: Attempt, place: Place, image: Res
     if (!obstacle) return { linked: true };
     attempt.reporter.warn([`image.cache: template has no effect, so the image is imported. ${obstacle}`]);
   }
-  return { volid: await requestImage(attempt, place.site, image, place.options) };
+  return { volid: place.staged ?? (await requestImage(attempt, place.site, image, place.options)) };
 }
 
 /** Returns what stands in the way, if anything. */
@@ -49,7 +51,7 @@ async function linkToTemplate(attempt: Attempt, place: Place, image: UrlImage): 
   if (!LINKING_TYPES.includes(storageType)) return `Storage ${storage}, of type ${storageType}, has no linked clones.`;
   try {
     attempt.claim.useTemplate(await requestTemplate(attempt, place.site, image, place.options));
-    await attempt.reporter.checkpoint();
+    if (!patched('fewer-steps')) await attempt.reporter.checkpoint();
     return undefined;
   } catch (error) {
     if (failedFor(error, 'PermissionDenied')) return explain(error).message;

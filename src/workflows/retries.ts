@@ -56,12 +56,15 @@ export const PROVISION_READ = {
   retry: { initialInterval: '1s', maximumAttempts: 7 },
 } satisfies ActivityOptions;
 
-/** Runs without end, on whichever worker is alive. */
-export const OBSERVATION = {
+/** Runs for as long as it takes, on whichever worker is alive. */
+export const LASTING = {
   startToCloseTimeout: '365d',
   heartbeatTimeout: '15s',
   retry: { initialInterval: '1s', maximumInterval: '10s' },
 } satisfies ActivityOptions;
+
+/** The same without end. It is all that an idle worker does, so it heartbeats seldom. */
+export const OBSERVATION = { ...LASTING, heartbeatTimeout: '60s' } satisfies ActivityOptions;
 
 /** Calls to Kubernetes or Temporal, which ride out an outage of any length. */
 export const THROUGH_OUTAGES = {
@@ -79,8 +82,11 @@ export const POOL_ROUNDS = {
   heartbeatTimeout: '15s',
 } satisfies ActivityOptions;
 
-/** When a pool looks again unasked: after this share of the time since it last changed, within these bounds. */
-export const POOL_RECHECK = { share: 0.1, soonest: 1_000, latest: 60_000 };
+/**
+ * When a pool looks again unasked: after this share of the time since it last changed, within these bounds. `idle` is
+ * the latest for one that is `Ready`, and has no Nodes to read.
+ */
+export const POOL_RECHECK = { share: 0.1, soonest: 1_000, latest: 60_000, idle: 10 * 60_000 };
 
 /** How the step runner repeats a step, in milliseconds. Waits have no deadline; passing failures have. */
 export const BACKOFF = { first: 1_000, longest: 30_000, deadline: 15 * 60_000 };
@@ -92,10 +98,10 @@ export const REMINDER = { first: 30_000, longest: 60_000 };
 export const DELETE_AGAIN = { first: 10_000, longest: 10 * 60_000 };
 
 /** When a ManagedOSImage is looked at again without a nudge. No watch reports that a missing right was granted. */
-export const OS_IMAGE_RECHECK = { unwatched: 30_000, idle: 60 * 60_000 };
+export const OS_IMAGE_RECHECK = { unwatched: 30_000, idle: 4 * 60 * 60_000 };
 
 /** When Cluster API's objects are looked at again without a nudge, and how long a workflow takes to end. */
-export const CLUSTER_API_RECHECK = { unwatched: 30_000, idle: 60 * 60_000, ending: 250 };
+export const CLUSTER_API_RECHECK = { unwatched: 30_000, idle: 4 * 60 * 60_000, ending: 250 };
 
 /** A step of a Gardener Worker. What fails in the end goes to the Worker's status, and the whole run is repeated. */
 export const GARDENER_STEP = {
@@ -109,5 +115,5 @@ export const GARDENER_TIMING = {
   wait: 5 * 60_000,
   pools: 60_000,
   again: { first: 2_000, longest: 60_000 },
-  idle: 10 * 60_000,
+  idle: 2 * 60 * 60_000,
 };

@@ -1,16 +1,9 @@
 import type { ObjectRef } from '../../model/ids.ts';
-import type { NodeRequest, NodeFindings, MemberDiff } from '../../model/pool-record.ts';
+import type { NodeRequest, NodeFindings, MemberDiff, MemberUpdates } from '../../model/pool-record.ts';
 import type { SecretKeyRef } from '../../model/secret.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
-import {
-  callRoll,
-  findTakenNames,
-  offerTemplate,
-  updateMembers,
-  type MemberUpdates,
-  type TemplateOffer,
-} from './members.ts';
+import { callRoll, findTakenNames, offerTemplate, updateMembers, type TemplateOffer } from './members.ts';
 import { tendNodes } from './nodes.ts';
 import { lookAtPools, type PoolLookup } from './owned.ts';
 

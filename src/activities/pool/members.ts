@@ -3,9 +3,9 @@ import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { reviewSpec } from '../../machines/spec-change.ts';
 import { lifeOf, workflowIdOf, type ObjectRef } from '../../model/ids.ts';
-import type { MachineSpec, VmSpec } from '../../model/machine-spec.ts';
+import type { VmSpec } from '../../model/machine-spec.ts';
 import type { MachineRecord, MachineSignals, MachineStatus } from '../../model/machine.ts';
-import type { MemberDiff } from '../../model/pool-record.ts';
+import type { MemberDiff, MemberUpdates } from '../../model/pool-record.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../../model/search-attributes.ts';
 import { parseMemberName } from '../../pools/names.ts';
 import { lookAtMachine } from '../../registry/machines.ts';
@@ -14,17 +14,14 @@ const CALLS_AT_ONCE = 16;
 
 /** Compares the names on record with the workflows there are. The list may lag, so it only says whom to ask. */
 export async function callRoll(temporal: Client, pool: ObjectRef, known: string[]): Promise<MemberDiff> {
-  const listed = await listMembers(temporal, pool);
-  const doubtful = [
-    ...listed.filter((name) => !known.includes(name)),
-    ...known.filter((name) => !listed.includes(name)),
-  ];
+  const [listed, onRecord] = [await listMembers(temporal, pool), new Set(known)];
+  const doubtful = [...[...listed].filter((name) => !onRecord.has(name)), ...known.filter((name) => !listed.has(name))];
   const diff: MemberDiff = { found: [], gone: [], abandoned: [] };
   const revisions = new Set<string | undefined>();
   await pLimit(CALLS_AT_ONCE).map(doubtful, async (name) => {
     const state = await workflowStateOf(temporal, pool, name);
     if (state !== 'running') return void diff[state].push(name);
-    if (known.includes(name)) return;
+    if (onRecord.has(name)) return;
     const { uuid, status, spec, image } = await recordOf(temporal, { ...pool, name });
     // One for each revision is enough to tell what its members can take in place.
     const revision = status.revision ?? parseMemberName(pool.name, name)?.revision;
@@ -35,12 +32,12 @@ export async function callRoll(temporal: Client, pool: ObjectRef, known: string[
   return diff;
 }
 
-async function listMembers(temporal: Client, pool: ObjectRef): Promise<string[]> {
+async function listMembers(temporal: Client, pool: ObjectRef): Promise<Set<string>> {
   const prefix = workflowIdOf('machine', { ...pool, name: '' });
   const query = `ExecutionStatus = 'Running' AND ${SEARCH_ATTRIBUTES.pool} = '${pool.name}' AND WorkflowId STARTS_WITH '${prefix}'`;
   const names = new Set<string>();
   for await (const { workflowId } of temporal.workflow.list({ query })) names.add(workflowId.slice(prefix.length));
-  return [...names];
+  return names;
 }
 
 async function workflowStateOf(
@@ -75,12 +72,6 @@ export async function findTakenNames(temporal: Client, pool: ObjectRef, names: s
     );
   });
   return taken.flat();
-}
-
-export interface MemberUpdates extends Pick<MachineSpec, 'cluster' | 'ejectSeed' | 'ipPools' | 'imageFileUrl'> {
-  secretsChanged?: boolean;
-  /** `scheduling` is given only for a member that is yet to be built from the current template. */
-  members: { name: string; scheduling?: MachineSpec['scheduling'] }[];
 }
 
 /** Passes on the part of a template that may change under a machine, such as its cluster's endpoints. */

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { ReasonError } from '../../model/reasons.ts';
 import type { Params, UploadedFile } from './encoding.ts';
@@ -19,6 +20,8 @@ const STORAGE = '/nodes/{node}/storage/{storage}';
 /** Long enough for the machines of one batch to share a list. */
 const STORAGES_MAX_AGE_MS = 5_000;
 const IDENTITY_MAX_AGE_MS = 5_000;
+/** A long list is costly on both sides, so more machines share it: one of 5,000 guests is read once a second. */
+const REST_MS_PER_GUEST = 0.2;
 const vmParams = ({ host, vmid }: VmAddress): Params => ({ node: host, vmid });
 
 /** The reads that Slipway makes. Writes are behind `until`, so that none goes out without a time limit. */
@@ -27,6 +30,7 @@ export class ProxmoxApi {
   readonly tasks: Tasks;
   readonly #recent = new Map<string, { value: Promise<unknown>; expires: number }>();
   #nextGuests: Promise<reply.GuestEntry[]> | undefined;
+  #nextGuestsAt = 0;
 
   constructor(transport: Transport) {
     this.transport = transport;
@@ -124,9 +128,12 @@ export class ProxmoxApi {
 
   /** A list that is read after this call. All who ask while an earlier one is under way share it. */
   freshGuests(): Promise<reply.GuestEntry[]> {
-    const read = (): Promise<reply.GuestEntry[]> => {
+    const read = async (): Promise<reply.GuestEntry[]> => {
+      if (this.#nextGuestsAt > Date.now()) await delay(this.#nextGuestsAt - Date.now());
       this.#nextGuests = undefined;
-      return this.guests();
+      const guests = await this.guests();
+      this.#nextGuestsAt = Date.now() + guests.length * REST_MS_PER_GUEST;
+      return guests;
     };
     return (this.#nextGuests ??= this.transport.lane('guests', 1)(read));
   }

@@ -2,7 +2,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { Agent } from 'undici';
 import type { Connection, TlsTrust } from '../../model/connection.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import { dataOf, isProxmoxs, noAnswer, notProxmoxs, type HttpReply, type HttpRequest } from './http.ts';
+import { dataOf, isProxmoxs, noAnswer, notProxmoxs, parseBody, type HttpReply, type HttpRequest } from './http.ts';
 import type { NodeEntry } from './replies.ts';
 import { fingerprintAt, NotConnected, trustingConnector } from './tls.ts';
 import { cutUploadCure, inUploadQueue } from './uploads.ts';
@@ -13,6 +13,9 @@ const TIMEOUTS = { keepAliveTimeout: 3_000, keepAliveMaxTimeout: 3_000, headersT
 const AVOID_MS = 30_000;
 /** How often endpoints are asked for their certificates, and how long a call waits for a slow one. */
 const HANDSHAKES = { everyMs: 60_000, waitMs: 1_000 };
+
+/** A kept-alive connection may be closed under a read, and a busy proxy resets some. */
+const PAUSES_AFTER_RESET_MS = [10, 250];
 
 interface Endpoint {
   url: URL;
@@ -53,7 +56,7 @@ export class Endpoints {
   async send(request: HttpRequest): Promise<unknown> {
     const failures: ReasonError[] = [];
     const order = await this.#inOrderFor(request.host);
-    // A read gets one try more, since a kept-alive connection may have been closed under it.
+    // A read gets one try more, since a proxy's refusal may pass at once.
     for (const endpoint of request.repeatable ? [...order, ...order.slice(0, 1)] : order) {
       const reply = await this.#exchange(endpoint, request);
       if (!(reply instanceof ReasonError)) {
@@ -110,7 +113,7 @@ export class Endpoints {
     return inUploadQueue(route, request.notAfter, () => this.#request(endpoint.url, request, cutUploadCure(route)));
   }
 
-  async #request(base: URL, request: HttpRequest, cure: string): Promise<HttpReply | ReasonError> {
+  async #request(base: URL, request: HttpRequest, cure: string, resets = 0): Promise<HttpReply | ReasonError> {
     checkNotLate(request.notAfter);
     try {
       const { statusCode, statusText, headers, body } = await this.#agent.request({
@@ -123,14 +126,20 @@ export class Endpoints {
         },
         body: request.body?.read(),
       });
-      const reply = { from: base.host, status: statusCode, phrase: statusText, headers, text: await body.text() };
+      const text = await body.text();
+      const reply = { from: base.host, status: statusCode, phrase: statusText, headers, text, body: parseBody(text) };
       return isProxmoxs(reply) ? reply : notProxmoxs(request, reply);
     } catch (error) {
       if (error instanceof NotConnected) return error;
+      const pause = request.repeatable && wasReset(error) && PAUSES_AFTER_RESET_MS[resets];
+      if (pause) return delay(pause).then(() => this.#request(base, request, cure, resets + 1));
       return noAnswer(request, `${base.host}: ${(error as Error).message}`, cure);
     }
   }
 }
+
+const wasReset = (error: unknown): boolean =>
+  ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET'].includes((error as NodeJS.ErrnoException).code ?? '');
 
 function checkNotLate(notAfter: number | undefined): void {
   if (notAfter === undefined || Date.now() <= notAfter) return;

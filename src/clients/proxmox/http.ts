@@ -28,6 +28,8 @@ export interface HttpReply {
   phrase: string;
   headers: Record<string, string | string[] | undefined>;
   text: string;
+  /** Unset unless the text is in Proxmox's form. */
+  body?: z.infer<typeof envelope>;
 }
 
 const envelope = z.object({
@@ -44,8 +46,8 @@ export const noAnswer = (request: HttpRequest, why: string, cure: string): Reaso
     : new ReasonError('OutcomeUnknown', `${describe(request)} got no answer (${why}), so it may have run. ${cure}`);
 
 /** A reverse proxy replaces the Server header, so the body has to tell. A few of Proxmox's own refusals have none. */
-export function isProxmoxs({ status, phrase, headers, text }: HttpReply): boolean {
-  if (parseBody(text)) return true;
+export function isProxmoxs({ status, phrase, headers, text, body }: HttpReply): boolean {
+  if (body) return true;
   if (status === 200) return false;
   if (String(headers.server).startsWith('pve-api-daemon') || status >= 595) return true;
   if (status === 401) return text === '' && !headers['www-authenticate'];
@@ -61,8 +63,7 @@ export function notProxmoxs(request: HttpRequest, { from, status, phrase, header
 
 /** Returns the `data` of one of Proxmox's own replies, or throws its refusal. */
 export function dataOf(request: HttpRequest, reply: HttpReply): unknown {
-  const { from, status } = reply;
-  const body = parseBody(reply.text);
+  const { from, status, body } = reply;
   if (status === 200) return body?.data;
   const fields = Object.entries(body?.errors ?? {}).map(([field, why]) => ` ${field}: ${why.trim()}`);
   const text = `${body?.message?.trim() || reply.phrase || `status ${status}`}${fields.join(';')}`.replace(/\s+/g, ' ');
@@ -83,10 +84,11 @@ export function dataOf(request: HttpRequest, reply: HttpReply): unknown {
 }
 
 /** Proxmox writes null for any field that it does not know yet, which is as good as leaving it out. */
-function parseBody(text: string): z.infer<typeof envelope> | undefined {
+export function parseBody(text: string): z.infer<typeof envelope> | undefined {
   const withoutNulls = (key: string, value: unknown): unknown => (value === null && key !== 'data' ? undefined : value);
   try {
-    return envelope.parse(JSON.parse(text, withoutNulls));
+    // With a reviver, a list of thousands of guests takes several times as long.
+    return envelope.parse(JSON.parse(text, text.includes('null') ? withoutNulls : undefined));
   } catch {
     return undefined;
   }

@@ -16,6 +16,8 @@ const NOTICEABLE_MS = 2_000;
 
 /** One machine's side of the placement protocol, for one place. Always `end` it. */
 export class PlacementClient {
+  /** The volume of the request's image, if the place has it already. */
+  staged: string | undefined;
   readonly #context: StepContext;
   readonly #ledger: SharedWorkflow;
   readonly #request: PlacementRequest;
@@ -43,6 +45,7 @@ export class PlacementClient {
       }
       claim.reserve(this.#request.identity.uuid, this.#ledger.id, response.reservation.placement, response.clusterId);
       reporter.warn(response.warnings);
+      this.staged = response.staged;
       return [];
     });
   }

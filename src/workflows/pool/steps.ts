@@ -5,12 +5,13 @@ import type { DeleteRequest, MachineSignals } from '../../model/machine.ts';
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
 import { acceptHealing, noteSymptoms, patientsOf, seeminglyWell, whyTooMany } from '../../pools/healing.ts';
 import type { InPlacePlan } from '../../pools/in-place.ts';
-import { memberInput, memberSpec } from '../../pools/member-spec.ts';
+import { memberInput, retiringIn } from '../../pools/member-spec.ts';
 import { revisionOf } from '../../pools/names.ts';
 import { acceptNodes, nodeRequests } from '../../pools/nodes.ts';
 import { acceptMemberDiff, acceptSearch } from '../../pools/record.ts';
-import { mustSearch, updatedIn } from '../../pools/member-health.ts';
-import { needsRetry } from '../../pools/status.ts';
+import { mustSearch } from '../../pools/member-health.ts';
+import { REQUESTS_AT_ONCE } from '../../pools/pace.ts';
+import { noteUntold, takeUpdates } from '../../pools/untold.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { askForAddresses } from '../addresses.ts';
 import type { Inbox } from '../requests.ts';
@@ -20,12 +21,10 @@ import { readProxmox } from '../proxmox-calls.ts';
 import { POOL_RECHECK, POOL_ROUNDS } from '../retries.ts';
 import { startMachine } from '../start-machine.ts';
 import type { Alarm } from './alarm.ts';
+import { isLarge, type Quota } from './pace.ts';
 
 const { callRoll, findTakenNames, updateMembers, offerTemplate, tendNodes } =
   proxyActivities<PoolActivities>(POOL_ROUNDS);
-
-/** So that one workflow task stays well below Temporal's limit on its size. */
-const LAUNCHES_AT_ONCE = 100;
 
 /** A new pool may be an old one whose workflow was lost, so it asks Temporal and Proxmox before it creates. */
 export async function findMembers(pool: PoolRecord, alarm: Alarm): Promise<void> {
@@ -46,35 +45,16 @@ export async function findMembers(pool: PoolRecord, alarm: Alarm): Promise<void>
   }
 }
 
-/** Passes on `apply` and `retry`. A changed spec also retries the members that it may cure. */
-export async function tellMembers(pool: PoolRecord): Promise<void> {
-  const { untold } = pool;
-  if (!untold) return;
-  pool.untold = undefined;
-  const isUpdated = updatedIn(pool);
-  const isUnbuilt = (member: Member): boolean => isUpdated(member) && !member.status.built && !member.leaving;
-  const started = pool.members.filter(({ launch }) => !launch);
-  const retried = started.filter(
-    (member) => needsRetry(member) && (untold.retry || (untold.spec && isUnbuilt(member))),
-  );
-  for (const member of retried) member.retried = member.status.attempt;
-  if (untold.spec && started.length > 0) {
-    const { cluster, ejectSeed, ipPools, imageFileUrl } = pool.spec.template;
-    const members = started.map((member) => ({
-      name: member.name,
-      scheduling: isUnbuilt(member) ? memberSpec(pool, member).scheduling : undefined,
-    }));
-    await updateMembers(pool.ref, {
-      cluster,
-      ejectSeed,
-      ipPools,
-      imageFileUrl,
-      secretsChanged: untold.secretsChanged,
-      members,
-    });
-  }
+/** Passes on `apply` and `retry`. A large pool does so over several rounds, and meanwhile has the rest on record. */
+export async function tellMembers(pool: PoolRecord, quota: Quota): Promise<void> {
+  const most = isLarge(pool) ? REQUESTS_AT_ONCE : Infinity;
+  const isNews = noteUntold(pool, { skipBuilt: most < Infinity });
+  const updates = takeUpdates(pool, most);
+  const retried = quota.take(pool.members.filter(({ untold }) => untold?.retry && !untold.spec));
+  for (const member of retried) member.untold = undefined;
+  if (updates) await updateMembers(pool.ref, updates);
   await Promise.all(retried.map((member) => signalMember(pool, member, 'retry')));
-  pool.attempt++;
+  if (isNews) pool.attempt++;
 }
 
 export async function lookAtNodes(pool: PoolRecord, alarm: Alarm): Promise<void> {
@@ -87,12 +67,14 @@ export async function lookAtNodes(pool: PoolRecord, alarm: Alarm): Promise<void>
   acceptNodes(pool, requests, kubeconfig ? await tendNodes(kubeconfig, requests) : { access: 'none' }, Date.now());
 }
 
-export async function launchMembers(pool: PoolRecord, alarm: Alarm, inbox: Inbox): Promise<void> {
-  const waiting = pool.members.filter(({ launch }) => launch);
-  if (waiting.length > LAUNCHES_AT_ONCE) alarm.ring();
-  const batch = waiting.slice(0, LAUNCHES_AT_ONCE);
+export async function launchMembers(pool: PoolRecord, quota: Quota, alarm: Alarm, inbox: Inbox): Promise<void> {
+  const waiting = quota.take(pool.members.filter(({ launch }) => launch));
+  // Only in a run that 0.1.0 began is the quota any larger.
+  if (waiting.length > REQUESTS_AT_ONCE) alarm.ring();
+  const batch = waiting.slice(0, REQUESTS_AT_ONCE);
   const ready = pool.spec.naming && batch.length > 0 ? await prepareOrdinals(pool, batch, inbox) : batch;
-  await Promise.all(ready.map((member) => launch(pool, member, alarm)));
+  const retiring = ready.length > 0 ? retiringIn(pool) : [];
+  await Promise.all(ready.map((member) => launch(pool, member, retiring, alarm)));
 }
 
 /** Returns those whose names are free. They get their addresses in order, so that the first member has the lowest. */
@@ -123,8 +105,8 @@ const NAME_TAKEN: Explained = {
   message: 'A machine that is not a member has this name. Delete that machine, or give the pool another name.',
 };
 
-async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<void> {
-  const input = memberInput(pool, member, (member.uuid ??= uuid4()));
+async function launch(pool: PoolRecord, member: Member, retiring: number[], alarm: Alarm): Promise<void> {
+  const input = memberInput(pool, member, (member.uuid ??= uuid4()), retiring);
   member.launch = undefined;
   if (await startMachine(input)) return;
   // Either an earlier run's member, which answers, or another's machine, which the next resync drops.
@@ -133,9 +115,9 @@ async function launch(pool: PoolRecord, member: Member, alarm: Alarm): Promise<v
 }
 
 /** Starts or replaces the members that have been unhealthy for too long. */
-export async function healMembers(pool: PoolRecord): Promise<void> {
+export async function healMembers(pool: PoolRecord, quota: Quota): Promise<void> {
   noteSymptoms(pool, Date.now());
-  const patients = patientsOf(pool, Date.now());
+  const patients = quota.take(patientsOf(pool, Date.now()));
   pool.healingHeld = undefined;
   if (patients.length === 0) return;
   try {

@@ -1,4 +1,5 @@
 // The steps that bring a VM into being.
+import { patched } from '@temporalio/workflow';
 import type { ClaimKeeper } from '../../machines/claim.ts';
 import { desiredVmOf, removalOf, type DiskSource, type Kept, type NewVm } from '../../model/attempt.ts';
 import type { FileRef } from '../../model/machine.ts';
@@ -13,6 +14,8 @@ export function createVm(attempt: Attempt, origin: DiskSource, options: StepOpti
   const how = 'volid' in origin ? `importing its disk to ${storage}` : `cloning template ${cloneSource?.vmid}`;
   return sendingCreate(claim, async () => {
     reporter.announce('CreatingVm', `Creating VM ${vmid} on ${host}, ${how}.`);
+    // A clone's task is filed under its source, so that must be on record.
+    if (cloneSource && patched('fewer-steps')) await reporter.checkpoint();
     const created = await steps.write(
       `Create VM ${vmid} on ${host}`,
       (proxmox, notAfter) => proxmox.createVm(vmOf(attempt), { blueprint: desiredVmOf(input), origin }, notAfter),

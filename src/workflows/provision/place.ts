@@ -1,5 +1,6 @@
 import { patched } from '@temporalio/workflow';
 import { indistinguishable, type ObservedVm } from '../../model/attempt.ts';
+import type { ResolvedImage } from '../../model/image.ts';
 import { nameVms } from '../../model/machine.ts';
 import type { Site } from '../../model/requests.ts';
 import type { Attempt } from '../attempt/context.ts';
@@ -13,6 +14,8 @@ export interface Place {
   site: Site;
   /** For steps there: they give up when another place would serve better than waiting. */
   options: StepOptions;
+  /** The image's volume, if it is there already. */
+  staged?: string;
   waitForBuildSlot(): Promise<void>;
 }
 
@@ -22,6 +25,7 @@ export interface Place {
  */
 export async function withPlace<Built>(
   attempt: Attempt,
+  image: ResolvedImage,
   build: (place: Place) => Promise<Built>,
 ): Promise<Built | ObservedVm> {
   const { input, claim, steps, reporter } = attempt;
@@ -34,10 +38,16 @@ export async function withPlace<Built>(
   const { node, vmID } = spec.scheduling;
   // A pinned VMID would have to be given up with the place.
   const giveUpOn = node === undefined && vmID === undefined ? (['HostOffline'] as const) : [];
+  const imported = 'url' in image && !image.cache ? image : undefined;
 
   for (;;) {
     const clusterId = claim.stage && claim.current.clusterId;
-    const client = new PlacementClient(attempt, site, { ...prepared.want, clusterId, adopt: input.adopt });
+    const client = new PlacementClient(attempt, site, {
+      ...prepared.want,
+      clusterId,
+      adopt: input.adopt,
+      image: imported,
+    });
     try {
       const found = await client.reserve();
       if (found.length > 0) return takeOverFound(attempt, found, uuid);
@@ -45,7 +55,8 @@ export async function withPlace<Built>(
       claim.noteSeedCheck(prepared.seedCheck);
       reporter.enter('Provisioning');
       try {
-        return await build({ site, options: { giveUpOn }, waitForBuildSlot: () => client.waitForBuildSlot() });
+        const { staged } = client;
+        return await build({ site, staged, options: { giveUpOn }, waitForBuildSlot: () => client.waitForBuildSlot() });
       } catch (error) {
         if (!failedFor(error, 'VmidTaken', ...giveUpOn) || vmID === claim.placement.vmid) throw error;
       }

@@ -1,7 +1,21 @@
 // The steps from a VM that exists to one that runs.
-import { desiredVmOf, type ObservedVm } from '../../model/attempt.ts';
+import { desiredVmOf, type NewVm, type ObservedVm } from '../../model/attempt.ts';
 import { formatSize, parseSize } from '../../model/sizes.ts';
 import { vmOf, type Attempt } from '../attempt/context.ts';
+
+/** The three steps below in one, for a VM that this attempt has made. */
+export async function bootVm(attempt: Attempt, { unfinished }: NewVm): Promise<ObservedVm> {
+  const { input, claim, steps, reporter } = attempt;
+  const { host, vmid } = claim.placement;
+  const wanted = { desired: desiredVmOf(input), diskBytes: await bootDiskBytes(attempt) };
+  reporter.announceIfDelayed('StartingVm', `Starting VM ${vmid} on ${host}.`);
+  const { vm, warnings } = await steps.write(
+    `${unfinished ? 'Configure, resize' : 'Resize'} and start VM ${vmid}`,
+    (proxmox, notAfter) => proxmox.bootVm(vmOf(attempt), wanted, notAfter),
+  );
+  reporter.warn(warnings);
+  return vm;
+}
 
 export async function configureVm(attempt: Attempt): Promise<void> {
   const { input, claim, steps, reporter } = attempt;
@@ -14,18 +28,23 @@ export async function configureVm(attempt: Attempt): Promise<void> {
 export async function resizeBootDisk(attempt: Attempt): Promise<void> {
   const { input, claim, steps, reporter } = attempt;
   const { disk } = input.spec.vm.hardware;
-  const size = parseSize(disk);
-  if (!size) throw new Error(`"${disk}" is not a size`);
-  if (size.grow && claim.current.adopted) {
+  if (parseSize(disk)?.grow && claim.current.adopted) {
     return reporter.warn([
       `The disk of a VM that was taken over is left as it is, since ${disk} may have been added already.`,
     ]);
   }
-  const bytes = size.bytes + (size.grow ? await imageBytes(attempt) : 0);
+  const bytes = await bootDiskBytes(attempt);
   const warnings = await steps.write(`Resize the boot disk to ${formatSize(bytes)}`, (proxmox, notAfter) =>
     proxmox.resizeDisk(vmOf(attempt), bytes, notAfter),
   );
   reporter.warn(warnings);
+}
+
+async function bootDiskBytes(attempt: Attempt): Promise<number> {
+  const { disk } = attempt.input.spec.vm.hardware;
+  const size = parseSize(disk);
+  if (!size) throw new Error(`"${disk}" is not a size`);
+  return size.bytes + (size.grow ? await imageBytes(attempt) : 0);
 }
 
 async function imageBytes(attempt: Attempt): Promise<number> {

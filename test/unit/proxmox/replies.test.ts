@@ -1,10 +1,13 @@
 import { expect, test } from 'vitest';
 import { ProxmoxError } from '../../../src/clients/proxmox/errors.ts';
-import { dataOf, isProxmoxs, notProxmoxs } from '../../../src/clients/proxmox/http.ts';
+import { dataOf, isProxmoxs, notProxmoxs, parseBody } from '../../../src/clients/proxmox/http.ts';
 
 const read = { method: 'GET', path: '/nodes/pve2/qemu', host: 'pve2', repeatable: true };
 const write = { ...read, method: 'POST', repeatable: false };
-const replyOf = (reply) => ({ from: 'pve:443', status: 500, phrase: '', headers: {}, text: '', ...reply });
+const replyOf = ({ text = '', ...reply }) => ({
+  ...{ from: 'pve:443', status: 500, phrase: '', headers: {}, text, body: parseBody(text) },
+  ...reply,
+});
 
 test.for([
   { name: 'a rate limit', status: 429, text: 'Too Many Requests' },

@@ -138,7 +138,10 @@ describe('a refusal', () => {
   test('stays short for 200 hosts, and leads with the one that the manifest allows', () => {
     const hosts = hostsNamed(200, { memoryBytes: GiB });
     const { refusal, verdicts } = placeOne({ hosts }, { rules: { node: 'pve77' } });
-    expect(verdicts).toHaveLength(200);
+    expect(verdicts.map(({ reason }) => reason).sort()).toEqual([
+      'InsufficientMemory',
+      ...Array(4).fill('NotPinnedHost'),
+    ]);
     expect(refusal.message).toMatch(/^No host fits: pve77 has 1 GiB of memory free.* 195 more with NotPinnedHost/);
     expect(refusal.message.length).toBeLessThan(1000);
   });
