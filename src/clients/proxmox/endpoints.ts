@@ -27,7 +27,8 @@ interface Endpoint {
 /** The addresses of one cluster. A request goes to the host that it concerns, and on only if it cannot double. */
 export class Endpoints {
   /** The cluster's hosts as last listed. By their certificates, each endpoint is known for one of them. */
-  hosts: NodeEntry[] | undefined;
+  #hosts: NodeEntry[] | undefined;
+  readonly #hostsAt = new Map<string, string | undefined>();
   readonly #all: Endpoint[];
   readonly #trust: TlsTrust;
   readonly #agent: Agent;
@@ -40,6 +41,15 @@ export class Endpoints {
       for (const endpoint of this.#all) if (endpoint.url.host === address) endpoint.fingerprint = fingerprint;
     };
     this.#agent = new Agent({ ...TIMEOUTS, connect: trustingConnector(tls, noteCertificate) });
+  }
+
+  get hosts(): NodeEntry[] | undefined {
+    return this.#hosts;
+  }
+
+  set hosts(hosts: NodeEntry[]) {
+    this.#hosts = hosts;
+    this.#hostsAt.clear();
   }
 
   get count(): number {
@@ -96,14 +106,11 @@ export class Endpoints {
     return this.#handshakes.done;
   }
 
-  /** A wrong guess costs only time, since any host passes on what is not for it. */
-  #hostAt({ url, fingerprint }: Endpoint): string | undefined {
-    const { hosts = [] } = this;
-    const showing = hosts.filter(
-      ({ ssl_fingerprint }) => fingerprint && ssl_fingerprint?.toUpperCase() === fingerprint,
-    );
-    const named = hosts.filter(({ node }) => node.toLowerCase() === url.hostname.split('.')[0]);
-    return [hosts, showing, named].find(({ length }) => length === 1)?.[0]?.node;
+  /** Each request asks this of every endpoint, so it is kept. */
+  #hostAt(endpoint: Endpoint): string | undefined {
+    const key = `${endpoint.url.host} ${endpoint.fingerprint}`;
+    if (!this.#hostsAt.has(key)) this.#hostsAt.set(key, guessHost(endpoint, this.#hosts ?? []));
+    return this.#hostsAt.get(key);
   }
 
   #exchange(endpoint: Endpoint, request: HttpRequest): Promise<HttpReply | ReasonError> {
@@ -136,6 +143,14 @@ export class Endpoints {
       return noAnswer(request, `${base.host}: ${(error as Error).message}`, cure);
     }
   }
+}
+
+/** A wrong guess costs only time, since any host passes on what is not for it. */
+function guessHost({ url, fingerprint }: Endpoint, hosts: NodeEntry[]): string | undefined {
+  const [name] = url.hostname.split('.');
+  const showing = hosts.filter(({ ssl_fingerprint }) => fingerprint && ssl_fingerprint?.toUpperCase() === fingerprint);
+  const named = hosts.filter(({ node }) => node.toLowerCase() === name);
+  return [hosts, showing, named].find(({ length }) => length === 1)?.[0]?.node;
 }
 
 const wasReset = (error: unknown): boolean =>
