@@ -1,15 +1,26 @@
-// Compiles src/ and prebuilds the workflow bundle, so that a worker never runs webpack. `npm run typecheck` checks types.
+// Compiles src/, bundles the command line, and prebuilds the workflow bundle so that a worker never runs webpack.
+// `npm run typecheck` checks types.
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
+import { build } from 'rolldown';
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 
 rmSync('dist', { recursive: true, force: true });
 execFileSync(process.execPath, [tsc, '--noCheck'], { stdio: 'inherit' });
-if (existsSync('dist/cli/main.js')) chmodSync('dist/cli/main.js', 0o755);
+
+// Finding and reading a thousand modules is a third of a short command's time. Chunks stay in dist/cli, so that paths
+// from `import.meta.url` hold. What only a worker needs stays outside.
+await build({
+  input: 'dist/cli/main.js',
+  platform: 'node',
+  external: ['@temporalio/worker', /^@temporalio\/worker\//, '@temporalio/activity', '@kubernetes/client-node', 'pino'],
+  output: { dir: 'dist/cli', chunkFileNames: 'chunk-[name]-[hash].js', minify: { mangle: false, compress: false } },
+});
+chmodSync('dist/cli/main.js', 0o755);
 
 const workflowsPath = resolve('dist/workflows/index.js');
 const { code } = await bundleWorkflowCode({

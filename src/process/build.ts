@@ -7,6 +7,7 @@ import { unlessMissing } from './private-files.ts';
 const inDist = (path: string): string => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
 
 export const WORKFLOW_BUNDLE = inDist('workflow-bundle.js');
+export const COMMAND_LINE = inDist('cli/main.js');
 export const SERVICE_PROGRAM = inDist('embedded-service/background.js');
 
 /** When this copy of Slipway was built or installed. */

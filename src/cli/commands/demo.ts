@@ -4,18 +4,17 @@ import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { parse } from 'yaml';
 import { Session } from '../../operations/session.ts';
 import { startProxmoxSimulator, type ProxmoxSimulator, type SimulatorConfigInput } from '../../sim/proxmox/index.ts';
 import { ServiceFolder } from '../../embedded-service/folder.ts';
 import { stopService } from '../../embedded-service/stop.ts';
+import { COMMAND_LINE } from '../../process/build.ts';
 import { aborted, shutdownSignal } from '../../process/signals.ts';
 import { EXIT } from '../exit.ts';
 import { readPackaged } from '../packaged.ts';
 import { labelled, paint, widthOf } from '../text.ts';
 
-const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
 const MANIFEST = 'demo.yaml';
 const UNLUCKY = 'worker-2';
 const LEFT_FAILED = 'worker-3';
@@ -88,7 +87,7 @@ function withOneMore(manifest: string): string {
 async function slipway({ folder, env, shutdown }: Stage, line: string, expected: number = EXIT.done): Promise<void> {
   shutdown.throwIfAborted();
   console.log(`\n${paint(process.stdout, 'bold', `$ slipway ${line}`)}`);
-  const child = spawn(process.execPath, [MAIN, ...line.split(' ')], { cwd: folder, env, stdio: ['ignore', 1, 2] });
+  const child = spawn(process.execPath, [COMMAND_LINE, ...line.split(' ')], { cwd: folder, env, stdio: ['ignore', 1, 2] });
   void aborted(shutdown).then(() => child.kill('SIGINT'));
   const [code] = (await once(child, 'close')) as [number | null];
   if (code !== expected) throw new Error(`\`slipway ${line}\` exited with ${code}, not with ${expected}.`);
