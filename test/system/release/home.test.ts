@@ -1,6 +1,7 @@
 // An upgrade: today's code opens the SLIPWAY_HOME of a release. The tests are steps, and run in order.
 // Its timers are long overdue, and Temporal drops its closed workflows as it starts, so nothing here reads those.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { connect } from '../../../src/operations/connect.ts';
 import { Slipway } from '../../release/adapter.ts';
 import { openHome } from '../../release/home.ts';
 import { releases } from '../../release/releases.ts';
@@ -95,6 +96,12 @@ describe.each(releases)('in a home that release %s wrote', (release) => {
     const { host, vmid } = await machine('running');
     await rawApi(sim).task(`POST /nodes/${host}/qemu/${vmid}/status/stop`);
     await eventually(() => machine('running')).toMatchObject({ phase: 'Stopped' });
+  });
+
+  test('the watch that the release began heartbeats as seldom as a new one', async () => {
+    const { client, close } = await connect({ env: home.cli.env });
+    const { raw } = await client.workflow.getHandle('observe/file').describe().finally(close);
+    expect(Number(raw.pendingActivities[0].activityOptions.heartbeatTimeout.seconds)).toBe(60);
   });
 
   test('all can be deleted, with their disks and seeds', async () => {
