@@ -480,7 +480,7 @@ spec:
                       description: Start the VM when its host boots.
                       type: boolean
                     protection:
-                      description: Have Proxmox refuse to remove the VM, until this is turned off there.
+                      description: Refuse to delete or replace the VM unless --unprotect is given. A pool still rolls and scales down.
                       type: boolean
                     timeDriftFix:
                       description: Correct time drift.

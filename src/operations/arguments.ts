@@ -53,6 +53,8 @@ const OPTIONS = {
 };
 
 export function checkArguments(operation: keyof typeof OPTIONS, options: unknown): void {
-  const faults = faultsIn(OPTIONS[operation], options);
+  // A mistyped `confirm` would prune unasked. Without `prune` it stays as lenient as programs for 0.1.0 may expect.
+  const prunes = operation === 'apply' && z.object({ prune: z.literal(true) }).safeParse(options).success;
+  const faults = faultsIn(prunes ? applying.strict() : OPTIONS[operation], options);
   if (faults) throw new InputError(`${operation}() was given what it cannot take: ${faults}`);
 }

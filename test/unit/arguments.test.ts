@@ -9,6 +9,7 @@ test.for([
   ['delete', { names: 'web-1' }, 'names: must be a list of names'],
   ['delete', { names: ['web-1'], forget: 'true' }, 'forget: '],
   ['delete', { names: ['web-1'], Forget: true }, '"Forget"'],
+  ['apply', { files: [], prune: true, comfirm: () => false }, '"comfirm"'],
   ['retry', { names: 'web-1' }, 'or "failed"'],
 ])('%s(%j) is one clear error', async ([operation, options, message]) => {
   const slipway = new Slipway({ env: { SLIPWAY_HOME: '/nonexistent' } });

@@ -70,11 +70,13 @@ async function putClass(
 async function takeOver(context: OperationContext, planned: PlannedDeployment[]): Promise<void> {
   if (context.takeoverAccepted) return;
   const live = (await context.list(MACHINE_DEPLOYMENT)).map((object) => liveDeployment.parse(object));
-  const objection =
-    oldDriverObjection(await context.list(MACHINE_CLASS)) ??
-    takeoverObjection(planned, live) ??
-    (live.length === 0 ? restoreObjection(context) : undefined);
-  if (objection) throw new WorkerError(`${objection}. ${GO_AHEAD}`);
+  // The annotation overrides them all, so the person must have seen them all.
+  const objections = [
+    oldDriverObjection(await context.list(MACHINE_CLASS)),
+    takeoverObjection(planned, live),
+    live.length === 0 && restoreObjection(context),
+  ].filter(Boolean);
+  if (objections.length > 0) throw new WorkerError(`${objections.join('; and ')}. ${GO_AHEAD}`);
   const annotations = { [TAKEOVER_ANNOTATION]: 'accepted' };
   await editObject(context.kube, workerRefOf(context.operation), () => ({ metadata: { annotations } }));
 }

@@ -13,7 +13,9 @@ export const optionsSchema = z
     localTime: flag('Keep the real-time clock in local time.'),
     numa: flag('Enable NUMA.'),
     onBoot: flag('Start the VM when its host boots.'),
-    protection: flag('Have Proxmox refuse to remove the VM, until this is turned off there.'),
+    protection: flag(
+      'Refuse to delete or replace the VM unless --unprotect is given. A pool still rolls and scales down.',
+    ),
     timeDriftFix: flag('Correct time drift.'),
     osType: z.enum(OS_TYPES).optional().describe("The guest's operating system; l26 is Linux."),
     description: z.string().max(8192).optional().describe("The VM's notes in Proxmox."),
