@@ -1,4 +1,6 @@
 // The Proxmox activities: the functions of src/proxmox, each given its client.
+import { setTimeout as delay } from 'node:timers/promises';
+import { activityInfo } from '@temporalio/activity';
 import { ProxmoxClients, type ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { DesiredVm, Sweep, VmRef } from '../model/attempt.ts';
 import type { Connection } from '../model/connection.ts';
@@ -41,6 +43,9 @@ import { findPoolVms } from '../proxmox/pool-vms.ts';
 import { inspectVm, setOnBoot, shutDownVm, startVm, stopVm } from '../proxmox/power.ts';
 import { retagVm } from '../proxmox/retag.ts';
 import { canRemakeSeed, checkOf, readPayloads, writeSeed } from './seed.ts';
+
+/** No guest has booted sooner, and asking a silent agent holds one of the host's workers. */
+const FIRST_ASK_AFTER_MS = 2_000;
 
 export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
 
@@ -95,7 +100,10 @@ export function createProxmoxActivities({
     resizeDisk: onVm(resizeDisk),
     startVm: onVm(startVm),
     inspectVm: onVm(inspectVm),
-    readAddresses: onVm(readAddresses),
+    async readAddresses(vm: VmRef, virtualIp: string | undefined): Promise<string[]> {
+      if (activityInfo().attempt === 1) await delay(FIRST_ASK_AFTER_MS);
+      return onVm(readAddresses)(vm, virtualIp);
+    },
     ejectSeed: onVm(ejectSeed),
     retagVm: onVm(retagVm),
     planChange: onVm(planChange),
