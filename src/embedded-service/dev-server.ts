@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { createServer, type AddressInfo, type Server } from 'node:net';
 import { createInterface } from 'node:readline';
+import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
 import { ServiceError } from '../process/errors.ts';
 import type { EmbeddedSettings } from './settings.ts';
 import { pause } from '../process/signals.ts';
@@ -29,7 +30,7 @@ export const LOOPBACK = '127.0.0.1';
 const POLL_MS = 15;
 const START_LIMIT_MS = 120_000;
 
-/** NORMAL would be quicker than FULL, but a power cut could then lose the record of a VM that exists. */
+/** NORMAL would be quicker than FULL, but a power cut could then lose the record of a VM that exists. The cache is 64 MB. */
 const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL', 'cache_size=-65536', 'temp_store=MEMORY'];
 export const DYNAMIC_CONFIG = {
   'frontend.enableServerVersionCheck': false,
@@ -112,6 +113,8 @@ function argumentsOf(folder: ServiceFolder, ports: Ports): string[] {
       '--http-port',
       String(ports.http),
     ],
+    // The worker would add them too, but the server takes up to two seconds to notice that.
+    ...Object.values(SEARCH_ATTRIBUTES).flatMap((name) => ['--search-attribute', `${name}=Keyword`]),
     ...PRAGMAS.flatMap((pragma) => ['--sqlite-pragma', pragma]),
     ...Object.entries(DYNAMIC_CONFIG).flatMap(([key, value]) => ['--dynamic-config-value', `${key}=${value}`]),
   ];
