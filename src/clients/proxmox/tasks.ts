@@ -100,8 +100,8 @@ export class Tasks {
 
   #schedule(node: string, poll: HostPoll): void {
     const youngest = Math.min(...[...poll.followers].map(({ since }) => Date.now() - since));
-    // Short tasks are seen to end at once, and long ones within about 1% of their time.
-    const wanted = Math.min(Math.max(youngest / 4, 50), Math.max(youngest / 100, 100), 2_000);
+    // Short tasks are seen to end at once, and long ones within 0.5% of their time.
+    const wanted = Math.min(Math.max(youngest / 200, 50), 2_000);
     const forBusyHost = Math.min((poll.followers.size - 1) * BUSY_HOST_MS.perTask, BUSY_HOST_MS.most);
     const forAllHosts = (this.#polls.size - 1) * MS_PER_POLLED_HOST;
     const delay = poll.failingSince ? 1_000 : Math.max(wanted, forBusyHost, forAllHosts);
