@@ -1,9 +1,6 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { internalError, kindOf, ReasonError } from '../model/reasons.ts';
 
-/** Each heartbeat is a write to Temporal, and billed in its cloud. Two in a row may be lost, or one be 30 s late. */
-const heartbeatMs = (timeoutMs = 15_000): number => Math.max(timeoutMs / 3, timeoutMs - 30_000);
-
 type Activity = (...args: never[]) => Promise<unknown>;
 
 /** Makes plain functions into activities that heartbeat, and that fail with a reason as the failure's type. */
@@ -14,7 +11,9 @@ export function withReasons<T extends Record<string, Activity>>(functions: T): T
 
 async function run(work: Activity, args: never[]): Promise<unknown> {
   const context = Context.current();
-  const heartbeats = setInterval(() => context.heartbeat(), heartbeatMs(context.info.heartbeatTimeoutMs || undefined));
+  // Each heartbeat is a write to Temporal, and billed in its cloud, so there are no more than the timeout needs.
+  const { heartbeatTimeoutMs } = context.info;
+  const heartbeats = heartbeatTimeoutMs ? setInterval(() => context.heartbeat(), heartbeatTimeoutMs / 2) : undefined;
   try {
     return await Promise.race([work(...args), workerShutdown(context)]);
   } catch (error) {

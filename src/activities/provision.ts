@@ -12,6 +12,7 @@ import type { MachineSpec } from '../model/machine-spec.ts';
 import type { ListedMachine } from '../model/machine.ts';
 import type { ProvisionFailure, ProvisionRequest, ProvisionResult } from '../model/provision.ts';
 import { readProvisionRequest } from '../manifests/provision.ts';
+import { createdAtOf } from '../registry/created-at.ts';
 import { listedMachineOf, listMachines, specOf } from '../registry/machines.ts';
 import { findSharedAddresses } from '../registry/shared-addresses.ts';
 import type { ActivityDependencies } from './dependencies.ts';
@@ -114,9 +115,9 @@ async function look(
 ): Promise<{ life: string; machine?: ListedMachine; item?: ProvisionResult } | undefined> {
   try {
     const info = await temporal.workflow.getHandle(workflowIdOf('machine', ref)).describe();
-    const { workflowId, runId, startTime } = info;
+    const { workflowId, runId } = info;
     const machine = listedMachineOf(info);
-    const run = { workflowId, runId, createdAt: startTime.toISOString() };
+    const run = { workflowId, runId, createdAt: createdAtOf(info) };
     return {
       life: lifeOf(info.status.name),
       machine,

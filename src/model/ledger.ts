@@ -34,6 +34,8 @@ export interface Granted {
   warnings: string[];
   /** The volume of the request's image, if the place has it already. */
   staged?: string;
+  /** So many are ahead of it on its storage that it will have to wait for a build slot. */
+  isQueued?: boolean;
 }
 
 export type PlacementResponse =

@@ -18,6 +18,9 @@ export const STATUS_MEMO = 'status';
 /** Under this key, any workflow says why the last signal that it was sent did nothing. */
 export const IGNORED_SIGNAL_MEMO = 'ignoredSignal';
 
+/** A workflow that has continued as new keeps the start of its first run under this key. */
+export const CREATED_MEMO = 'createdAt';
+
 /** Under this key a machine or a pool says which file it was last applied from. */
 export const ORIGIN_MEMO = 'origin';
 

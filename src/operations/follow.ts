@@ -63,7 +63,7 @@ export function trackerOf(
 export const DEFAULT_TIMEOUT_MS = 20 * 60_000;
 /** So few are asked for one by one, which costs less than listing all, and is not held to ten calls a second. */
 const FEW = 4;
-const PAUSE_MS = { few: 25, many: 150, perObject: 5, patient: 1_000, longest: 5_000 };
+const PAUSE_MS = { few: 25, many: 100, patient: 1_000, longest: 5_000 };
 const QUICK_FOR_MS = 5 * 60_000;
 const CALL_TIMEOUT_MS = 10_000;
 /** gRPC's DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
@@ -108,7 +108,8 @@ export async function follow(
 }
 
 function pauseFor(count: number, elapsedMs: number, lookMs: number, outages: number): number {
-  const quick = count <= FEW ? PAUSE_MS.few : PAUSE_MS.many + count * PAUSE_MS.perObject;
+  // While hundreds wait, the end is far off and each look is costly: 0.2 s for 40, and 2.6 s for 200.
+  const quick = count <= FEW ? PAUSE_MS.few : PAUSE_MS.many + (count / 4) ** 2;
   // A slow answer means a busy server, which has better things to do.
   const courteous = elapsedMs < QUICK_FOR_MS ? Math.min(5 * lookMs, PAUSE_MS.patient) : PAUSE_MS.patient;
   const usual = Math.max(quick, courteous);

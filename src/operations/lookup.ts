@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { FILE_SOURCE, lifeOf, parseWorkflowId, workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import { holds } from '../model/schemas/check.ts';
 import { IGNORED_SIGNAL_MEMO, STATUS_MEMO } from '../model/search-attributes.ts';
+import { createdAtOf } from '../registry/created-at.ts';
 import { InputError, refuseIfAny } from './errors.ts';
 import { nameOf } from './kinds/index.ts';
 import type { Item, Kind, Recorded, Status } from './kinds/kind.ts';
@@ -39,10 +40,10 @@ function statusIn(kind: Kind, memo: Record<string, unknown> = {}): Status {
 function itemOf(kind: Kind, info: Omit<WorkflowExecutionInfo, 'raw'>): Item | undefined {
   const id = parseWorkflowId(info.workflowId);
   if (id?.kind !== kind.name) return undefined;
-  const { workflowId, runId, memo, startTime } = info;
+  const { workflowId, runId, memo } = info;
   const status = statusIn(kind, memo);
   const { source, namespace, name } = id;
-  return { kind: kind.name, source, namespace, name, ...status, workflowId, runId, createdAt: startTime.toISOString() };
+  return { kind: kind.name, source, namespace, name, ...status, workflowId, runId, createdAt: createdAtOf(info) };
 }
 
 const byName = new Intl.Collator('en', { numeric: true });
@@ -57,11 +58,12 @@ export async function list(
   const query = `WorkflowType = '${kind.workflowType}' AND ExecutionStatus = 'Running'`;
   const wanted = (item: Item): boolean =>
     (['source', 'namespace', 'name'] as const).every((part) => (where[part] ?? item[part]) === item[part]);
-  const items = new Map<string, Item>();
+  const [items, began] = [new Map<string, Item>(), new Map<string, number>()];
   for await (const info of client.workflow.list({ query, pageSize: PAGE_SIZE })) {
     const item = itemOf(kind, info);
     // For a moment after continue-as-new, both runs may be listed.
-    const newer = item && item.createdAt > (items.get(item.workflowId)?.createdAt ?? '');
+    const newer = item && info.startTime.getTime() > (began.get(item.workflowId) ?? 0);
+    if (newer) began.set(item.workflowId, info.startTime.getTime());
     if (newer && wanted(item) && (where.memo?.(info.memo ?? {}) ?? true)) items.set(item.workflowId, item);
   }
   const key = ({ namespace, name, source }: Item): string => `${namespace} ${name} ${source}`;

@@ -18,7 +18,7 @@ export async function readInventory(api: ProxmoxApi, { pci = false, allStorages 
   const [nodes, inMaintenance, guests, next, options, mappings] = await Promise.all([
     api.nodes(),
     api.hostsInMaintenance(),
-    api.guests(),
+    api.freshGuests(),
     api.nextId(),
     api.recently('options', OPTIONS_MAX_AGE_MS, () => api.datacenterOptions()),
     pci ? api.pciMappings() : undefined,

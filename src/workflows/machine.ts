@@ -12,6 +12,7 @@ import { migrating } from './migrate-machine.ts';
 import { powering } from './power-machine.ts';
 import { provisioning } from './provision-machine.ts';
 import { replacing } from './replace-machine.ts';
+import { memoForNextRun } from './visibility.ts';
 
 /** The most urgent first. */
 const ATTEMPT_KINDS = [deletion, replacing, provisioning, changing, powering, migrating];
@@ -32,7 +33,7 @@ export async function machine(input: MachineInput | MachineRecord): Promise<void
     else if (work === 'readAddresses') await readAddresses(state);
     else if (!isRunOver()) await idle(state);
     else if (!state.reports.idle) await state.reports.flush();
-    else return makeContinueAsNewFunc<typeof machine>({ memo: workflowInfo().memo })(state.record);
+    else return makeContinueAsNewFunc<typeof machine>({ memo: memoForNextRun() })(state.record);
   }
   state.show();
   await state.reports.flush();

@@ -7,7 +7,7 @@ import { SIGNALS } from '../model/schemas/signals.ts';
 import { admit, onQuery, onSignal, refuseOtherSignals, unlessIdOf } from './doors.ts';
 import { OS_IMAGE_RECHECK, THROUGH_OUTAGES } from './retries.ts';
 import { StatusPublisher } from './status.ts';
-import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
+import { escapeMarkdown, memoForNextRun, showDetails, showStatus } from './visibility.ts';
 
 const { syncBundle, publishOSImageStatus } = proxyActivities<ManagedOSActivities>(THROUGH_OUTAGES);
 
@@ -46,7 +46,7 @@ export async function managedOSImage(
     );
   }
   await publisher.flush();
-  await makeContinueAsNewFunc<typeof managedOSImage>({ memo: workflowInfo().memo })(ref, planNames, overwrites);
+  await makeContinueAsNewFunc<typeof managedOSImage>({ memo: memoForNextRun() })(ref, planNames, overwrites);
 }
 
 function remember(before: PlanNames, reports: OSImageReport[]): PlanNames {

@@ -42,8 +42,10 @@ export async function placement(state?: LedgerState): Promise<void> {
     );
     batch.forEach((asked, index) => {
       const decision = answers[index];
-      const wanted = ledger.decide(asked, decision?.kind === 'granted' ? decision : undefined);
-      if (wanted) void deliver(asked.request.machine, asked, decision);
+      const granted = decision?.kind === 'granted' ? decision : undefined;
+      if (!ledger.decide(asked, granted)) return;
+      if (granted) granted.isQueued = ledger.isCrowded(granted);
+      void deliver(asked.request.machine, asked, decision);
     });
   }
 

@@ -14,7 +14,7 @@ import { admit, unlessIdOf, wasReset, wasStartedByHand } from './doors.ts';
 import { isLongRun } from './long-run.ts';
 import { Inbox } from './requests.ts';
 import { StatusPublisher } from './status.ts';
-import { escapeMarkdown, showDetails, showStatus } from './visibility.ts';
+import { escapeMarkdown, memoForNextRun, showDetails, showStatus } from './visibility.ts';
 import { Alarm } from './pool/alarm.ts';
 import { gatherReports, isLarge, Quota } from './pool/pace.ts';
 import {
@@ -80,7 +80,7 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
   }
   await owner.flush();
   if (isLarge(record)) record.resyncAt = alarm.resyncAt;
-  await makeContinueAsNewFunc<typeof pool>({ memo: workflowInfo().memo })(wasReset() ? afterReset(record) : record);
+  await makeContinueAsNewFunc<typeof pool>({ memo: memoForNextRun() })(wasReset() ? afterReset(record) : record);
 }
 
 /** Says that the pool is held, and acts on nothing. */

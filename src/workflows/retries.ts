@@ -11,7 +11,7 @@ const QUICK_RETRIES = { initialInterval: 500, maximumAttempts: 3, nonRetryableEr
 /** Reads of Proxmox. A lost worker is noticed by its heartbeat. */
 export const PROXMOX_READ = {
   startToCloseTimeout: '5m',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   retry: QUICK_RETRIES,
 } satisfies ActivityOptions;
 
@@ -24,7 +24,7 @@ export const PROXMOX_LOCAL_READ = { startToCloseTimeout: '2m', retry: QUICK_RETR
  */
 export const PROXMOX_WRITE = {
   startToCloseTimeout: '2h',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   cancellationType: 'WAIT_CANCELLATION_COMPLETED',
   retry: { maximumAttempts: 1 },
 } satisfies ActivityOptions;
@@ -38,28 +38,28 @@ export const LATE_WRITES = { heeded: 60 * 60_000, quarantine: 5 * 60_000 };
 /** Watches such a VMID. If Proxmox cannot be read for a day, `slipway orphans` is what finds the VM. */
 export const SWEEP = {
   scheduleToCloseTimeout: '1d',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   retry: { initialInterval: '10s', maximumInterval: '5m' },
 } satisfies ActivityOptions;
 
 /** Asks a booting guest for its addresses. Retries add no history. */
 export const GUEST_AGENT = {
   scheduleToCloseTimeout: '20m',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   retry: { initialInterval: '1s', maximumInterval: '15s', nonRetryableErrorTypes: ['PermissionDenied'] },
 } satisfies ActivityOptions;
 
 /** Reads what was applied, and asks Temporal. What still fails after a minute is shown to whoever started it. */
 export const PROVISION_READ = {
   startToCloseTimeout: '5m',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   retry: { initialInterval: '1s', maximumAttempts: 7 },
 } satisfies ActivityOptions;
 
 /** Runs for as long as it takes, on whichever worker is alive. */
 export const LASTING = {
   startToCloseTimeout: '365d',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   retry: { initialInterval: '1s', maximumInterval: '10s' },
 } satisfies ActivityOptions;
 
@@ -79,7 +79,7 @@ export const BEST_EFFORT = { scheduleToCloseTimeout: '10s', retry: { maximumAtte
 export const POOL_ROUNDS = {
   ...THROUGH_OUTAGES,
   startToCloseTimeout: '10m',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
 } satisfies ActivityOptions;
 
 /**
@@ -106,7 +106,7 @@ export const CLUSTER_API_RECHECK = { unwatched: 30_000, idle: 4 * 60 * 60_000, e
 /** A step of a Gardener Worker. What fails in the end goes to the Worker's status, and the whole run is repeated. */
 export const GARDENER_STEP = {
   startToCloseTimeout: '10m',
-  heartbeatTimeout: '15s',
+  heartbeatTimeout: '20s',
   retry: { initialInterval: 500, maximumAttempts: 4 },
 } satisfies ActivityOptions;
 

@@ -7,7 +7,13 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { canonicalJson } from '../model/digest.ts';
-import { IGNORED_SIGNAL_MEMO, SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../model/search-attributes.ts';
+import {
+  CREATED_MEMO,
+  IGNORED_SIGNAL_MEMO,
+  SEARCH_ATTRIBUTES,
+  STATUS_MEMO,
+  type SearchValues,
+} from '../model/search-attributes.ts';
 
 /** Shows a long-lived workflow's state to `slipway get` and the Temporal UI. What has not changed adds no history. */
 export function showStatus(status: object, values: SearchValues): void {
@@ -22,6 +28,12 @@ export function showStatus(status: object, values: SearchValues): void {
     }))
     .filter(({ key, value }) => (typedSearchAttributes.get(key) ?? null) !== value);
   if (changed.length > 0) upsertSearchAttributes(changed);
+}
+
+/** Continue-as-new would otherwise bring back the memo that the run began with. */
+export function memoForNextRun(): Record<string, unknown> {
+  const { memo, startTime } = workflowInfo();
+  return { [CREATED_MEMO]: startTime.toISOString(), ...memo };
 }
 
 const BEFORE_IGNORED = '\n\n**Ignored:** ';

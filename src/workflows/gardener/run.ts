@@ -3,7 +3,7 @@ import type { PlanSummary } from '../../model/gardener-summary.ts';
 import { initialWorkerStatus, type WorkerRecord, type WorkerStatus } from '../../model/gardener.ts';
 import { STATUS_MEMO } from '../../model/search-attributes.ts';
 import { wasReset } from '../doors.ts';
-import { escapeMarkdown, showDetails, showStatus } from '../visibility.ts';
+import { escapeMarkdown, memoForNextRun, showDetails, showStatus } from '../visibility.ts';
 
 /** What the parts of a Worker's workflow share: its record, what it shows, and whether a signal has come. */
 export class GardenerWorkerRun {
@@ -40,6 +40,6 @@ export class GardenerWorkerRun {
   continueAsNew(): Promise<never> {
     const { ref, spec, pools, summary } = this.record;
     const record = wasReset() ? { ref, spec, pools, summary, held: spec !== undefined } : this.record;
-    return makeContinueAsNewFunc({ memo: workflowInfo().memo })(record);
+    return makeContinueAsNewFunc({ memo: memoForNextRun() })(record);
   }
 }

@@ -22,6 +22,7 @@ export class PlacementClient {
   readonly #ledger: SharedWorkflow;
   readonly #request: PlacementRequest;
   #hold: Hold | undefined;
+  #isQueued = false;
   #mayHoldPlace = false;
   #sending = Promise.resolve();
 
@@ -70,7 +71,7 @@ export class PlacementClient {
     const granted = (): boolean => inbox.has(slotIdOf(hold.id));
     hold.state = 'wantsSlot';
     await this.#send(hold);
-    if (!(await condition(granted, NOTICEABLE_MS, { summary: 'Wait for a build slot' }))) {
+    if (this.#isQueued || !(await condition(granted, NOTICEABLE_MS, { summary: 'Wait for a build slot' }))) {
       const { host, storage } = hold.reservation.placement;
       const message = `${storage} on ${host} takes ${hold.buildsPerStorage} builds at a time, and is busy.`;
       reporter.announce('WaitingForBuildSlot', message);
@@ -95,7 +96,8 @@ export class PlacementClient {
     this.#mayHoldPlace = true;
     const response = await this.#context.inbox.ask<PlacementResponse>(this.#ledger, request, id);
     if (response.kind === 'granted') {
-      const { reservation, buildsPerStorage } = response;
+      const { reservation, buildsPerStorage, isQueued = false } = response;
+      this.#isQueued = isQueued;
       this.#hold = { id, replyTo: workflowInfo().workflowId, reservation, buildsPerStorage, state: 'reserved' };
       void CancellationScope.nonCancellable(() => this.#keepRenewing());
     }
@@ -103,8 +105,8 @@ export class PlacementClient {
   }
 
   async #keepRenewing(): Promise<void> {
-    for (let pause = REMINDER.first; this.#hold; pause = Math.min(2 * pause, REMINDER.longest)) {
-      await condition(() => !this.#hold, pause, { summary: 'Hold the place' });
+    while (this.#hold) {
+      await condition(() => !this.#hold, REMINDER.longest, { summary: 'Hold the place' });
       if (this.#hold) await this.#send(this.#hold);
     }
   }

@@ -90,6 +90,14 @@ export class Ledger {
     return true;
   }
 
+  /** Whether the storage of a place that is held has more builds to do than it has slots. */
+  isCrowded({ reservation, buildsPerStorage }: Granted): boolean {
+    const storage = storageIdOf(reservation.placement);
+    const isAhead = (lease: Lease): boolean =>
+      storageOf(lease) === storage && !['built', 'pending'].includes(lease.state);
+    return [...this.#leases.values()].filter(isAhead).length > buildsPerStorage;
+  }
+
   hold(hold: Hold): void {
     const { machine } = hold.reservation;
     const known = this.#leases.get(machine);

@@ -11,7 +11,13 @@ test('a pool with more members than Temporal takes signals at once is built, ret
   const site = await lab.site({ nodes: [{ name: 'pve1', cpus: 128, memoryGiB: 512 }] });
   const running = () => site.vms().filter(({ status }) => status === 'running');
   site.extras = poolOf('web', { replicas: REPLICAS, spec: { hardware: { cpu: 1, memory: 512, disk: '4G' } } });
-  expect(await site.apply({})).toMatchObject([{ phase: 'Ready', available: REPLICAS }]);
+  const [built] = await site.apply({});
+  expect(built).toMatchObject({ phase: 'Ready', available: REPLICAS });
+  // It has continued as new by now, and is still older than its members.
+  const [pool] = await lab.slipway.get('pools', { namespace: site.namespace });
+  const members = await lab.slipway.get('machines', { namespace: site.namespace });
+  expect((await site.handle('web', 'pool').describe()).memo.createdAt).toBe(pool.createdAt);
+  expect(members.filter(({ createdAt }) => createdAt < pool.createdAt)).toEqual([]);
 
   await Promise.all(running().map(({ vmid }) => site.sim.stopGuest(vmid)));
   await eventually(async () => (await site.handle('web', 'pool').describe()).memo.status.available).toBe(0);

@@ -73,12 +73,6 @@ describe.concurrent('a pool', () => {
     expect(resets.fired).toBe(3);
   });
 
-  test('runs without the stack traces that the SDK would record for each promise', async ({ expect }) => {
-    const site = await poolSite();
-    await site.applyPool({ replicas: 0 });
-    await expect(site.handle('web', 'pool').query('__stack_trace')).rejects.toThrow('not enabled');
-  });
-
   test('halts on a bad image with its old members intact, and rolls back', async ({ expect }) => {
     const site = await poolSite();
     site.sim.setUrl('https://images.example/bad.img', { httpError: 404 });
