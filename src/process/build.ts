@@ -8,6 +8,7 @@ const inDist = (path: string): string => fileURLToPath(new URL(`../../dist/${pat
 
 export const WORKFLOW_BUNDLE = inDist('workflow-bundle.js');
 export const COMMAND_LINE = inDist('cli/main.js');
+export const WORKFLOW_THREAD = inDist('worker/workflow-thread.js');
 export const SERVICE_PROGRAM = inDist('embedded-service/background.js');
 
 /** When this copy of Slipway was built or installed. */
