@@ -1,6 +1,14 @@
 // How a workflow asks one that many share, such as `placement`. Both ways go by signal, since a workflow takes only
 // ten updates at a time. A request is repeated until it is answered, so a terminated workflow strands nobody.
-import { CancellationScope, condition, proxyLocalActivities, uuid4, workflowInfo } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  condition,
+  patched,
+  proxyLocalActivities,
+  sleep,
+  uuid4,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { SharedWorkflow, SignalActivities } from '../activities/signals.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { Explained } from '../model/reasons.ts';
@@ -73,6 +81,20 @@ export async function serve<Request extends { connection: object }, Result>(
       'result' in outcome || canonicalJson(request.connection) === canonicalJson(first.request.connection);
     const served = [...waiting.values()].filter(shares);
     served.forEach(({ replyTo }) => waiting.delete(replyTo));
-    await Promise.all(served.map((asked) => answer(asked, outcome)));
+    await answerInGroups(served, outcome);
+  }
+}
+
+/**
+ * Only the first few will find a build slot free. If all were answered at once, their way to it would be as slow as that
+ * of the hundreds who must wait anyway.
+ */
+const GROUPS = { first: 4, growth: 4, most: 100, pauseMs: 1_000 };
+
+async function answerInGroups(askers: SignalRequest<unknown>[], outcome: unknown): Promise<void> {
+  let size = askers.length > GROUPS.first && patched('answer-in-groups') ? GROUPS.first : askers.length;
+  for (; askers.length > 0; size = Math.min(size * GROUPS.growth, GROUPS.most)) {
+    await Promise.all(askers.splice(0, size).map((asked) => answer(asked, outcome)));
+    if (askers.length > 0) await sleep(GROUPS.pauseMs, { summary: 'Let the first go ahead' });
   }
 }
