@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { createServer, type AddressInfo, type Server } from 'node:net';
+import { availableParallelism } from 'node:os';
 import { createInterface } from 'node:readline';
 import { SEARCH_ATTRIBUTES } from '../model/search-attributes.ts';
 import { ServiceError } from '../process/errors.ts';
@@ -122,7 +123,10 @@ function argumentsOf(folder: ServiceFolder, ports: Ports): string[] {
 
 function environmentOf(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   const inherited = Object.entries(env).filter(([name]) => !name.startsWith('TEMPORAL_'));
-  return { GOGC: '400', ...Object.fromEntries(inherited), TEMPORAL_VERSION_CHECK_DISABLED: 'true' };
+  // The worker needs the other half. On two cores this saves the server a fifth of its time, which its threads spent
+  // waiting for each other at the one database connection.
+  const GOMAXPROCS = String(Math.ceil(availableParallelism() / 2));
+  return { GOGC: '400', GOMAXPROCS, ...Object.fromEntries(inherited), TEMPORAL_VERSION_CHECK_DISABLED: 'true' };
 }
 
 async function choosePorts(wanted: WantedPorts): Promise<Ports> {

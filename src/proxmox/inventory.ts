@@ -9,7 +9,7 @@ import { isMachineTag } from './marks.ts';
 
 /** Any other storage, such as one for backups, is left asleep. */
 const CONTENT = ['images', 'iso', 'import'];
-const OPTIONS_MAX_AGE_MS = 10_000;
+const SETTINGS_MAX_AGE_MS = 10_000;
 /** All these calls may go through one host's proxy, which resets connections when it has hundreds. */
 const HOSTS_AT_ONCE = 32;
 
@@ -20,7 +20,7 @@ export async function readInventory(api: ProxmoxApi, { pci = false, allStorages 
     api.hostsInMaintenance(),
     api.freshGuests(),
     api.nextId(),
-    api.recently('options', OPTIONS_MAX_AGE_MS, () => api.datacenterOptions()),
+    api.recently('options', SETTINGS_MAX_AGE_MS, () => api.datacenterOptions()),
     pci ? api.pciMappings() : undefined,
   ]);
   const hosts = await pLimit(HOSTS_AT_ONCE).map(nodes, (node) =>
@@ -42,7 +42,7 @@ async function readHost(api: ProxmoxApi, node: NodeEntry, content: string[] | un
   try {
     const [storages, bridges] = await Promise.all([
       api.storages(name, content),
-      api.bridges(name).catch(ignoring('PermissionDenied')),
+      api.recently(`bridges/${name}`, SETTINGS_MAX_AGE_MS, () => api.bridges(name)).catch(ignoring('PermissionDenied')),
     ]);
     const { maxcpu: cpus, maxmem: memoryBytes, cpu: cpuLoad, mem: memoryUsedBytes } = node;
     const sorted = storages.map(toStorage).sort((a, b) => (a.name < b.name ? -1 : 1));
