@@ -14,8 +14,6 @@ export interface ListedTask extends Task {
 interface TaskFilter {
   vmid?: number;
   typefilter?: string;
-  /** Seconds since 1970, by the host's clock. */
-  since?: number;
 }
 
 interface Follower {
@@ -36,8 +34,10 @@ interface HostPoll {
 const PATIENCE_MS = 30_000;
 /** Keeps the polls of all hosts together at about 20 a second. */
 const MS_PER_POLLED_HOST = 50;
+/** Up to this many tasks on a host are asked for one by one. For more, its list of running tasks is cheaper. */
+const FEW_FOLLOWERS = 2;
 /** A host with several of our tasks is busy, and each poll takes its time from them. */
-const BUSY_HOST_MS = { perTask: 100, most: 400 };
+const BUSY_HOST_MS = { perTask: 200, most: 500 };
 
 /** Follows tasks to their end, with one round of polls per host however many of them run there. */
 export class Tasks {
@@ -101,7 +101,7 @@ export class Tasks {
   #schedule(node: string, poll: HostPoll): void {
     const youngest = Math.min(...[...poll.followers].map(({ since }) => Date.now() - since));
     // Short tasks are seen to end at once, and long ones within 0.5% of their time.
-    const wanted = Math.min(Math.max(youngest / 200, 50), 2_000);
+    const wanted = Math.min(Math.max(youngest / 4, 50), Math.max(youngest / 200, 100), 2_000);
     const forBusyHost = Math.min((poll.followers.size - 1) * BUSY_HOST_MS.perTask, BUSY_HOST_MS.most);
     const forAllHosts = (this.#polls.size - 1) * MS_PER_POLLED_HOST;
     const delay = poll.failingSince ? 1_000 : Math.max(wanted, forBusyHost, forAllHosts);
@@ -128,17 +128,14 @@ export class Tasks {
 
   async #settleEnded(node: string, followers: Set<Follower>): Promise<void> {
     const asked = [...followers];
-    // One list tells of several tasks. A task that it leaves out is asked for by itself.
-    const since = Math.min(...asked.map(({ task }) => task.startTime));
-    const listed = new Map((asked.length > 1 ? await this.history(node, { since }) : []).map((one) => [one.upid, one]));
+    const running = new Set(asked.length > FEW_FOLLOWERS ? (await this.running(node)).map(({ upid }) => upid) : []);
     const settle = async (follower: Follower): Promise<void> => {
-      const entry = listed.get(follower.task.upid);
-      const exit = entry ? entry.exit : await this.#exitOf(follower.task);
+      const exit = await this.#exitOf(follower.task);
       if (exit === undefined) return;
       followers.delete(follower);
       follower.resolve(exit);
     };
-    await Promise.all(asked.map(settle));
+    await Promise.all(asked.filter(({ task }) => !running.has(task.upid)).map(settle));
   }
 
   async #exitOf({ node, upid }: Task): Promise<string | undefined> {
