@@ -6,7 +6,7 @@ import { workerData as timeLimitMs } from 'node:worker_threads';
 
 // The SDK would record a stack trace for every promise, only to answer the UI's Call Stack tab. Errors keep theirs.
 globalHandlers.installed = true;
-globalHandlers['overridePrepareStackTrace']();
+(globalHandlers['overridePrepareStackTrace'] as () => void).call(globalHandlers);
 
 // A time limit keeps a workflow that loops from hanging all others, and each limit starts a thread. The SDK would set one
 // for each of the five or so calls of an activation, and one for all of them does as well.
