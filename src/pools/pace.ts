@@ -4,6 +4,7 @@ import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { kindOf } from '../model/reasons.ts';
 import { countOf, isRetrying } from './member-health.ts';
 import type { MemberPlan } from './plan.ts';
+import { needsRetry } from './status.ts';
 
 /** The signals and starts that are under way at once. A pool of up to this many members is never held back. */
 export const REQUESTS_AT_ONCE = 100;
@@ -18,7 +19,9 @@ export const roomForWork = ({ members }: PoolRecord): number =>
 function isAtWork(member: Member): boolean {
   const { launch, untold, leaving, asked, status } = member;
   if (launch || untold?.retry || status.reason === 'Paused') return false;
-  if (isRetrying(member) || asked || (leaving?.step === 'deleteVm' && status.phase !== 'Deleting')) return true;
+  // A member that has recovered by itself ignores a retry.
+  if (isRetrying(member) && needsRetry(member)) return true;
+  if (asked || (leaving?.step === 'deleteVm' && status.phase !== 'Deleting')) return true;
   const isUnderWay = !!status.operation || ['Pending', 'Scheduling', 'Provisioning', 'Deleting'].includes(status.phase);
   return isUnderWay && leaving?.step !== 'removeNode' && kindOf(status.reason ?? 'Starting') === 'progress';
 }

@@ -72,6 +72,10 @@ export function acceptDelete(pool: PoolRecord, forget: boolean, unprotect = fals
   const before = pool.deleting;
   pool.deleting = { forget: forget || (before?.forget ?? false), unprotect: unprotect || before?.unprotect };
   pool.held = undefined;
+  // A large pool may have retries yet to send, which would only start VMs that are to go.
+  for (const member of pool.members.filter(({ untold, leaving }) => untold?.retry && !leaving)) {
+    Object.assign(member, { retried: undefined, untold: { ...member.untold, retry: false } });
+  }
   if (!forget && !unprotect) return;
   // Also those whose deletion is stuck must now be told.
   for (const { leaving } of pool.members) if (leaving?.step === 'deleteVm') leaving.step = 'drain';

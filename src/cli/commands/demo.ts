@@ -87,7 +87,11 @@ function withOneMore(manifest: string): string {
 async function slipway({ folder, env, shutdown }: Stage, line: string, expected: number = EXIT.done): Promise<void> {
   shutdown.throwIfAborted();
   console.log(`\n${paint(process.stdout, 'bold', `$ slipway ${line}`)}`);
-  const child = spawn(process.execPath, [COMMAND_LINE, ...line.split(' ')], { cwd: folder, env, stdio: ['ignore', 1, 2] });
+  const child = spawn(process.execPath, [COMMAND_LINE, ...line.split(' ')], {
+    cwd: folder,
+    env,
+    stdio: ['ignore', 1, 2],
+  });
   void aborted(shutdown).then(() => child.kill('SIGINT'));
   const [code] = (await once(child, 'close')) as [number | null];
   if (code !== expected) throw new Error(`\`slipway ${line}\` exited with ${code}, not with ${expected}.`);

@@ -6,7 +6,14 @@ import { finishDrains } from '../../../src/pools/nodes.ts';
 import { roomForWork, withinPace } from '../../../src/pools/pace.ts';
 import { planPool } from '../../../src/pools/plan.ts';
 import { previewPool } from '../../../src/pools/preview.ts';
-import { acceptConnection, acceptPlan, acceptSearch, acceptSpec, newRecord } from '../../../src/pools/record.ts';
+import {
+  acceptConnection,
+  acceptDelete,
+  acceptPlan,
+  acceptSearch,
+  acceptSpec,
+  newRecord,
+} from '../../../src/pools/record.ts';
 import { noteUntold, takeUpdates } from '../../../src/pools/untold.ts';
 import { dataConverter } from '../../../src/temporal-connection/compression.ts';
 
@@ -43,6 +50,7 @@ describe('the members at work', () => {
     { name: 'have been told to go', status: RUNNING, member: deleting, room: 50 },
     { name: 'are restarting', status: { ...RUNNING, operation: 'restart', reason: 'StoppingVm' }, room: 50 },
     { name: 'are not those that run', status: RUNNING, room: 200 },
+    { name: 'nor those that ran again before their retry came', status: RUNNING, member: { retried: 1 }, room: 200 },
     { name: 'nor those that wait for room', status: { phase: 'Scheduling', reason: 'NoHostFits' }, room: 200 },
     {
       name: 'nor those on a dead host',
@@ -77,6 +85,16 @@ test('a zone without room holds up no other', () => {
 test('members are let go only so many at a time, and none twice', () => {
   const pool = poolOf(250, RUNNING, { leaving: { since: 0, step: 'drain' } });
   expect([1, 2, 3, 4].map(() => finishDrains(pool, 0, 100).length)).toEqual([100, 100, 50, 0]);
+});
+
+test('a deletion drops the retries that are yet to be sent', () => {
+  const pool = poolOf(150, { ...RUNNING, phase: 'Stopped' });
+  pool.untold = { retry: true };
+  const unsent = () => pool.members.filter(({ untold }) => untold?.retry).length;
+  noteUntold(pool, { skipBuilt: true });
+  expect(unsent()).toBe(150);
+  acceptDelete(pool, false);
+  expect(unsent()).toBe(0);
 });
 
 describe('built members', () => {
