@@ -4,6 +4,7 @@ import { createActivities } from '../../src/activities/index.ts';
 import * as marks from '../../src/proxmox/marks.ts';
 import { toMachineSpec } from '../../src/manifests/index.ts';
 import { digestOf } from '../../src/model/digest.ts';
+import { needsUpload } from '../../src/model/image.ts';
 import { OS_IMAGE_PHASES } from '../../src/model/os-image.ts';
 import { REASONS } from '../../src/model/reasons.ts';
 import { SEARCH_ATTRIBUTES } from '../../src/model/search-attributes.ts';
@@ -13,7 +14,7 @@ import { CONTROLLERS } from '../../src/worker/controllers.ts';
 import * as workflows from '../../src/workflows/index.ts';
 
 export { Slipway } from '../../src/index.ts';
-export { digestOf, marks, memberName, revisionOf };
+export { digestOf, marks, memberName, needsUpload, revisionOf };
 
 export const LIBRARY_ENTRY = 'src/index.ts';
 

@@ -1,10 +1,12 @@
 // What Slipway derives from a manifest and then stores, or names things by. A change replaces machines or loses them.
 import { readdirSync, readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
-import { digestOf, marks, memberName, readFile, readLiveMachine, revisionOf } from './adapter.ts';
+import { digestOf, marks, memberName, needsUpload, readFile, readLiveMachine, revisionOf } from './adapter.ts';
 import { pathOf } from './releases.ts';
 
 export const UUID = '6f1c2a34-9b7d-4e58-a0c3-5d2e8f7b1a96';
+
+const LEASED = { ip: '192.0.2.10', ip6: '2001:db8::10' };
 
 export const manifestsOf = (release: string) => readdirSync(pathOf(release, 'manifests'));
 
@@ -30,7 +32,7 @@ const machineValues = (spec, ref) => ({
   marks: marksOf(spec, ref),
 });
 
-function marksOf({ cluster, vm: { image }, scheduling: { spread } }, ref) {
+function marksOf({ cluster, vm: { image, addressSources }, scheduling: { spread } }, ref) {
   const tag = marks.machineTag(cluster.name, ref);
   return {
     tag,
@@ -39,7 +41,9 @@ function marksOf({ cluster, vm: { image }, scheduling: { spread } }, ref) {
     seed: marks.seedFileName(tag, UUID),
     macs: [0, 1].map((nic) => marks.derivedMac(UUID, nic)),
     image: image.url && marks.imageFileName(image),
+    uploadedImage: image.url && needsUpload(image) ? marks.uploadedFileName(image, 4096) : undefined,
     template: image.url && image.cache && marks.templateIdentity(image, 'pve1/local-lvm'),
+    addressTags: addressSources?.map(({ nic, field }) => marks.addressTag(nic, LEASED[field])),
   };
 }
 
