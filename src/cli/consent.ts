@@ -54,7 +54,7 @@ export function listDoomed(session: Session, items: Doomed[]): [these: string, t
   const clusterOf = ({ namespace, cluster }: Doomed): string =>
     cluster ? describeCluster(session, namespace, cluster) : '';
   const rows = items.map((item) => [nameOf(item), item.phase, LAYOUTS[item.kind].brief(item), clusterOf(item)]);
-  console.error(formatTable(rows, { indent: '  ' }));
+  console.error(formatTable(rows, { stream: process.stderr, indent: '  ', titles: [] }));
   return items.length === 1
     ? ['this', items[0]?.kind === 'machine' ? 'its VM' : 'its VMs']
     : [`these ${items.length}`, 'their VMs'];

@@ -1,6 +1,5 @@
 import type { Host } from '../operations/hosts/get.ts';
 import { formatTable } from './table.ts';
-import { widthOf } from './text.ts';
 
 /** Beyond this many, only `-o wide` names a host's machines. */
 const NAMES_SHOWN = 4;
@@ -20,8 +19,5 @@ export function formatHosts(hosts: Host[], { allNamespaces = false, wide = false
         : `${machines.slice(0, NAMES_SHOWN).join(', ')} and ${machines.length - NAMES_SHOWN} more`,
     ],
   );
-  return formatTable(
-    [heading, ...rows].map((row) => row.slice(allNamespaces ? 0 : 1)),
-    { width: widthOf(process.stdout) },
-  );
+  return formatTable([heading, ...rows].map((row) => row.slice(allNamespaces ? 0 : 1)));
 }

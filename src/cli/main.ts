@@ -34,6 +34,7 @@ const { version, description } = JSON.parse(readPackaged('package.json')) as { v
 const slipway = new Command('slipway')
   .description(description)
   .version(version)
+  .configureHelp({ minWidthToWrap: 20 })
   .showHelpAfterError('Add --help to see what the command takes.')
   .exitOverride();
 

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import type { Section } from './layouts/layout.ts';
 import { formatTable } from './table.ts';
-import { paint, printable, widthOf } from './text.ts';
+import { paint, printable } from './text.ts';
 
 /** Nothing for an empty table. */
 export function formatSection(section: Section): string[] {
@@ -11,7 +11,7 @@ export function formatSection(section: Section): string[] {
     return [[title, ...lines.map((line) => `  ${printable(line)}`)].join('\n')];
   }
   if (section.table.length < 2) return [];
-  return [`${title}\n${formatTable(section.table, { width: widthOf(process.stdout), indent: '  ' })}`];
+  return [`${title}\n${formatTable(section.table, { indent: '  ' })}`];
 }
 
 const isEmpty = (value: unknown): boolean =>

@@ -22,10 +22,11 @@ function formatDifference(difference: Difference, namespace: string): string {
   if (kind === 'secret') return heading(`would be ${action}: ${changes.map(({ field }) => field).join(', ')}`);
   const table = (rows: string[][]): string => formatTable(rows, { indent: '  ' });
   const needsNewVm = kind === 'machine' && changes.some(({ cost }) => cost === 'new VM');
+  const refusal = `\`apply\` refuses what costs a new VM. \`slipway replace ${difference.name} -f FILE\` builds one.`;
   return [
     action === 'created' && heading('would be created'),
     changes.length > 0 && [heading('would change:'), table([['FIELD', 'OLD', 'NEW', 'COST'], ...changeRows(changes)])],
-    needsNewVm && `  \`apply\` refuses what costs a new VM. \`slipway replace ${difference.name} -f FILE\` builds one.`,
+    needsNewVm && labelled('  ', refusal, widthOf(process.stdout)),
     drift.length > 0 && [
       heading('has drifted:'),
       table([['FIELD', 'ON THE VM', 'APPLIED', 'COST TO MEND'], ...changeRows(drift)]),

@@ -69,7 +69,7 @@ function formatPlan(session: Session, namespace: string, plan: DrainPlan, stream
     ),
     rows.length > 0 &&
       formatTable([['NAME', 'VMID', 'PLAN', machines.some(({ why }) => why) ? 'WHY' : ''], ...rows], {
-        width,
+        stream,
         indent: '  ',
       }),
     others && labelled('', `Other people's guests are left there: ${others}.`, width),

@@ -12,7 +12,7 @@ import { formatClusters } from '../clusters.ts';
 import { LAYOUTS } from '../layouts/index.ts';
 import type { Column } from '../layouts/layout.ts';
 import { printNote, withSession } from '../session.ts';
-import { alignRow, measure } from '../table.ts';
+import { formatTable, measure } from '../table.ts';
 import { escapeControls, formatDuration, formatJson, printable } from '../text.ts';
 
 interface Flags extends GetOptions {
@@ -100,9 +100,9 @@ function tablePrinter(kind: Kind, { output, allNamespaces, namespace = 'default'
       ...(wide ? [{ title: 'MESSAGE', value: (item: Item) => item.message }] : []),
     ];
     const rows = items.map((item) => columns.map((column) => printable(String(column.value(item) ?? '-'))));
-    if (!widths) rows.unshift(columns.map(({ title }) => title));
-    const measured = (widths = measure(rows, widths));
-    console.log(rows.map((row) => alignRow(row, measured).trimEnd()).join('\n'));
+    const titles = columns.map(({ title }) => title);
+    console.log(widths ? formatTable(rows, { titles, atLeast: widths }) : formatTable([titles, ...rows]));
+    widths = measure([titles, ...rows], widths);
   };
 }
 

@@ -16,7 +16,6 @@ import type { Session } from '../../operations/session.ts';
 import { ask, confirm } from '../ask.ts';
 import { printNote, withSession } from '../session.ts';
 import { formatTable } from '../table.ts';
-import { widthOf } from '../text.ts';
 
 interface Flags {
   url?: string;
@@ -102,7 +101,7 @@ function summaryOf({ version, hosts, storages, bridges }: ClusterFacts): string 
     ['Storages for seeds', listed(storages.iso)],
     ['Bridges', listed(bridges)],
   ];
-  return formatTable([['Proxmox VE', version], ...rows], { width: widthOf(process.stderr) });
+  return formatTable([['Proxmox VE', version], ...rows], { stream: process.stderr, titles: [] });
 }
 
 async function readPublicKeys(path: string): Promise<string[]> {

@@ -27,7 +27,7 @@ export function printResults(all: Progress[]): void {
     const action = unfinished ? unfinished + (progress.state === 'waiting' ? ' yet' : '') : progress.action;
     return [name, progress.adopted ? 'adopted' : action, phase, where, ...cluster];
   });
-  if (rows.length > 0) console.log(formatTable(rows));
+  if (rows.length > 0) console.log(formatTable(rows, { titles: [] }));
 }
 
 export function printRestarts(all: Progress[]): void {
