@@ -1,10 +1,12 @@
 // Learns what a first manifest needs from a Proxmox cluster. It only reads.
 import { readInventory } from '../../proxmox/inventory.ts';
 import { parseCredentials } from '../../clients/proxmox/credentials.ts';
+import { hasReason } from '../../clients/proxmox/errors.ts';
 import { UntrustedCertificate } from '../../clients/proxmox/tls.ts';
 import { readEndpoint, readFingerprint } from '../../manifests/cluster-api/connection.ts';
 import { check, type Report } from '../../manifests/problems.ts';
 import type { Secret } from '../../manifests/secrets.ts';
+import { ReasonError } from '../../model/reasons.ts';
 import type { Host } from '../../model/scheduling.ts';
 import { InputError } from '../errors.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -63,10 +65,15 @@ export function inspect(
       return { version, others: await otherEndpoints(api, endpoint, fingerprint), ...factsOf(hosts) };
     } catch (error) {
       if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
+      // The usual cure names a Secret, and there is none yet.
+      if (hasReason(error, 'AuthenticationFailed')) throw new ReasonError(error.reason, rejection(endpoint));
       throw error;
     }
   });
 }
+
+const rejection = (endpoint: string): string =>
+  `${new URL(endpoint).host} rejected the token. Check its ID and its secret, and run \`slipway init\` again.`;
 
 function factsOf(hosts: Host[]): Omit<ClusterFacts, 'version' | 'others'> {
   const active = hosts.flatMap(({ storages }) => storages).filter((storage) => storage.active);

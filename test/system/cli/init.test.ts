@@ -80,3 +80,10 @@ test('with no fingerprint, a wrong one or a private key, it sends nothing and wr
   expect(simulator.requests).toEqual([]);
   expect([written, cli.home].filter(existsSync)).toEqual([]);
 });
+
+test('a rejected token is explained without a word of the Secret that does not exist yet', async () => {
+  const { simulator, init, written } = await setUp();
+  const { code, stderr } = await init(['--fingerprint', simulator.fingerprint], 'mistyped');
+  expect([code > 0, existsSync(written)]).toEqual([true, false]);
+  expect(stderr).toContain('rejected the token. Check its ID and its secret, and run `slipway init` again.');
+});
