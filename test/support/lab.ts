@@ -11,6 +11,7 @@ import { startWorker } from '../../src/worker/run.ts';
 import { schemaFaults } from './pve-schema.ts';
 import { SECRET_MARK, Site } from './site.ts';
 import { startSimulator } from './simulator.ts';
+import { reportStallsOnFailure } from './stalls.ts';
 import { startTemporal } from './temporal.ts';
 import { hasUpstream } from './upstream.ts';
 
@@ -62,6 +63,7 @@ export function labForFile(options = {}) {
   const lab = {} as Lab;
   beforeAll(async () => void Object.assign(lab, await startLab(options)));
   afterAll(() => lab.stop());
+  reportStallsOnFailure(() => lab.temporal);
   return lab;
 }
 

@@ -42,5 +42,5 @@ export async function startServer(program: string, args: string[], isReady: () =
     }
     await sleep(100);
   }
-  return { kill };
+  return { kill, output: () => output };
 }

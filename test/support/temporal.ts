@@ -36,6 +36,7 @@ export async function startTemporal({ persistent = false, searchAttributes = tru
   return {
     address,
     client,
+    output: () => server.output(),
     kill: () => server.kill(),
     async restart() {
       await server.kill();

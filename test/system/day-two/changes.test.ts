@@ -136,7 +136,7 @@ describe.concurrent('apply', () => {
       { field: 'spec.options.onBoot', old: false, new: true, cost: 'live' },
     ];
     expect(await site.diff({ a })).toMatchObject([{ action: 'unchanged', changes: [], drift }]);
-    expect((await lab.slipway.describe('a', { namespace: site.namespace })).drift).toEqual(drift);
+    await eventually(async () => (await lab.slipway.describe('a', { namespace: site.namespace })).drift).toEqual(drift);
 
     const [writes, notes] = [site.writes().length, []];
     await site.apply({ a }, { onNote: ({ message }) => notes.push(message) });

@@ -6,6 +6,7 @@ import { eventually } from '../../support/eventually.ts';
 import { compress, qcow2, serveFiles, sha256 } from '../../support/images.ts';
 import { startLab } from '../../support/lab.ts';
 import { IMAGE_URL, ipPoolOf } from '../../support/site.ts';
+import { reportStallsOnFailure } from '../../support/stalls.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
 import { tamperingFor, tamperWith } from './tampering.ts';
 
@@ -22,6 +23,7 @@ vi.setConfig({ maxConcurrency: 20 });
 
 const lab = await startLab();
 afterAll(() => lab.stop());
+reportStallsOnFailure(() => lab.temporal);
 
 const disk = qcow2();
 const images = await serveFiles({ 'os.qcow2.gz': compress(disk, 'gz') });
