@@ -17,11 +17,15 @@ async function run(work: Activity, args: never[]): Promise<unknown> {
   try {
     return await Promise.race([work(...args), workerShutdown(context)]);
   } catch (error) {
-    throw toFailure(error);
+    throw wasCalledOff(context, error) ? context.cancellationSignal.reason : toFailure(error);
   } finally {
     clearInterval(heartbeats);
   }
 }
+
+/** A wait that ends because its workflow was cancelled or terminated has not failed. */
+const wasCalledOff = ({ cancellationSignal }: Context, error: unknown): boolean =>
+  cancellationSignal.aborted && (error as Error).name === 'AbortError';
 
 /** A workflow's cancellation is not acted on: a task that is followed to its end leaves nothing in doubt. */
 function workerShutdown(context: Context): Promise<never> {

@@ -58,8 +58,9 @@ export function objectionToOperation(status: MachineStatus): string | undefined 
 /** What a drain can tell from the status alone. */
 export function whyItCannotMove({ status, vm }: ListedMachine): Explained | undefined {
   const { phase, reason, message } = status;
+  const state = phase === 'Failed' ? 'It has failed.' : `It is ${phase}.`;
   if (!hasVm(status) || phase === 'Unknown' || reason === 'Paused')
-    return { reason: reason ?? 'CannotMigrate', message: `It is ${phase}. ${message ?? ''}`.trim() };
+    return { reason: reason ?? 'CannotMigrate', message: `${state} ${message ?? ''}`.trim() };
   if (vm) return undefined;
   return { reason: 'WrongCluster', message: 'It has yet to learn which cluster it is on. Drain again in a minute.' };
 }

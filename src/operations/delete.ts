@@ -9,7 +9,7 @@ import { clusterUsers } from './clusters/get.ts';
 import { assess, refusedAsProtected, requireSameClusters } from './delete-guards.ts';
 import { refuseIfAny, unplaced } from './errors.ts';
 import { follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
-import { fileKinds, parseName } from './kinds/index.ts';
+import { fileKinds, KINDS, parseName } from './kinds/index.ts';
 import type { FileKind, Item, Kind } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, NO_STATUS, type Lookup } from './lookup.ts';
 import type { ManifestOptions } from './manifests.ts';
@@ -46,6 +46,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   const manifests =
     files && (await (await import('./manifests.ts')).loadManifests(session, { ...options, files }, 'delete'));
   const deletions = await lookAtAll(session, [...named, ...(manifests ? namedIn(manifests) : [])]);
+  for (const note of await poolsMistakenForMachines(session, deletions)) options.onNote?.(note);
 
   const running = await assess(
     session,
@@ -70,6 +71,17 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
     await removeUnusedSecrets(session, secretsIn(manifests), goneIds, options.onNote);
   }
   return progress;
+}
+
+/** `scale` takes a pool's bare name, so people give it here too. */
+async function poolsMistakenForMachines(session: Session, deletions: Deletion[]): Promise<string[]> {
+  const absent = deletions.filter(({ kind, life, entry }) => kind === KINDS.machines && life !== 'running' && !entry);
+  const notes = await pLimit(CONCURRENCY).map(absent, async ({ ref }) =>
+    (await look(session, KINDS.pools, ref)).life === 'running'
+      ? [`${ref.name} is a pool, and is not deleted. To delete it, name it as pool/${ref.name}.`]
+      : [],
+  );
+  return notes.flat();
 }
 
 const NOTHING_DELETED = 'so nothing was deleted. Add --unprotect to destroy it, or --forget to keep its VMs.';

@@ -66,6 +66,15 @@ describe.concurrent('a pool', () => {
     expect(site.writes()).toHaveLength(writes);
   });
 
+  test('is not deleted by its bare name, and a note says how to name it', async ({ expect }) => {
+    const site = await poolSite();
+    await site.applyPool({ replicas: 0 });
+    const [{ namespace }, notes] = [site, []];
+    await lab.slipway.delete({ names: ['web', 'nothing'], namespace, onNote: (note) => notes.push(note) });
+    expect(notes).toEqual(['web is a pool, and is not deleted. To delete it, name it as pool/web.']);
+    await site.poolReaches({ phase: 'Ready' });
+  });
+
   test('has its dry run outlast three reset connections in a row', async ({ expect }) => {
     const site = await poolSite();
     const resets = site.sim.inject({ match: { route: '/nodes' }, times: 3, fault: { kind: 'loseReply' } });
