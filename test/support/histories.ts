@@ -1,7 +1,9 @@
 import type { Client } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
+import { Worker } from '@temporalio/worker';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { WORKFLOW_BUNDLE } from '../../src/process/build.ts';
 
 /** These name the machine that ran the test, and a replay does not read them. */
 const LOCAL_FIELDS = ['identity', 'stackTrace', 'stickyTaskQueue'];
@@ -20,4 +22,13 @@ export async function saveHistories(client: Client, folder: string) {
   } catch (error) {
     console.warn(`No histories were saved: ${error.message}`);
   }
+}
+
+export async function replayFailures(histories) {
+  const failures = [];
+  const options = { workflowBundle: { codePath: WORKFLOW_BUNDLE } };
+  for await (const { workflowId, error } of Worker.runReplayHistories(options, histories)) {
+    if (error) failures.push(`${workflowId}: ${error.message}`);
+  }
+  return failures;
 }

@@ -3,6 +3,7 @@ import { afterAll, describe, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { ProxmoxApi } from '../../../src/clients/proxmox/api.ts';
 import { eventually } from '../../support/eventually.ts';
+import { replayFailures } from '../../support/histories.ts';
 import { compress, qcow2, serveFiles, sha256 } from '../../support/images.ts';
 import { startLab } from '../../support/lab.ts';
 import { IMAGE_URL, ipPoolOf } from '../../support/site.ts';
@@ -282,4 +283,8 @@ describe.concurrent('the promises hold', () => {
 
 test('no fault brought a secret into a history, a log line or a result', async () => {
   expect(await lab.leakedSecrets()).toEqual([]);
+});
+
+test('every history replays, as it must on the next worker', { timeout: 1_800_000 }, async () => {
+  expect(await replayFailures(lab.temporal.client.workflow.list().intoHistories())).toEqual([]);
 });

@@ -1,10 +1,10 @@
 // What users have running when they upgrade: every release's recorded histories must replay on today's code.
 import { historyFromJSON } from '@temporalio/common/proto-utils';
-import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
 import { readdirSync, readFileSync } from 'node:fs';
 import { brotliDecompressSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { WORKFLOW_BUNDLE } from '../../../src/process/build.ts';
+import { replayFailures } from '../../support/histories.ts';
 
 Runtime.install({
   logger: new DefaultLogger('ERROR', () => undefined),
@@ -17,15 +17,8 @@ const releases = readdirSync('test/histories').map((name) => ({
 }));
 const all = releases.flatMap(({ runs }) => runs);
 
-async function failuresOf(runs) {
-  const histories = runs.map(({ workflowId, history }) => ({ workflowId, history: historyFromJSON(history) }));
-  const failures = [];
-  const options = { workflowBundle: { codePath: WORKFLOW_BUNDLE } };
-  for await (const { workflowId, error } of Worker.runReplayHistories(options, histories)) {
-    if (error) failures.push(`${workflowId}: ${error.message}`);
-  }
-  return failures;
-}
+const failuresOf = (runs) =>
+  replayFailures(runs.map(({ workflowId, history }) => ({ workflowId, history: historyFromJSON(history) })));
 
 test.for(releases)('the histories of $name replay', async ({ runs }) => {
   expect(await failuresOf(runs)).toEqual([]);
