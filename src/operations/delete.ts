@@ -46,7 +46,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   const manifests =
     files && (await (await import('./manifests.ts')).loadManifests(session, { ...options, files }, 'delete'));
   const deletions = await lookAtAll(session, [...named, ...(manifests ? namedIn(manifests) : [])]);
-  for (const note of await poolsMistakenForMachines(session, deletions)) options.onNote?.(note);
+  for (const note of await poolsMistakenForMachines(session, deletions)) options.onNote?.(unplaced(note));
 
   const running = await assess(
     session,

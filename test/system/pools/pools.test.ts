@@ -70,7 +70,7 @@ describe.concurrent('a pool', () => {
     const site = await poolSite();
     await site.applyPool({ replicas: 0 });
     const [{ namespace }, notes] = [site, []];
-    await lab.slipway.delete({ names: ['web', 'nothing'], namespace, onNote: (note) => notes.push(note) });
+    await lab.slipway.delete({ names: ['web', 'nothing'], namespace, onNote: ({ message }) => notes.push(message) });
     expect(notes).toEqual(['web is a pool, and is not deleted. To delete it, name it as pool/web.']);
     await site.poolReaches({ phase: 'Ready' });
   });
