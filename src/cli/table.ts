@@ -1,4 +1,4 @@
-import { labelled, printable, widthOf } from './text.ts';
+import { fillLines, labelled, printable, widthOf } from './text.ts';
 
 const GAP = 2;
 /** With less room than this, the last column goes under its row. */
@@ -37,7 +37,9 @@ export function formatTable(cells: string[][], options: TableOptions = {}): stri
     const start = indent + alignRow(row.slice(0, beside - 1), widths);
     const isHeading = index === 0 && !options.titles;
     const below = isHeading ? [] : row.flatMap((cell, at) => (at < beside ? [] : titled(cell, titles[at])));
-    const rest = pack(below, width - indent.length - 2 * GAP).map((text) => labelled(`${indent}    `, text, width));
+    const rest = fillLines(below, width - indent.length - 2 * GAP, '  ').map((text) =>
+      labelled(`${indent}    `, text, width),
+    );
     return [labelled(start, row[beside - 1] ?? '', width), ...rest];
   });
   return lines.map((line) => line.trimEnd()).join('\n');
@@ -56,11 +58,3 @@ function columnsWithin(room: number, widths: number[]): number {
 
 const titled = (cell: string, title: string | undefined): string[] =>
   ['', '-'].includes(cell) ? [] : [title ? `${title.toLowerCase()}: ${cell}` : cell];
-
-/** Puts as many on each line as fit. */
-function pack(entries: string[], room: number): string[] {
-  return entries.reduce<string[]>((lines, entry) => {
-    const joined = `${lines.at(-1)}  ${entry}`;
-    return lines.length > 0 && joined.length <= room ? lines.with(-1, joined) : [...lines, entry];
-  }, []);
-}

@@ -26,12 +26,12 @@ export const widthOf = (stream: NodeJS.WriteStream): number => (stream.isTTY && 
 export const clip = (text: string, width: number): string =>
   text.length <= width ? text : `${text.slice(0, Math.max(0, width - 1))}…`;
 
-/** Breaks text at spaces. A word that is too long, such as a link, stays whole. */
-export function wrap(text: string, width: number): string[] {
+/** Puts as many words on each line as fit. One that is too long, such as a link, stays whole. */
+export function fillLines(words: string[], width: number, gap = ' '): string[] {
   const lines: string[] = [];
-  for (const word of text.split(' ')) {
-    const last = lines.at(-1);
-    if (last !== undefined && last.length + 1 + word.length <= width) lines[lines.length - 1] = `${last} ${word}`;
+  for (const word of words) {
+    const joined = `${lines.at(-1)}${gap}${word}`;
+    if (lines.length > 0 && joined.length <= width) lines[lines.length - 1] = joined;
     else lines.push(word);
   }
   return lines;
@@ -40,7 +40,7 @@ export function wrap(text: string, width: number): string[] {
 /** A message after a label, with its later lines indented to match. */
 export function labelled(label: string, text: string, width: number): string {
   const indent = ' '.repeat(label.length);
-  return label + wrap(printable(text), width - label.length).join(`\n${indent}`);
+  return label + fillLines(printable(text).split(' '), width - label.length).join(`\n${indent}`);
 }
 
 export const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
