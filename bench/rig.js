@@ -1,11 +1,12 @@
 // A simulated cluster, and the built command line on an embedded service of its own.
-import { execSync, spawn } from 'node:child_process';
+import { exec, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { Client, Connection } from '@temporalio/client';
 import { stringify } from 'yaml';
 import { startProxmoxSimulator } from '../dist/sim/proxmox/index.js';
@@ -107,6 +108,7 @@ export async function withRig({ project = inProject(''), ...cluster }, work) {
     rmSync(folder, { recursive: true, force: true });
   }
 }
+
 export async function machineRuns(client) {
   const query = "WorkflowType = 'machine' AND ExecutionStatus = 'Running'";
   const runs = [];
@@ -117,10 +119,12 @@ export async function machineRuns(client) {
 /** Runs `work` with a build of an earlier commit, which uses today's dependencies. */
 export async function withBuildOf(commit, work) {
   const project = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
+  // Not execSync: this process is serving a simulator meanwhile.
+  const shell = promisify(exec);
   try {
-    execSync(`git archive ${commit} | tar -x -C "${project}"`, { cwd: inProject('') });
+    await shell(`git archive ${commit} | tar -x -C "${project}"`, { cwd: inProject('') });
     symlinkSync(inProject('node_modules'), join(project, 'node_modules'));
-    execSync('node scripts/build.js', { cwd: project });
+    await shell('node scripts/build.js', { cwd: project });
     return await work(project);
   } finally {
     rmSync(project, { recursive: true, force: true });
