@@ -1,5 +1,6 @@
 // Runs every kind of object once, and notes what shows from outside: on Proxmox, in Temporal and in `-o json`.
 import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { createCli } from '../support/cli.ts';
@@ -137,12 +138,21 @@ async function jsonShapes(cli, file: string) {
   const note = (command: string, value) => shapes.push(...shapeOf(value).map((line) => `${command}: ${line}`));
   const json = async (...args) => JSON.parse((await cli.run([...args, '-o', 'json'])).stdout);
 
-  for (const kind of ['machines', 'pools', 'workers', 'osimages']) note(`get ${kind}`, await json('get', kind));
+  for (const kind of ['machines', 'pools', 'workers', 'osimages', 'clusters', 'hosts']) {
+    note(`get ${kind}`, await json('get', kind));
+  }
   note('get machines NAME', await json('get', 'machines', 'imported'));
   const watch = cli.start(['get', 'machines', '--watch', '-o', 'json']);
   await eventually(() => watch.output.stdout).toContain('\n');
   watch.child.kill();
   note('get machines --watch', JSON.parse(watch.output.stdout.split('\n')[0]));
+
+  note('doctor', await json('doctor', '-f', file));
+  const edited = cli.write('edited.yaml', readFileSync(join(cli.folder, file), 'utf8').replace('Our own', 'Other'));
+  note('diff', await json('diff', '-f', edited));
+  note('apply --dry-run', await json('apply', '--dry-run', '-f', edited));
+  // Its items are those of `get`.
+  note('apply', { items: (await json('apply', '-f', file)).items.map((result) => ({ ...result, item: {} })) });
 
   // This leaves three orphans: a VM, its template and their image.
   await cli.run(['delete', 'cached', '--forget', '--yes']);
