@@ -165,6 +165,6 @@ console.log(
   `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
 );
 console.log('| Work | Slipway | Against | Result | At most | |\n| --- | --- | --- | --- | --- | --- |');
-// The pool takes as long as all the others together, so it runs only by name.
+// The pool takes hours, so it runs only by name.
 const usual = Object.keys(PARTS).filter((name) => values.quick || name !== 'pool');
 for (const name of positionals.length > 0 ? positionals : usual) await PARTS[name]();

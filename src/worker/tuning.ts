@@ -1,7 +1,7 @@
 import type { WorkerOptions } from '@temporalio/worker';
 
 export const WORKER_TUNING = {
-  // Each takes up to half a megabyte, so more would take a large pool's worker past 1 GB. With fewer, a batch of 1,000
+  // Each takes up to half a megabyte, and 1,500 take a large pool's worker past 1 GB. With fewer, a batch of 1,000
   // spends its time replaying evicted ones.
   maxCachedWorkflows: 1200,
   // Workflow code shares one thread, so more tasks at once would only wait there with their timeouts running.
