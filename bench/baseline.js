@@ -4,13 +4,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { Agent, request } from 'undici';
 
-const { url, ca, tokenId, secret, image, hosts, count, firstVmid, width, download } = JSON.parse(process.argv[3]);
+const { urls, ca, tokenId, secret, image, hosts, count, firstVmid, width, download } = JSON.parse(process.argv[3]);
 const dispatcher = new Agent({ connect: { ca }, keepAliveMaxTimeout: 3000 });
 const TRIES = 3;
 
 async function call(method, path, body, type = 'application/x-www-form-urlencoded') {
   const headers = { authorization: `PVEAPIToken=${tokenId}=${secret}`, ...(body && { 'content-type': type }) };
   const text = typeof body === 'object' ? String(new URLSearchParams(body)) : body;
+  // Each host is asked directly, as Slipway does. Proxmox cuts off the uploads that one host relays in bulk.
+  const url = urls[/^\/nodes\/(\w+)/.exec(path)?.[1] ?? 'pve1'];
   const reply = await request(url + path, { dispatcher, method, headers, body: text });
   const answer = await reply.body.text();
   if (reply.statusCode !== 200) throw new Error(`${method} ${path}: ${reply.statusCode} ${answer}`);

@@ -60,7 +60,7 @@ const PARTS = {
   async batch() {
     // This one takes many minutes and is nearly idle, so it runs beside the others.
     const narrowRun = baseline(cluster, count, DEFAULT_WIDTH);
-    const wider = await Promise.all(OTHER_WIDTHS.map((width) => baseline(cluster, count, width).catch(() => [])));
+    const wider = await Promise.all(OTHER_WIDTHS.map((width) => baseline(cluster, count, width)));
     const ours = await batch(cluster, count, { afterwards: diffAndDelete });
     const linked = await batch(cluster, count, { image: { cache: 'template' } });
     const crowded = await batch({ ...cluster, guests: 10 * guests }, count);
@@ -68,7 +68,7 @@ const PARTS = {
       ? undefined
       : await withBuildOf(RELEASE.commit, (project) => batch({ ...cluster, project }, count));
     const narrow = await narrowRun;
-    const [best] = [narrow, ...wider.flat()].sort((a, b) => a.create.seconds - b.create.seconds);
+    const [best] = [narrow, ...wider].sort((a, b) => a.create.seconds - b.create.seconds);
 
     const [work, atBest] = [`${count} machines`, `baseline, ${best.width} wide,`];
     const limit = limitOf(cluster, count);

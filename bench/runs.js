@@ -26,9 +26,10 @@ export function limitOf({ hosts, seconds }, count, { download = true, template =
 
 export async function baseline(cluster, count, width, { warm = false } = {}) {
   const simulator = await startCluster(cluster);
-  const { url, ca, tokenId, secret } = simulator;
+  const { endpoints, ca, tokenId, secret } = simulator;
+  const urls = Object.fromEntries(endpoints.map(({ node, url }) => [node, url]));
   const run = (action, more) => {
-    const settings = { url, ca, tokenId, secret, image: IMAGE, hosts: cluster.hosts, count, width, ...more };
+    const settings = { urls, ca, tokenId, secret, image: IMAGE, hosts: cluster.hosts, count, width, ...more };
     return counted(simulator, () => timed([inProject('bench/baseline.js'), action, JSON.stringify(settings)]));
   };
   try {
