@@ -102,8 +102,7 @@ class Launch {
 
   constructor(folder: ServiceFolder, { env, onNotice }: JoinOptions) {
     const log = openSync(folder.log, 'a', 0o600);
-    // With twice the usual room for young objects, a busy worker spends less time collecting them.
-    this.#child = spawn(process.execPath, ['--max-semi-space-size=32', SERVICE_PROGRAM], {
+    this.#child = spawn(process.execPath, [SERVICE_PROGRAM], {
       cwd: folder.home,
       // glibc would keep what each of the SDK's threads has freed in an arena of its own.
       env: { MALLOC_ARENA_MAX: '1', ...env, SLIPWAY_HOME: folder.home },
