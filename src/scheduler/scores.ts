@@ -26,10 +26,12 @@ export function rate(host: Host, need: Need, storages: StorageChoice, usage: Usa
   const queued = usage.buildsOnto(host.name, { name: storages.storage, shared: storages.shared });
   const rounds = Math.floor(queued / need.settings.buildsPerStorage);
   const score = need.settings.nodeResource ? resourceScore(host, need, used) : 0;
-  const detail =
-    `${host.name} has promised ${amount(used.memoryBytes)} of its ${amount(host.memoryBytes)} and ` +
-    `${used.cpus} vCPUs on ${host.cpus} threads, with ${queued} building on ${storages.storage}` +
-    (spread ? ` and ${members} of group ${spread.group}` : '');
+  // Joined, because `+` would keep each piece alive, and a large batch then spends its time collecting garbage.
+  const detail = [
+    `${host.name} has promised ${amount(used.memoryBytes)} of its ${amount(host.memoryBytes)} and `,
+    `${used.cpus} vCPUs on ${host.cpus} threads, with ${queued} building on ${storages.storage}`,
+    spread ? ` and ${members} of group ${spread.group}` : '',
+  ].join('');
   const verdict = { host: host.name, reason: 'Fits', detail, score: Math.round(score) };
   const preferred = host.name === need.rules.preferredHost;
   return { verdict, storages, members, preferred, rounds, score, builds: used.builds };
