@@ -3,7 +3,7 @@ import type { Client } from '@temporalio/client';
 import { afterEach } from 'vitest';
 
 const QUIET_MS = 60_000;
-const [MOST_WORKFLOWS, LAST_EVENTS] = [20, 12];
+const [MOST_WORKFLOWS, LAST_EVENTS] = [20, 30];
 
 export function reportStallsOnFailure(temporal: () => { client: Client; output(): string }) {
   afterEach(async ({ task }) => {
@@ -11,24 +11,27 @@ export function reportStallsOnFailure(temporal: () => { client: Client; output()
     const { client, output } = temporal();
     const stalls = [];
     for await (const { workflowId, startTime } of client.workflow.list({ query: 'ExecutionStatus = "Running"' })) {
-      if (stalls.length === MOST_WORKFLOWS) break;
-      if (Date.now() - startTime > QUIET_MS) stalls.push(...(await stallOf(client.workflow.getHandle(workflowId))));
+      if (Date.now() - startTime > QUIET_MS) stalls.push(await stallOf(client.workflow.getHandle(workflowId)));
     }
-    console.error([`When "${task.name}" failed, at ${new Date().toISOString()}:`, ...stalls, output()].join('\n\n'));
+    const reports = stalls
+      .sort((a, b) => a.atRest - b.atRest)
+      .slice(0, MOST_WORKFLOWS)
+      .map(({ report }) => report);
+    console.error([`When "${task.name}" failed, at ${new Date().toISOString()}:`, ...reports, output()].join('\n\n'));
   });
 }
 
-/** Nothing for a machine that is at rest. */
+/** A machine at rest matters too, since it may have missed a request. */
 async function stallOf(handle) {
   const { memo, raw } = await handle.describe();
   const { phase, reason, message, operation, attempt } = memo?.status ?? {};
-  if (phase === 'Running' && !reason && !operation && !raw.pendingWorkflowTask) return [];
+  const atRest = phase === 'Running' && !reason && !operation && !raw.pendingWorkflowTask;
   const { events } = await handle.fetchHistory();
   const pending = raw.pendingActivities.map(
     ({ activityType, attempt, lastFailure }) => `${activityType.name}, try ${attempt} ${lastFailure?.message ?? ''}`,
   );
   const state = JSON.stringify({ phase, reason, message, operation, attempt, pending });
-  return [[`${handle.workflowId} ${state}`, ...events.slice(-LAST_EVENTS).map(lineOf)].join('\n')];
+  return { atRest, report: [`${handle.workflowId} ${state}`, ...events.slice(-LAST_EVENTS).map(lineOf)].join('\n') };
 }
 
 function lineOf(event) {

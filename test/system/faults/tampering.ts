@@ -29,20 +29,24 @@ export function tamperWith(activities: object) {
 }
 
 async function tamper(name: string, run, args: unknown[]) {
-  const tampering = bySimulator.get(/https:[^"]+\/api2\/json/.exec(JSON.stringify(args))?.[0]);
-  if (!tampering || name.startsWith('signal')) return run(...args);
-  const { activities, workflowIds, running, twice } = tampering;
+  if (name.startsWith('signal')) return run(...args);
+  // One activity gives addresses to the machines of several sites.
+  const urls = new Set(JSON.stringify(args).match(/https:[^"]+\/api2\/json/g));
+  const tamperings = [...urls].flatMap((url) => bySimulator.get(url) ?? []);
   const context = Context.current();
-  activities.push(name);
-  workflowIds.add(context.info.workflowExecution.workflowId);
-  running.add(context);
+  for (const { activities, workflowIds, running } of tamperings) {
+    activities.push(name);
+    workflowIds.add(context.info.workflowExecution.workflowId);
+    running.add(context);
+  }
+  const due = tamperings.filter(
+    ({ activities, twice }) => twice?.name === name && activities.filter((one) => one === name).length === twice.nth,
+  );
   try {
-    if (twice?.name === name && activities.filter((one) => one === name).length === twice.nth) {
-      await run(...args);
-      twice.done = true;
-    }
+    if (due.length > 0) await run(...args);
+    for (const { twice } of due) twice.done = true;
     return await run(...args);
   } finally {
-    running.delete(context);
+    for (const { running } of tamperings) running.delete(context);
   }
 }
