@@ -14,6 +14,7 @@ import { INPUTS } from '../model/schemas/inputs.ts';
 import { SIGNALS, type Signal } from '../model/schemas/signals.ts';
 import { ORIGIN_MEMO, STATUS_MEMO } from '../model/search-attributes.ts';
 import { failure } from './failures.ts';
+import { markRelease, patchedIn020 } from './patches.ts';
 import { showIgnoredSignal } from './visibility.ts';
 
 /** Says what is wrong with how a workflow was started. */
@@ -25,11 +26,13 @@ const FRONT_DOOR =
 
 /** Fails the workflow unless its input and its id are right. After continue-as-new, the input is its own. */
 export function admit(input: unknown, misfit: () => Misfit): void {
+  markRelease();
   const { workflowType, continuedFromExecutionRunId, cronSchedule } = workflowInfo();
   const isOwn = continuedFromExecutionRunId !== undefined && !cronSchedule;
   const faults = isOwn ? undefined : faultsIn(INPUTS[workflowType as keyof typeof INPUTS], input);
   const fault = faults ? `This is no input for the workflow ${workflowType}: ${faults}` : misfit();
-  if (fault && patched('strict-inputs')) throw failure({ reason: 'InvalidSpec', message: `${fault} ${FRONT_DOOR}` });
+  if (fault && patchedIn020('strict-inputs'))
+    throw failure({ reason: 'InvalidSpec', message: `${fault} ${FRONT_DOOR}` });
 }
 
 /** The id is what keeps two workflows from acting on one VM. */
@@ -61,10 +64,10 @@ export function onSignal<Data>(
 ): void {
   const { name, help, released, added } = signal;
   function receive(data?: unknown, ...more: unknown[]): void {
-    if (added && !patched('day-two')) return;
+    if (added && !patchedIn020('day-two')) return;
     const faults = more.length > 0 ? 'It takes one value at most.' : faultsIn(signal.data, data);
     const refusal = faults ? `Its data was not understood: ${faults} ${help ?? ''}` : objection?.(data as Data);
-    if (refusal && patched('strict-signals')) return ignore(name, refusal);
+    if (refusal && patchedIn020('strict-signals')) return ignore(name, refusal);
     if (help) showIgnoredSignal(undefined);
     if (!refusal || (released?.safeParse(data).success ?? true)) handle(data as Data);
     afterwards?.();
@@ -75,7 +78,8 @@ export function onSignal<Data>(
 /** Call it once all the workflow's own signals have their handlers. */
 export function refuseOtherSignals(advice = ''): void {
   setDefaultSignalHandler((name) => {
-    if (patched('strict-signals')) ignore(name, `A ${workflowInfo().workflowType} takes no such signal. ${advice}`);
+    if (patchedIn020('strict-signals'))
+      ignore(name, `A ${workflowInfo().workflowType} takes no such signal. ${advice}`);
   });
 }
 
@@ -83,7 +87,8 @@ const ignore = (name: string, why: string): void =>
   showIgnoredSignal(`The signal ${JSON.stringify(name.slice(0, 60))} did nothing. ${why}`.trim());
 
 /** Slipway starts a pool or a Worker with its status in the memo. One that is started by hand may carry an old spec. */
-export const wasStartedByHand = (): boolean => !workflowInfo().memo?.[STATUS_MEMO] && patched('hold-unless-applied');
+export const wasStartedByHand = (): boolean =>
+  !workflowInfo().memo?.[STATUS_MEMO] && patchedIn020('hold-unless-applied');
 
 /** `apply --prune` reads the memo. */
 export function listenForOrigin(): void {
@@ -104,5 +109,6 @@ export function onQuery(name: string, description: string, answer: () => unknown
  */
 export function wasReset(): boolean {
   const { runId, originalExecutionRunId } = workflowInfo();
+  // A marker of its own, since the answer must be false up to the point of the reset.
   return runId !== originalExecutionRunId && patched('notice-reset');
 }

@@ -1,18 +1,12 @@
 // The Temporal UI lists a machine as Running for as long as it exists. So one that has failed gets a row that says so.
-import {
-  CancellationScope,
-  condition,
-  isCancellation,
-  patched,
-  startChild,
-  TemporalFailure,
-} from '@temporalio/workflow';
+import { CancellationScope, condition, isCancellation, startChild, TemporalFailure } from '@temporalio/workflow';
 import { failureIdOf, workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { MachineStatus } from '../model/machine.ts';
 import { SIGNALS } from '../model/schemas/signals.ts';
 import { admit, onSignal, refuseOtherSignals, unlessChildOf, wasReset } from './doors.ts';
 import { detailsOf } from './machine/details.ts';
 import { startOnlyChild } from './only-child.ts';
+import { patchedIn020 } from './patches.ts';
 import { signals } from './requests.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
 
@@ -50,7 +44,7 @@ export class FailureNotice {
     if (failure.status.phase !== 'Failed') {
       this.#scope?.cancel();
       this.#scope = undefined;
-    } else if (!this.#scope && patched('failure-notice')) {
+    } else if (!this.#scope && patchedIn020('failure-notice')) {
       this.#scope = new CancellationScope();
       this.#scope.run(() => start(failure)).catch(ignoreEnd);
     }

@@ -1,5 +1,4 @@
 // Provisioning: one attempt to bring a machine's VM to run. It looks at what exists, and goes on from there.
-import { patched } from '@temporalio/workflow';
 import { knownAddresses } from '../machines/addresses.ts';
 import { acceptChange } from '../machines/operations.ts';
 import { enterPhase, logEvent, rest } from '../machines/status.ts';
@@ -9,6 +8,7 @@ import type { Attempt } from './attempt/context.ts';
 import { findClaimedVm, takeOverVm } from './attempt/find-vm.ts';
 import { removeVm } from './attempt/remove-vm.ts';
 import { failedFor, together } from './failures.ts';
+import { patchedIn020 } from './patches.ts';
 import { leaseAddresses, takeOverAddresses } from './provision/addresses.ts';
 import { createVm, moveDisksIfCloned, removeLeftovers } from './provision/create-vm.ts';
 import { withPlace } from './provision/place.ts';
@@ -25,7 +25,7 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
     if (!found && input.spec.vm.addressSources) await leaseAddresses(attempt);
     const vm = found ?? (await buildVm(attempt));
     if ('running' in vm && vm.running && !vm.unfinished) return finish(attempt, vm);
-    if (!('running' in vm) && patched('fewer-steps'))
+    if (!('running' in vm) && patchedIn020('fewer-steps'))
       return finish(attempt, await unlessRivalled(attempt, bootVm(attempt, vm)));
 
     const { macs: hasRun, adopted } = attempt.claim.current;

@@ -7,6 +7,7 @@ import { faultsIn } from '../model/schemas/check.ts';
 import { provisionRequest } from '../model/schemas/inputs.ts';
 import { refuseOtherSignals } from './doors.ts';
 import { explain, failure } from './failures.ts';
+import { markRelease } from './patches.ts';
 import { LASTING, PROVISION_READ } from './retries.ts';
 import { startMachine } from './start-machine.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
@@ -18,6 +19,7 @@ const EXAMPLE = '{"name": "web-1", "spec": {"image": {"url": "https://…"}, "ha
 
 /** Starts one machine, unless it exists, and completes once that runs. The machine outlives it, however it ends. */
 export async function provision(request: ProvisionRequest): Promise<ProvisionResult> {
+  markRelease();
   check(request);
   const read = await readProvision(request).catch((error: unknown) => Promise.reject(failure(explain(error))));
   const { ref, spec, exists } = orFail(read);

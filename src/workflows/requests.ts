@@ -1,14 +1,6 @@
 // How a workflow asks one that many share, such as `placement`. Both ways go by signal, since a workflow takes only
 // ten updates at a time. A request is repeated until it is answered, so a terminated workflow strands nobody.
-import {
-  CancellationScope,
-  condition,
-  patched,
-  proxyLocalActivities,
-  sleep,
-  uuid4,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { CancellationScope, condition, proxyLocalActivities, sleep, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { SharedWorkflow, SignalActivities } from '../activities/signals.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { Explained } from '../model/reasons.ts';
@@ -16,6 +8,7 @@ import type { SignalRequest } from '../model/requests.ts';
 import { SIGNALS, type Signal } from '../model/schemas/signals.ts';
 import { onSignal, refuseOtherSignals } from './doors.ts';
 import { explain, failure } from './failures.ts';
+import { patchedIn020 } from './patches.ts';
 import { REMINDER, THROUGH_OUTAGES } from './retries.ts';
 
 export const signals = proxyLocalActivities<SignalActivities>(THROUGH_OUTAGES);
@@ -92,7 +85,7 @@ export async function serve<Request extends { connection: object }, Result>(
 const GROUPS = { first: 4, growth: 4, most: 100, pauseMs: 1_000 };
 
 async function answerInGroups(askers: SignalRequest<unknown>[], outcome: unknown): Promise<void> {
-  let size = askers.length > GROUPS.first && patched('answer-in-groups') ? GROUPS.first : askers.length;
+  let size = askers.length > GROUPS.first && patchedIn020('answer-in-groups') ? GROUPS.first : askers.length;
   for (; askers.length > 0; size = Math.min(size * GROUPS.growth, GROUPS.most)) {
     await Promise.all(askers.splice(0, size).map((asked) => answer(asked, outcome)));
     if (askers.length > 0) await sleep(GROUPS.pauseMs, { summary: 'Let the first go ahead' });

@@ -1,11 +1,11 @@
 // Image resolution: from what the manifest names to something that Proxmox can make a disk from.
-import { patched } from '@temporalio/workflow';
 import type { DiskSource } from '../model/attempt.ts';
 import { resolve, type ResolvedImage, type UrlImage } from '../model/image.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { Attempt } from './attempt/context.ts';
 import { requestTemplate } from './build-template.ts';
 import { explain, failedFor, failure } from './failures.ts';
+import { patchedIn020 } from './patches.ts';
 import type { Place } from './provision/place.ts';
 import { fileOf, requestImage } from './stage-image.ts';
 
@@ -51,7 +51,7 @@ async function linkToTemplate(attempt: Attempt, place: Place, image: UrlImage): 
   if (!LINKING_TYPES.includes(storageType)) return `Storage ${storage}, of type ${storageType}, has no linked clones.`;
   try {
     attempt.claim.useTemplate(await requestTemplate(attempt, place.site, image, place.options));
-    if (!patched('fewer-steps')) await attempt.reporter.checkpoint();
+    if (!patchedIn020('fewer-steps')) await attempt.reporter.checkpoint();
     return undefined;
   } catch (error) {
     if (failedFor(error, 'PermissionDenied')) return explain(error).message;

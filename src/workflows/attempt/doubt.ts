@@ -1,5 +1,6 @@
 // What follows from a write that got no answer.
-import { patched, sleep } from '@temporalio/workflow';
+import { sleep } from '@temporalio/workflow';
+import { patchedIn020 } from '../patches.ts';
 import { ledgerOf } from '../placement/protocol.ts';
 import { signals } from '../requests.ts';
 import { LATE_WRITES } from '../retries.ts';
@@ -43,5 +44,5 @@ export async function giveUpClaim(context: StepContext): Promise<void> {
 /** A request for the claim's VMID got no answer, and not so long ago. */
 function mayLandLate({ claim }: StepContext): boolean {
   const { notAfter = 0 } = claim.current;
-  return claim.vmMayExist && Date.now() < notAfter + LATE_WRITES.heeded && patched('quarantine-doubted-vmids');
+  return claim.vmMayExist && Date.now() < notAfter + LATE_WRITES.heeded && patchedIn020('quarantine-doubted-vmids');
 }

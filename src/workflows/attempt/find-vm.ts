@@ -1,8 +1,8 @@
 // Looking before creating: the steps that find a VM which the machine has already.
-import { patched } from '@temporalio/workflow';
 import type { ObservedVm } from '../../model/attempt.ts';
 import { uuidOfProviderId } from '../../model/ids.ts';
 import { failedFor, failure } from '../failures.ts';
+import { patchedIn020 } from '../patches.ts';
 import { readProxmox } from '../proxmox-calls.ts';
 import { vmOf, type Attempt, type StepContext } from './context.ts';
 import { giveUpClaim, outwaitDoubt } from './doubt.ts';
@@ -39,7 +39,7 @@ export async function takeOverVm(
 
 /** The manifest may name a VM that was never taken over, and a reset may have forgotten one. */
 export async function claimUnrecordedVm({ input, steps, claim, connection }: Attempt): Promise<void> {
-  if (claim.hasLostVm && patched('leave-copies')) return;
+  if (claim.hasLostVm && patchedIn020('leave-copies')) return;
   const { ref, spec, machineUuid, mayHaveVm } = input;
   const named = !input.claim && spec.providerID;
   const search = named

@@ -3,7 +3,6 @@ import {
   CancellationScope,
   condition,
   isCancellation,
-  patched,
   startChild,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
@@ -17,6 +16,7 @@ import type { AttemptKind } from '../attempt/attempt.ts';
 import { wasReset } from '../doors.ts';
 import { explain, failure, INTERRUPTED } from '../failures.ts';
 import { startOnlyChild } from '../only-child.ts';
+import { patchedIn020 } from '../patches.ts';
 import { doubtFromNow } from '../proxmox-calls.ts';
 import { signals } from '../requests.ts';
 import { takeStatus } from './signals.ts';
@@ -49,7 +49,7 @@ export async function runChild(state: MachineState, kind: AttemptKind): Promise<
     return end(state, attempt, 'Cancelled', { message: "The machine's workflow was reset." });
   }
   const message = whyInterrupted(state);
-  if (!ended && patched('cancel-reason')) await signals.signalIfRunning(attemptId, 'cancelReason', message);
+  if (!ended && patchedIn020('cancel-reason')) await signals.signalIfRunning(attemptId, 'cancelReason', message);
   if (!ended) scope.cancel();
 
   let last: AttemptStatus;

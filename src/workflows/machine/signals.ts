@@ -1,5 +1,5 @@
 // A machine's signals. Each only changes the state; the main loop acts on it.
-import { patched, uuid4 } from '@temporalio/workflow';
+import { uuid4 } from '@temporalio/workflow';
 import { acceptDelete, objectionToDelete } from '../../machines/deletion.ts';
 import { acceptObservation } from '../../machines/observation.ts';
 import {
@@ -16,6 +16,7 @@ import type { ConnectionChange, DeleteRequest } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
 import { listenForOrigin, onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
+import { patchedIn020 } from '../patches.ts';
 import type { MachineState } from './state.ts';
 
 export function listen(state: MachineState): void {
@@ -70,7 +71,7 @@ const AWAITING_STEP: Explained = { reason: 'StoppingVm', message: 'Waiting for t
 function receiveDelete(state: MachineState, request: DeleteRequest | null | undefined): void {
   const { record } = state;
   acceptDelete(record, request);
-  if (!state.attemptRunning || record.status.phase === 'Deleting' || !patched('deleting-at-once')) return;
+  if (!state.attemptRunning || record.status.phase === 'Deleting' || !patchedIn020('deleting-at-once')) return;
   state.ending = true;
   enterPhase(record, 'Deleting', AWAITING_STEP, Date.now());
   state.show();

@@ -1,4 +1,4 @@
-import { patched, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { ClaimKeeper } from '../../machines/claim.ts';
 import { dropOldRequests, dueOperation, failedOperation, hasVm } from '../../machines/operations.ts';
 import { considerSpec, type PendingSpec } from '../../machines/pending-spec.ts';
@@ -22,6 +22,7 @@ import type { Explained } from '../../model/reasons.ts';
 import type { AttemptKind } from '../attempt/attempt.ts';
 import { wasReset } from '../doors.ts';
 import { FailureNotice } from '../failed-machine.ts';
+import { patchedIn020 } from '../patches.ts';
 import { signals } from '../requests.ts';
 import { StatusPublisher } from '../status.ts';
 import { showDetails, showStatus } from '../visibility.ts';
@@ -39,8 +40,8 @@ const DELETION_HELD: Explained = {
 };
 
 export const ABILITIES: Abilities = {
-  mayRebuild: () => patched('rebuild-missing-vm'),
-  mayChange: () => patched('day-two'),
+  mayRebuild: () => patchedIn020('rebuild-missing-vm'),
+  mayChange: () => patchedIn020('day-two'),
 };
 
 /** A machine's record, and what follows from it. */
@@ -95,7 +96,7 @@ export class MachineState {
 
   /** Whether to continue as new before any more work. After a reset, that is what makes a second reset noticed. */
   needsNewRun(): boolean {
-    if (!wasReset()) return workflowInfo().continueAsNewSuggested && patched('new-run-before-work');
+    if (!wasReset()) return workflowInfo().continueAsNewSuggested && patchedIn020('new-run-before-work');
     const { record } = this;
     record.wasReset = true;
     const { change, power, migration } = record.due;

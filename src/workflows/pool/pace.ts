@@ -1,11 +1,12 @@
-import { patched, sleep } from '@temporalio/workflow';
+import { sleep } from '@temporalio/workflow';
 import type { PoolRecord } from '../../model/pool-record.ts';
 import { replicasOf } from '../../pools/member-health.ts';
 import { REQUESTS_AT_ONCE, roomForWork } from '../../pools/pace.ts';
+import { patchedIn020 } from '../patches.ts';
 import type { Alarm } from './alarm.ts';
 
 export const isLarge = (pool: PoolRecord): boolean =>
-  Math.max(pool.members.length, replicasOf(pool)) > REQUESTS_AT_ONCE && patched('paced-pools');
+  Math.max(pool.members.length, replicasOf(pool)) > REQUESTS_AT_ONCE && patchedIn020('paced-pools');
 
 /** How many more members a pool may set to work in this round. */
 export class Quota {

@@ -1,11 +1,11 @@
 // The steps that bring a VM into being.
-import { patched } from '@temporalio/workflow';
 import type { ClaimKeeper } from '../../machines/claim.ts';
 import { desiredVmOf, removalOf, type DiskSource, type Kept, type NewVm } from '../../model/attempt.ts';
 import type { FileRef } from '../../model/machine.ts';
 import { vmOf, type Attempt } from '../attempt/context.ts';
 import type { StepOptions } from '../attempt/step-runner.ts';
 import { explain } from '../failures.ts';
+import { patchedIn020 } from '../patches.ts';
 import { writeProxmox } from '../proxmox-calls.ts';
 
 export function createVm(attempt: Attempt, origin: DiskSource, options: StepOptions): Promise<NewVm> {
@@ -15,7 +15,7 @@ export function createVm(attempt: Attempt, origin: DiskSource, options: StepOpti
   return sendingCreate(claim, async () => {
     reporter.announce('CreatingVm', `Creating VM ${vmid} on ${host}, ${how}.`);
     // A clone's task is filed under its source, so that must be on record.
-    if (cloneSource && patched('fewer-steps')) await reporter.checkpoint();
+    if (cloneSource && patchedIn020('fewer-steps')) await reporter.checkpoint();
     const created = await steps.write(
       `Create VM ${vmid} on ${host}`,
       (proxmox, notAfter) => proxmox.createVm(vmOf(attempt), { blueprint: desiredVmOf(input), origin }, notAfter),

@@ -1,4 +1,3 @@
-import { patched } from '@temporalio/workflow';
 import { indistinguishable, type ObservedVm } from '../../model/attempt.ts';
 import type { ResolvedImage } from '../../model/image.ts';
 import { nameVms } from '../../model/machine.ts';
@@ -7,6 +6,7 @@ import type { Attempt } from '../attempt/context.ts';
 import { findClaimedVm } from '../attempt/find-vm.ts';
 import type { StepOptions } from '../attempt/step-runner.ts';
 import { failedFor, failure } from '../failures.ts';
+import { patchedIn020 } from '../patches.ts';
 import { PlacementClient } from '../placement/client.ts';
 
 /** A host, a VMID and storages that are reserved for the machine, and on its claim. */
@@ -77,7 +77,7 @@ function takeOverFound({ input, claim, reporter }: Attempt, found: ObservedVm[],
   const mayAdopt =
     others.length === 0 && (input.adopt || (only?.vmid === input.spec.scheduling.vmID && only && isCappxs(only)));
   const own = found.filter((one) => one.uuid === uuid);
-  if (own.length > 1 && patched('leave-copies')) throw failure(indistinguishable(own));
+  if (own.length > 1 && patchedIn020('leave-copies')) throw failure(indistinguishable(own));
   const vm = own[0] ?? (mayAdopt ? only : undefined);
   if (!vm) throw alreadyExists(found);
   claim.takeOver(vm, { adopted: !vm.unfinished });

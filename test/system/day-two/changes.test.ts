@@ -12,6 +12,20 @@ const small = { memory: 2048, disk: '10G' };
 const drive = (vm, key) => vm.config[key].split(',')[0];
 
 describe.concurrent('apply', () => {
+  test('rests on no patch that is first read after a signal, where a query could make it false', async () => {
+    const site = await lab.site();
+    await site.apply({ a: { hardware: small } });
+    await site.apply({ a: { hardware: { ...small, disk: '20G' } } });
+    expect(site.vm('a').config.scsi0).toContain('size=20G');
+
+    const { events } = await site.handle('a').fetchHistory();
+    const firstTask = events.find((event) => event.workflowTaskCompletedEventAttributes);
+    const patches = events
+      .map((event) => event.markerRecordedEventAttributes)
+      .filter((marker) => marker?.markerName === 'core_patch');
+    expect(patches.map((marker) => Number(marker.workflowTaskCompletedEventId))).toEqual([Number(firstTask.eventId)]);
+  });
+
   test('gives a running VM what it can take, and the rest at a restart', async () => {
     const site = await lab.site();
     await site.apply({ a: { hardware: small, options: { tags: ['old'], onBoot: true } } });
