@@ -10,6 +10,7 @@ export const PORT = 11_806;
 
 export async function startFront(sim, { port, cert, key }) {
   const fingerprint = new X509Certificate(cert).fingerprint256;
+  const authority = new X509Certificate(sim.ca).fingerprint256;
 
   async function relay(incoming, response) {
     const { method, url, headers } = incoming;
@@ -17,8 +18,10 @@ export async function startFront(sim, { port, cert, key }) {
     const outgoing = request(new URL(url, sim.url), { method, headers: kept, ca: sim.ca, agent: false });
     outgoing.on('error', () => response.destroy());
     const [reply] = await once(outgoing.end(await buffer(incoming)), 'response');
-    // The cluster's name in workflow ids comes from the fingerprint that it reports.
-    const body = String(await buffer(reply)).replaceAll(sim.fingerprint, fingerprint);
+    // A cluster is known by the fingerprints that it reports.
+    const body = String(await buffer(reply))
+      .replaceAll(sim.fingerprint, fingerprint)
+      .replaceAll(authority, fingerprint);
     response.writeHead(reply.statusCode, reply.statusMessage, reply.headers).end(body);
   }
 

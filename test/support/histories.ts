@@ -24,10 +24,33 @@ export async function saveHistories(client: Client, folder: string) {
   }
 }
 
+/** A replay makes up the task queue, and gives a run that was reset its original's id. Workflows read both. */
+function lostInReplay({ events }) {
+  const reset = events.some((event) => event.workflowTaskFailedEventAttributes?.newRunId);
+  return {
+    taskQueue: events[0].workflowExecutionStartedEventAttributes.taskQueue.name,
+    ...(reset && { originalExecutionRunId: 'the run that was reset' }),
+  };
+}
+
 export async function replayFailures(histories) {
+  let current;
+  class Replayer extends Worker {
+    static async createWorkflowCreator(...args) {
+      const creator = await super.createWorkflowCreator(...args);
+      const create = creator.createWorkflow.bind(creator);
+      creator.createWorkflow = (run) => create({ ...run, info: { ...run.info, ...lostInReplay(current.history) } });
+      return creator;
+    }
+  }
+  // The SDK replays one history at a time.
+  async function* inTurn() {
+    for await (current of histories) yield current;
+  }
+
   const failures = [];
   const options = { workflowBundle: { codePath: WORKFLOW_BUNDLE } };
-  for await (const { workflowId, error } of Worker.runReplayHistories(options, histories)) {
+  for await (const { workflowId, error } of Replayer.runReplayHistories(options, inTurn())) {
     if (error) failures.push(`${workflowId}: ${error.message}`);
   }
   return failures;
