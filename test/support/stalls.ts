@@ -13,10 +13,8 @@ export function reportStallsOnFailure(temporal: () => { client: Client; output()
     for await (const { workflowId, startTime } of client.workflow.list({ query: 'ExecutionStatus = "Running"' })) {
       if (Date.now() - startTime > QUIET_MS) stalls.push(await stallOf(client.workflow.getHandle(workflowId)));
     }
-    const reports = stalls
-      .sort((a, b) => a.atRest - b.atRest)
-      .slice(0, MOST_WORKFLOWS)
-      .map(({ report }) => report);
+    const shown = stalls.sort((a, b) => a.atRest - b.atRest).slice(0, MOST_WORKFLOWS);
+    const reports = await Promise.all(shown.map(reportOf));
     console.error([`When "${task.name}" failed, at ${new Date().toISOString()}:`, ...reports, output()].join('\n\n'));
   });
 }
@@ -26,12 +24,16 @@ async function stallOf(handle) {
   const { memo, raw } = await handle.describe();
   const { phase, reason, message, operation, attempt } = memo?.status ?? {};
   const atRest = phase === 'Running' && !reason && !operation && !raw.pendingWorkflowTask;
-  const { events } = await handle.fetchHistory();
   const pending = raw.pendingActivities.map(
     ({ activityType, attempt, lastFailure }) => `${activityType.name}, try ${attempt} ${lastFailure?.message ?? ''}`,
   );
   const state = JSON.stringify({ phase, reason, message, operation, attempt, pending });
-  return { atRest, report: [`${handle.workflowId} ${state}`, ...events.slice(-LAST_EVENTS).map(lineOf)].join('\n') };
+  return { handle, atRest, state };
+}
+
+async function reportOf({ handle, state }) {
+  const { events } = await handle.fetchHistory();
+  return [`${handle.workflowId} ${state}`, ...events.slice(-LAST_EVENTS).map(lineOf)].join('\n');
 }
 
 function lineOf(event) {
