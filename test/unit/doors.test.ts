@@ -3,32 +3,66 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { brotliDecompressSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { faultsIn } from '../../src/model/schemas/check.ts';
-import { INPUTS } from '../../src/model/schemas/inputs.ts';
+import { INPUTS, provisionRequest } from '../../src/model/schemas/inputs.ts';
 import { SIGNALS } from '../../src/model/schemas/signals.ts';
+import { IGNORED_SIGNAL_MEMO } from '../../src/model/search-attributes.ts';
 
 const runs = readdirSync('test/histories').flatMap((name) =>
   JSON.parse(String(brotliDecompressSync(readFileSync(`test/histories/${name}`)))),
 );
-const dataOf = (input) => {
-  const data = input?.payloads?.[0]?.data;
-  return data ? JSON.parse(Buffer.from(data, 'base64').toString()) : undefined;
-};
+const decoded = (payload) => (payload?.data ? JSON.parse(Buffer.from(payload.data, 'base64').toString()) : undefined);
+const dataOf = ({ input }) => decoded(input?.payloads?.[0]);
+const attributesOf = ({ history }, kind) => history.events.flatMap((event) => event[`${kind}EventAttributes`] ?? []);
+
 const BY_WORKFLOW = {
   apply: { machine: SIGNALS.applyMachine, pool: SIGNALS.applyPool, gardenerWorker: SIGNALS.applyWorker },
-  question: { placement: SIGNALS.askPlace, stageImage: SIGNALS.askImage, buildTemplate: SIGNALS.askTemplate },
+  replace: { machine: SIGNALS.replaceMachine, pool: SIGNALS.replaceMembers },
+  question: {
+    placement: SIGNALS.askPlace,
+    addresses: SIGNALS.askAddresses,
+    stageImage: SIGNALS.askImage,
+    buildTemplate: SIGNALS.askTemplate,
+  },
 };
 
-test('every input and signal that a release has sent is still understood', () => {
-  const checks = runs.flatMap(({ type, history }) =>
-    history.events.flatMap(
-      ({ workflowExecutionStartedEventAttributes: start, workflowExecutionSignaledEventAttributes: signal }) => {
-        if (start && !start.continuedExecutionRunId) return [[type, faultsIn(INPUTS[type], dataOf(start.input))]];
-        if (!signal) return [];
-        const { data } = BY_WORKFLOW[signal.signalName]?.[type] ?? SIGNALS[signal.signalName];
-        return [[`${type} ${signal.signalName}`, faultsIn(data, dataOf(signal.input))]];
-      },
-    ),
-  );
-  expect(checks.length).toBeGreaterThan(runs.length);
-  expect([...new Set(checks.filter(([, faults]) => faults).map(String))]).toEqual([]);
+test('every input that a release understood is still understood', () => {
+  const inputs = runs
+    .filter((run) => !refusedItsInput(run))
+    .flatMap((run) => attributesOf(run, 'workflowExecutionStarted').map((start) => ({ type: run.type, start })))
+    .filter(({ start }) => !start.continuedExecutionRunId);
+  const refused = inputs.flatMap(({ type, start }) => {
+    const faults = faultsIn({ ...INPUTS, provision: provisionRequest }[type], dataOf(start));
+    return faults ? `${type}: ${faults}` : [];
+  });
+  expect(inputs.length).toBeGreaterThan(runs.length / 2);
+  expect(refused).toEqual([]);
 });
+
+test('no run would now refuse more signals of a name than its release did', () => {
+  const refused = runs.flatMap((run) =>
+    attributesOf(run, 'workflowExecutionSignaled')
+      .map((signal) => ({ name: signal.signalName, faults: faultsOfSignal(run.type, signal) }))
+      .filter(({ faults }) => faults)
+      .filter(({ name }, _, all) => all.filter((other) => other.name === name).length > timesIgnored(run, name))
+      .map(({ name, faults }) => `${run.workflowId} ${name}: ${faults}`),
+  );
+  expect(runs.flatMap((run) => attributesOf(run, 'workflowExecutionSignaled')).length).toBeGreaterThan(runs.length);
+  expect(refused).toEqual([]);
+});
+
+function faultsOfSignal(type, signal) {
+  const known = BY_WORKFLOW[signal.signalName]?.[type] ?? SIGNALS[signal.signalName];
+  return known ? faultsIn(known.data, dataOf(signal)) : 'There is no such signal.';
+}
+
+// The histories come from the tests, which also send nonsense on purpose. A history shows where that was refused.
+function refusedItsInput(run) {
+  const [end] = attributesOf(run, 'workflowExecutionFailed');
+  return /This is no input|An input looks like this/.test(end?.failure.message);
+}
+
+function timesIgnored(run, name) {
+  return attributesOf(run, 'workflowPropertiesModified').filter(({ upsertedMemo }) =>
+    decoded(upsertedMemo.fields[IGNORED_SIGNAL_MEMO])?.startsWith(`The signal "${name}" did nothing.`),
+  ).length;
+}
