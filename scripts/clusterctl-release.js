@@ -10,7 +10,7 @@ const isImage = /^[a-z\d][\w.:/@-]*$/i.test(image ?? '');
 const isFolder = root && !CONTRACTS.includes(root) && !statSync(root, { throwIfNoEntry: false })?.isFile();
 if (!isImage || !isFolder || !CONTRACTS.includes(contract) || extra.length > 0) {
   console.error('Usage: node scripts/clusterctl-release.js IMAGE FOLDER [v1beta1|v1beta2]');
-  console.error('clusterctl needs the image with its registry and tag, such as registry.example.com/slipway:0.2.0.');
+  console.error('clusterctl needs the image with its registry and tag, such as registry.example.com/slipway:0.3.0.');
   console.error('The last is the contract: v1beta1 for Cluster API 1.10 and older. The default is v1beta2.');
   process.exit(2);
 }
