@@ -4,7 +4,6 @@ import { formatProblem } from '../manifests/problems.ts';
 import { workflowIdOf } from '../model/ids.ts';
 import type { MachineStatus } from '../model/machine.ts';
 import type { ChangeRequest } from '../model/operation.ts';
-import type { SecretRef } from '../model/secret.ts';
 import { lookAtMachine } from '../registry/machines.ts';
 import { changeRequestFor, driftChecksOf, isMendable, mendMembers } from './apply-drift.ts';
 import { passOn } from './clusters/changes.ts';
@@ -17,12 +16,12 @@ import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type LoadedManifests, type ManifestOptions } from './manifests.ts';
 import { findPrunable, originOf, prune, updateOrigin } from './prune.ts';
 import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
-import { storeSecrets } from './secrets.ts';
 import type { Session } from './session.ts';
 import { signal } from './signal.ts';
 import { start } from './start.ts';
+import { store, type StoreOptions } from './store.ts';
 
-export interface ApplyOptions extends ManifestOptions, WaitOptions, ChangeRequest {
+export interface ApplyOptions extends ManifestOptions, WaitOptions, ChangeRequest, StoreOptions {
   /** Default: `running`. */
   wait?: Goal | 'none';
   /** Take over a VM that carries a machine's tag, and that no workflow claims. */
@@ -33,10 +32,6 @@ export interface ApplyOptions extends ManifestOptions, WaitOptions, ChangeReques
   unprotect?: boolean;
   /** Asked if there is something to prune. On false, nothing at all is done and the result is empty. */
   confirm?: (items: (Item & { cluster?: string })[]) => Promise<boolean>;
-  /** Called for each Secret that is new or changed, once it is stored. */
-  onSecret?: (secret: SecretRef) => void;
-  /** The same for each ProxmoxCluster. */
-  onCluster?: (cluster: { namespace: string; name: string }) => void;
 }
 
 /**
@@ -97,18 +92,6 @@ export async function applyManifests(
   const results = all.map((progress) => markAdopted(progress, unbuilt));
   noteDrift(await driftOfAdopted(session, manifests, results));
   return results;
-}
-
-async function store(
-  session: Session,
-  manifests: LoadedManifests,
-  { onSecret, onCluster }: ApplyOptions,
-): Promise<void> {
-  for (const secret of await storeSecrets(session, manifests.secrets)) onSecret?.(secret);
-  for (const cluster of manifests.clustersToRemember) {
-    if (await session.clusters.remember(cluster))
-      onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });
-  }
 }
 
 /** Nothing is written to a VM that is taken over, so it may differ from its manifest from the start. */

@@ -1,0 +1,24 @@
+// What `apply` writes to the home before any workflow hears of it.
+import type { SecretRef } from '../model/secret.ts';
+import type { LoadedManifests } from './manifests.ts';
+import { storeSecrets } from './secrets.ts';
+import type { Session } from './session.ts';
+
+export interface StoreOptions {
+  /** Called for each Secret that is new or changed, once it is stored. */
+  onSecret?: (secret: SecretRef) => void;
+  /** The same for each ProxmoxCluster. */
+  onCluster?: (cluster: { namespace: string; name: string }) => void;
+}
+
+export async function store(
+  session: Session,
+  manifests: LoadedManifests,
+  { onSecret, onCluster }: StoreOptions,
+): Promise<void> {
+  for (const secret of await storeSecrets(session, manifests.secrets)) onSecret?.(secret);
+  for (const cluster of manifests.clustersToRemember) {
+    if (await session.clusters.remember(cluster))
+      onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });
+  }
+}
