@@ -24,7 +24,7 @@ const mayImport = {
   machines: ['model'],
   workflows: ['model', 'pools', 'machines'],
   clients: ['model'],
-  proxmox: ['model', 'ipam', 'scheduler', 'pools', 'machines', 'clients'],
+  proxmox: ['model', 'ipam', 'scheduler', 'pools', 'machines', 'clients', 'images'],
   images: ['model'],
   registry: ['model', 'machines', 'ipam'],
   activities: [...pure, 'clients', 'proxmox', 'images', 'registry'],

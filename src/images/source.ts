@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
-import { EnvHttpProxyAgent, interceptors, request } from 'undici';
+import { EnvHttpProxyAgent, interceptors, request, type Dispatcher } from 'undici';
 import { publishedNameOf, type UrlImage } from '../model/image.ts';
 import { ReasonError } from '../model/reasons.ts';
 
@@ -58,10 +58,26 @@ async function openFile(url: string): Promise<Source> {
   return { total: (await file.stat()).size, body: file.createReadStream() };
 }
 
+/** Begins the download as `readPublished` does, and drops it once the server has answered. */
+export async function probeUrl(url: string, timeoutMs: number): Promise<{ status: number; type?: string }> {
+  const agent = new EnvHttpProxyAgent({ headersTimeout: timeoutMs });
+  try {
+    const { statusCode, headers, body } = await get(url, agent);
+    body.on('error', () => undefined).destroy();
+    return { status: statusCode, type: headers['content-type']?.toString() };
+  } finally {
+    await agent.destroy();
+  }
+}
+
 /** Not `fetch`, which would unpack what a server labels with a Content-Encoding. */
-async function download(url: string, agent: EnvHttpProxyAgent): Promise<Source> {
+function get(url: string, agent: EnvHttpProxyAgent): Promise<Dispatcher.ResponseData> {
   const dispatcher = agent.compose(interceptors.redirect({ maxRedirections: 10 }));
-  const { statusCode, headers, body } = await request(url, { dispatcher, headers: { 'user-agent': 'slipway' } });
+  return request(url, { dispatcher, headers: { 'user-agent': 'slipway' } });
+}
+
+async function download(url: string, agent: EnvHttpProxyAgent): Promise<Source> {
+  const { statusCode, headers, body } = await get(url, agent);
   if (statusCode === 200) return { body, total: Number(headers['content-length']) || undefined };
   await body.dump();
   const reason = statusCode >= 500 || statusCode === 429 ? 'TransferFailed' : 'DownloadFailed';

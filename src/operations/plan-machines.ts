@@ -6,8 +6,8 @@ import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import { resolve, type ImagePlace } from '../model/image.ts';
 import type { PlacementResponse } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
+import { imageChecker } from '../proxmox/check-image.ts';
 import { findHeldAddresses, type AddressRecords, type HeldAddresses } from '../proxmox/held-addresses.ts';
-import { findImage } from '../proxmox/images.ts';
 import { placeMachines, placementRequestOf, type Bookings } from '../proxmox/place.ts';
 
 export interface MachinePlan {
@@ -24,18 +24,24 @@ export async function planMachines(
   machines: { ref: ObjectRef; spec: MachineSpec }[],
   { adopt, cordonsOf, records }: { adopt: boolean; records?: AddressRecords } & Pick<Bookings, 'cordonsOf'>,
 ): Promise<MachinePlan[]> {
-  const considered = new Set<string>();
+  const check = imageChecker();
+  const told = new Set<string>();
+  const isNews = (...key: unknown[]): boolean => told.size < told.add(JSON.stringify(key)).size;
 
-  async function downloadFor(spec: MachineSpec, response: PlacementResponse): Promise<MachinePlan['download']> {
-    const [{ cluster }, image] = [spec, resolve(spec)];
-    const { host, importStorage } = (response.kind === 'granted' && response.reservation.placement) || {};
-    if (!image || !('url' in image) || !host || !importStorage) return undefined;
-    const key = JSON.stringify([image.url, cluster.connection, importStorage.name, importStorage.shared || host]);
-    if (considered.has(key)) return undefined;
-    considered.add(key);
-    const place = { host, storage: importStorage.name };
-    const present = await findImage(await clients.connect(cluster.connection), image, place);
-    return present ? undefined : { ...place, url: image.url };
+  async function withImage(ref: ObjectRef, spec: MachineSpec, response: PlacementResponse): Promise<MachinePlan> {
+    if (response.kind !== 'granted') return { ref, response };
+    const [{ connection }, image, { placement }] = [spec.cluster, resolve(spec), response.reservation];
+    const outcome = await check(await clients.connect(connection), image, placement);
+    if (outcome.state === 'unusable')
+      return { ref, response: { kind: 'refused', reason: outcome.reason, message: outcome.message } };
+    if (outcome.state === 'available' && outcome.staged) return { ref, response };
+
+    const doubts = outcome.state === 'unchecked' && isNews(image, outcome.message) ? [outcome.message] : [];
+    const plan = { ref, response: { ...response, warnings: [...response.warnings, ...doubts] } };
+    const { host, importStorage } = placement;
+    if (!image || !('url' in image) || !importStorage) return plan;
+    const isFirst = isNews(image.url, connection, importStorage.name, importStorage.shared || host);
+    return isFirst ? { ...plan, download: { host, storage: importStorage.name, url: image.url } } : plan;
   }
 
   const held = new Map<string, HeldAddresses>();
@@ -68,10 +74,8 @@ export async function planMachines(
     const lack = responses[index]?.kind === 'granted' && (await lackOfAddress(ref, spec));
     if (lack) responses[index] = lack;
   }
-  return Promise.all(
-    machines.map(async ({ ref, spec }, index) => {
-      const response = responses[index] as PlacementResponse;
-      return { ref, response, download: await downloadFor(spec, response) };
-    }),
-  );
+  const plans: MachinePlan[] = [];
+  for (const [index, { ref, spec }] of machines.entries())
+    plans.push(await withImage(ref, spec, responses[index] as PlacementResponse));
+  return plans;
 }

@@ -180,6 +180,11 @@ export class ProxmoxApi {
     return this.#get(`${STORAGE}/content`, { node, storage, ...filter }, z.array(reply.volume));
   }
 
+  /** The host asks the URL's server, and fails unless that answers 200. */
+  urlMetadata(node: string, url: string): Promise<z.infer<typeof reply.urlMetadata>> {
+    return this.#get('/nodes/{node}/query-url-metadata', { node, url }, reply.urlMetadata);
+  }
+
   /** SDN vnets included. It omits those on which the token has no rights. */
   async bridges(node: string): Promise<string[]> {
     return (await this.interfaces(node, 'any_bridge')).map(({ iface }) => iface);

@@ -46,6 +46,8 @@ export const datacenterOptions = z.object({
   'next-id': z.object({ upper: vmid.optional() }).optional(),
 });
 
+export const urlMetadata = z.object({ mimetype: z.string().optional() });
+
 export const hostGuest = z.object({
   vmid,
   name: z.coerce.string().optional(),

@@ -11,7 +11,8 @@ export interface Finding {
     | 'tags'
     | 'kvm'
     | 'templates'
-    | 'capacity';
+    | 'capacity'
+    | 'images';
   /** A `problem` would stop a machine; a `warning` would not. */
   level: 'ok' | 'skipped' | 'warning' | 'problem';
   message: string;

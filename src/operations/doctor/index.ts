@@ -1,8 +1,6 @@
 // A check of real Proxmox clusters against manifests. It only reads, and needs no Temporal.
-import { randomUUID } from 'node:crypto';
 import { bridgePathOf } from '../../proxmox/bridges.ts';
 import { readInventory } from '../../proxmox/inventory.ts';
-import { placeMachines, placementRequestOf } from '../../proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
@@ -13,6 +11,7 @@ import { loadManifests, poolsIn, requireClusters, type ManifestOptions } from '.
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { checkEndpoints, checkHosts, checkQuorum, checkVersion } from './access.ts';
+import { checkCapacity, type Subject } from './capacity.ts';
 import { checkKvm, checkPools, checkTags } from './datacenter.ts';
 import type { Finding } from './finding.ts';
 import { checkPrivileges } from './privileges.ts';
@@ -33,29 +32,20 @@ export async function doctor(session: Session, options: ManifestOptions): Promis
     Promise.all(
       clusters.map(async (cluster) => {
         const { namespace, name } = cluster.ref;
-        return { namespace, name, findings: await examine(clients, cluster.spec, machinesOf(cluster, manifests)) };
+        return { namespace, name, findings: await examine(clients, cluster.spec, subjectsOf(cluster, manifests)) };
       }),
     ),
   );
 }
 
-/** A pool is stood for by one more member. */
-function machinesOf(cluster: Entry<ClusterSpec>, manifests: Manifests): Entry<MachineSpec>[] {
-  const members = poolsIn(manifests).map(({ ref, spec, location }) => ({
-    ref: { ...ref, name: `pool/${ref.name}` },
-    spec: spec.template,
-    location,
-  }));
-  return [...manifests.machines, ...members].filter(
+function subjectsOf(cluster: Entry<ClusterSpec>, manifests: Manifests): Subject[] {
+  const pools = poolsIn(manifests).map(({ ref, spec }) => ({ ref, spec: spec.template, pool: spec }));
+  return [...manifests.machines, ...pools].filter(
     ({ ref, spec }) => ref.namespace === cluster.ref.namespace && spec.cluster.name === cluster.spec.name,
   );
 }
 
-async function examine(
-  clients: ProxmoxClients,
-  cluster: ClusterSpec,
-  machines: Entry<MachineSpec>[],
-): Promise<Finding[]> {
+async function examine(clients: ProxmoxClients, cluster: ClusterSpec, subjects: Subject[]): Promise<Finding[]> {
   const { findings, version } = await checkEndpoints(clients, cluster.connection);
   if (!version) return findings;
   findings.push(checkVersion(version));
@@ -64,7 +54,7 @@ async function examine(
     const inventory = await readInventory(api, { allStorages: true });
     findings.push(await checkQuorum(api), ...checkHosts(inventory.hosts));
 
-    const specs = machines.map(({ spec }) => spec);
+    const specs = subjects.map(({ spec }) => spec);
     const uses = storageUsesOf(cluster, specs);
     const templates = await readTemplates(api, inventory, specs);
     const bridgePaths = await bridgePathsOf(api, specs);
@@ -90,8 +80,9 @@ async function examine(
 
     // Capacity would only repeat the causes above, once for each machine.
     const sound = findings.every(({ check, level }) => level !== 'problem' || check === 'connection');
-    if (!sound) findings.push({ check: 'capacity', level: 'skipped', message: 'Cure the problems above first.' });
-    else if (machines.length > 0) findings.push(...(await checkCapacity(clients, machines)));
+    const message = 'Room and images are not checked until the problems above are cured.';
+    if (!sound) findings.push({ check: 'capacity', level: 'skipped', message });
+    else if (subjects.length > 0) findings.push(...(await checkCapacity(clients, api, inventory, subjects)));
   } catch (error) {
     if (!(error instanceof ReasonError)) throw error;
     findings.push({ check: 'connection', level: 'problem', message: error.message });
@@ -131,19 +122,4 @@ function checkToken(api: ProxmoxApi, version: string, survey: TokenUse): Promise
     templateVmids: templates.map(({ vmid }) => vmid),
   });
   return checkPrivileges(api, needs);
-}
-
-async function checkCapacity(clients: ProxmoxClients, machines: Entry<MachineSpec>[]): Promise<Finding[]> {
-  // A build that is under way only delays these machines, so none is suspected of being theirs.
-  const requests = machines.map(({ ref, spec }) => ({ ...placementRequestOf(ref, spec, randomUUID()), suspects: [] }));
-  const responses = await placeMachines(clients, {}, requests);
-  const findings = responses.flatMap((response, index): Finding[] => {
-    const name = machines[index]?.ref.name;
-    if (response.kind === 'refused')
-      return [{ check: 'capacity', level: 'problem', message: `${name}: ${response.message}` }];
-    const warnings = response.kind === 'granted' ? response.warnings : [];
-    return warnings.map((warning) => ({ check: 'capacity', level: 'warning', message: `${name}: ${warning}` }));
-  });
-  const message = 'Each machine has a VM already, or room for one.';
-  return findings.length > 0 ? findings : [{ check: 'capacity', level: 'ok', message }];
 }

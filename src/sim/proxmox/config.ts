@@ -104,6 +104,9 @@ export const tokenSchema = z.strictObject({
 export const urlSchema = z.strictObject({
   checksum: z.string().optional(),
   httpError: z.int().min(400).max(599).optional(),
+  /** The answer to a HEAD request alone. */
+  headError: z.int().min(400).max(599).optional(),
+  mimetype: z.string().optional(),
   unreachable: z.enum(['dns', 'refused', 'certificate']).optional(),
   virtualSizeGiB: z.number().positive().optional(),
   format: z.enum(['qcow2', 'raw', 'vmdk']).optional(),

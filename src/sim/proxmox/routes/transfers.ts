@@ -40,13 +40,28 @@ const mayUpload: Permission = (caller, { storage }) => {
 export const transferRoutes = [
   route(`POST ${STORAGE}/download-url`, { params: downloadParams, permission: mayDownload }, startDownload),
   route(`POST ${STORAGE}/upload`, { params: fileParams, permission: mayUpload, isUpload: true }, startUpload),
-  route('GET /nodes/{node}/query-url-metadata', { params: urlParams, permission: mayFetch }, (call) => {
-    const url = call.text('url');
-    const status = call.cluster.urls.get(url)?.httpError;
-    if (status) throw new ApiError(`invalid server response: '${status}'`);
-    return { filename: url.replace(/.*\//, ''), size: typicalImage.size, mimetype: 'application/octet-stream' };
-  }),
+  route('GET /nodes/{node}/query-url-metadata', { params: urlParams, permission: mayFetch }, queryUrl),
 ];
+
+const LWP_FAILURES = {
+  dns: 'Name or service not known',
+  refused: 'Connection refused',
+  certificate: 'certificate verify failed',
+};
+
+/** A HEAD request by Perl's LWP, which gives a failure of its own the status 500. */
+function queryUrl(call: Call): unknown {
+  const url = call.text('url');
+  const { httpError, headError = httpError, unreachable, mimetype } = call.cluster.urls.get(url) ?? {};
+  if (unreachable) {
+    const { hostname, port, protocol } = new URL(url);
+    const peer = `${hostname}:${port || (protocol === 'https:' ? 443 : 80)}`;
+    throw new ApiError(`invalid server response: '500 Can't connect to ${peer} (${LWP_FAILURES[unreachable]})'`);
+  }
+  if (headError) throw new ApiError(`invalid server response: '${headError} ${STATUS_CODES[headError] ?? 'Unknown'}'`);
+  const filename = url.replace(/\?.*/, '').replace(/.*\//, '');
+  return { filename, size: typicalImage.size, mimetype: mimetype ?? 'application/octet-stream' };
+}
 
 const fileNameOf = (call: Call): string =>
   call
