@@ -71,6 +71,7 @@ export const REASONS = {
     'StorageUnusable',
     'DeadLock',
     'Protected',
+    'NeedsConsent',
     'StartFailed',
     'ShutdownTimedOut',
     'NoRoom',
