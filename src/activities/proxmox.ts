@@ -42,7 +42,8 @@ import { placeMachines, prepare, siteOf, type Preparation } from '../proxmox/pla
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import { inspectVm, setOnBoot, shutDownVm, startVm, stopVm } from '../proxmox/power.ts';
 import { retagVm } from '../proxmox/retag.ts';
-import { canRemakeSeed, checkOf, readPayloads, writeSeed } from './seed.ts';
+import { checkOf } from '../seed/index.ts';
+import { canRemakeSeed, readPayloads, writeSeed } from './seed.ts';
 
 /** No guest has booted sooner, and asking a silent agent holds one of the host's workers. */
 const FIRST_ASK_AFTER_MS = 2_000;

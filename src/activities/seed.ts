@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import { ignoring } from '../clients/proxmox/errors.ts';
 import { withLeases } from '../machines/addresses.ts';
@@ -9,18 +8,17 @@ import { ReasonError } from '../model/reasons.ts';
 import type { SecretData, SecretKeyRef, SecretReader } from '../model/secret.ts';
 import {
   buildSeed,
+  checkOf,
   fillGardenerPlaceholders,
   ignitionWarnings,
   isIgnition,
   needsBootstrapToken,
-  type SeedInput,
+  type Payloads,
 } from '../seed/index.ts';
 import { ensureBootstrapToken } from './bootstrap-token.ts';
 import { requireCluster } from '../proxmox/locate.ts';
 import { seedFileName } from '../proxmox/marks.ts';
 import { nicsOf, tagOf } from '../proxmox/desired-config.ts';
-
-type Payloads = Pick<SeedInput, 'bootstrap' | 'cloudInit'>;
 
 const NO_TOKEN =
   "<<BOOTSTRAP_TOKEN>> is left in the user data, because the cluster's kubeconfig Secret does not exist. The Node cannot join with it.";
@@ -34,14 +32,6 @@ export async function readPayloads(secrets: SecretReader, { bootstrap, cloudInit
     cloudInit: textOf(additions?.value),
   };
 }
-
-/** So short that it shows a change, and confirms no guess at a secret. */
-export const checkOf = ({ bootstrap, cloudInit }: Payloads): string =>
-  createHash('sha256')
-    .update(bootstrap?.data ?? '')
-    .update(cloudInit ?? '')
-    .digest('hex')
-    .slice(0, 4);
 
 /** Whether the Secrets would give the seed that the VM booted with. Gardener's would need a new join token. */
 export async function canRemakeSeed(

@@ -43,7 +43,7 @@ interface Compared {
 }
 
 export async function diff(session: Session, options: ManifestOptions): Promise<Difference[]> {
-  const manifests = await loadManifests(session, options, 'plan');
+  const manifests = await loadManifests(session, options, 'diff');
   const members = manifests.pools.length > 0 ? await fileMachines(session) : [];
   const entries = fileKinds.flatMap((kind) => kind.entriesIn(manifests).map((entry) => ({ kind, entry })));
   const compared = await pLimit(CONCURRENCY).map(entries, ({ kind, entry }) => compare(session, kind, entry, members));

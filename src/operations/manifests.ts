@@ -7,9 +7,11 @@ import type { ManifestFile, Problem } from '../manifests/index.ts';
 import { canonicalJson } from '../model/digest.ts';
 import type { Origin } from '../model/search-attributes.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
+import { keepCloudInitKeys, recordSalt } from './cloud-init-keys.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
 import { localFilesOf, UNREAD_FILES, whyUnreadable } from './local-files.ts';
+import { doubtsAboutStore, requireWorkersStore } from './same-store.ts';
 import type { Session } from './session.ts';
 
 export interface ManifestOptions {
@@ -26,11 +28,14 @@ export interface LoadedManifests extends Manifests {
   origins: Map<string, Origin>;
 }
 
-/** Reads the files, or throws all that is wrong with them. Only `apply` of good files may write anything: the salt. */
+/**
+ * Reads the files, or throws all that is wrong with them. `apply` and `delete` are refused unless the worker reads this
+ * home's Secrets. Only `apply` of good files makes the salt, and `plan` starts no service.
+ */
 export async function loadManifests(
   session: Session,
   options: ManifestOptions,
-  purpose: 'apply' | 'plan' | 'inspect' | 'delete',
+  purpose: 'apply' | 'plan' | 'diff' | 'inspect' | 'delete',
 ): Promise<LoadedManifests> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
   const { files, paths, problems } = await readFiles(options.files);
@@ -45,17 +50,28 @@ export async function loadManifests(
       purpose: purpose === 'delete' ? 'delete' : 'apply',
     });
   const salted = existsSync(join(session.home, 'salt'));
-  const manifests = parse(salted ? session.secrets.salt() : randomBytes(32));
+  let salt = salted ? session.secrets.salt() : randomBytes(32);
+  let manifests = parse(salt);
   const acts = purpose === 'apply' || purpose === 'delete';
   refuseIfAny([...problems, ...manifests.problems, ...(acts ? forKubectl(manifests) : [])]);
   if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);
-  if ((purpose === 'apply' || purpose === 'plan') && isEmpty(manifests)) {
+  const compares = purpose === 'apply' || purpose === 'plan' || purpose === 'diff';
+  if (compares && isEmpty(manifests)) {
     throw new InputError(
       'The files hold nothing to apply. A machine is a ProxmoxMachine, given with its ProxmoxCluster.',
     );
   }
+  if (acts) await requireWorkersStore(session);
+  if (purpose === 'apply') {
+    if (!salted) manifests = parse((salt = session.secrets.salt()));
+    await recordSalt(session, manifests, salt);
+  }
+  if (compares && (purpose !== 'plan' || (await session.joinIfUp()))) {
+    const doubts = acts ? [] : await doubtsAboutStore(session);
+    for (const note of [...doubts, ...(await keepCloudInitKeys(session, manifests, salt))]) options.onNote?.(note);
+  }
   const origins = new Map([...paths].map(([name, path]) => [name, { path, namespace }]));
-  return { ...(purpose === 'apply' && !salted ? parse(session.secrets.salt()) : manifests), origins };
+  return { ...manifests, origins };
 }
 
 const poolsOfWorker = ({ ref, spec, location }: Manifests['workers'][number]): Manifests['pools'] =>

@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { GracefulShutdownPeriodExpiredError, NativeConnection, type Worker } from '@temporalio/worker';
 import type { Logger } from 'pino';
 import { createActivities } from '../activities/index.ts';
-import { taskQueueOf } from '../model/ids.ts';
+import { FILE_SOURCE, taskQueueOf } from '../model/ids.ts';
 import type { SchedulerSettings } from '../model/scheduling.ts';
 import { builtAt, WORKFLOW_BUNDLE } from '../process/build.ts';
 import type { ClusterOptions } from './cluster-source.ts';
@@ -20,6 +20,7 @@ import { fileSource, type Source } from './source.ts';
 import type { TemporalService } from '../temporal-connection/service.ts';
 import { remoteService } from '../temporal-connection/settings.ts';
 import { readImageLimit } from './image-limit.ts';
+import { announceStore } from './store.ts';
 import { WORKER_TUNING } from './tuning.ts';
 
 export interface WorkerOptions {
@@ -120,14 +121,16 @@ class WorkerProcess {
       schedulerSettings,
       imageLimit: readImageLimit(this.#env),
     };
+    const store = name === FILE_SOURCE ? await announceStore(client, this.#env, this.#log) : undefined;
     const worker = await LeanWorker.create({
       ...WORKER_TUNING,
+      ...(store && { identity: store.identity }),
       connection,
       dataConverter,
       namespace: service.namespace,
       taskQueue: taskQueueOf(name),
       workflowBundle: { codePath: WORKFLOW_BUNDLE },
-      activities: { ...createActivities(dependencies), ...source.activities?.(dependencies) },
+      activities: { ...createActivities(dependencies), ...source.activities?.(dependencies), ...store?.activities },
       interceptors: { activity: metrics ? [metrics.timeSteps] : [] },
     });
     metrics?.countMachines(client, name);

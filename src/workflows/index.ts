@@ -8,6 +8,7 @@ export { deleteMachine } from './delete-machine.ts';
 export { drain } from './drain.ts';
 export { failedMachine } from './failed-machine.ts';
 export { gardenerWorker } from './gardener/index.ts';
+export { checkStore, homeRecord } from './home.ts';
 export { machine } from './machine.ts';
 export { managedOSImage } from './managed-os-image.ts';
 export { migrateMachine } from './migrate-machine.ts';

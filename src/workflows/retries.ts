@@ -117,3 +117,10 @@ export const GARDENER_TIMING = {
   again: { first: 2_000, longest: 60_000 },
   idle: 2 * 60 * 60_000,
 };
+
+/** A command waits for the answer, and can do without it. */
+export const STORE_CHECK = {
+  startToCloseTimeout: '5s',
+  allowEagerDispatch: false,
+  retry: { maximumAttempts: 1 },
+} satisfies ActivityOptions;

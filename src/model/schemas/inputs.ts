@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { AttemptInput, Sweep } from '../attempt.ts';
 import type { WorkerRecord } from '../gardener.ts';
+import type { StoreCheck } from '../home.ts';
 import type { DrainInput } from '../hosts.ts';
 import type { MachineInput } from '../machine.ts';
 import type { PoolInput } from '../pool.ts';
@@ -60,4 +61,6 @@ export const INPUTS = {
   stageImage: nothing,
   buildTemplate: nothing,
   observe: nothing,
+  homeRecord: nothing,
+  checkStore: strict<StoreCheck>({ token: uuid, times: z.int().min(1).max(100) }),
 };
