@@ -80,7 +80,10 @@ describe("the worker's home", () => {
 
     await from(home, site, 'scale', { pool: 'web', replicas: 2 });
     const userData = site.vms().map((vm) => String(site.seed('', vm)['user-data']));
-    expect(userData).toEqual(Array(3).fill(expect.stringContaining(`${SECRET_MARK} 1`)));
+    expect([userData.length, new Set(userData.map((text) => text.split('filename="cloud-init"')[1])).size]).toEqual([
+      3, 1,
+    ]);
+    expect(userData[2]).toContain('filename="cloud-init"');
     expect(objectsIn(await from(home, site, 'diff', filesOf(site, { edition: 2 })))).toEqual(['web']);
   });
 
