@@ -7,6 +7,7 @@ import { checkArguments } from './operations/arguments.ts';
 import { getClusters, type Cluster } from './operations/clusters/get.ts';
 import { remove, type DeleteOptions } from './operations/delete.ts';
 import type { Difference } from './operations/diff.ts';
+import type { Doomed } from './operations/doomed.ts';
 import type { Progress } from './operations/follow.ts';
 import { describe, get, type Description, type GetOptions } from './operations/get.ts';
 import type { HostOptions } from './operations/hosts/cordon.ts';
@@ -29,6 +30,7 @@ export type {
   DeleteOptions,
   Description,
   Difference,
+  Doomed,
   DrainOptions,
   DrainResult,
   GetOptions,

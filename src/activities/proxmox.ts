@@ -12,10 +12,12 @@ import type { MachineSpec, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import type { Patient } from '../model/pool-record.ts';
 import type { Quarantine, Reservation } from '../model/scheduling.ts';
+import type { Succession } from '../model/successors.ts';
 import type { ActivityDependencies } from './dependencies.ts';
 import { grantAddresses } from './addresses.ts';
 import { stageByUpload } from './upload-image.ts';
 import { withReasons } from './edge.ts';
+import { findSuccessorPlaces } from './successors.ts';
 import { watchForLateVm } from './sweep.ts';
 import { readCordons } from '../registry/cordons.ts';
 import { lookAtMachine } from '../registry/machines.ts';
@@ -79,6 +81,8 @@ export function createProxmoxActivities({
         ...{ reservations, quarantined },
         cordonsOf: (site) => readCordons(temporal, site),
       }),
+    findSuccessorPlaces: (spec: MachineSpec, succession: Succession) =>
+      findSuccessorPlaces(clients, { secrets, schedulerSettings, temporal }, spec, succession),
     findVm: onCluster(findVm),
     findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),

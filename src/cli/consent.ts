@@ -1,15 +1,14 @@
 // Asking before something is destroyed.
+import type { Doomed, DoomedVm } from '../operations/doomed.ts';
 import { InputError } from '../operations/errors.ts';
 import { nameOf } from '../operations/kinds/index.ts';
-import type { Item } from '../operations/kinds/kind.ts';
 import type { Session } from '../operations/session.ts';
 import { confirm } from './ask.ts';
 import { hostsOf } from './clusters.ts';
 import { EXIT } from './exit.ts';
 import { LAYOUTS } from './layouts/index.ts';
 import { formatTable } from './table.ts';
-
-export type Doomed = Item & { cluster?: string };
+import { count, labelled, widthOf } from './text.ts';
 
 /** One command's question, and what came of it. `verb` is what the command does, such as `delete`. */
 export class Consent {
@@ -55,7 +54,46 @@ export function listDoomed(session: Session, items: Doomed[]): [these: string, t
     cluster ? describeCluster(session, namespace, cluster) : '';
   const rows = items.map((item) => [nameOf(item), item.phase, LAYOUTS[item.kind].brief(item), clusterOf(item)]);
   console.error(formatTable(rows, { stream: process.stderr, indent: '  ', titles: [] }));
+  listVms(items.flatMap(({ vms }) => vms));
   return items.length === 1
     ? ['this', items[0]?.kind === 'machine' ? 'its VM' : 'its VMs']
     : [`these ${items.length}`, 'their VMs'];
 }
+
+/** Lists the members that a rollout or a scale-down takes, and returns the words for their VMs. */
+export function listLostMembers(session: Session, members: Doomed[]): string {
+  const clusters = new Set(members.map(({ namespace, cluster = '' }) => describeCluster(session, namespace, cluster)));
+  const vms = members.flatMap(({ name, why, vms: [vm = { name, host: '-', disks: [] }] }) => ({ ...vm, why }));
+  listVms(vms, `This destroys ${count(vms.length, 'VM')} of ${[...clusters].join(' and ')}:`);
+  const changes = members.flatMap((member) => member.changes ?? []);
+  const fields = [...new Set(changes.map(({ field }) => field))].join(', ');
+  if (fields) say(`A running VM does not take the new ${fields}.`);
+  if (fields && changes.every(({ cost }) => cost !== 'new VM'))
+    say('A MachineDeployment with the annotation `slipway/update: in-place` keeps its VMs, and restarts them instead.');
+  return members.length === 1 ? 'this VM and its disks' : `these ${members.length} VMs and their disks`;
+}
+
+type Row = Omit<DoomedVm, 'vmid'> & { vmid?: number; why?: string };
+
+export function listVms(vms: Row[], title = 'The disks that would be destroyed:'): void {
+  if (vms.length === 0) return;
+  // A row for each disk, so that no terminal is too narrow to show them all.
+  const rows = vms.flatMap(({ name, host, vmid, disks, why = '' }) =>
+    (disks.length > 0 ? disks : [{ drive: '-', size: '-', storage: '-' }]).map(
+      ({ drive, size, storage = '-' }, index) =>
+        index === 0
+          ? [name, host, String(vmid ?? '-'), drive, size, storage, why]
+          : ['', '', '', drive, size, storage, ''],
+    ),
+  );
+  const heading = ['MACHINE', 'HOST', 'VMID', 'DISK', 'SIZE', 'STORAGE', vms.some(({ why }) => why) ? 'WHY' : ''];
+  say(title);
+  console.error(formatTable([heading, ...rows], { stream: process.stderr, indent: '  ' }));
+  const unread = vms.filter((vm) => vm.unread);
+  const [first] = unread;
+  const others = unread.length > 1 ? ` and ${unread.length - 1} more` : '';
+  if (first)
+    say(`The disks of ${first.name}${others} are those of the manifest, and there may be more. ${first.unread}`);
+}
+
+const say = (text: string): void => console.error(labelled('', text, widthOf(process.stderr)));

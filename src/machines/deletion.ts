@@ -13,10 +13,11 @@ export const overridesProtection = (request: DeleteRequest | null | undefined): 
 export function objectionToDelete(
   record: MachineRecord,
   request: DeleteRequest | null | undefined,
+  isReplay = (): boolean => false,
 ): string | undefined {
   const { spec, claim, due, owner, wasReset } = record;
-  // This is all that the pools of 0.1.0 said, and an upgrade may come between their signal and its receipt.
-  const fromPool = owner?.pool !== undefined && request?.forget === false;
+  // This is all that the pools of 0.1.0 said, and the histories of 0.2.0 let it pass too.
+  const fromPool = owner?.pool !== undefined && request?.forget === false && isReplay();
   const mayHaveVm = claim || spec.providerID || wasReset;
   return isProtected(spec) && mayHaveVm && !due.deletion && !fromPool && !overridesProtection(request)
     ? PROTECTED

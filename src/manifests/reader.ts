@@ -24,6 +24,8 @@ export interface Entry<Spec> {
   ref: ObjectRef;
   spec: Spec;
   location: Location;
+  /** Set for a pool whose manifest has no `replicas`. If the pool exists, it keeps its count. */
+  keepsCount?: boolean;
 }
 
 export function entryOf<Spec>({ namespace, name, report }: ManifestObject, spec: Spec): Entry<Spec> {

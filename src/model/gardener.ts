@@ -1,7 +1,7 @@
 import type { ObjectRef } from './ids.ts';
 import type { PoolPlan } from './gardener-pools.ts';
 import type { PlanSummary } from './gardener-summary.ts';
-import type { PoolSpec } from './pool.ts';
+import type { Consent, PoolSpec } from './pool.ts';
 
 const EXTENSIONS_API = 'extensions.gardener.cloud/v1alpha1';
 
@@ -99,6 +99,8 @@ export interface WorkerRecord {
   /** Only from a file. In Kubernetes the workflow reads the Worker for itself. */
   spec?: PoolPlan;
   adopt?: boolean;
+  /** That of the latest `apply`, for all its pools. */
+  consent?: Consent;
   deletion?: { forget: boolean; unprotect?: boolean };
   /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */
   held?: boolean;
@@ -114,6 +116,7 @@ export interface WorkerApplySignal {
   spec: PoolPlan;
   adopt?: boolean;
   secretsChanged?: boolean;
+  consent?: Consent;
 }
 
 export const initialWorkerStatus = (): WorkerStatus => ({

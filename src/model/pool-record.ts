@@ -49,6 +49,10 @@ export interface Member {
   spare?: boolean;
   /** Someone has asked for a new VM in its place. */
   replace?: { unprotect?: boolean };
+  /** The revision that it had before its latest change in place, and so still has if that change fails. */
+  changedFrom?: string;
+  /** The revision that it turned out not to take in place. */
+  refused?: string;
   /** What it was last asked to do for a change in place, until it has answered. */
   asked?: { step: 'change' | 'restart'; attempt: number; at: number };
   /** That of its Node before it was restarted. The Node's `Ready` counts once it has another. */
@@ -57,7 +61,7 @@ export interface Member {
   unhealthy?: { symptom: Symptom; since: number };
   node?: NodeState;
   /** There is no way back from here. One that is `stranded` on an offline host keeps no successor waiting. */
-  leaving?: { since: number; step: 'drain' | 'deleteVm' | 'removeNode'; stranded?: boolean };
+  leaving?: { since: number; step: 'drain' | 'deleteVm' | 'removeNode'; stranded?: boolean; unprotect?: boolean };
 }
 
 export interface Untold {
@@ -77,6 +81,12 @@ export interface NodeState {
 
 /** What is known of the workload cluster. With `none` there is no kubeconfig. */
 export type Workload = { access: 'none' | 'read' } | { access: 'failed'; since: number; problem: string };
+
+/** Whether successors can be built for the members that are next to go. */
+export type Proof =
+  | { state: 'running'; message: string }
+  | { state: 'proven'; members: string[] }
+  | { state: 'failed'; why: Explained; at: number; isRepeated?: boolean };
 
 /** All that a pool knows: the answer to its `record` query, and its input after continue-as-new. */
 export interface PoolRecord extends PoolInput {
@@ -100,6 +110,9 @@ export interface PoolRecord extends PoolInput {
   /** What blocks that search. */
   obstacle?: Explained;
   workload: Workload;
+  proof?: Proof;
+  /** Set while a run replays what an earlier release did, which asked for no proof and replaced members for any change. */
+  legacy?: boolean;
   /** What signals have asked for, and members have yet to be told. */
   untold?: Untold & { unbuiltOnly?: boolean };
   /** When Temporal is next asked which members it has. Only a large pool keeps this from one run to the next. */

@@ -25,7 +25,7 @@ export interface PoolSpec {
   drainTimeoutSeconds: number;
   /** The workload cluster's kubeconfig. Where that Secret does not exist, Nodes are neither awaited nor drained. */
   kubeconfig?: SecretKeyRef;
-  /** Members take what they can of a new template, and are replaced only for the rest. */
+  /** Members also take the changes that need a restart. Without it, they take only those that a running VM can. */
   update?: 'in-place';
   /** For how long a member is unhealthy before it is started or replaced. Unset, none is. */
   healAfterSeconds?: number;
@@ -42,6 +42,18 @@ export interface ReplaceMembers {
   unprotect?: boolean;
 }
 
+/** What the person who asked for one change has agreed to. A request without one may destroy whatever is unprotected. */
+export interface Consent {
+  /** The members that may be destroyed. Unset: any. */
+  members?: string[];
+  /** The pools that a Worker may delete. Unset: any. */
+  pools?: string[];
+  unprotect?: boolean;
+}
+
+/** The data of the signal `scale`. */
+export type ScaleRequest = number | { replicas: number; consent: Consent };
+
 export const MAX_REPLICAS = 5000;
 
 export const isReplicaCount = (value: unknown): value is number =>
@@ -53,6 +65,8 @@ export interface PoolInput {
   spec: PoolSpec;
   /** Take over VMs that were this pool's members, and that no workflow claims. */
   adopt?: boolean;
+  /** That of the latest `apply` or `scale`. */
+  consent?: Consent;
   /** The workflow that gets a `poolReport` signal at each change. */
   owner?: { workflowId: string };
 }
@@ -106,8 +120,8 @@ export function initialPoolStatus({ spec, owner }: PoolInput): PoolStatus {
  * members, `replace` rolls them, and `report` asks for the latest `poolReport` again.
  */
 export interface PoolSignals {
-  apply: [{ spec: PoolSpec; adopt?: boolean; secretsChanged?: boolean }];
-  scale: [number];
+  apply: [{ spec: PoolSpec; adopt?: boolean; secretsChanged?: boolean; consent?: Consent }];
+  scale: [ScaleRequest];
   replace: [ReplaceMembers?];
   retry: [];
   delete: [DeleteRequest?];

@@ -4,16 +4,21 @@ import { formatProblem } from '../manifests/problems.ts';
 import { workflowIdOf } from '../model/ids.ts';
 import type { MachineStatus } from '../model/machine.ts';
 import type { ChangeRequest } from '../model/operation.ts';
+import type { Consent } from '../model/pool.ts';
 import { lookAtMachine } from '../registry/machines.ts';
 import { changeRequestFor, driftChecksOf, isMendable, mendMembers } from './apply-drift.ts';
 import { passOn } from './clusters/changes.ts';
+import { consentTo, membersLostIn, refusalsOf, type ConsentOptions, type Outlook } from './consent.ts';
+import type { Assessed } from './delete-guards.ts';
 import { removeOwnSecrets } from './delete.ts';
+import { withVms } from './doomed.ts';
 import { BRIEFLY_MS, canDrift, checkOf, notesOnDrift, readDrift, type Drift } from './drift.ts';
 import { unplaced } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
 import { laterThan, type Goal, type Item, type Status } from './kinds/kind.ts';
 import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type LoadedManifests, type ManifestOptions } from './manifests.ts';
+import { recordsOf } from './preview-context.ts';
 import { findPrunable, originOf, prune, updateOrigin } from './prune.ts';
 import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
 import type { Session } from './session.ts';
@@ -21,17 +26,13 @@ import { signal } from './signal.ts';
 import { start } from './start.ts';
 import { store, type StoreOptions } from './store.ts';
 
-export interface ApplyOptions extends ManifestOptions, WaitOptions, ChangeRequest, StoreOptions {
+export interface ApplyOptions extends ManifestOptions, WaitOptions, ChangeRequest, StoreOptions, ConsentOptions {
   /** Default: `running`. */
   wait?: Goal | 'none';
   /** Take over a VM that carries a machine's tag, and that no workflow claims. */
   adopt?: boolean;
   /** Delete the machines and pools that these files once held, and no longer do. */
   prune?: boolean;
-  /** Prune what is protected too. */
-  unprotect?: boolean;
-  /** Asked if there is something to prune. On false, nothing at all is done and the result is empty. */
-  confirm?: (items: (Item & { cluster?: string })[]) => Promise<boolean>;
 }
 
 /**
@@ -46,19 +47,20 @@ export async function apply(session: Session, options: ApplyOptions): Promise<Pr
   return applyManifests(session, await loadManifests(session, options, 'apply'), options);
 }
 
-/** Checks everything, then stores the secrets and clusters, then starts, updates or prunes each object, then waits. */
+/** Checks everything and asks, then stores the secrets and clusters, then starts, updates or prunes each object, then waits. */
 export async function applyManifests(
   session: Session,
   manifests: LoadedManifests,
   options: ApplyOptions,
 ): Promise<Progress[]> {
-  const { fixDrift, unprotect = false, confirm } = options;
+  const { fixDrift, unprotect = false } = options;
   const reviewer = new Reviewer(session, manifests, options);
   const reviews = await reviewer.reviewAll();
   const prunable = options.prune ? await findPrunable(session, manifests, options) : [];
-  const doomed = prunable.filter(({ isProtected }) => unprotect || !isProtected);
-  if (doomed.length > 0 && confirm && !(await confirm(doomed.map(({ item, cluster }) => ({ ...item, cluster })))))
-    return [];
+  const outlooks = await outlooksOf(session, reviews);
+  const refusals = refusalsOf(outlooks, options);
+  if (refusals.length > 0) return refusals;
+  if (!(await isConfirmed(session, manifests, { outlooks, prunable }, options))) return [];
 
   await store(session, manifests, options);
   const told = reviews.flatMap(({ existing, signal }) => (existing && signal ? existing.workflowId : []));
@@ -71,7 +73,10 @@ export async function applyManifests(
     // If another command came between the review and now, the review is out of date.
     for (let reviewed = first; ; reviewed = await reviewer.review(reviewed.kind, reviewed.entry)) {
       const change = changeRequestFor(reviewed, options, drifts);
-      const tracker = await carryOut(session, manifests, reviewed, { adopt: options.adopt ?? false, change });
+      const { existing, mayDestroy } = reviewed;
+      const outlook = outlooks.find(({ item }) => item.workflowId === existing?.workflowId);
+      const consent = !existing || mayDestroy ? consentTo(outlook, options) : undefined;
+      const tracker = await carryOut(session, manifests, reviewed, { adopt: options.adopt ?? false, change, consent });
       if (tracker) return tracker;
     }
   };
@@ -92,6 +97,31 @@ export async function applyManifests(
   const results = all.map((progress) => markAdopted(progress, unbuilt));
   noteDrift(await driftOfAdopted(session, manifests, results));
   return results;
+}
+
+async function outlooksOf(session: Session, reviews: Reviewed[]): Promise<Outlook[]> {
+  const outlooks = await pLimit(CONCURRENCY).map(reviews, async ({ kind, entry, existing, mayDestroy }) => {
+    if (!existing || !mayDestroy) return [];
+    const preview = await kind.preview(entry, existing, recordsOf(session));
+    return [{ ...preview, item: existing, cluster: kind.clusterOf(entry.spec)?.name }];
+  });
+  return outlooks.flat();
+}
+
+/** One question covers all that would be destroyed. */
+async function isConfirmed(
+  session: Session,
+  { secrets }: LoadedManifests,
+  { outlooks, prunable }: { outlooks: Outlook[]; prunable: Assessed[] },
+  { confirm, unprotect }: ConsentOptions,
+): Promise<boolean> {
+  if (!confirm) return true;
+  const pruned = prunable.filter(({ isProtected }) => unprotect || !isProtected);
+  const doomed = [
+    ...pruned.map(({ item, cluster }) => ({ ...item, cluster })),
+    ...(await membersLostIn(session, outlooks)),
+  ];
+  return doomed.length === 0 || confirm(await withVms(session, doomed, secrets));
 }
 
 /** Nothing is written to a VM that is taken over, so it may differ from its manifest from the start. */
@@ -118,16 +148,21 @@ async function carryOut(
   session: Session,
   manifests: LoadedManifests,
   reviewed: Reviewed,
-  { adopt, change }: { adopt: boolean; change?: ChangeRequest },
+  { adopt, change, consent }: { adopt: boolean; change?: ChangeRequest; consent?: Consent },
 ): Promise<Tracker | undefined> {
   const { kind, entry, existing, problems } = reviewed;
   if (problems.length > 0) throw new Error(problems.map(formatProblem).join('\n'));
   if (!existing) {
-    const item = await start(session, kind, entry, { adopt, origin: originOf(manifests, kind, entry) });
+    const item = await start(session, kind, entry, { adopt, consent, origin: originOf(manifests, kind, entry) });
     return item && trackerOf(kind, item, 'created');
   }
   await updateOrigin(session, manifests, reviewed);
-  const argument = change ? { spec: entry.spec, ...reviewed.signal, ...change } : reviewed.signal;
+  const argument = (change ?? reviewed.signal) && {
+    spec: entry.spec,
+    ...reviewed.signal,
+    ...change,
+    ...(consent && { consent }),
+  };
   if (argument && !(await signal(session, existing, 'apply', argument))) return undefined;
   const action = actionOf(reviewed);
   const isLater = change ? laterThan(existing as Item<MachineStatus>) : reviewed.retrying;

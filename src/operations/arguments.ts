@@ -11,22 +11,17 @@ const files = z.array(
   'must be a list of paths, such as ["machines.yaml"]',
 );
 
-const common = z.object({
+/** Strict, since a mistyped `confirm`, `dryRun` or `forget` would destroy. */
+const common = z.strictObject({
   ...{ namespace: text, allNamespaces: flag, adopt: flag, wait: text },
   timeoutMs: z.union([z.number(), z.literal(Infinity)]).optional(),
   signal: z.instanceof(AbortSignal).optional(),
   ...{ onNote: callback, onProgress: callback, onSecret: callback, onCluster: callback },
 });
 
-const applying = common.extend({
-  files,
-  restart: flag,
-  fixDrift: flag,
-  prune: flag,
-  unprotect: flag,
-  confirm: callback,
-});
-const shutdown = common.extend({ names, force: flag, graceMs: z.number().optional() }).strict();
+const consenting = common.extend({ unprotect: flag, confirm: callback });
+const applying = consenting.extend({ files, restart: flag, fixDrift: flag, prune: flag });
+const shutdown = common.extend({ names, force: flag, graceMs: z.number().optional() });
 const onHost = common.extend({ host: z.string(), cluster: text });
 
 const OPTIONS = {
@@ -36,25 +31,20 @@ const OPTIONS = {
   stop: shutdown,
   restart: shutdown,
   start: common.extend({ names }),
-  replace: common.extend({ names, files: files.optional(), unprotect: flag, confirm: callback }).strict(),
-  cordon: onHost.strict(),
-  uncordon: onHost.strict(),
-  // Strict, since a mistyped `dryRun` would move machines.
-  drain: onHost.extend({ replace: flag, unprotect: flag, dryRun: flag, confirm: callback }).strict(),
+  replace: consenting.extend({ names, files: files.optional() }),
+  cordon: onHost,
+  uncordon: onHost,
+  drain: onHost.extend({ ...consenting.shape, replace: flag, dryRun: flag }),
   import: common.extend({ vmid: z.int(), cluster: text }),
   get: common.extend({ kind: z.string(), name: text, cluster: text, pool: text }),
   describe: common.extend({ name: z.string() }),
   retry: common.extend({ names: z.union([names, z.literal('failed')], 'must be a list of names, or "failed"') }),
-  scale: common.extend({ pool: z.string() }),
-  // Strict, since a mistyped `forget` would destroy.
-  delete: common
-    .extend({ names: names.optional(), files: files.optional(), forget: flag, unprotect: flag, confirm: callback })
-    .strict(),
+  // `scale` itself says which counts there are.
+  scale: consenting.extend({ pool: z.string(), replicas: z.unknown() }),
+  delete: consenting.extend({ names: names.optional(), files: files.optional(), forget: flag }),
 };
 
 export function checkArguments(operation: keyof typeof OPTIONS, options: unknown): void {
-  // A mistyped `confirm` would prune unasked. Without `prune` it stays as lenient as programs for 0.1.0 may expect.
-  const prunes = operation === 'apply' && z.object({ prune: z.literal(true) }).safeParse(options).success;
-  const faults = faultsIn(prunes ? applying.strict() : OPTIONS[operation], options);
+  const faults = faultsIn(OPTIONS[operation], options);
   if (faults) throw new InputError(`${operation}() was given what it cannot take: ${faults}`);
 }

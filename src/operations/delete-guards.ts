@@ -12,7 +12,7 @@ import type { FileKind, Item } from './kinds/kind.ts';
 import { CONCURRENCY, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
 
-export interface Doomed {
+interface Target {
   kind: FileKind;
   item: Item;
   memo?: Record<string, unknown>;
@@ -20,13 +20,13 @@ export interface Doomed {
   entry?: Entry<unknown>;
 }
 
-export interface Assessed extends Doomed {
+export interface Assessed extends Target {
   cluster?: string;
   isProtected: boolean;
 }
 
 /** Where no worker answers, nothing is known to be protected. The workflow then refuses, once it has a worker. */
-export function assess(session: Session, doomed: Doomed[]): Promise<Assessed[]> {
+export function assess(session: Session, doomed: Target[]): Promise<Assessed[]> {
   return pLimit(CONCURRENCY).map(doomed, async (one): Promise<Assessed> => {
     const { kind, item, memo } = one;
     const machine = listedMachineOf({ ...item, memo });

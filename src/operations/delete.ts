@@ -7,6 +7,7 @@ import type { DeleteRequest } from '../model/machine.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { clusterUsers } from './clusters/get.ts';
 import { assess, refusedAsProtected, requireSameClusters } from './delete-guards.ts';
+import { withVms, type Confirm } from './doomed.ts';
 import { refuseIfAny, unplaced } from './errors.ts';
 import { follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
 import { fileKinds, KINDS, parseName } from './kinds/index.ts';
@@ -27,7 +28,7 @@ export interface DeleteOptions extends Partial<ManifestOptions>, WaitOptions {
   /** Delete what is protected too. Without it, one protected object stops the whole deletion, and is the result. */
   unprotect?: boolean;
   /** Asked before anything is deleted. On false, nothing is done and the result is empty. */
-  confirm?: (items: (Item & { cluster?: string })[]) => Promise<boolean>;
+  confirm?: Confirm;
 }
 
 interface Named {
@@ -56,7 +57,12 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   const guarded = forget || unprotect ? [] : running.filter(({ isProtected }) => isProtected);
   if (guarded.length > 0) return guarded.map((one) => refusedAsProtected(one, NOTHING_DELETED));
   const doomed = running.map(({ item, cluster }) => ({ ...item, cluster }));
-  if (running.length > 0 && options.confirm && !(await options.confirm(doomed))) return [];
+  if (running.length > 0 && options.confirm) {
+    const shown = forget
+      ? doomed.map((one) => ({ ...one, vms: [] }))
+      : await withVms(session, doomed, manifests?.secrets);
+    if (!(await options.confirm(shown))) return [];
+  }
 
   const request = { forget, ...(unprotect && { unprotect }) };
   const trackers = await pLimit(CONCURRENCY).map(deletions, (one) => deleteOne(session, one, request));

@@ -4,11 +4,12 @@ import { changesBetween, differences } from '../machines/field-changes.ts';
 import { changedIdentity, changesFor } from '../machines/spec-change.ts';
 import type { Entry } from '../manifests/reader.ts';
 import { digestOf } from '../model/digest.ts';
+import type { PoolPlan } from '../model/gardener-pools.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { ListedMachine, MachineRecord } from '../model/machine.ts';
 import type { Cost, FieldChange } from '../model/operation.ts';
-import type { PoolRecord } from '../model/pool-record.ts';
-import type { PoolSpec } from '../model/pool.ts';
+import type { PoolSpec, PoolStatus } from '../model/pool.ts';
+import { isTakenInPlace } from '../pools/member-health.ts';
 import { revisionOf } from '../pools/names.ts';
 import { listedMachineOf } from '../registry/machines.ts';
 import { fileMachines } from './clusters/changes.ts';
@@ -31,7 +32,7 @@ export interface Difference {
   action: 'created' | 'updated' | 'unchanged';
   /** `old` is what was applied, and `new` what the files say. A Secret's values are left out. */
   changes: FieldChange[];
-  /** `old` is what the VM has, and `new` what was applied. */
+  /** `old` is what the VM has, or the count that a pool was scaled to, and `new` what was applied. */
   drift: FieldChange[];
   /** Why the VM could not be compared. */
   unread?: string;
@@ -96,16 +97,19 @@ async function compare(
   const isSame = item.specDigest === digestOf(entry.spec) && !isMidChange(item);
   const record = isSame ? undefined : await recordOf(session, item);
   const applied = record?.spec ?? entry.spec;
-  const result = (changes: FieldChange[], checks: DriftCheck[]): Compared => ({
-    difference: { ...blank(kind.name, entry.ref, changes.length > 0 ? 'updated' : 'unchanged'), changes },
+  const result = (changes: FieldChange[], checks: DriftCheck[], drift: FieldChange[] = []): Compared => ({
+    difference: { ...blank(kind.name, entry.ref, changes.length > 0 ? 'updated' : 'unchanged'), changes, drift },
     checks,
   });
 
   if (kind === KINDS.pools) {
-    const checks = memberChecks({ ref: entry.ref, spec: applied as PoolSpec }, members);
-    return result(record ? poolChanges(record as PoolRecord, entry.spec as PoolSpec) : [], checks);
+    const [spec, next] = [applied, entry.spec] as [PoolSpec, PoolSpec];
+    const scaled = entry.keepsCount
+      ? []
+      : differences((item as Item<PoolStatus>).replicas, spec.replicas, 'spec.replicas');
+    return result(poolChanges(spec, next), memberChecks({ ref: entry.ref, spec }, members), costing(scaled, 'live'));
   }
-  if (kind !== KINDS.machines) return result(costing(differences(applied, entry.spec, 'plan'), 'live'), []);
+  if (kind !== KINDS.machines) return result(workerChanges(applied as PoolPlan, entry.spec as PoolPlan), []);
   const machine = listedMachineOf({ ...item, memo });
   const checks = machine && canDrift(machine) ? [checkOf(machine, applied as MachineSpec)] : [];
   return result(record ? machineChanges(record as MachineRecord, entry.spec as MachineSpec) : [], checks);
@@ -139,8 +143,20 @@ function machineChanges(record: MachineRecord, next: MachineSpec): FieldChange[]
   return [...ofVm, ...others];
 }
 
+/** Pools are matched by name, since their order means nothing. */
+function workerChanges(plan: PoolPlan, next: PoolPlan): FieldChange[] {
+  const names = new Set([...plan.pools, ...next.pools].map(({ pool }) => pool));
+  return [...names].flatMap((name): FieldChange[] => {
+    const [was, is] = [plan, next].map(({ pools }) => pools.find(({ pool }) => pool === name));
+    const field = `pools.${name}`;
+    if (!was || !is) return [{ field, old: was?.bounds, new: is?.bounds, cost: 'new VM' }];
+    const ofSpec = poolChanges(was.spec, is.spec).map((one) => ({ ...one, field: `${field}.${one.field}` }));
+    return [...costing(differences(was.bounds, is.bounds, field), 'live'), ...ofSpec];
+  });
+}
+
 /** A pool that rolls gives each member a new VM, whatever has changed in its template. */
-function poolChanges({ spec }: PoolRecord, next: PoolSpec): FieldChange[] {
+function poolChanges(spec: PoolSpec, next: PoolSpec): FieldChange[] {
   const ofVm = changesBetween(spec.template.vm, next.template.vm).map((change) => ({
     ...change,
     field: `template.${change.field}`,
@@ -155,12 +171,12 @@ function poolChanges({ spec }: PoolRecord, next: PoolSpec): FieldChange[] {
   });
   const others = differences(flat(spec), flat(next), 'spec').map((change): FieldChange => {
     const isRoll =
-      change.field === 'spec.version' || (pinsRoll && /^spec\.template\.(node|storage|hosts)$/.test(change.field));
+      /^spec\.(version|naming)$/.test(change.field) ||
+      (pinsRoll && /^spec\.template\.(node|storage|hosts)$/.test(change.field));
     return { ...change, cost: isRoll || change.field.startsWith('spec.zones') ? 'new VM' : 'live' };
   });
   const isInPlace =
-    next.update &&
     !rolls({ ...next, template: { ...next.template, vm: spec.template.vm } }) &&
-    ofVm.every(({ cost }) => cost !== 'new VM');
+    ofVm.every((change) => isTakenInPlace(next, change));
   return [...(isInPlace ? ofVm : costing(ofVm, 'new VM')), ...others];
 }

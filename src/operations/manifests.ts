@@ -9,6 +9,7 @@ import type { Origin } from '../model/search-attributes.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { keepCloudInitKeys, recordSalt } from './cloud-init-keys.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import { keepCounts } from './keep-counts.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
 import { localFilesOf, UNREAD_FILES, whyUnreadable } from './local-files.ts';
 import { doubtsAboutStore, requireWorkersStore } from './same-store.ts';
@@ -69,6 +70,7 @@ export async function loadManifests(
   if (compares && (purpose !== 'plan' || (await session.joinIfUp()))) {
     const doubts = acts ? [] : await doubtsAboutStore(session);
     for (const note of [...doubts, ...(await keepCloudInitKeys(session, manifests, salt))]) options.onNote?.(note);
+    await keepCounts(session, manifests);
   }
   const origins = new Map([...paths].map(([name, path]) => [name, { path, namespace }]));
   return { ...manifests, origins };

@@ -1,5 +1,6 @@
 // `apply --dry-run`. It writes nothing, and starts no service.
 import { planMachines, type MachinePlan } from './plan-machines.ts';
+import { planRemovals } from './plan-removals.ts';
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import { summarize, type DeploymentPlan } from '../planners/gardener/deployments.ts';
@@ -16,9 +17,9 @@ import { listKeptAddresses } from '../registry/kept-addresses.ts';
 import { listMachines } from '../registry/machines.ts';
 import type { Assessed } from './delete-guards.ts';
 import type { PreviewContext } from './kinds/kind.ts';
-import { look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
 import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
+import { NO_RECORDS, recordsOf } from './preview-context.ts';
 import { findPrunable } from './prune.ts';
 import { withProxmox } from './proxmox.ts';
 import type { Session } from './session.ts';
@@ -44,7 +45,7 @@ export interface PlannedObject {
   /** Set for a machine whose VM is there already, and would be taken over. */
   adopted?: boolean;
   cluster?: string;
-  /** The machines that would be built or removed, in order. */
+  /** The machines that would be built, removed or changed in place, in order. */
   machines: PlannedMachine[];
   /** A Worker's resolved images and its deployments. */
   summary?: PlanSummary;
@@ -54,7 +55,7 @@ export interface PlannedObject {
 
 export interface PlannedMachine {
   name: string;
-  action: 'create' | 'remove';
+  action: 'create' | 'remove' | 'change';
   /** For a pool's member. */
   why?: string;
   /** Where its VM would be built, or, if `adopted`, where it is. */
@@ -74,7 +75,7 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   const cordonsOf = async (site: string): Promise<string[]> =>
     offline ? [] : readCordons(await session.temporal(), site);
   const prunable = options.prune && !offline ? await findPrunable(session, manifests, options) : [];
-  const { previews, plans } = await withProxmox(session, manifests.secrets, async (clients) => {
+  const { previews, plans, removals } = await withProxmox(session, manifests.secrets, async (clients) => {
     const context = previewContext(session, clients, offline);
     const previews = await Promise.all(
       reviews.map(({ kind, entry, existing }) => kind.preview(entry, existing, context)),
@@ -85,9 +86,10 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
     const temporal =
       !offline && toPlace.some(({ spec }) => spec.vm.addressSources) ? await session.temporal() : undefined;
     const records = temporal && { machines: await listMachines(temporal), kept: await listKeptAddresses(temporal) };
-    return { previews, plans: await planMachines(clients, toPlace, { adopt, cordonsOf, records }) };
+    const plans = await planMachines(clients, toPlace, { adopt, cordonsOf, records });
+    return { previews, plans, removals: await planRemovals(clients, previews, { ...options, cordonsOf }) };
   });
-  const byRef = new Map(plans.map((one) => [one.ref, outcomeOf(one, adopt)]));
+  const byRef = new Map([...plans.map((one) => [one.ref, outcomeOf(one, adopt)] as const), ...removals]);
   const objects = reviews.map((reviewed, index): PlannedObject => {
     const { changes = [], summary } = previews[index] ?? {};
     const { namespace, name } = reviewed.entry.ref;
@@ -119,10 +121,7 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
 
 function previewContext(session: Session, clients: ProxmoxClients, offline: boolean): PreviewContext {
   return {
-    async recordOf(kind, ref) {
-      const lookup = offline ? undefined : await look(session, kind, ref);
-      return lookup?.life === 'running' ? (recordOf(session, lookup.item) as never) : undefined;
-    },
+    ...(offline ? NO_RECORDS : recordsOf(session)),
     async vmsOf({ ref, spec: { template, naming } }) {
       try {
         return await findPoolVms(

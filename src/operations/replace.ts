@@ -8,8 +8,10 @@ import type { ReplaceRequest } from '../model/operation.ts';
 import type { PoolRecord } from '../model/pool-record.ts';
 import type { PoolStatus, ReplaceMembers } from '../model/pool.ts';
 import { RESET_HOLD } from '../model/reasons.ts';
+import { isProtectedMember } from '../pools/consent.ts';
 import { applyManifests, type ApplyOptions } from './apply.ts';
 import { refusedAsProtected, requireSameClusters } from './delete-guards.ts';
+import { withVms } from './doomed.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker } from './follow.ts';
 import { KINDS, nameOf, parseName } from './kinds/index.ts';
@@ -60,7 +62,8 @@ export async function replace(session: Session, options: ReplaceOptions): Promis
   if (guarded.length > 0)
     return guarded.map((one) => refusedAsProtected(one, 'so nothing was replaced. Add --unprotect.'));
   await requireRoom(session, manifests, targets);
-  if (confirm && !(await confirm(found.map(({ item }) => item)))) return [];
+  const doomed = found.map(({ item }) => item);
+  if (confirm && !(await confirm(await withVms(session, doomed, manifests?.secrets)))) return [];
 
   if (manifests) {
     const pools = manifests.pools.filter((entry) => targets.some((target) => target.entry === entry));
@@ -68,7 +71,7 @@ export async function replace(session: Session, options: ReplaceOptions): Promis
     await applyManifests(
       session,
       { ...manifests, machines: [], workers: [], pools },
-      { files, onNote, onSecret, onCluster, wait: 'none' },
+      { files, onNote, onSecret, onCluster, unprotect, wait: 'none' },
     );
   }
   const trackers: Tracker[] = [];
@@ -103,11 +106,15 @@ async function targetsOf(session: Session, items: Item[], manifests: LoadedManif
       entry,
       members,
       cluster: item.cluster,
-      isProtected: kind.isProtected(record.spec),
+      isProtected: kind.isProtected(record.spec) || hasProtectedMember(record, members),
     });
   }
   return [...targets.values()];
 }
+
+/** A member keeps the protection of an earlier template until it has taken the new one. */
+const hasProtectedMember = (record: Target['record'], names: string[]): boolean =>
+  'members' in record && record.members.some((one) => names.includes(one.name) && isProtectedMember(record, one));
 
 function objectionTo({ item, record, entry }: Target): string | undefined {
   const why =

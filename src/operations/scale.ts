@@ -1,14 +1,19 @@
-import { isReplicaCount, MAX_REPLICAS, type PoolStatus } from '../model/pool.ts';
+import type { PoolRecord } from '../model/pool-record.ts';
+import { isReplicaCount, MAX_REPLICAS, type PoolStatus, type ScaleRequest } from '../model/pool.ts';
+import { previewScale } from '../pools/preview.ts';
+import { consentTo, membersLostIn, refusalsOf, type ConsentOptions } from './consent.ts';
+import { withVms } from './doomed.ts';
 import { InputError } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type WaitOptions } from './follow.ts';
 import { KINDS, parseName } from './kinds/index.ts';
-import type { Goal, Item, Status } from './kinds/kind.ts';
-import { find } from './lookup.ts';
+import { laterThan, type Goal, type Item } from './kinds/kind.ts';
+import { awaitsRequest } from './kinds/pool.ts';
+import { find, recordOf } from './lookup.ts';
 import { ownedElsewhere } from './ownership.ts';
 import type { Session } from './session.ts';
 import { signal } from './signal.ts';
 
-export interface ScaleOptions extends WaitOptions {
+export interface ScaleOptions extends WaitOptions, ConsentOptions {
   /** `NAME` or `pool/NAME`. */
   pool: string;
   replicas: number;
@@ -19,7 +24,7 @@ export interface ScaleOptions extends WaitOptions {
 
 /** The count holds until an applied manifest changes `replicas`. */
 export async function scale(session: Session, options: ScaleOptions): Promise<Progress[]> {
-  const { pool, replicas, namespace } = options;
+  const { pool, replicas, namespace, confirm } = options;
   const wait = checkWait(options.wait);
   const { kind, ref } = parseName(pool.includes('/') ? pool : `pool/${pool}`, namespace);
   if (kind !== KINDS.pools) throw new InputError(`${pool} is not a pool. \`slipway get pools\` lists them.`);
@@ -30,10 +35,21 @@ export async function scale(session: Session, options: ScaleOptions): Promise<Pr
   const objection = item.phase === 'Deleting' ? deleting : (held ?? ownedElsewhere(kind, item));
   if (objection) throw new InputError(objection);
 
-  if (!(await signal(session, item, 'scale', replicas))) throw new InputError(deleting);
-  const unchanged = item.replicas === replicas;
+  // A pool that no worker has seen has no members yet.
+  const record = item.reason === 'WaitingForWorker' ? undefined : ((await recordOf(session, item)) as PoolRecord);
+  const outlook = { item, cluster: item.cluster, changes: record ? previewScale(record, replicas, Date.now()) : [] };
+  const refusals = refusalsOf([outlook], options);
+  if (refusals.length > 0) return refusals;
+  const doomed = confirm ? await membersLostIn(session, [outlook]) : [];
+  if (confirm && doomed.length > 0 && !(await confirm(await withVms(session, doomed)))) return [];
+
+  const request: ScaleRequest = { replicas, consent: consentTo(outlook, options) };
+  if (!(await signal(session, item, 'scale', request))) throw new InputError(deleting);
+  const unchanged = item.replicas === replicas && !awaitsRequest(item);
+  const isLater = laterThan(record ?? item);
   // Any other count will do, since a later command may overtake this one.
-  const isCurrent = (status: Status): boolean => unchanged || (status as PoolStatus).replicas !== item.replicas;
+  const isCurrent = (status: object): boolean =>
+    unchanged || (item.replicas === replicas ? isLater(status) : (status as PoolStatus).replicas !== item.replicas);
   const tracker = trackerOf(kind, item, unchanged ? 'unchanged' : 'scaled', isCurrent);
   tracker.progress.cluster = item.cluster;
   return follow(session, [tracker], wait, options);

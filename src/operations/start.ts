@@ -8,7 +8,7 @@ import {
   type Origin,
   type SearchValues,
 } from '../model/search-attributes.ts';
-import type { FileKind, Item } from './kinds/kind.ts';
+import type { FileKind, Item, StartOptions } from './kinds/kind.ts';
 import type { Session } from './session.ts';
 
 const INVALID_ARGUMENT = 3;
@@ -18,10 +18,10 @@ export async function start(
   session: Session,
   kind: FileKind,
   entry: Entry<unknown>,
-  { adopt, origin }: { adopt: boolean; origin?: Origin },
+  { origin, ...options }: StartOptions & { origin?: Origin },
 ): Promise<Item | undefined> {
   const client = await session.temporal();
-  const { input, status, search, summary } = kind.start(entry, { adopt });
+  const { input, status, search, summary } = kind.start(entry, options);
   const workflowId = workflowIdOf(kind.name, entry.ref);
   const startWith = (values: SearchValues): Promise<{ firstExecutionRunId: string }> =>
     client.workflow.start(kind.workflowType, {

@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { MachineRecord } from '../model/machine.ts';
-import { placeMachines, placementRequestOf } from '../proxmox/place.ts';
+import { ReasonError } from '../model/reasons.ts';
+import { placeSuccessors } from '../proxmox/successors.ts';
 import { readCordons } from '../registry/cordons.ts';
 import type { Session } from './session.ts';
 
@@ -14,23 +14,16 @@ export async function whySuccessorFails(
   spec: MachineSpec,
   alsoCordoned: string[] = [],
 ): Promise<string | undefined> {
-  // Under another name, or it would find the VM that is there. What that VM's disks will free is not known.
-  const asked = placementRequestOf({ ...ref, name: `${ref.name}/next` }, spec, randomUUID());
-  const nothing = { cpus: 0, memoryBytes: 0, diskBytes: 0, otherDisks: [], bridges: [], pciMappings: [] };
-  const demand = { ...asked.demand, diskBytes: 0, otherDisks: [] };
-  const vmID = asked.rules.vmID === claim?.placement.vmid ? undefined : asked.rules.vmID;
   const temporal = await session.temporal();
-  const [response] = await placeMachines(
-    clients,
-    {},
-    [{ ...asked, demand, rules: { ...asked.rules, vmID }, suspects: [] }],
-    {
-      reservations:
-        claim?.stage === 'seen' ? [{ machine: '', placement: claim.placement, demand: nothing, grows: true }] : [],
-      cordonsOf: async (site) => [...(await readCordons(temporal, site)), ...alsoCordoned],
-    },
-  );
-  const isCertain =
-    response?.kind === 'refused' && ['NoHostFits', 'TemplateNotFound', 'VmidTaken'].includes(response.reason);
-  return isCertain ? response.message.replace(' It is placed as soon as one does:', ' To make one fit,') : undefined;
+  const succession = { ref, successors: [{ spec, count: 1 }], going: claim?.stage === 'seen' ? [claim.placement] : [] };
+  try {
+    await placeSuccessors(clients, {}, succession, async (site) => [
+      ...(await readCordons(temporal, site)),
+      ...alsoCordoned,
+    ]);
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof ReasonError)) throw error;
+    return ['NoHostFits', 'TemplateNotFound', 'VmidTaken'].includes(error.reason) ? error.message : undefined;
+  }
 }

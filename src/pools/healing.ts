@@ -1,7 +1,7 @@
 // Healing, for a pool with `slipway/heal-after`. It acts only on what Proxmox or the workload cluster has reported.
 import { uuidOfProviderId } from '../model/ids.ts';
-import { isProtected } from '../model/machine-spec.ts';
 import type { Member, Patient, PoolRecord, Symptom } from '../model/pool-record.ts';
+import { isProtectedMember } from './consent.ts';
 import { countOf, isBlind, isOnOfflineHost, isRetrying } from './member-health.ts';
 import { warn } from './record.ts';
 
@@ -60,7 +60,7 @@ export function whyNotHealed(member: Member, pool: PoolRecord): string | undefin
   if (pool.spec.naming && member.unhealthy?.symptom === 'hostOffline')
     return 'its VM keeps its name and address until it is deleted';
   if (tooMany) return tooMany;
-  if (member.unhealthy?.symptom !== 'stopped' && isProtected(pool.spec.template)) return 'options.protection is set';
+  if (member.unhealthy?.symptom !== 'stopped' && isProtectedMember(pool, member)) return 'options.protection is set';
   return undefined;
 }
 
@@ -75,6 +75,9 @@ export function patientsOf(pool: PoolRecord, now: number): Patient[] {
       : [],
   );
 }
+
+/** The others are started, or have no VM left to lose. */
+export const losesVm = ({ symptom }: Patient): boolean => symptom !== 'stopped' && symptom !== 'missing';
 
 /** Lets those that are to be replaced leave, and returns those to start. A member may have recovered meanwhile. */
 export function acceptHealing(pool: PoolRecord, confirmed: Patient[], now: number): Member[] {

@@ -1,6 +1,6 @@
-// Which members take the template next, in a pool with `slipway/update: in-place`, and which restart for it.
+// Which members take the template next, and, in a pool with `slipway/update: in-place`, which restart for it.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
-import { assessMembers, countOf, isBlind, replicasOf, revisionOfMember } from './member-health.ts';
+import { assessMembers, changesInPlace, countOf, isBlind, replicasOf, revisionOfMember } from './member-health.ts';
 import { revisionOf } from './names.ts';
 import { budgetOf, isHalted } from './plan.ts';
 
@@ -13,7 +13,7 @@ export interface InPlacePlan {
 }
 
 export function planInPlace(pool: PoolRecord, now: number): InPlacePlan {
-  if (!pool.spec.update || pool.deleting || !pool.searched) return { change: [], restart: [] };
+  if (!changesInPlace(pool) || pool.deleting || !pool.searched) return { change: [], restart: [] };
   const revision = revisionOf(pool.spec);
   const { replicas, minAvailable } = budgetOf(pool.spec, replicasOf(pool));
   const assessed = assessMembers(pool, now);
@@ -24,8 +24,15 @@ export function planInPlace(pool: PoolRecord, now: number): InPlacePlan {
   const behind = idle.filter((member) => revisionOfMember(pool, member) !== revision);
 
   // A failure says that the template may be bad. A new one is tried on those that failed, and on no others.
-  const hasFailed = ({ status }: Member): boolean => status.failedOperation !== undefined;
+  const hasFailed = ({ status }: Member): boolean =>
+    pool.spec.update ? status.failedOperation !== undefined : status.failedOperation === 'change';
   if (staying.some(hasFailed)) return { change: behind.filter(hasFailed), restart: [] };
+  if (!pool.spec.update) {
+    // No member goes down for these, so once one has taken the template, all the others may.
+    const isTried = idle.length > behind.length;
+    const isTrying = staying.some((member) => isBusy(member) && (member.asked || member.status.operation === 'change'));
+    return { change: isTried ? behind : behind.slice(0, isTrying ? 0 : 1), restart: [] };
+  }
   if (isHalted(assessed)) return { change: [], restart: [] };
 
   const slack = isBlind(pool) ? 0 : countOf(assessed, ({ health }) => health === 'available') - minAvailable;
@@ -36,8 +43,11 @@ export function planInPlace(pool: PoolRecord, now: number): InPlacePlan {
   return { change: behind.slice(0, Math.max(0, width)), restart };
 }
 
-export function acceptInPlace({ change, restart }: InPlacePlan, now: number): void {
-  for (const member of change) member.asked = { step: 'change', attempt: member.status.attempt, at: now };
+export function acceptInPlace(pool: PoolRecord, { change, restart }: InPlacePlan, now: number): void {
+  for (const member of change) {
+    member.asked = { step: 'change', attempt: member.status.attempt, at: now };
+    if (!pool.legacy && member.status.failedOperation !== 'change') member.changedFrom = revisionOfMember(pool, member);
+  }
   for (const member of restart) {
     member.asked = { step: 'restart', attempt: member.status.attempt, at: now };
     member.oldBootId = member.node?.bootId;

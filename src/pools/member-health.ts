@@ -1,5 +1,6 @@
 // A pool's record, reduced to what the planner needs.
 import { changesBetween } from '../machines/field-changes.ts';
+import type { FieldChange } from '../model/operation.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { parseMemberName, revisionOf } from './names.ts';
 
@@ -32,10 +33,10 @@ export const revisionOfMember = ({ ref }: PoolRecord, { name, status }: Member):
 export function updatedIn(pool: PoolRecord): (member: Member) => boolean {
   const [revision, changeable] = [revisionOf(pool.spec), changeableRevisions(pool)];
   return (member) => {
-    const own = revisionOfMember(pool, member);
-    return (
-      !member.misplaced && !member.replace && (own === revision || (member.status.built && changeable.includes(own)))
-    );
+    const { misplaced, replace, refused, changedFrom, status } = member;
+    if (misplaced || replace || refused === revision) return false;
+    const canTake = (own?: string): boolean => own === revision || (status.built && changeable.includes(own ?? ''));
+    return canTake(revisionOfMember(pool, member)) || (status.failedOperation === 'change' && canTake(changedFrom));
   };
 }
 
@@ -43,18 +44,30 @@ export function updatedIn(pool: PoolRecord): (member: Member) => boolean {
 export function finishedIn(pool: PoolRecord): (member: Member) => boolean {
   const [revision, isUpdated] = [revisionOf(pool.spec), updatedIn(pool)];
   const isChanging = ({ asked, status }: Member): boolean =>
-    !!asked || !!status.restartNeeded || [status.operation, status.failedOperation].includes('change');
+    !!asked ||
+    (!!status.restartNeeded && !!pool.spec.update) ||
+    [status.operation, status.failedOperation].includes('change');
   return (member) =>
-    isUpdated(member) && revisionOfMember(pool, member) === revision && !(pool.spec.update && isChanging(member));
+    isUpdated(member) && revisionOfMember(pool, member) === revision && !(changesInPlace(pool) && isChanging(member));
 }
 
+export const changesInPlace = ({ spec, legacy }: PoolRecord): boolean => !!spec.update || !legacy;
+
+/** Proxmox unplugs the NIC for these, or moves it to a network in which the guest's address is wrong. */
+const CUTS_NETWORK = /\.(model|mtu|queues|bridge|tag|trunks|linkDown)$/;
+
+/** Whether a pool's members keep their VMs through this change. */
+export const isTakenInPlace = ({ update }: PoolRecord['spec'], { field, cost }: FieldChange): boolean =>
+  update ? cost !== 'new VM' : cost === 'live' && !CUTS_NETWORK.test(field);
+
 /** Those that differ from the pool's only in what a VM can take in place. */
-function changeableRevisions({ spec, earlierVms = {} }: PoolRecord): string[] {
-  const { template, update } = spec;
-  const entries = Object.entries(update ? earlierVms : {}).filter(
+function changeableRevisions(pool: PoolRecord): string[] {
+  const { spec, earlierVms = {} } = pool;
+  const { template } = spec;
+  const entries = Object.entries(changesInPlace(pool) ? earlierVms : {}).filter(
     ([revision, vm]) =>
       revisionOf({ ...spec, template: { ...template, vm } }) === revision &&
-      changesBetween(vm, template.vm).every(({ cost }) => cost !== 'new VM'),
+      changesBetween(vm, template.vm).every((change) => isTakenInPlace(spec, change)),
   );
   return entries.map(([revision]) => revision);
 }

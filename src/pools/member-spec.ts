@@ -38,7 +38,7 @@ export function retiringIn(pool: PoolRecord): number[] {
   return retiring.length > MOST_RETIRING ? [] : retiring.flatMap(({ status }) => status.vmid ?? []);
 }
 
-export function memberSpec({ spec }: PoolRecord, { zone }: Member, retiring: number[]): MachineSpec {
+export function memberSpec({ spec }: PoolRecord, { zone }: Pick<Member, 'zone'>, retiring: number[]): MachineSpec {
   const { template, zones } = spec;
   const { hosts, spread } = template.scheduling;
   const scheduling = {

@@ -1,9 +1,11 @@
 // The planner: from what a pool has, to the next members that leave and join.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolSpec } from '../model/pool.ts';
+import { vetoesIn } from './consent.ts';
 import { countOf, isBlind, isOnOfflineHost, replicasOf, assessMembers, type AssessedMember } from './member-health.ts';
 import { freeNames, isBeyondReplicas } from './ordinals.ts';
 import { Roster, wasNeverBuilt } from './roster.ts';
+import { provenIn } from './succession.ts';
 import { zonesToFill } from './zones.ts';
 
 export interface Budget {
@@ -16,6 +18,8 @@ export interface MemberPlan {
   remove: Member[];
   /** The zone of each new member. */
   create: (string | undefined)[];
+  /** Those that would go, once it is proved that their successors can be built. */
+  unproven: Member[];
   /** The one new member is a spare. */
   isSpare?: boolean;
 }
@@ -34,17 +38,21 @@ export function budgetOf({ maxSurge, maxUnavailable }: PoolSpec, replicas: numbe
 }
 
 export function planPool(pool: PoolRecord, now: number): MemberPlan {
-  if (pool.deleting) return { remove: pool.members.filter(({ leaving }) => !leaving), create: [] };
-  if (!pool.searched) return { remove: [], create: [] };
+  if (pool.deleting) return { remove: pool.members.filter(({ leaving }) => !leaving), create: [], unproven: [] };
+  if (!pool.searched) return { remove: [], create: [], unproven: [] };
   const budget = budgetOf(pool.spec, replicasOf(pool));
   const blind = isBlind(pool) && budget.replicas > 0;
+  const [vetoOf, isProven] = [vetoesIn(pool), provenIn(pool)];
 
   const isSpared = ({ status }: Member): boolean =>
     blind && (status.phase === 'Running' || (status.built && !!pool.spec.requireKubeconfig));
+  const free = pool.members.filter((member) => !member.leaving && !vetoOf(member));
+  // A member on an offline host halts all else, so one that someone wants replaced goes at once.
+  const stranded = free.filter((member) => member.replace && isOnOfflineHost(member));
+  const unproven = stranded.filter((member) => !isProven(member) && !isBeyondReplicas(pool, member.name));
   const remove = new Set([
-    // A member on an offline host halts all else, so one that someone wants replaced goes at once.
-    ...pool.members.filter((member) => member.replace && !member.leaving && isOnOfflineHost(member)),
-    ...pool.members.filter((member) => !member.leaving && isBeyondReplicas(pool, member.name) && !isSpared(member)),
+    ...stranded.filter((member) => !unproven.includes(member)),
+    ...free.filter((member) => isBeyondReplicas(pool, member.name) && !isSpared(member)),
   ]);
   const all = assessMembers(pool, now).filter(({ member }) => !remove.has(member));
   const spares = all.filter(({ member }) => member.spare);
@@ -56,23 +64,27 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
     isRestarting(regulars, spares);
   for (const { member, updated } of spares) if (!needsSpare || !updated) remove.add(member);
 
-  const roster = new Roster(regulars);
+  const roster = new Roster(regulars, (member) => !!vetoOf(member) || unproven.includes(member));
+  let built = countOf(regulars, ({ member }) => member.status.built);
   for (;;) {
     const next = roster.takeFirstToLeave(dispensableIn(roster, budget));
     // While Nodes cannot be read, there is no telling which running members the pool can spare.
     if (!next || isSpared(next.member)) break;
-    remove.add(next.member);
+    const needsSuccessor = next.member.status.built && --built < budget.replicas && !next.updated;
+    if (needsSuccessor && !isProven(next.member)) unproven.push(next.member);
+    else remove.add(next.member);
   }
 
   const staying = regulars.filter(({ member }) => !remove.has(member));
   const updated = staying.filter((one) => one.updated).map(({ member }) => member);
-  const wanted = budget.replicas - (isHalted(staying) ? staying : updated).length;
+  const lasting = countOf(staying, (one) => one.updated || !!vetoOf(one.member));
+  const wanted = budget.replicas - (isHalted(staying) ? staying.length : lasting);
   // Those that are leaving count until their VMs are gone.
   const present = countOf(pool.members, ({ leaving }) => leaving?.step !== 'removeNode' && !leaving?.stranded);
   const room = Math.min(budget.maxTotal - present, pool.spec.naming ? freeNames(pool).length : Infinity);
   const isSpare = needsSpare && spares.length === 0 && wanted <= 0 && !isHalted(staying);
   const create = zonesToFill(pool.spec.zones, updated, Math.min(isSpare ? 1 : wanted, room));
-  return { remove: [...remove], create, isSpare };
+  return { remove: [...remove], create, unproven, isSpare };
 }
 
 /** From when a member first waits for a restart, until the last one is available again. */

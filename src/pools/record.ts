@@ -2,12 +2,13 @@
 import { canonicalJson, digestOf } from '../model/digest.ts';
 import type { ConnectionChange, MachineReport, MachineStatus } from '../model/machine.ts';
 import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
-import type { PoolInput, PoolSignals, PoolSpec, ReplaceMembers } from '../model/pool.ts';
+import type { PoolInput, PoolSignals, PoolSpec, ReplaceMembers, ScaleRequest } from '../model/pool.ts';
+import { spendConsent } from './consent.ts';
 import { rememberImage } from './member-spec.ts';
 import { memberName, ordinalOf, parseMemberName, revisionOf } from './names.ts';
 import { forgetUnusedLeases, freeNames, noteForSuccessor } from './ordinals.ts';
 import { budgetOf, type MemberPlan } from './plan.ts';
-import { countOf, isOnOfflineHost, replicasOf, revisionOfMember } from './member-health.ts';
+import { changesInPlace, countOf, isOnOfflineHost, replicasOf, revisionOfMember } from './member-health.ts';
 import { rezone, zoneOfHost } from './zones.ts';
 
 const WARNINGS_KEPT = 5;
@@ -25,13 +26,15 @@ export function afterReset({ ref, spec, owner, images, lastNumber, attempt }: Po
 }
 
 export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], now: number): void {
-  const { spec, adopt, secretsChanged } = applied;
+  const { spec, adopt, secretsChanged, consent } = applied;
   const before = pool.spec;
   if (spec.naming && !before.naming) pool.founded = true;
   if (spec.replicas !== before.replicas) pool.scaledTo = undefined;
   // Another search keeps the size that it has, by the spec that holds now.
   if (pool.held) Object.assign(pool, { held: undefined, searched: false, scaledTo: undefined });
-  Object.assign(pool, { spec, adopt, warnings: [] });
+  // A request that only brings new Secrets leaves the consent for the change that is under way.
+  if (consent || canonicalJson(spec) !== canonicalJson(before)) pool.consent = consent;
+  Object.assign(pool, { spec, adopt, proof: undefined, warnings: [] });
   const changed = (field: 'template' | 'zones'): boolean => canonicalJson(spec[field]) !== canonicalJson(before[field]);
   pool.untold ??= {};
   const [was, is] = [before, spec].map(({ template: { cluster, ejectSeed } }) => canonicalJson([cluster, ejectSeed]));
@@ -40,14 +43,16 @@ export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], n
   pool.untold.spec ||= changed('template') || changed('zones') || secretsChanged;
   pool.untold.secretsChanged ||= secretsChanged;
   rememberImage(pool);
-  if (spec.update) rememberVm(pool, before);
+  if (changesInPlace(pool)) rememberVm(pool, before);
   if (changed('zones')) rezone(pool, now);
 }
 
 /** A member that has been asked to change may report any revision that the pool has had since. */
 function rememberVm(pool: PoolRecord, before: PoolSpec): void {
   const isInUse = ([revision]: [string, unknown]): boolean =>
-    pool.members.some((member) => member.asked || revisionOfMember(pool, member) === revision);
+    pool.members.some(
+      (member) => member.asked || revisionOfMember(pool, member) === revision || member.changedFrom === revision,
+    );
   const known = Object.entries({ ...pool.earlierVms, [revisionOf(before)]: before.template.vm });
   pool.earlierVms = Object.fromEntries(known.filter(isInUse));
 }
@@ -55,7 +60,12 @@ function rememberVm(pool: PoolRecord, before: PoolSpec): void {
 export function acceptReplace(pool: PoolRecord, { members, unprotect }: ReplaceMembers): void {
   for (const member of members ? membersNamed(pool, members) : pool.members) member.replace = { unprotect };
   pool.untold ??= {};
-  pool.warnings = [];
+  Object.assign(pool, { proof: undefined, warnings: [] });
+}
+
+export function acceptRetry(pool: PoolRecord): void {
+  pool.untold = { ...pool.untold, retry: true };
+  if (pool.proof?.state === 'failed') pool.proof = undefined;
 }
 
 export function acceptConnection(pool: PoolRecord, { connection, secretsChanged }: ConnectionChange): void {
@@ -81,8 +91,11 @@ export function acceptDelete(pool: PoolRecord, forget: boolean, unprotect = fals
   for (const { leaving } of pool.members) if (leaving?.step === 'deleteVm') leaving.step = 'drain';
 }
 
-export function acceptScale(pool: PoolRecord, replicas: number): void {
-  Object.assign(pool, { scaledTo: replicas, warnings: [] });
+export function acceptScale(pool: PoolRecord, request: ScaleRequest): void {
+  const { replicas, consent } = typeof request === 'number' ? { replicas: request, consent: undefined } : request;
+  Object.assign(pool, { scaledTo: replicas, consent, proof: undefined, warnings: [] });
+  // It then counts as an attempt, by which the command knows that its consent has arrived.
+  if (consent) pool.untold ??= {};
 }
 
 /** A report from a member that is not on record means that the record is behind, as after a reset. */
@@ -129,6 +142,7 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
     member.launch = 'adopt';
   }
   Object.assign(pool, { searched: true, obstacle: undefined });
+  warnOfAssumedRevisions(pool, unclaimed);
   // Whoever is found may be part of a cluster.
   if (pool.spec.naming && pool.members.some(({ status }) => status.built)) pool.founded = true;
   // The spec may have changed while no pool was there to pass it on.
@@ -138,9 +152,20 @@ export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string
   if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
 }
 
-/** A name does not tell what was taken in place since, an ordinal one tells nothing, and forgetting must not cost a VM. */
-const assumedRevision = ({ ref, spec }: PoolRecord, name: string): string | undefined =>
-  spec.update || ordinalOf(ref.name, name) ? revisionOf(spec) : undefined;
+/**
+ * Forgetting must not cost a VM, so a member that is found has the template. Its name proves no difference: it does not
+ * tell what was changed in place, and another home gives the same `cloudInit` another revision.
+ */
+const assumedRevision = (pool: PoolRecord, name: string): string | undefined =>
+  changesInPlace(pool) || ordinalOf(pool.ref.name, name) ? revisionOf(pool.spec) : undefined;
+
+function warnOfAssumedRevisions(pool: PoolRecord, found: { name: string }[]): void {
+  const revision = revisionOf(pool.spec);
+  const count = countOf(found, ({ name }) => parseMemberName(pool.ref.name, name)?.revision !== revision);
+  if (count === 0 || pool.legacy) return;
+  const cure = `If they were built from another image or other bootstrap data, run \`slipway replace pool/${pool.ref.name}\`.`;
+  warn(pool, `The VMs that were taken over (${count}) are assumed to have this template. ${cure}`);
+}
 
 export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: MemberPlan, now: number): void {
   for (const member of remove) {
@@ -150,8 +175,10 @@ export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: Member
         since: now,
         step: 'drain',
         stranded: (member.replace && isOnOfflineHost(member) && !pool.spec.naming) || undefined,
+        unprotect: (member.replace ?? pool.consent)?.unprotect,
       };
   }
+  spendConsent(pool, remove);
   const revision = revisionOf(pool.spec);
   const ordinals = pool.spec.naming && freeNames(pool);
   for (const zone of create) {

@@ -1,8 +1,10 @@
+import type { Member } from '../model/pool-record.ts';
 import { HEALTHS, type AssessedMember } from './member-health.ts';
 
 /** Members that the planner cannot tell apart but by age. */
 interface Group {
   example: AssessedMember;
+  mustStay: boolean;
   /** The oldest comes last. */
   members: { one: AssessedMember; age: number }[];
 }
@@ -17,10 +19,12 @@ export class Roster {
   readonly #inZone = new Map<string | undefined, number>();
   readonly #onHost = new Map<string | null, number>();
 
-  constructor(oldestFirst: AssessedMember[]) {
+  constructor(oldestFirst: AssessedMember[], isVetoed: (member: Member) => boolean) {
     oldestFirst.toReversed().forEach((one, age) => {
-      const key = [one.health, one.updated, wasNeverBuilt(one), one.member.zone, one.member.status.host].join('\n');
-      const group = this.#groups.get(key) ?? { example: one, members: [] };
+      const { health, updated, member } = one;
+      const mustStay = isVetoed(member);
+      const key = [health, updated, wasNeverBuilt(one), mustStay, member.zone, member.status.host].join('\n');
+      const group = this.#groups.get(key) ?? { example: one, mustStay, members: [] };
       this.#groups.set(key, group);
       group.members.push({ one, age });
       this.#tally(one, 1);
@@ -33,7 +37,7 @@ export class Roster {
   }
 
   takeFirstToLeave(test: (one: AssessedMember) => boolean): AssessedMember | undefined {
-    const [some, ...others] = this.#matching(test);
+    const [some, ...others] = this.#matching(test).filter(({ mustStay }) => !mustStay);
     const first = some && others.reduce((best, group) => (this.#compare(best, group) <= 0 ? best : group), some);
     const taken = first?.members.pop()?.one;
     if (taken) this.#tally(taken, -1);

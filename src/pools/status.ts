@@ -1,5 +1,6 @@
 // A pool's phase, and the one thing that it most needs to say.
 import { canonicalJson, digestOf } from '../model/digest.ts';
+import { FILE_SOURCE } from '../model/ids.ts';
 import type { Member, PoolRecord, Symptom } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf, RESET_HOLD } from '../model/reasons.ts';
@@ -12,7 +13,8 @@ import {
   assessMembers,
   type AssessedMember,
 } from './member-health.ts';
-import { keptAddressesOf } from './ordinals.ts';
+import { vetoesIn, type Veto } from './consent.ts';
+import { isBeyondReplicas, keptAddressesOf } from './ordinals.ts';
 import { healAt, SYMPTOMS, whyNotHealed } from './healing.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
@@ -35,6 +37,8 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const isRolling = !others.every(isFinished);
   const concerns = [
     ...poolConcerns(pool),
+    ...vetoConcerns(pool, assessed),
+    ...proofConcerns(pool),
     ...(lacksKubeconfig(pool, assessed, isFinished) ? [noKubeconfig(pool)] : []),
     ...others.flatMap((member) => named(member, member.leaving && leavingConcern(member))),
     ...assessed.flatMap((one) => named(one.member, stayingConcern(one, pool, now))),
@@ -107,6 +111,38 @@ function poolConcerns(pool: PoolRecord): Concern[] {
     `Nodes cannot be read (${workload.problem}), so no running member counts as available or is replaced. ` +
     `Check the API server, and the Secret ${spec.kubeconfig?.name}.`;
   return [{ urgency: 'waiting', reason: 'NodesUnreadable', message }];
+}
+
+/** The members that would have to go, and may not. */
+function vetoConcerns(pool: PoolRecord, assessed: AssessedMember[]): Concern[] {
+  if (pool.deleting || !pool.searched) return [];
+  const [vetoOf, replicas] = [vetoesIn(pool), replicasOf(pool)];
+  const vetoed = assessed.filter(({ member }) => vetoOf(member));
+  const isTooMany = countOf(vetoed, ({ updated }) => updated) > replicas && !pool.spec.naming;
+  const blocked = vetoed.filter(({ member, updated }) => !updated || isTooMany || isBeyondReplicas(pool, member.name));
+  const outdated = blocked.find(({ updated }) => !updated);
+  const { member } = outdated ?? blocked[0] ?? {};
+  const reason = member && vetoOf(member);
+  if (!member || !reason) return [];
+  const fault = outdated ? `${member.name} needs a new VM` : `The pool has more members than ${replicas}`;
+  const command = outdated || pool.owner ? 'apply -f FILE' : `scale ${pool.ref.name} --replicas ${replicas}`;
+  return [{ urgency: 'stuck', reason, message: `${fault}, ${cureFor(reason, command, pool)}` }];
+}
+
+function cureFor(veto: Veto, command: string, { ref }: PoolRecord): string {
+  if (veto === 'NeedsConsent') return `and nobody has agreed to destroy a VM for that. \`slipway ${command}\` asks.`;
+  const override = ref.source === FILE_SOURCE ? `Run \`slipway ${command} --unprotect\`, or take` : 'Take';
+  return `but options.protection is set. ${override} the protection off in a change of its own.`;
+}
+
+/** A proof that has failed for a lack of room is repeated, but nothing goes on until someone makes room. */
+function proofConcerns({ proof, deleting }: PoolRecord): Concern[] {
+  if (!proof || deleting) return [];
+  if (proof.state !== 'failed')
+    return [working('StagingImage', proof.state === 'running' ? proof.message : 'A successor can be built.')];
+  const { reason, message } = proof.why;
+  const urgency = reason === 'NoHostFits' ? 'stuck' : urgencyOf(reason);
+  return [{ urgency, reason, message: `No member goes, since its successor could not be built. ${message}` }];
 }
 
 /** Whether a built member would go or restart, if only the pool could see its Nodes. */

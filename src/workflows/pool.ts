@@ -12,6 +12,7 @@ import { keepInheritedWording, statusOf } from '../pools/status.ts';
 import { awaitsSpec } from '../pools/untold.ts';
 import { admit, unlessIdOf, wasReset, wasStartedByHand } from './doors.ts';
 import { isLongRun } from './long-run.ts';
+import { patchedIn030 } from './patches.ts';
 import { Inbox } from './requests.ts';
 import { StatusPublisher } from './status.ts';
 import { escapeMarkdown, memoForNextRun, showDetails, showStatus } from './visibility.ts';
@@ -26,6 +27,7 @@ import {
   lookAtNodes,
   tellMembers,
 } from './pool/steps.ts';
+import { proveSuccessorsOf, resumeProofs } from './pool/proof.ts';
 import { listen } from './pool/signals.ts';
 
 type Report = Pick<PoolReport, 'status' | 'gone'>;
@@ -36,10 +38,13 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
   const record = 'members' in input ? input : { ...newRecord(input), held: wasStartedByHand() || undefined };
   const [alarm, inbox] = [new Alarm(record), new Inbox()];
   const owner = new StatusPublisher<Report>((report, sequence) => reportTo(record, report, sequence));
+  record.legacy = !patchedIn030() || undefined;
   listen(record, alarm, owner);
+  resumeProofs(record, alarm);
 
   while (!isLongRun() && !wasReset()) {
     alarm.reset();
+    if (patchedIn030()) record.legacy = undefined;
     await findMembers(record, alarm);
     if (wasReset()) break;
     if (record.held) {
@@ -51,17 +56,18 @@ export async function pool(input: PoolInput | PoolRecord): Promise<void> {
     if (wasReset()) break;
     if (record.members.some(awaitsSpec)) continue;
     await lookAtNodes(record, alarm);
-    if (record.spec.healAfterSeconds || record.members.some(({ unhealthy }) => unhealthy))
-      await healMembers(record, quota);
+    const heals = record.spec.healAfterSeconds || record.members.some(({ unhealthy }) => unhealthy);
+    const ailing = heals ? await healMembers(record, quota) : [];
     // A status that showed a new spec before the members have it would show their old failures as new.
     if (record.untold || wasReset()) continue;
 
     const plan = planPool(record, Date.now());
     acceptPlan(record, isLarge(record) ? withinPace(record, plan) : plan, Date.now());
     if (plan.remove.length > 0) alarm.ring();
+    proveSuccessorsOf(record, [...new Set([...ailing, ...plan.unproven])], alarm, inbox);
     const { restart, change } = planInPlace(record, Date.now());
     const inPlace = { restart: quota.take(restart), change: quota.take(change) };
-    acceptInPlace(inPlace, Date.now());
+    acceptInPlace(record, inPlace, Date.now());
     const drained = quota.take(finishDrains(record, Date.now(), quota.left));
     const status = statusOf(record, Date.now());
     const gone =

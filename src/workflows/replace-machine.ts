@@ -3,31 +3,50 @@ import { beginAnew } from '../machines/operations.ts';
 import { logEvent } from '../machines/status.ts';
 import type { AttemptInput, AttemptStatus } from '../model/attempt.ts';
 import { canonicalJson } from '../model/digest.ts';
+import { SIGNALS } from '../model/schemas/signals.ts';
 import { runAttempt } from './attempt/attempt.ts';
 import type { Attempt } from './attempt/context.ts';
 import { claimUnrecordedVm } from './attempt/find-vm.ts';
 import { operationKind } from './attempt/operation.ts';
 import { removeVm } from './attempt/remove-vm.ts';
+import { onSignal } from './doors.ts';
+import { patchedIn030 } from './patches.ts';
+import { proveSuccessors } from './prove-successors.ts';
 import { resolveImage } from './resolve-image.ts';
 import { requestImage } from './stage-image.ts';
 
 export function replaceMachine(input: AttemptInput): Promise<AttemptStatus> {
   return runAttempt(replacing, input, async (attempt) => {
     const { claim, reporter } = attempt;
-    if (claim.stage === 'seen') await proveSuccessor(attempt);
+    if (claim.stage === 'seen') await (patchedIn030() ? proveSuccessor(attempt) : proveImage(attempt));
     if (!claim.stage || claim.stage === 'void') await claimUnrecordedVm(attempt);
     reporter.announce('DestroyingVm', 'Destroying the old VM.');
     if (claim.stage) await removeVm(attempt);
   });
 }
 
-/** A Secret that is missing or an image that cannot be had is better found while the old VM is still there. */
-async function proveSuccessor(attempt: Attempt): Promise<void> {
-  const { input, claim, steps, connection } = attempt;
-  const { spec = input.spec, uuid = '' } = input.operation?.replacement ?? {};
-  const { site } = await steps.readLocally('Check the Secrets', (proxmox) => proxmox.prepare(input.ref, spec, uuid));
+/** A missing Secret, a bad image or a lack of room is better found while the old VM is still there. */
+async function proveSuccessor({ input, claim, steps, inbox, reporter }: Attempt): Promise<void> {
+  const { spec, image } = successorOf(input);
+  const { host, vmid } = claim.placement;
+  const succession = { ref: input.ref, successors: [{ spec, count: 1 }], image, going: [{ host, vmid }] };
+  onSignal(SIGNALS.transfer, (progress) => reporter.announce('StagingImage', progress));
+  await steps.retrying(() => proveSuccessors(succession, inbox), { giveUpOn: ['NoHostFits', 'NoVmidFree'] });
+}
+
+/** What the old image resolved to holds only while the image is the same. */
+function successorOf(input: AttemptInput): Pick<AttemptInput, 'spec' | 'image'> {
+  const { spec = input.spec } = input.operation?.replacement ?? {};
   const isSame = canonicalJson(spec.vm.image) === canonicalJson(input.spec.vm.image);
-  const image = resolveImage(spec, isSame ? input.image : undefined);
+  return { spec, image: isSame ? input.image : undefined };
+}
+
+/** The proof of an attempt that 0.2.0 began. */
+async function proveImage(attempt: Attempt): Promise<void> {
+  const { input, claim, steps, connection } = attempt;
+  const [{ spec, image: remembered }, uuid] = [successorOf(input), input.operation?.replacement?.uuid ?? ''];
+  const { site } = await steps.readLocally('Check the Secrets', (proxmox) => proxmox.prepare(input.ref, spec, uuid));
+  const image = resolveImage(spec, remembered);
   if ('template' in image)
     await steps.read('Look for the template', (proxmox) => proxmox.findTemplate(connection, image.template));
   else if ('url' in image && claim.placement.importStorage)

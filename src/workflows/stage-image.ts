@@ -1,13 +1,14 @@
+import type { Connection } from '../model/connection.ts';
 import { digestOf } from '../model/digest.ts';
 import { needsUpload, publishedNameOf, type UrlImage } from '../model/image.ts';
 import type { ImageRequest, Site } from '../model/requests.ts';
-import { storageIdOf } from '../model/scheduling.ts';
+import { storageIdOf, type Placement } from '../model/scheduling.ts';
 import { SIGNALS } from '../model/schemas/signals.ts';
 import type { StepContext } from './attempt/context.ts';
 import type { StepOptions } from './attempt/step-runner.ts';
 import { admit, onSignal, unlessShared } from './doors.ts';
 import { writeProxmox } from './proxmox-calls.ts';
-import { serve, signals } from './requests.ts';
+import { serve, signals, type Inbox } from './requests.ts';
 import { escapeMarkdown, showDetails } from './visibility.ts';
 
 /** One per image and storage: however many machines wait, there is one download. */
@@ -44,17 +45,27 @@ export function requestImage(
   image: UrlImage,
   options?: StepOptions,
 ): Promise<string> {
-  const { host, importStorage } = claim.placement;
+  let isWaiting = true;
+  onSignal(SIGNALS.transfer, (progress) => isWaiting && reporter.announce('StagingImage', progress));
+  const { placement } = claim;
+  const volid = steps.retrying(() => askForImage(inbox, connection, site, image, placement), options);
+  volid.finally(() => (isWaiting = false)).catch(() => undefined);
+  return volid;
+}
+
+/** One try of the same, for any place. */
+export function askForImage(
+  inbox: Inbox,
+  connection: Connection,
+  site: Site,
+  image: UrlImage,
+  { host, importStorage }: Placement,
+): Promise<string> {
   if (!importStorage) throw new Error('An import was placed without a storage for its image');
   const { name: storage, shared } = importStorage;
   const id = sharedIdOf('image', site, storageIdOf({ host, storage, shared }), image);
   const workflow = { type: 'stageImage', id, summary: escapeMarkdown(`Downloads ${fileOf(image)} to ${storage}`) };
-  const request: ImageRequest = { connection, image, place: { host, storage } };
-  let isWaiting = true;
-  onSignal(SIGNALS.transfer, (progress) => isWaiting && reporter.announce('StagingImage', progress));
-  const volid = steps.retrying(() => inbox.call<string>(workflow, request), options);
-  volid.finally(() => (isWaiting = false)).catch(() => undefined);
-  return volid;
+  return inbox.call<string>(workflow, { connection, image, place: { host, storage } } satisfies ImageRequest);
 }
 
 export const fileOf = ({ url }: UrlImage): string => publishedNameOf(url).slice(0, 60);

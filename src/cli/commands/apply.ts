@@ -1,8 +1,8 @@
 import { apply } from '../../operations/apply.ts';
-import { InputError } from '../../operations/errors.ts';
+import type { Doomed } from '../../operations/doomed.ts';
 import type { Progress } from '../../operations/follow.ts';
 import type { Goal } from '../../operations/kinds/kind.ts';
-import { Consent, listDoomed, type Doomed } from '../consent.ts';
+import { Consent, listDoomed, listLostMembers } from '../consent.ts';
 import { showProgress } from '../progress/index.ts';
 import { printNote, withSession } from '../session.ts';
 
@@ -23,17 +23,19 @@ interface Flags {
 
 export async function run(flags: Flags): Promise<number> {
   const { file: files, namespace, adopt, wait, restart, fixDrift, prune, unprotect } = flags;
-  if (unprotect && !prune) throw new InputError('--unprotect goes only with --prune.');
   const options = { files, namespace, adopt, prune, unprotect, onNote: printNote };
   if (flags.dryRun && (restart || fixDrift))
     printNote('A dry run does not show restarts or drift. `slipway diff` does.');
   if (flags.dryRun) return (await import('../dry-run.ts')).dryRun(options, flags.output);
-  const consent = new Consent('prune', flags);
+  const consent = new Consent('apply', flags);
   return withSession(async (session) => {
     const confirm = (items: Doomed[]): Promise<boolean> => {
-      console.error('The files no longer hold:');
-      const [these, their] = listDoomed(session, items);
-      return consent.ask(`Delete ${these}, with ${their} and disks?`);
+      const [pruned, members] = [items.filter(({ why }) => !why), items.filter(({ why }) => why)];
+      if (pruned.length > 0) console.error('The files no longer hold:');
+      const [these, their] = pruned.length > 0 ? listDoomed(session, pruned) : [];
+      if (members.length === 0) return consent.ask(`Delete ${these}, with ${their} and disks?`);
+      const vms = listLostMembers(session, members);
+      return consent.ask(these ? 'Destroy all these VMs and their disks?' : `Destroy ${vms}?`);
     };
     let stored = 0;
     const onStored =

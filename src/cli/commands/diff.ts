@@ -27,10 +27,16 @@ function formatDifference(difference: Difference, namespace: string): string {
     action === 'created' && heading('would be created'),
     changes.length > 0 && [heading('would change:'), table([['FIELD', 'OLD', 'NEW', 'COST'], ...changeRows(changes)])],
     needsNewVm && labelled('  ', refusal, widthOf(process.stdout)),
-    drift.length > 0 && [
-      heading('has drifted:'),
-      table([['FIELD', 'ON THE VM', 'APPLIED', 'COST TO MEND'], ...changeRows(drift)]),
-    ],
+    drift.length > 0 &&
+      kind === 'pool' && [
+        heading('was scaled by hand, and stays so until spec.replicas changes:'),
+        table([['FIELD', 'NOW', 'APPLIED'], ...changeRows(drift).map((row) => row.slice(0, 3))]),
+      ],
+    drift.length > 0 &&
+      kind !== 'pool' && [
+        heading('has drifted:'),
+        table([['FIELD', 'ON THE VM', 'APPLIED', 'COST TO MEND'], ...changeRows(drift)]),
+      ],
     unread && [heading('could not be compared with its VM:'), labelled('  ', unread, widthOf(process.stdout))],
   ]
     .flat()

@@ -3,7 +3,7 @@ import { drain } from '../../operations/hosts/drain.ts';
 import type { DrainPlan } from '../../operations/hosts/plan-drain.ts';
 import type { Goal } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
-import { Consent, describeCluster } from '../consent.ts';
+import { Consent, describeCluster, listVms } from '../consent.ts';
 import { EXIT } from '../exit.ts';
 import { showProgress } from '../progress/index.ts';
 import { withSession } from '../session.ts';
@@ -37,6 +37,10 @@ export function run(host: string, flags: Flags): Promise<number> {
     consent.requireTerminal();
     const confirm = (plan: DrainPlan): Promise<boolean> => {
       console.error(formatPlan(session, namespace, plan, process.stderr));
+      listVms(
+        plan.machines.flatMap(({ vm }) => vm ?? []),
+        'The disks of the pool members that are replaced if they do not move:',
+      );
       const destroys = plan.machines.some(({ replaceable }) => replaceable);
       return consent.ask(
         `Drain ${host}${destroys ? ', and destroy the VMs of the pool members that do not move' : ''}?`,

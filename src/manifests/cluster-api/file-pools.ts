@@ -127,7 +127,7 @@ function readPool(
   if (context.secrets.use(kubeconfig)) context.secrets.requireKey(kubeconfig, report.at('spec', 'clusterName'));
   const pool = {
     ...rollout,
-    replicas: spec.replicas,
+    replicas: spec.replicas ?? 1,
     template: ipPools.addTo(template, namespace, own),
     revision: version,
     zones: usableZones(annotations.zones ?? [], template, report.at('spec', 'template')),
@@ -138,7 +138,7 @@ function readPool(
     naming,
     requireKubeconfig: readFlag(own.get(REQUIRE_KUBECONFIG)) || undefined,
   };
-  return entryOf(object, compact(pool));
+  return { ...entryOf(object, compact(pool)), keepsCount: spec.replicas === undefined };
 }
 
 function refuseNamesakes({ namespace, name }: ManifestObject, { objects }: ReadContext): void {

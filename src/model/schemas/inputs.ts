@@ -9,7 +9,17 @@ import type { PoolInput } from '../pool.ts';
 import type { ProvisionRequest } from '../provision.ts';
 import { flag, number, strict, text, texts } from './check.ts';
 import { operationInput } from './operations.ts';
-import { connection, leases, machineSpec, objectRef as ref, poolPlan, poolSpec, resolvedImage, uuid } from './spec.ts';
+import {
+  connection,
+  consent,
+  leases,
+  machineSpec,
+  objectRef as ref,
+  poolPlan,
+  poolSpec,
+  resolvedImage,
+  uuid,
+} from './spec.ts';
 import { claim, machineStatus } from './state.ts';
 
 const [adopt, image] = [flag.optional(), resolvedImage.optional()];
@@ -50,8 +60,19 @@ export const INPUTS = {
   cordons: nothing,
   failedMachine: z.strictObject({ ref, status: machineStatus }),
   sweepVmid: strict<Sweep>({ ref, connection, claim, until: number }),
-  pool: strict<PoolInput>({ ref, spec: poolSpec, adopt, owner: z.strictObject({ workflowId: text }).optional() }),
-  gardenerWorker: strict<Pick<WorkerRecord, 'ref' | 'spec' | 'adopt'>>({ ref, spec: poolPlan.optional(), adopt }),
+  pool: strict<PoolInput>({
+    ref,
+    spec: poolSpec,
+    adopt,
+    consent: consent.optional(),
+    owner: z.strictObject({ workflowId: text }).optional(),
+  }),
+  gardenerWorker: strict<Pick<WorkerRecord, 'ref' | 'spec' | 'adopt' | 'consent'>>({
+    ref,
+    spec: poolPlan.optional(),
+    adopt,
+    consent: consent.optional(),
+  }),
   proxmoxMachine: ref,
   proxmoxCluster: ref,
   proxmoxMachineTemplate: ref,

@@ -5,7 +5,7 @@ import type { ImageRequest, SignalRequest, TemplateRequest } from '../requests.t
 import type { ConnectionChange, DeleteRequest, MachineReport } from '../machine.ts';
 import type { CordonRequest } from '../hosts.ts';
 import type { ChangeRequest, ReplaceRequest, ShutdownRequest } from '../operation.ts';
-import type { PoolReport, ReplaceMembers } from '../pool.ts';
+import type { Consent, PoolReport, ReplaceMembers, ScaleRequest } from '../pool.ts';
 import { flag, number, strict, text, texts } from './check.ts';
 import { changeFields, migration, replaceFields, shutdownFields } from './operations.ts';
 import {
@@ -13,6 +13,7 @@ import {
   ipPools,
   leases,
   connection,
+  consent,
   machineSpec,
   objectRef as ref,
   origin,
@@ -49,8 +50,8 @@ const given = z.unknown().refine(Boolean);
 const applying = <Spec>(
   spec: z.ZodType<Spec>,
   released: z.ZodRawShape,
-  more: Partial<typeof changeFields> = {},
-): Signal<{ spec: Spec; adopt?: boolean; secretsChanged?: boolean }> =>
+  more: z.ZodRawShape = { consent: consent.optional() },
+): Signal<{ spec: Spec; adopt?: boolean; secretsChanged?: boolean; consent?: Consent }> =>
   signal(
     'apply',
     z.strictObject({ spec, adopt: flag.optional(), secretsChanged: flag.optional(), ...(more as object) }),
@@ -130,7 +131,10 @@ export const SIGNALS = {
   ),
 
   applyPool: applying(poolSpec, { template: having({ vm: given }), zones: z.array(z.unknown()), replicas }),
-  scale: signal('scale', replicas, { help: 'Sets the replicas. Its data is a whole number.', released: replicas }),
+  scale: signal<ScaleRequest>('scale', z.union([replicas, z.strictObject({ replicas, consent })]), {
+    help: 'Sets the replicas. Its data is a whole number.',
+    released: replicas,
+  }),
   replaceMembers: added(
     'replace',
     strict<ReplaceMembers>({ members: texts.optional(), unprotect: flag.optional() }).nullish(),

@@ -6,7 +6,7 @@ import type { PlannedPool, PoolPlan } from '../gardener-pools.ts';
 import type { ObjectRef } from '../ids.ts';
 import type { CatalogueEntry, CatalogueImage, FileImage, TemplateImage, UrlImage, VolumeImage } from '../image.ts';
 import * as Spec from '../machine-spec.ts';
-import { MAX_REPLICAS, type PoolSpec, type Zone } from '../pool.ts';
+import { MAX_REPLICAS, type Consent, type PoolSpec, type Zone } from '../pool.ts';
 import type { SchedulerSettings, SchedulingRules } from '../scheduling.ts';
 import type { Origin } from '../search-attributes.ts';
 import type { SecretKeyRef, SecretRef } from '../secret.ts';
@@ -136,6 +136,8 @@ export const machineSpec = strict<Spec.MachineSpec>({
 export const replicas = z.int().min(0).max(MAX_REPLICAS);
 export const zones = z.array(strict<Zone>({ name: text, hosts: texts }));
 const budget = z.union([number.min(0), text.regex(/^\d+(\.\d+)?%?$/)]);
+
+export const consent = strict<Consent>({ members: texts.optional(), pools: texts.optional(), unprotect: someFlag });
 
 export const poolSpec = strict<PoolSpec>({
   ...{ replicas, template: machineSpec, revision: someText, zones, maxSurge: budget, maxUnavailable: budget },

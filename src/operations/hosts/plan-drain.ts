@@ -12,6 +12,7 @@ import { placeMachines } from '../../proxmox/place.ts';
 import { planMove } from '../../proxmox/plan-move.ts';
 import { readCordons } from '../../registry/cordons.ts';
 import { listMachinesOn } from '../../registry/machines.ts';
+import { readVms, type DoomedVm } from '../doomed.ts';
 import { CONCURRENCY, recordOf } from '../lookup.ts';
 import type { Session } from '../session.ts';
 import { whySuccessorFails } from '../successor.ts';
@@ -36,6 +37,8 @@ export interface PlannedMove {
   why?: Explained;
   /** It is replaced if it turns out not to move. */
   replaceable: boolean;
+  /** Set for one that is replaceable: what that would destroy. */
+  vm?: DoomedVm;
 }
 
 interface Wishes {
@@ -110,6 +113,11 @@ export async function planDrain(
       replaceable,
     });
   }
+  const mayGo = ours.filter(({ workflowId }) =>
+    machines.some((one) => one.replaceable && one.workflowId === workflowId),
+  );
+  const vms = await readVms(session, mayGo);
+  for (const machine of machines) machine.vm = vms.get(machine.workflowId);
   const isOthers = ({ vmid }: { vmid: number }): boolean => !ours.some(({ status }) => status.vmid === vmid);
   const guests = (await api.guests()).filter(({ node, template }) => node === on.host && !template).filter(isOthers);
   return { host: on.host, cluster, machines, otherGuests: guests.map(({ vmid, name }) => ({ vmid, name })) };

@@ -4,11 +4,12 @@ import type { Manifests } from '../../planners/from-files.ts';
 import type { Entry } from '../../manifests/reader.ts';
 import type { PlanSummary } from '../../model/gardener-summary.ts';
 import type { EntityKind, ObjectRef } from '../../model/ids.ts';
-import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
+import type { ClusterSpec } from '../../model/machine-spec.ts';
 import type { FieldChange } from '../../model/operation.ts';
-import type { PoolInput } from '../../model/pool.ts';
+import type { Consent, PoolInput } from '../../model/pool.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
 import type { SecretRef } from '../../model/secret.ts';
+import type { Change } from '../../pools/preview.ts';
 
 /** The workflows that `get` lists. The others only serve a Kubernetes object. */
 export type ListedKind = Extract<EntityKind, 'machine' | 'pool' | 'worker' | 'osimage'>;
@@ -52,8 +53,15 @@ export interface Review<S extends Status = Status> {
   signal?: object;
   /** Set when that signal makes it try again: tells the new attempt's statuses from the last one's. */
   retrying?: StatusTest<S>;
+  /** That signal could make it destroy VMs, so it carries a consent. */
+  mayDestroy?: boolean;
   /** What a built machine takes in place. */
   changes?: FieldChange[];
+}
+
+export interface StartOptions {
+  adopt: boolean;
+  consent?: Consent;
 }
 
 export interface Start<S extends Status> {
@@ -102,7 +110,7 @@ export interface FileKind<
   isProtected(spec: Spec): boolean;
   /** Says what applying would do, and changes nothing. */
   review(entry: Entry<Spec>, context: ReviewContext<S, R>): Promise<Review<S>>;
-  start(entry: Entry<Spec>, options: { adopt: boolean }): Start<S>;
+  start(entry: Entry<Spec>, options: StartOptions): Start<S>;
   /** What applying would build and remove. */
   preview(entry: Entry<Spec>, existing: S | undefined, context: PreviewContext): Promise<Preview>;
 }
@@ -110,13 +118,17 @@ export interface FileKind<
 export interface PreviewContext {
   /** Undefined for what does not exist. */
   recordOf: <R extends Recorded>(kind: FileKind<unknown, Status, R>, ref: ObjectRef) => Promise<R | undefined>;
+  /** The pools that a Worker has started. */
+  poolsOf: (worker: ObjectRef) => Promise<ObjectRef[]>;
   /** The VMs that carry the names and tags of this pool's members. */
   vmsOf: (pool: PoolInput) => Promise<{ name: string; host: string }[]>;
 }
 
 export interface Preview {
   /** In order. Only a machine that would be built at once has a `spec`, and so is given a place. */
-  changes: { ref: ObjectRef; action: 'create' | 'remove'; why?: string; spec?: MachineSpec }[];
+  changes: Change[];
+  /** The pools that a Worker would delete. */
+  pools?: string[];
   summary?: PlanSummary;
 }
 

@@ -25,6 +25,7 @@ import {
   type Review,
   type ReviewContext,
   type State,
+  type Status,
 } from './kind.ts';
 import { machines } from './machine.ts';
 
@@ -43,8 +44,8 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
   isProtected: ({ template }) => machines.isProtected(template),
   entriesIn: (manifests) => manifests.pools,
   review,
-  start({ ref, spec }, { adopt }) {
-    const input: PoolInput = { ref, spec, ...(adopt && { adopt }) };
+  start({ ref, spec }, { adopt, consent }) {
+    const input: PoolInput = { ref, spec, consent, ...(adopt && { adopt }) };
     const status = initialPoolStatus(input);
     const search = { phase: status.phase, reason: status.reason, cluster: status.cluster, namespace: ref.namespace };
     return { input, status, search, summary: `Pool ${ref.name} of cluster ${status.cluster}` };
@@ -90,12 +91,17 @@ async function review(entry: Entry<PoolSpec>, context: Context): Promise<Review<
   const problems = record ? checkChange(entry, record) : [];
   const notes = notesOn(entry, context, status, record?.spec ?? spec);
   const secretsChanged = pools.secretsOf(spec).some((secret) => context.changes(secret));
-  const isWanted = status.reason === 'WasReset' || (adopt && status.phase !== 'Ready');
+  const isWanted = awaitsRequest(status) || (adopt && status.phase !== 'Ready');
   if (!specChanged && !secretsChanged && !isWanted) return { problems, notes };
 
   const signal: PoolSignals['apply'][0] = { spec, adopt, secretsChanged };
-  return { problems, notes, signal, retrying: status.phase === 'Halted' ? laterThan(status) : undefined };
+  const retrying = status.phase === 'Halted' ? laterThan(status) : undefined;
+  return { problems, notes, signal, retrying, mayDestroy: specChanged || isWanted };
 }
+
+/** Then even a request that changes nothing has something to tell it. */
+export const awaitsRequest = ({ phase, reason }: Status): boolean =>
+  phase !== 'Deleting' && ['WasReset', 'NeedsConsent', 'Protected'].includes(reason ?? '');
 
 function checkChange(entry: Entry<PoolSpec>, record: PoolRecord): Problem[] {
   const { cluster, vm } = entry.spec.template;
@@ -123,9 +129,9 @@ function checkCatalogue({ spec, location }: Entry<PoolSpec>): Problem[] {
 }
 
 function notesOn(entry: Entry<PoolSpec>, context: Context, status: PoolStatus, before: PoolSpec): Problem[] {
-  const { ref, spec, location } = entry;
+  const { ref, spec, location, keepsCount } = entry;
   const { bootstrap } = spec.template.vm;
-  const staysScaled = spec.replicas === before.replicas && status.replicas !== spec.replicas;
+  const staysScaled = !keepsCount && spec.replicas === before.replicas && status.replicas !== spec.replicas;
   const newData = bootstrap && bootstrap.name === before.template.vm.bootstrap?.name && context.changes(bootstrap);
   const messages = [
     staysScaled && `pool/${ref.name} was scaled to ${status.replicas}, and stays so until spec.replicas changes.`,

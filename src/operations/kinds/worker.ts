@@ -8,6 +8,7 @@ import {
   type WorkerRecord,
   type WorkerStatus,
 } from '../../model/gardener.ts';
+import { previewRemoval } from '../../pools/preview.ts';
 import {
   laterThan,
   type FileKind,
@@ -16,7 +17,7 @@ import {
   type Review,
   type ReviewContext,
 } from './kind.ts';
-import { changesOf, pools } from './pool.ts';
+import { awaitsRequest, changesOf, pools } from './pool.ts';
 
 /** One from Kubernetes has no `spec`, but is only ever listed and described. */
 type FileRecord = WorkerRecord & { spec: PoolPlan };
@@ -29,8 +30,8 @@ export const workers: FileKind<PoolPlan, WorkerStatus, FileRecord> = {
   isProtected: (plan) => plan.pools.some(({ spec }) => pools.isProtected(spec)),
   entriesIn: (manifests) => manifests.workers,
   review,
-  start({ ref, spec }, { adopt }) {
-    const input: WorkerRecord = { ref, spec, ...(adopt && { adopt }) };
+  start({ ref, spec }, { adopt, consent }) {
+    const input: WorkerRecord = { ref, spec, consent, ...(adopt && { adopt }) };
     const status: WorkerStatus = { ...initialWorkerStatus(), type: 'proxmox', specDigest: digestOf(spec) };
     const search = { phase: status.phase, reason: status.reason, namespace: ref.namespace };
     return { input, status, search, summary: `Gardener Worker ${ref.name}` };
@@ -61,10 +62,10 @@ async function review(
   if (!existing) return { problems, notes: [] };
   const status = existing.item;
   const secretsChanged = workers.secretsOf(spec).some((secret) => context.changes(secret));
-  const isWanted = status.reason === 'WasReset' || (adopt && status.failed);
-  if (status.specDigest === digestOf(spec) && !secretsChanged && !isWanted) return { problems, notes: [] };
+  const mayDestroy = status.specDigest !== digestOf(spec) || awaitsRequest(status) || (adopt && status.failed);
+  if (!mayDestroy && !secretsChanged) return { problems, notes: [] };
   const signal: WorkerApplySignal = { spec, adopt, secretsChanged };
-  return { problems, notes: [], signal, retrying: status.failed ? laterThan(status) : undefined };
+  return { problems, notes: [], signal, mayDestroy, retrying: status.failed ? laterThan(status) : undefined };
 }
 
 const missingImages = ({ spec, location }: Entry<PoolPlan>): Problem[] =>
@@ -76,8 +77,14 @@ const missingImages = ({ spec, location }: Entry<PoolPlan>): Problem[] =>
 async function preview({ ref, spec }: Entry<PoolPlan>, _existing: unknown, context: PreviewContext): Promise<Preview> {
   const record = await context.recordOf(workers, ref);
   const plan = resolved(spec, record);
-  const emptied = Object.entries(record?.pools ?? {}).map(([name, old]) => [name, { ...old, replicas: 0 }] as const);
-  const wanted = new Map([...emptied, ...plan.pools.map((pool) => [pool.name, pool.spec] as const)]);
-  const changes = [...wanted].map(([name, poolSpec]) => changesOf({ ref: { ...ref, name }, spec: poolSpec }, context));
-  return { changes: (await Promise.all(changes)).flat(), summary: summarizePools(plan) };
+  const owned = new Set([...Object.keys(record?.pools ?? {}), ...(await context.poolsOf(ref)).map(({ name }) => name)]);
+  const dropped = [...owned].filter((name) => !plan.pools.some((pool) => pool.name === name));
+  const changes = await Promise.all([
+    ...plan.pools.map((pool) => changesOf({ ref: { ...ref, name: pool.name }, spec: pool.spec }, context)),
+    ...dropped.map(async (name) => {
+      const pool = await context.recordOf(pools, { ...ref, name });
+      return pool ? previewRemoval(pool, !!record?.consent?.pools?.includes(name), Date.now()) : [];
+    }),
+  ]);
+  return { changes: changes.flat(), pools: dropped, summary: summarizePools(plan) };
 }

@@ -52,7 +52,8 @@ function listen(run: GardenerWorkerRun): void {
     const protects = record.spec?.pools.some(({ spec }) => isProtected(spec.template));
     return protects && !record.deletion && !overridesProtection(request) ? PROTECTED : undefined;
   };
-  onSignal(SIGNALS.applyWorker, ({ spec, adopt, secretsChanged }) => {
+  onSignal(SIGNALS.applyWorker, ({ spec, adopt, secretsChanged, consent }) => {
+    if (consent || digestOf(spec) !== digestOf(record.spec)) record.consent = consent;
     Object.assign(record, { spec, adopt, held: undefined });
     record.untold = { ...record.untold, secretsChanged: record.untold?.secretsChanged || secretsChanged };
     run.woken = true;

@@ -65,7 +65,8 @@ async function keepPool(
   record.pools = { ...record.pools, [name]: spec };
   if (untold || found.reason === 'WasReset' || found.specDigest !== digestOf(spec)) {
     run.toldAt.set(name, found.attempt);
-    await signalPool(run, name, 'apply', { spec, adopt: record.adopt, secretsChanged: untold?.secretsChanged });
+    const { adopt, consent } = record;
+    await signalPool(run, name, 'apply', { spec, adopt, consent, secretsChanged: untold?.secretsChanged });
     if (untold?.retry) await signalPool(run, name, 'retry');
   }
   if (run.toldAt.get(name) === found.attempt) return working('UpdatingPool', `Updating pool/${name}.`);
@@ -79,7 +80,7 @@ async function removePool(
   untold: WorkerRecord['untold'],
 ): Promise<Shortfall | undefined> {
   if (wasReset()) await run.continueAsNew();
-  const { pools = {}, adopt, deletion } = run.record;
+  const { pools = {}, adopt, deletion, consent } = run.record;
   const forget = deletion?.forget ?? false;
   const spec = pools[name];
   const mayHaveMembers = found === 'abandoned' || (found === 'unknown' && adopt);
@@ -88,7 +89,11 @@ async function removePool(
   else if (typeof found !== 'object' || !isOwn(run, found)) return void delete pools[name];
   if (typeof found === 'object' && found.phase === 'Deleting' && !forget && !untold?.retry)
     return shortfallOf(name, found);
-  await signalPool(run, name, 'delete', { forget, unprotect: deletion?.unprotect, asOwner: true });
+  if (!deletion && consent?.pools?.includes(name) === false) {
+    const message = `The Worker no longer has pool/${name}, and nobody has agreed to destroy its VMs. \`slipway apply -f FILE\` asks.`;
+    return { reason: 'NeedsConsent', message, stuck: true };
+  }
+  await signalPool(run, name, 'delete', { forget, unprotect: (deletion ?? consent)?.unprotect, asOwner: true });
   if (untold?.retry) await signalPool(run, name, 'retry');
   return working('DeletingPool', `Deleting pool/${name}.`);
 }
@@ -106,7 +111,7 @@ function shortfallOf(name: string, { phase, reason, message }: PoolStatus): Shor
 async function startPool(run: GardenerWorkerRun, name: string, spec: PoolSpec): Promise<Shortfall> {
   const { record } = run;
   const owner = { workflowId: workflowIdOf('worker', record.ref) };
-  const input: PoolInput = { ref: { ...record.ref, name }, spec, adopt: record.adopt, owner };
+  const input: PoolInput = { ref: { ...record.ref, name }, spec, adopt: record.adopt, consent: record.consent, owner };
   const status = initialPoolStatus(input);
   const { phase, reason, cluster } = status;
   record.pools = { ...record.pools, [name]: spec };

@@ -16,7 +16,7 @@ import type { ConnectionChange, DeleteRequest } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
 import { listenForOrigin, onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
-import { patchedIn020 } from '../patches.ts';
+import { patchedIn020, patchedIn030 } from '../patches.ts';
 import type { MachineState } from './state.ts';
 
 export function listen(state: MachineState): void {
@@ -28,7 +28,7 @@ export function listen(state: MachineState): void {
   onSignal(SIGNALS.retry, () => retry(state), waking);
   onSignal(SIGNALS.delete, (request) => receiveDelete(state, request), {
     ...waking,
-    objection: (request) => objectionToDelete(record, request),
+    objection: (request) => objectionToDelete(record, request, () => !patchedIn030()),
   });
   onSignal(SIGNALS.applyMachine, (pending) => receiveSpec(state, pending), waking);
   onSignal(SIGNALS.connection, (change) => receiveConnection(state, change), waking);

@@ -4,7 +4,7 @@ import type { PoolStatus } from '../../model/pool.ts';
 import { healAt } from '../../pools/healing.ts';
 import { availableAt } from '../../pools/member-health.ts';
 import { wasReset } from '../doors.ts';
-import { POOL_RECHECK } from '../retries.ts';
+import { BACKOFF, POOL_RECHECK } from '../retries.ts';
 
 /** When a pool looks again: at each signal, and unasked ever more rarely while nothing changes. */
 export class Alarm {
@@ -48,6 +48,7 @@ export class Alarm {
     const isReady = status.phase === 'Ready';
     const backoff = Math.max(isReady ? latest : soonest, (now - this.#last.since) * share);
     const times = pool.members.flatMap((member) => [availableAt(member, pool), healAt(member, pool)]);
+    if (pool.proof?.state === 'failed') times.push(pool.proof.at + BACKOFF.longest);
     const longest = isReady && pool.workload.access === 'none' ? idle : latest;
     const next = times.reduce((first, time) => (time > now ? Math.min(first, time - now) : first), longest);
     // Nobody tells a pool that a Node has failed.

@@ -3,7 +3,7 @@ import { PROTECTED_FROM_REPLACEMENT } from '../../machines/operations.ts';
 import { isProtected } from '../../model/machine-spec.ts';
 import type { DeleteRequest } from '../../model/machine.ts';
 import type { PoolRecord } from '../../model/pool-record.ts';
-import type { ReplaceMembers } from '../../model/pool.ts';
+import type { Consent, ReplaceMembers } from '../../model/pool.ts';
 import { RESET_HOLD } from '../../model/reasons.ts';
 import { SIGNALS } from '../../model/schemas/signals.ts';
 import { isMemberName } from '../../pools/names.ts';
@@ -12,10 +12,12 @@ import {
   acceptDelete,
   acceptReplace,
   acceptReport,
+  acceptRetry,
   acceptScale,
   acceptSpec,
 } from '../../pools/record.ts';
 import { listenForOrigin, onQuery, onSignal, refuseOtherSignals } from '../doors.ts';
+import { patchedIn030 } from '../patches.ts';
 import type { Alarm } from './alarm.ts';
 
 /** Handlers only change the record and wake the loop. */
@@ -24,10 +26,18 @@ export function listen(pool: PoolRecord, alarm: Alarm, owner: { republish(): voi
   const objection = (request?: DeleteRequest | null): string | undefined =>
     isProtected(pool.spec.template) && !pool.deleting && !overridesProtection(request) ? PROTECTED : undefined;
 
-  onSignal(SIGNALS.applyPool, (applied) => acceptSpec(pool, applied, Date.now()), waking);
+  // Consent proves that a request is new, even where the guard would take it for a part of the replay.
+  const asOfNow = (consent?: Consent): PoolRecord =>
+    consent || patchedIn030() ? Object.assign(pool, { legacy: undefined }) : pool;
+
+  onSignal(SIGNALS.applyPool, (applied) => acceptSpec(asOfNow(applied.consent), applied, Date.now()), waking);
   onSignal(SIGNALS.connection, (change) => acceptConnection(pool, change), waking);
-  onSignal(SIGNALS.scale, (replicas) => acceptScale(pool, replicas), waking);
-  onSignal(SIGNALS.retry, () => (pool.untold = { ...pool.untold, retry: true }), waking);
+  onSignal(
+    SIGNALS.scale,
+    (request) => acceptScale(asOfNow(typeof request === 'object' ? request.consent : undefined), request),
+    waking,
+  );
+  onSignal(SIGNALS.retry, () => acceptRetry(pool), waking);
   onSignal(SIGNALS.delete, (request) => acceptDelete(pool, request?.forget === true, request?.unprotect), {
     ...waking,
     objection,

@@ -3,7 +3,7 @@ import type { PoolActivities } from '../../activities/pool/index.ts';
 import { workflowIdOf } from '../../model/ids.ts';
 import type { DeleteRequest, MachineSignals } from '../../model/machine.ts';
 import type { Member, PoolRecord } from '../../model/pool-record.ts';
-import { acceptHealing, noteSymptoms, patientsOf, seeminglyWell, whyTooMany } from '../../pools/healing.ts';
+import { acceptHealing, losesVm, noteSymptoms, patientsOf, seeminglyWell, whyTooMany } from '../../pools/healing.ts';
 import type { InPlacePlan } from '../../pools/in-place.ts';
 import { memberInput, retiringIn } from '../../pools/member-spec.ts';
 import { revisionOf } from '../../pools/names.ts';
@@ -11,6 +11,7 @@ import { acceptNodes, nodeRequests } from '../../pools/nodes.ts';
 import { acceptMemberDiff, acceptSearch } from '../../pools/record.ts';
 import { mustSearch } from '../../pools/member-health.ts';
 import { REQUESTS_AT_ONCE } from '../../pools/pace.ts';
+import { provenIn } from '../../pools/succession.ts';
 import { noteUntold, takeUpdates } from '../../pools/untold.ts';
 import type { Explained } from '../../model/reasons.ts';
 import { askForAddresses } from '../addresses.ts';
@@ -114,12 +115,12 @@ async function launch(pool: PoolRecord, member: Member, retiring: number[], alar
   alarm.ringForResync();
 }
 
-/** Starts or replaces the members that have been unhealthy for too long. */
-export async function healMembers(pool: PoolRecord, quota: Quota): Promise<void> {
+/** Starts or replaces the members that have been unhealthy for too long. Returns those that wait for a proof. */
+export async function healMembers(pool: PoolRecord, quota: Quota): Promise<Member[]> {
   noteSymptoms(pool, Date.now());
   const patients = quota.take(patientsOf(pool, Date.now()));
   pool.healingHeld = undefined;
-  if (patients.length === 0) return;
+  if (patients.length === 0) return [];
   try {
     const { connection } = pool.spec.template.cluster;
     const well = seeminglyWell(pool);
@@ -127,34 +128,43 @@ export async function healMembers(pool: PoolRecord, quota: Quota): Promise<void>
       pool,
       await readProxmox('See whether the others run', (proxmox) => proxmox.countNotRunning(connection, well)),
     );
-    if (tooMany) return void (pool.healingHeld = `${tooMany}.`);
+    if (tooMany) {
+      pool.healingHeld = `${tooMany}.`;
+      return [];
+    }
     const confirmed = await readProxmox('Confirm what is unhealthy', (proxmox) =>
       proxmox.confirmSymptoms(connection, pool.ref, patients),
     );
     if (confirmed.length < patients.length) pool.healingHeld = 'Proxmox does not confirm it.';
-    const stopped = wasReset() ? [] : acceptHealing(pool, confirmed, Date.now());
+    const isProven = provenIn(pool);
+    const unproven = confirmed.filter((patient) => losesVm(patient) && !isProven(patient));
+    if (unproven.length > 0) pool.healingHeld = 'It stays until a successor can be built.';
+    const ready = confirmed.filter((patient) => !unproven.includes(patient));
+    const stopped = wasReset() ? [] : acceptHealing(pool, ready, Date.now());
     await Promise.all(stopped.map((member) => signalMember(pool, member, 'retry')));
+    return pool.members.filter(({ name }) => unproven.some((patient) => patient.name === name));
   } catch (error) {
     pool.healingHeld = explain(error).message;
+    return [];
   }
 }
 
 export async function changeMembers(pool: PoolRecord, { change, restart }: InPlacePlan, alarm: Alarm): Promise<void> {
   await Promise.all(restart.map((member) => signalMember(pool, member, 'restart')));
   if (change.length === 0) return;
-  const { vm } = pool.spec.template;
+  const [{ vm }, revision] = [pool.spec.template, revisionOf(pool.spec)];
   const names = change.map(({ name }) => name);
-  const unable = await offerTemplate(pool.ref, { names, vm, revision: revisionOf(pool.spec) });
+  const unable = await offerTemplate(pool.ref, { names, vm, revision });
   for (const member of change.filter(({ name }) => unable.includes(name))) {
-    Object.assign(member, { asked: undefined, replace: {} });
+    Object.assign(member, { asked: undefined }, pool.legacy ? { replace: {} } : { refused: revision });
     alarm.ring();
   }
 }
 
 export async function deleteMembers(pool: PoolRecord, members: Member[], alarm: Alarm): Promise<void> {
-  const requestTo = ({ replace }: Member): DeleteRequest => ({
+  const requestTo = ({ replace, leaving }: Member): DeleteRequest => ({
     forget: false,
-    ...replace,
+    unprotect: leaving?.unprotect ?? replace?.unprotect,
     ...pool.deleting,
     asOwner: true,
   });

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { finishDrains } from '../../../src/pools/nodes.ts';
 import { budgetOf, planPool } from '../../../src/pools/plan.ts';
+import { previewPool } from '../../../src/pools/preview.ts';
 import {
   acceptPlan,
   acceptReport,
@@ -17,13 +18,20 @@ const ref = { source: 'file', namespace: 'default', name: 'web' };
 const specOf = ({ replicas, maxSurge, maxUnavailable, zones }, image: number) => ({
   ...{ replicas, maxSurge, maxUnavailable, minReadySeconds: 0, drainTimeoutSeconds: 0 },
   zones: Array.from({ length: zones }, (_, index) => ({ name: `z${index}`, hosts: [`pve${index}`] })),
-  template: { cluster: { name: 'lab', machineImages: [] }, vm: { image: { template: image } }, scheduling: {} },
+  template: {
+    cluster: { name: 'lab', machineImages: [] },
+    vm: { image: { template: image }, hardware: { extraDisks: [] }, options: {} },
+    scheduling: {},
+  },
 });
 
 /** The machines as they really are, and a pool that goes through the same steps as its workflow. */
 class World {
   machines = new Map();
   sequence = 0;
+  canProve = true;
+  /** The built machines that it has begun to delete. */
+  destroyed: string[] = [];
 
   constructor(spec) {
     this.pool = newRecord({ ref, spec });
@@ -37,12 +45,18 @@ class World {
   /** Returns how many running machines it began to delete. */
   turn() {
     const { pool, available } = this;
-    acceptPlan(pool, planPool(pool, 0), 0);
+    const plan = planPool(pool, 0);
+    acceptPlan(pool, plan, 0);
+    const members = plan.unproven.map(({ name }) => name);
+    pool.proof = this.canProve && members.length > 0 ? { state: 'proven', members } : undefined;
     for (const member of pool.members.filter(({ launch }) => launch)) {
       member.launch = undefined;
       this.set(member.name, 'Provisioning', member.zone?.replace('z', 'pve') ?? 'pve0');
     }
-    for (const { name } of finishDrains(pool, 0)) this.set(name, 'Deleting');
+    for (const { name, status } of finishDrains(pool, 0)) {
+      if (status.built) this.destroyed.push(name);
+      this.set(name, 'Deleting');
+    }
     return available - this.available;
   }
 
@@ -116,4 +130,43 @@ test('no rollout leaves its budget, whatever fails or restarts, and each ends on
     expect(statusOf(world.pool, 0)).toMatchObject({ phase: 'Ready', updated: given.replicas, current: given.replicas });
   });
   fc.assert(property, { seed: 19, numRuns: 400 });
+});
+
+const mishaps = fc.array(fc.record({ well: fc.constantFrom(true, true, true, false), pick: fc.nat(50) }), {
+  maxLength: 60,
+  size: 'max',
+});
+
+test('a pool destroys the members that were listed and no others, whatever fails after the question', () => {
+  const property = fc.property(settings, settings, fc.nat(1), mishaps, (first, next, image, events) => {
+    const world = new World(specOf(first, 0));
+    world.settle();
+    const spec = specOf(next, image);
+    const members = previewPool({ ref, spec }, world.pool, 0).flatMap((one) => (one.loss ? [one.ref.name] : []));
+    acceptSpec(world.pool, { spec, consent: { members } }, 0);
+    for (const { pick, well } of events) {
+      world.step(pick, well);
+      world.turn();
+    }
+    world.settle();
+    expect(world.destroyed.toSorted()).toEqual(members.toSorted());
+    expect(statusOf(world.pool, 0)).toMatchObject({ phase: 'Ready', current: next.replicas });
+  });
+  fc.assert(property, { seed: 25, numRuns: 400 });
+});
+
+test('with no proof of a successor, a rollout never leaves fewer built members than replicas', () => {
+  const property = fc.property(settings, mishaps, (given, events) => {
+    const world = new World(specOf(given, 0));
+    world.settle();
+    world.canProve = false;
+    acceptSpec(world.pool, { spec: specOf(given, 1) }, 0);
+    for (const { pick, well } of events) {
+      world.turn();
+      const built = [...world.machines.values()].filter(({ built, phase }) => built && phase !== 'Deleting');
+      expect(built.length).toBeGreaterThanOrEqual(given.replicas);
+      world.step(pick, well);
+    }
+  });
+  fc.assert(property, { seed: 25, numRuns: 400 });
 });

@@ -18,7 +18,8 @@ import { noteUntold, takeUpdates } from '../../../src/pools/untold.ts';
 import { dataConverter } from '../../../src/temporal-connection/compression.ts';
 
 const cluster = { name: 'lab', machineImages: [], connection: { endpoints: ['https://pve1'] } };
-const template = { cluster, vm: { image: { template: 1 } }, scheduling: {} };
+const vm = { image: { template: 1 }, hardware: { extraDisks: [] }, options: {} };
+const template = { cluster, vm, scheduling: {} };
 const ref = { source: 'file', namespace: 'default', name: 'web' };
 const RUNNING = { phase: 'Running', reason: null, built: true, attempt: 1 };
 
@@ -40,7 +41,7 @@ function poolOf(replicas: number, status = RUNNING, member = {}) {
   return pool;
 }
 
-const withNewImage = ({ spec }) => ({ ...spec, template: { ...template, vm: { image: { template: 2 } } } });
+const withNewImage = ({ spec }) => ({ ...spec, template: { ...template, vm: { ...vm, image: { template: 2 } } } });
 
 describe('the members at work', () => {
   const deleting = { leaving: { since: 0, step: 'deleteVm' } };

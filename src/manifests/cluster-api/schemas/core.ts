@@ -53,7 +53,7 @@ const strategy = z
 
 export const machineDeploymentSpecSchema = z.strictObject({
   clusterName: z.string().optional(),
-  replicas: z.int().min(0).max(MAX_REPLICAS).default(1),
+  replicas: z.int().min(0).max(MAX_REPLICAS).optional(),
   template: z.strictObject({ metadata: templateMetadataSchema.optional(), spec: machineSpecSchema }),
   strategy,
   rollout: z.strictObject({ strategy, ...ignored('after') }).optional(),

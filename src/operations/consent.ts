@@ -1,0 +1,71 @@
+// What a request to a pool or a Worker would destroy, and the consent that the request then carries.
+// The workflow destroys no built VM beyond that consent, whatever has changed since the question.
+import pLimit from 'p-limit';
+import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import type { Consent } from '../model/pool.ts';
+import type { Change } from '../pools/preview.ts';
+import { refusedAsProtected } from './delete-guards.ts';
+import type { Confirm, DoomedObject } from './doomed.ts';
+import type { Progress } from './follow.ts';
+import { KINDS } from './kinds/index.ts';
+import type { Item, Preview } from './kinds/kind.ts';
+import { CONCURRENCY, look, NO_STATUS } from './lookup.ts';
+import type { Session } from './session.ts';
+
+export interface ConsentOptions {
+  /** Asked before any VM is destroyed. On false, nothing at all is done and the result is empty. */
+  confirm?: Confirm;
+  /** Destroy protected VMs too. */
+  unprotect?: boolean;
+}
+
+/** A pool or a Worker, and what a request would do to it. */
+export interface Outlook extends Pick<Preview, 'changes' | 'pools'> {
+  item: Item;
+  cluster?: string;
+}
+
+/** The removals that destroy a built VM. Empty if all of them have had consent already. */
+export function lossesIn({ changes }: Pick<Outlook, 'changes'>): Change[] {
+  const losses = changes.filter(({ loss }) => loss);
+  return losses.every(({ loss }) => loss?.isAgreed) ? [] : losses;
+}
+
+/** The result of a request that protection stops, or nothing. */
+export function refusalsOf(outlooks: Outlook[], { unprotect }: ConsentOptions): Progress[] {
+  return outlooks.flatMap((outlook) => {
+    const guarded = unprotect ? [] : lossesIn(outlook).filter(({ loss }) => loss?.isProtected);
+    const names = guarded.slice(0, 3).map(({ ref }) => ref.name);
+    const these =
+      names.join(', ') + (guarded.length > names.length ? ` and ${guarded.length - names.length} more` : '');
+    const outcome = `and this would destroy ${these}, so nothing was changed. Add --unprotect to go ahead.`;
+    return guarded.length > 0 ? [refusedAsProtected(outlook, outcome)] : [];
+  });
+}
+
+/** The members to ask about. */
+export function membersLostIn(session: Session, outlooks: Outlook[]): Promise<DoomedObject[]> {
+  const losses = outlooks.flatMap((outlook) =>
+    lossesIn(outlook).map((change) => ({ ...change, cluster: outlook.cluster })),
+  );
+  return pLimit(CONCURRENCY).map(losses, async ({ ref, why, loss, cluster }) => {
+    const { item = unlisted(ref) } = await look(session, KINDS.machines, ref);
+    return { ...item, cluster, why, changes: loss?.changes };
+  });
+}
+
+/** A member whose workflow was lost. */
+const unlisted = (ref: ObjectRef): Item => ({
+  ...{ ...NO_STATUS, ...KINDS.machines.blank, ...ref, kind: 'machine' },
+  ...{ workflowId: workflowIdOf('machine', ref), runId: '', createdAt: '' },
+});
+
+/** With no outlook the object is new, and nobody has seen what it may find. */
+export function consentTo(outlook: Outlook | undefined, { confirm, unprotect }: ConsentOptions): Consent {
+  const { changes = [], pools = [] } = outlook ?? {};
+  const lifts = unprotect || changes.some(({ loss }) => loss?.isProtected);
+  // A program that does not want to be asked agrees to whatever its request takes.
+  if (!confirm && !lifts) return {};
+  const members = changes.filter(({ action }) => action === 'remove').map(({ ref }) => ref.name);
+  return { members, pools, unprotect: lifts || undefined };
+}

@@ -1,0 +1,118 @@
+// What a person is shown before anything is destroyed: each VM, with its disks as Proxmox has them now.
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import type { ProxmoxClients } from '../clients/proxmox/index.ts';
+import type { Secret } from '../manifests/secrets.ts';
+import type { Connection } from '../model/connection.ts';
+import { uuidOfProviderId, workflowIdOf } from '../model/ids.ts';
+import type { VmSpec } from '../model/machine-spec.ts';
+import type { ListedMachine } from '../model/machine.ts';
+import type { FieldChange } from '../model/operation.ts';
+import { ReasonError } from '../model/reasons.ts';
+import type { OwnDisk } from '../proxmox/own-disks.ts';
+import { listMachines, lookAtMachine, specOf } from '../registry/machines.ts';
+import type { Item } from './kinds/kind.ts';
+import { CONCURRENCY } from './lookup.ts';
+import { poolsOf } from './preview-context.ts';
+import type { Session } from './session.ts';
+
+/** A machine, a pool or a Worker whose VMs would be destroyed. */
+export type DoomedObject = Item & {
+  cluster?: string;
+  /** Set for a member that a rollout or a scale-down takes. */
+  why?: string;
+  /** The changes of its pool's template that it does not take in place. */
+  changes?: FieldChange[];
+};
+
+export type Doomed = DoomedObject & { vms: DoomedVm[] };
+
+export interface DoomedVm {
+  /** The machine's. */
+  name: string;
+  host: string;
+  vmid: number;
+  disks: OwnDisk[];
+  /** Why Proxmox could not be asked. The disks are then those of the manifest. */
+  unread?: string;
+}
+
+export type Confirm = (items: Doomed[]) => Promise<boolean>;
+
+/** How long the question waits for Proxmox, in milliseconds. */
+const PATIENCE = { least: 15_000, perVm: 20 };
+
+/** `secrets` win over the stored ones. */
+export async function withVms(session: Session, objects: DoomedObject[], secrets: Secret[] = []): Promise<Doomed[]> {
+  const machines = await machinesOf(session, objects);
+  const vms = await readVms(session, machines.flat(), secrets);
+  return objects.map((object, index) => ({
+    ...object,
+    vms: (machines[index] ?? []).flatMap(({ workflowId }) => vms.get(workflowId) ?? []),
+  }));
+}
+
+async function machinesOf(session: Session, objects: DoomedObject[]): Promise<ListedMachine[][]> {
+  const temporal = await session.temporal();
+  const all = objects.some(({ kind }) => kind !== 'machine') ? await listMachines(temporal) : [];
+  all.sort((a, b) => a.ref.name.localeCompare(b.ref.name, 'en', { numeric: true }));
+  return pLimit(CONCURRENCY).map(objects, async (object) => {
+    if (object.kind === 'machine') return [(await lookAtMachine(temporal, object.workflowId)) ?? []].flat();
+    const pools = (object.kind === 'worker' ? await poolsOf(session, object) : [object]).map((one) => one.workflowId);
+    return all.filter(
+      ({ ref, status: { pool } }) => pool && pools.includes(workflowIdOf('pool', { ...ref, name: pool })),
+    );
+  });
+}
+
+/** By workflow id. A machine that has no VM yet is left out. */
+export async function readVms(
+  session: Session,
+  machines: ListedMachine[],
+  secrets: Secret[] = [],
+): Promise<Map<string, DoomedVm>> {
+  // Loaded only here, because the HTTP client is slow to import.
+  const [{ withProxmox }, { readOwnDisks }] = await Promise.all([
+    import('./proxmox.ts'),
+    import('../proxmox/own-disks.ts'),
+  ]);
+  const temporal = await session.temporal();
+  const connections = new Map<string, Promise<Connection>>();
+  const overdue = sleep(PATIENCE.least + PATIENCE.perVm * machines.length, undefined, { ref: false });
+
+  async function disksOf(clients: ProxmoxClients, machine: ListedMachine, vm: DoomedVm): Promise<OwnDisk[]> {
+    const key = machine.connection ?? machine.workflowId;
+    const connection = connections.get(key) ?? specOf(temporal, machine).then(({ cluster }) => cluster.connection);
+    connections.set(key, connection);
+    const uuid = uuidOfProviderId(machine.status.providerID ?? '');
+    const claim = { uuid, clusterId: machine.vm?.clusterId, placement: vm, stage: 'seen' as const };
+    return readOwnDisks(await clients.connect(await connection), claim);
+  }
+
+  const vms = new Map<string, DoomedVm>();
+  await withProxmox(session, secrets, (clients) =>
+    pLimit(CONCURRENCY).map(machines, async (machine) => {
+      const { host, vmid, providerID } = machine.status;
+      if (!host || !vmid || !providerID) return;
+      const vm: DoomedVm = { name: machine.ref.name, host, vmid, disks: [] };
+      const reading = disksOf(clients, machine, vm).catch((error: unknown) => {
+        if (error instanceof ReasonError) return error.message;
+        throw error;
+      });
+      const found = await Promise.race([reading, overdue.then(() => 'Proxmox did not answer in time.')]);
+      if (typeof found !== 'string') vms.set(machine.workflowId, { ...vm, disks: found });
+      else
+        vms.set(machine.workflowId, {
+          ...vm,
+          disks: declaredDisks((await specOf(temporal, machine)).vm),
+          unread: found,
+        });
+    }),
+  );
+  return vms;
+}
+
+const declaredDisks = ({ hardware: { disk, extraDisks } }: VmSpec): OwnDisk[] => [
+  { drive: 'disk', size: disk },
+  ...extraDisks.map(({ size, storage }, index) => ({ drive: `extraDisks[${index}]`, size, storage })),
+];

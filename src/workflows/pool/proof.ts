@@ -1,0 +1,48 @@
+// Proves successors beside the pool's loop, which must go on answering while an image is downloaded.
+import type { Member, PoolRecord, Proof } from '../../model/pool-record.ts';
+import { kindOf } from '../../model/reasons.ts';
+import { SIGNALS } from '../../model/schemas/signals.ts';
+import { provenIn, successionOf } from '../../pools/succession.ts';
+import { onSignal } from '../doors.ts';
+import { explain } from '../failures.ts';
+import { proveSuccessors } from '../prove-successors.ts';
+import type { Inbox } from '../requests.ts';
+import { BACKOFF } from '../retries.ts';
+import type { Alarm } from './alarm.ts';
+
+/** A proof that an earlier run began is begun again. */
+export function resumeProofs(pool: PoolRecord, alarm: Alarm): void {
+  pool.proof = pool.proof?.state === 'failed' ? { ...pool.proof, isRepeated: undefined } : undefined;
+  onSignal(SIGNALS.transfer, (progress) => pool.proof?.state === 'running' && (pool.proof.message = progress), {
+    afterwards: () => alarm.ring(),
+  });
+}
+
+/** Call it once in each round, with the members that wait for a proof. One that succeeded holds for the next round alone. */
+export function proveSuccessorsOf(pool: PoolRecord, next: Member[], alarm: Alarm, inbox: Inbox): void {
+  if (next.length === 0) return void (pool.proof = undefined);
+  if (pool.proof?.state === 'running' || !isDue(pool.proof)) return;
+  // It has succeeded in the middle of this round.
+  if (next.every(provenIn(pool))) return;
+
+  const others = next.length > 1 ? ` and ${next.length - 1} more` : '';
+  const message = `Making sure that a successor can be built, before ${next[0]?.name}${others} may go.`;
+  // A failure stays on show while it is tried again, so that the pool's phase does not flicker.
+  const mine: Proof =
+    pool.proof?.state === 'failed' ? { ...pool.proof, isRepeated: true } : { state: 'running', message };
+  pool.proof = mine;
+  const end = (outcome: Proof): void => {
+    // A request that came meanwhile has called it off.
+    if (pool.proof === mine) pool.proof = outcome;
+    alarm.ring();
+  };
+  void proveSuccessors(successionOf(pool, next, Date.now()), inbox).then(
+    () => end({ state: 'proven', members: next.map(({ name }) => name) }),
+    (error: unknown) => end({ state: 'failed', why: explain(error), at: Date.now() }),
+  );
+}
+
+/** What needs a person is tried again only on `retry` or a new request. */
+const isDue = (proof: Proof | undefined): boolean =>
+  proof?.state !== 'failed' ||
+  (!proof.isRepeated && kindOf(proof.why.reason) !== 'needsPerson' && Date.now() >= proof.at + BACKOFF.longest);
