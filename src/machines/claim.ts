@@ -148,8 +148,8 @@ export class ClaimKeeper {
     this.#change({ imageBytes });
   }
 
-  noteSeedCheck(seedCheck: string | undefined): void {
-    this.#change({ seedCheck });
+  noteSeed({ seedCheck, seedUse }: Pick<Claim, 'seedCheck' | 'seedUse'>): void {
+    this.#change({ seedCheck, seedUse });
   }
 
   useExtraDrives(extraDrives: string[]): void {

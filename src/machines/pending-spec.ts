@@ -26,7 +26,8 @@ export function considerSpec(record: MachineRecord, pending: PendingSpec, abilit
   if (!spec.vm.addressSources) record.status.leases = undefined;
   const mayCure = review.verdict !== 'unchanged' || secretsChanged || adopt;
   if (mayCure && !record.status.built) record.due.provision = true;
-  if (spec.ejectSeed && !record.spec.ejectSeed) record.due.addresses = true;
+  const isNoLongerKept = !!record.claim?.seedUse && record.spec.ejectSeed === false && spec.ejectSeed !== false;
+  if ((spec.ejectSeed && !record.spec.ejectSeed) || isNoLongerKept) record.due.addresses = true;
   Object.assign(record, { spec, adopt: adopt || record.adopt });
   clearWarnings(record, SPEC_REFUSED);
   Object.assign(record.status, { specDigest: digestOf(spec), cluster: spec.cluster.name, revision: spec.revision });

@@ -87,9 +87,23 @@ export interface Claim {
   extraDrives?: string[];
   /** Tells whether the Secrets still hold what the seed was made from. */
   seedCheck?: string;
+  /** Unset where that is not known, as for a VM that was taken over or that a release before 0.3.0 built. */
+  seedUse?: SeedUse;
   /** The drive whose seed was taken out for a migration, until one is back in. */
   emptiedDrive?: string;
 }
+
+/** At which boots the guest needs its seed. */
+export type SeedUse = 'firstBoot' | 'everyBoot';
+
+export interface GuestProgress {
+  isUp: boolean;
+  /** Seconds since the VM was last started. */
+  uptime: number;
+}
+
+/** How long a guest runs before it can count as up with no word from an agent. */
+export const SILENT_BOOT_SECONDS = 300;
 
 /** What it takes to tell a VM's disks apart, and to know what size its boot disk should have. */
 export interface DiskLayout extends Pick<Claim, 'adopted' | 'imageBytes' | 'extraDrives'> {
@@ -170,6 +184,8 @@ export interface Due extends DueOperations {
   addresses?: boolean;
   /** When to eject the seed. */
   ejectAt?: number;
+  /** The guest was up at the last look, so the seed goes if it still is at `ejectAt`. */
+  guestWasUp?: boolean;
   /** When to put the machine's tag back on its VM. */
   retagAt?: number;
 }
@@ -197,7 +213,8 @@ export interface ConnectionChange {
  * - `change`, `stop`, `start`, `restart`, `migrate` and `replace` each make an operation due.
  * - `delete` removes the VM, or with `forget` leaves it. The workflow completes once that is done.
  * - `pause` cancels the running attempt and starts none until it is lifted. A `delete` with `forget` still works.
- * - `ejectSeed` says that the guest has taken its seed. `report` asks for the latest `machineReport` again.
+ * - `ejectSeed` says that the guest has taken its seed, which goes unless it is needed at every boot.
+ * - `report` asks for the latest `machineReport` again.
  */
 export interface MachineSignals {
   apply: [{ spec: MachineSpec; adopt?: boolean; secretsChanged?: boolean } & ChangeRequest];

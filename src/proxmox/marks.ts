@@ -50,6 +50,13 @@ export function readSeedVolume(volid: string): { tag: string; uuid: string } | u
   return tag && uuid ? { tag, uuid } : undefined;
 }
 
+/** The serial number of a drive whose seed was ejected: as much of the seed's name as fits in 20 bytes. */
+export const emptiedDriveSerial = (tag: string, uuid: string): string => `${tag.slice(-16)}${uuid.slice(0, 4)}`;
+
+/** The machine's tag, unless the VM has another UUID than the one that had the seed, as a clone does. */
+export const tagInSerial = (serial: string, uuid: string): string | undefined =>
+  /^[0-9a-f]{20}$/.test(serial) && uuid.startsWith(serial.slice(16)) ? `slipway-${serial.slice(0, 16)}` : undefined;
+
 /** The name holds the checksum, so a file that is there is a verified one. Its extension declares the format. */
 export function imageFileName({ url, checksum, format }: UrlImage): string {
   const stem = (new URL(url).pathname.split('/').pop() ?? '').replace(/\.\w+$/, '').replace(/[^\w.-]/g, '_');

@@ -5,6 +5,7 @@ import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { UrlImage } from '../model/image.ts';
 import type { PlacementResponse, PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
+import type { SeedUse } from '../model/machine.ts';
 import { internalError, ReasonError } from '../model/reasons.ts';
 import type {
   Decision,
@@ -34,6 +35,7 @@ export interface Preparation {
   seedFile: string;
   /** Unset in the histories of 0.1.0. */
   seedCheck?: string;
+  seedUse?: SeedUse;
 }
 
 /** What the cluster itself cannot tell the scheduler. */

@@ -4,7 +4,7 @@ import type { VmAddress } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { ObservedVm } from '../model/attempt.ts';
 import { parseSize } from '../model/sizes.ts';
-import { readAddressTag, readSeedVolume, readUnfinishedMark } from './marks.ts';
+import { readAddressTag, readSeedVolume, readUnfinishedMark, tagInSerial } from './marks.ts';
 
 export interface Drive {
   key: string;
@@ -61,10 +61,15 @@ export function bootDiskOf(config: VmConfig): Drive | undefined {
   return keys.map((key) => disks.find((disk) => disk.key === key)).find(Boolean);
 }
 
-/** The machine's tag as the name of the VM's own seed has it: a second mark, for when the tag was removed. */
+/** The machine's tag as the VM's own seed has it, or the drive that held it: a second mark, for when the tag was removed. */
 export function seedTagOf(config: VmConfig): string | undefined {
-  const seeds = drivesOf(config).map(({ volid }) => readSeedVolume(volid));
-  return seeds.find((seed) => seed && seed.uuid === identityOf(config))?.tag;
+  const uuid = identityOf(config) ?? '';
+  const tags = drivesOf(config).map(({ key, volid, cdrom }) => {
+    const seed = readSeedVolume(volid);
+    if (seed) return seed.uuid === uuid ? seed.tag : undefined;
+    return cdrom ? tagInSerial(parseProperties(config[key], 'file').serial ?? '', uuid) : undefined;
+  });
+  return tags.find(Boolean);
 }
 
 /** The snippet that CAPPX gives a VM of this name. */

@@ -28,6 +28,9 @@ export async function takeTour(release: string) {
     stops.push(() => temporal.stop());
     const sim = await startSimulator({ nodes: [{ name: 'pve1' }], ...simulatorConfig(release, 'tour') });
     stops.push(() => sim.close());
+    // A seed's name is a mark too, so no seed may go before the marks are read, however long the builds take.
+    const ejects = { method: 'PUT', when: ({ params }) => Object.values(params).some((value) => /^none,/.test(value)) };
+    sim.inject({ match: ejects, times: Infinity, fault: { kind: 'refuse', message: 'VM is locked (backup)' } });
     const kube = await startKube({ crds: CRDS });
     stops.push(() => kube.stop());
     const cli = createCli({ TEMPORAL_ADDRESS: temporal.address });

@@ -16,6 +16,7 @@ export interface VmAddress {
 }
 
 const VM = '/nodes/{node}/qemu/{vmid}';
+const ROOT_CA = 'pve-root-ca.pem';
 const STORAGE = '/nodes/{node}/storage/{storage}';
 /** Long enough for the machines of one batch to share a list. */
 const STORAGES_MAX_AGE_MS = 5_000;
@@ -87,6 +88,12 @@ export class ProxmoxApi {
     return Object.keys((await this.#get('/access/permissions', { path }, reply.permissions))[path] ?? {});
   }
 
+  /** By path: the top ones, and those that an ACL or a resource pool names. */
+  async allPrivileges(): Promise<Record<string, string[]>> {
+    const paths = Object.entries(await this.#get('/access/permissions', {}, reply.permissions));
+    return Object.fromEntries(paths.map(([path, privileges]) => [path, Object.keys(privileges)]));
+  }
+
   nodes(): Promise<reply.NodeEntry[]> {
     return this.transport.nodes();
   }
@@ -110,11 +117,16 @@ export class ProxmoxApi {
     return (await this.#certificates(node)).flatMap(({ san }) => san);
   }
 
+  /** The cluster's root authority, as PEM. */
+  async rootCertificate(): Promise<string | undefined> {
+    return (await this.#certificates(ANY_HOST)).find(({ filename }) => filename === ROOT_CA)?.pem;
+  }
+
   /** The fingerprint of the cluster's root authority, which outlasts every host and certificate. Any token may read it. */
   clusterId({ fresh = false } = {}): Promise<string> {
     if (fresh) this.#recent.delete('clusterId');
     return this.recently('clusterId', IDENTITY_MAX_AGE_MS, async () => {
-      const root = (await this.#certificates(ANY_HOST)).find(({ filename }) => filename === 'pve-root-ca.pem');
+      const root = (await this.#certificates(ANY_HOST)).find(({ filename }) => filename === ROOT_CA);
       if (root?.fingerprint) return root.fingerprint;
       const cure = 'Run `pvecm updatecerts` on the host.';
       throw new ReasonError('ProxmoxRefused', `Proxmox shows no pve-root-ca.pem to tell the cluster by. ${cure}`);
@@ -162,6 +174,11 @@ export class ProxmoxApi {
   /** Proxmox wakes each storage that it lists. With `content`, it lists only those that take one, and are enabled. */
   storages(node: string, content?: string[]): Promise<reply.StorageEntry[]> {
     return this.#get('/nodes/{node}/storage', { node, content: content?.join(',') }, z.array(reply.storage));
+  }
+
+  /** Those that the token may see, even if they are disabled. It wakes none. */
+  storageDefinitions(): Promise<Pick<reply.StorageEntry, 'storage' | 'content'>[]> {
+    return this.#get('/storage', {}, z.array(reply.storage.pick({ storage: true, content: true })));
   }
 
   /** Undefined if it takes no disks there. */

@@ -34,6 +34,7 @@ export const nodeStatus = z.object({
 export const certificate = z.object({
   filename: z.string().optional(),
   fingerprint: z.string().optional(),
+  pem: z.string().optional(),
   san: z.array(z.string()).default([]),
 });
 export const vnet = z.object({ zone: z.string() });
@@ -87,7 +88,15 @@ export const networkInterface = z.object({
 });
 export const pciMapping = z.object({ id: z.string(), map: z.array(z.string()).default([]) });
 export const vmConfig = z.record(z.string(), z.coerce.string());
-export const vmStatus = z.object({ status: z.string(), ha: z.object({ managed: flag }).optional() });
+export const vmStatus = z.object({
+  status: z.string(),
+  ha: z.object({ managed: flag }).optional(),
+  uptime: amount,
+  /** Bytes that the guest has sent. */
+  netout: amount,
+  /** By drive. It is missing if QEMU did not answer in time. */
+  blockstat: z.record(z.string(), z.object({ rd_bytes: amount, wr_bytes: amount })).catch({}),
+});
 
 export const guestInterfaces = z.object({
   result: z.array(

@@ -65,7 +65,11 @@ export const claim = strict<Claim>({
   ...{ uuid: text, clusterId: text.optional(), placement, ledger: text.optional(), seeds: files, disks: files },
   stage: z.enum(['reserved', 'sent', 'seen', 'void']),
   ...{ ...layoutFields, notAfter: number.optional(), macs: texts.optional() },
-  ...{ seedCheck: text.optional(), emptiedDrive: text.optional() },
+  ...{
+    seedCheck: text.optional(),
+    seedUse: z.enum(['firstBoot', 'everyBoot']).optional(),
+    emptiedDrive: text.optional(),
+  },
 });
 
 export const attemptStatus = strict<AttemptStatus>({

@@ -115,6 +115,11 @@ export class OutsideWorld {
     guest.agent = state;
   }
 
+  /** As if the guest had been started that much earlier. */
+  addUptime(vmid: number, seconds: number): void {
+    this.#guest(vmid).startedAt -= seconds * 1000;
+  }
+
   /** A host that is cut off: nothing reaches it, but its guests and tasks go on. */
   setNodeOnline(node: string, online: boolean): void {
     const host = this.#host(node);

@@ -52,7 +52,7 @@ export async function withPlace<Built>(
       const found = await client.reserve();
       if (found.length > 0) return takeOverFound(attempt, found, uuid);
       claim.addSeed(prepared.seedFile);
-      claim.noteSeedCheck(prepared.seedCheck);
+      claim.noteSeed(prepared);
       reporter.enter('Provisioning');
       try {
         const { staged } = client;

@@ -24,11 +24,11 @@ export async function uploadSeedAgain(attempt: Attempt): Promise<void> {
         proxmox.findIsoStorage(connection, placement.host),
       )),
   );
-  const { seedFile, seedCheck } = await steps.readLocally('Check the Secrets', (proxmox) =>
+  const prepared = await steps.readLocally('Check the Secrets', (proxmox) =>
     proxmox.prepare(input.ref, input.spec, uuid),
   );
-  claim.addSeed(seedFile);
-  claim.noteSeedCheck(seedCheck);
+  claim.addSeed(prepared.seedFile);
+  claim.noteSeed(prepared);
   await reporter.checkpoint();
   await uploadSeed(attempt);
 }

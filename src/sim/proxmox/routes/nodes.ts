@@ -1,6 +1,6 @@
 import { hasAgent, isHaManaged, isRunning, vitalsOf, type Guest } from '../cluster/guest.ts';
 import { memoryInUse } from '../cluster/samples.ts';
-import { nicsOf } from '../schema/devices.ts';
+import { drivesOf, hasVolume, isCdrom, nicsOf } from '../schema/devices.ts';
 import { flag } from '../schema/params.ts';
 import { needs, onVm, route, VM, type Call } from './route.ts';
 
@@ -10,7 +10,7 @@ export const nodeRoutes = [
   route('GET /nodes/{node}/lxc', { needsWorker: true }, (call) => listGuests(call, 'lxc')),
   route(`GET ${VM}/status/current`, { permission: onVm('VM.Audit'), needsWorker: true }, ({ cluster, vm }) => ({
     ...liveStatus(vm, cluster.release),
-    nics: isRunning(vm) ? trafficOf(vm) : undefined,
+    ...(isRunning(vm) && countersOf(vm, Date.now() - vm.startedAt >= cluster.seconds.boot * 1000)),
     qmpstatus: vm.status,
     agent: hasAgent(vm) ? 1 : undefined,
     ha: isHaManaged(vm) ? { managed: 1, state: vm.ha?.state } : { managed: 0 },
@@ -42,10 +42,21 @@ function listGuests({ cluster, caller, node, params }: Call, type: Guest['type']
     }));
 }
 
-function trafficOf({ vmid, config }: Guest): object {
-  return Object.fromEntries(
-    nicsOf(config).map(([key]) => [key.replace('net', `tap${vmid}i`), { netin: 0, netout: 0 }]),
+/** QEMU's counters. A guest that has booted has read every medium, written to its disks and used its NICs. */
+function countersOf({ vmid, config }: Guest, hasBooted: boolean): object {
+  const bytes = hasBooted ? 65_536 : 0;
+  const nics = nicsOf(config).map(
+    ([key, nic]) =>
+      [key.replace('net', `tap${vmid}i`), { netin: 0, netout: nic.link_down === '1' ? 0 : bytes }] as const,
   );
+  const drives = drivesOf(config)
+    .filter(([key]) => !key.startsWith('unused'))
+    .map(
+      ([key, drive]) =>
+        [key, { rd_bytes: hasVolume(drive) ? bytes : 0, wr_bytes: isCdrom(drive) ? 0 : bytes }] as const,
+    );
+  const netout = nics.reduce((sum, [, traffic]) => sum + traffic.netout, 0);
+  return { nics: Object.fromEntries(nics), netout, blockstat: Object.fromEntries(drives) };
 }
 
 const noPressure = Object.fromEntries(
