@@ -14,7 +14,7 @@ export const poolLife = (hosts, replicas, report) =>
     report('Building', (await apply(pool(replicas, { hardware: small }))).seconds);
     expectRunning(simulator, replicas);
 
-    report('Rolling', (await apply(pool(replicas, { hardware: { ...small, memory: 768 } }))).seconds);
+    report('Rolling', (await apply(pool(replicas, { hardware: { ...small, memory: 768 } }), '--yes')).seconds);
     assert.deepEqual(
       ours().map(({ config }) => config.memory),
       Array(replicas).fill('768'),

@@ -18,7 +18,7 @@ export async function poolRollout(run) {
 
 async function applyPool(run, memory) {
   const pool = run.manifests.pool(REPLICAS, memory);
-  await run.apply(pool);
+  await run.apply(pool, ['--yes']);
   const members = (await run.belongings.vms(run.proxmox)).filter(({ name }) => name.startsWith(`${pool.name}-`));
   check(members.length === REPLICAS, `The pool has ${members.length} VMs, not ${REPLICAS}.`);
   return members;
