@@ -2,8 +2,9 @@
 import { createHash, randomInt } from 'node:crypto';
 import { z } from 'zod';
 import { isKubeError, type KubeClient, type KubeRef } from '../clients/kubernetes/index.ts';
+import type { AppliedSecrets } from '../model/grants.ts';
 import { ReasonError } from '../model/reasons.ts';
-import type { SecretKeyRef, SecretReader } from '../model/secret.ts';
+import type { SecretKeyRef } from '../model/secret.ts';
 import { inWorkloadCluster } from './workload-cluster.ts';
 
 /** The seed is written before the image is downloaded and copied, so this covers those as well as the boot. */
@@ -14,7 +15,7 @@ const tokenSchema = z.object({ data: z.object({ description: base64Text, 'token-
 
 /** Safe to repeat: a VM keeps its token, and only the expiry moves. Undefined if there is no kubeconfig Secret. */
 export async function ensureBootstrapToken(
-  secrets: SecretReader,
+  secrets: AppliedSecrets,
   kubeconfig: SecretKeyRef,
   uuid: string,
 ): Promise<string | undefined> {

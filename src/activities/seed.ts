@@ -2,10 +2,11 @@ import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import { ignoring } from '../clients/proxmox/errors.ts';
 import { withLeases } from '../machines/addresses.ts';
 import type { DesiredVm } from '../model/attempt.ts';
-import type { VmSpec } from '../model/machine-spec.ts';
+import type { AppliedSecrets, Destination } from '../model/grants.ts';
+import type { Bootstrap, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
-import type { SecretData, SecretKeyRef, SecretReader } from '../model/secret.ts';
+import type { SecretData } from '../model/secret.ts';
 import {
   buildSeed,
   checkOf,
@@ -23,10 +24,14 @@ import { nicsOf, tagOf } from '../proxmox/desired-config.ts';
 const NO_TOKEN =
   "<<BOOTSTRAP_TOKEN>> is left in the user data, because the cluster's kubeconfig Secret does not exist. The Node cannot join with it.";
 
-/** Throws until the Secrets are there. */
-export async function readPayloads(secrets: SecretReader, { bootstrap, cloudInit }: VmSpec): Promise<Payloads> {
-  const payload = bootstrap && (await readKey(secrets, bootstrap));
-  const additions = cloudInit && (await readKey(secrets, cloudInit));
+/** Throws until the Secrets are there. `to` is the cluster that will get them. */
+export async function readPayloads(
+  secrets: AppliedSecrets,
+  { bootstrap, cloudInit }: VmSpec,
+  to?: Destination,
+): Promise<Payloads> {
+  const payload = bootstrap && (await readKey(secrets, bootstrap, to));
+  const additions = cloudInit && (await readKey(secrets, cloudInit, to));
   return {
     bootstrap: payload && { data: payload.value, format: textOf(payload.all.format) },
     cloudInit: textOf(additions?.value),
@@ -35,16 +40,20 @@ export async function readPayloads(secrets: SecretReader, { bootstrap, cloudInit
 
 /** Whether the Secrets would give the seed that the VM booted with. Gardener's would need a new join token. */
 export async function canRemakeSeed(
-  secrets: SecretReader,
+  secrets: AppliedSecrets,
   vm: VmSpec,
   seedCheck: string | undefined,
 ): Promise<boolean> {
-  const payloads = await readPayloads(secrets, vm).catch(ignoring('WaitingForBootstrapData'));
+  const payloads = await readPayloads(secrets, vm).catch(ignoring('WaitingForBootstrapData', 'NotApplied'));
   return !!payloads && !vm.bootstrap?.placeholders && (seedCheck ?? checkOf(payloads)) === checkOf(payloads);
 }
 
-async function readKey(secrets: SecretReader, ref: SecretKeyRef): Promise<{ value: Uint8Array; all: SecretData }> {
-  const all = await secrets.read(ref);
+async function readKey(
+  secrets: AppliedSecrets,
+  ref: Bootstrap,
+  to?: Destination,
+): Promise<{ value: Uint8Array; all: SecretData }> {
+  const all = await secrets.forSeed(ref, to);
   const value = all?.[ref.key];
   if (all && value) return { value, all };
   const lack = all ? `has no key "${ref.key}"` : 'does not exist';
@@ -57,7 +66,7 @@ const textOf = (bytes: Uint8Array | undefined): string | undefined => bytes && B
 /** Safe to repeat: the name is the machine's own, and an upload replaces what is there. */
 export async function writeSeed(
   api: ProxmoxApi,
-  secrets: SecretReader,
+  secrets: AppliedSecrets,
   claim: Claim,
   desired: DesiredVm,
   notAfter: number,
@@ -65,7 +74,7 @@ export async function writeSeed(
   const { uuid, placement } = claim;
   const { vm, ref, leases, member, kubernetesVersion } = desired;
   await requireCluster(api, claim);
-  const { bootstrap, cloudInit } = await readPayloads(secrets, vm);
+  const { bootstrap, cloudInit } = await readPayloads(secrets, vm, api.transport.destination);
   const warnings: string[] = [];
   if (bootstrap && vm.bootstrap?.placeholders) {
     const { kubeconfig } = vm.bootstrap.placeholders;

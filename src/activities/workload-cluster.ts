@@ -1,13 +1,14 @@
 import { KubeClient } from '../clients/kubernetes/index.ts';
-import type { SecretKeyRef, SecretReader } from '../model/secret.ts';
+import type { AppliedSecrets } from '../model/grants.ts';
+import type { SecretKeyRef } from '../model/secret.ts';
 
 /** Runs `work` against the cluster that a Secret's kubeconfig names. Undefined if there is no such Secret. */
 export async function inWorkloadCluster<T>(
-  secrets: SecretReader,
+  secrets: AppliedSecrets,
   kubeconfig: SecretKeyRef,
   work: (kube: KubeClient) => Promise<T>,
 ): Promise<T | undefined> {
-  const secret = await secrets.read(kubeconfig);
+  const secret = await secrets.asKubeconfig(kubeconfig);
   if (!secret) return undefined;
   // A Secret without the key is a kubeconfig that cannot be used, and not the lack of one.
   const kube = new KubeClient({ text: Buffer.from(secret[kubeconfig.key] ?? []).toString() });

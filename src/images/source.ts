@@ -4,7 +4,7 @@ import { open } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { EnvHttpProxyAgent, interceptors, request, type Dispatcher } from 'undici';
-import { publishedNameOf, type UrlImage } from '../model/image.ts';
+import { isLocalFile, publishedNameOf, type UrlImage } from '../model/image.ts';
 import { ReasonError } from '../model/reasons.ts';
 
 export type OnProgress = (bytes: number, total: number | undefined) => void;
@@ -17,7 +17,7 @@ interface Source {
 /** It throws at its end if the checksum is wrong, so nothing may be used before that. */
 export async function* readPublished(image: UrlImage, onProgress: OnProgress): AsyncGenerator<Buffer> {
   const { url, checksum, checksumType = 'sha256' } = image;
-  const [name, isLocal, hash] = [publishedNameOf(url), url.startsWith('file:'), createHash(checksumType)];
+  const [name, isLocal, hash] = [publishedNameOf(url), isLocalFile(image), createHash(checksumType)];
   const agent = new EnvHttpProxyAgent({ headersTimeout: 60_000, bodyTimeout: 60_000 });
   let bytes = 0;
   try {
@@ -45,10 +45,11 @@ export async function* readPublished(image: UrlImage, onProgress: OnProgress): A
   }
   const found = hash.digest('hex');
   if (!checksum || found === checksum) return;
-  const cure = isLocal
-    ? 'Correct image.checksum, or apply again if the file has changed.'
-    : 'Correct image.checksum, which is that of the file as published.';
-  throw new ReasonError('ChecksumMismatch', `${name} has the ${checksumType} ${found}, not ${checksum}. ${cure}`);
+  // A local file may no longer be the one that was applied, so nothing is told of its content.
+  const message = isLocal
+    ? `${name} does not have the ${checksumType} ${checksum}. Correct image.checksum, or apply again if the file has changed.`
+    : `${name} has the ${checksumType} ${found}, not ${checksum}. Correct image.checksum, which is that of the file as published.`;
+  throw new ReasonError('ChecksumMismatch', message);
 }
 
 const CHECK_URL = 'Check that the worker can fetch image.url, then retry.';

@@ -5,6 +5,7 @@ import { CLUSTER_NAME_LABEL } from './cluster-api/kinds.ts';
 import { clusterApi } from './cluster-api/reader.ts';
 import { readObjects, type Problem, type ReadOptions } from './index.ts';
 import type { Entry } from './reader.ts';
+import { isKubeconfig } from './secrets.ts';
 
 const PROVIDER = 'infrastructure.cluster.x-k8s.io/v1beta1';
 
@@ -18,6 +19,8 @@ const FIELDS: [RegExp, string][] = [
 
 const NO_SECRETS =
   'spec.cloudInit: is not taken, since this input is kept in history. Apply a Secret, and name it in bootstrapSecret.';
+
+const NO_KUBECONFIG = 'bootstrapSecret: names a kubeconfig, which no VM may get. Name a Secret with bootstrap data.';
 
 /** Either the machine, or a sentence for each fault. */
 export function readProvisionRequest(
@@ -42,6 +45,8 @@ export function readProvisionRequest(
     clusterApi,
   );
   const faults = [...(cloudInit ? [NO_SECRETS] : []), ...new Set(problems.map(faultOf))];
+  const bootstrap = machines[0]?.spec.vm.bootstrap;
+  if (bootstrap && isKubeconfig(bootstrap, applied.storedSecret(bootstrap) ?? {})) faults.push(NO_KUBECONFIG);
   return { machine: faults.length > 0 ? undefined : machines[0], faults };
 }
 

@@ -1,3 +1,4 @@
+import { parseDocument } from 'yaml';
 import { z } from 'zod';
 import { STORABLE_NAME, type SecretData, type SecretKeyRef, type SecretRef } from '../model/secret.ts';
 import { MiB } from '../model/sizes.ts';
@@ -22,6 +23,8 @@ export interface SecretOptions {
   /** Without these, no manifest may name a path. */
   localFiles?: LocalFiles;
 }
+
+export const KUBECONFIG_SUFFIX = '-kubeconfig';
 
 const CREDENTIAL_PAIRS = [
   ['PROXMOX_USER', 'PROXMOX_PASSWORD'],
@@ -93,7 +96,7 @@ export class SecretSet {
       const ref = { namespace, name };
       const stored = this.#stored(ref);
       if (stored && !credentialsFault(stored)) this.requireProxmoxCredentials(ref, report);
-      else if (stored || name.endsWith('-kubeconfig') || data.value) this.use(ref);
+      else if (stored || name.endsWith(KUBECONFIG_SUFFIX) || data.value) this.use(ref);
       else report.note(`Secret ${id} is skipped: nothing refers to it. Apply it together with what does.`);
     }
     return [...this.#used.values()];
@@ -104,6 +107,15 @@ export class SecretSet {
     const storable = STORABLE_NAME.test(namespace) && STORABLE_NAME.test(name);
     return storable ? this.#options.storedSecret({ namespace, name }) : undefined;
   }
+}
+
+/** By its name or its content. A kubeconfig lies under `value` too, and must not be taken for bootstrap data. */
+export function isKubeconfig({ name }: SecretRef, { value }: SecretData): boolean {
+  if (name.endsWith(KUBECONFIG_SUFFIX)) return true;
+  const text = new TextDecoder().decode(value);
+  if (!text.includes('contexts')) return false;
+  const document = parseDocument(text);
+  return document.errors.length === 0 && document.has('clusters') && document.has('contexts');
 }
 
 const idOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
@@ -157,7 +169,10 @@ function readFiles(
     const bytes = file && !isTooLarge ? file.read() : undefined;
     // A command that fails leaves such a file behind its `>`, and that must not replace what is stored.
     const isNoKubeconfig =
-      bytes && key === 'value' && name.endsWith('-kubeconfig') && !/\bclusters\b/.test(new TextDecoder().decode(bytes));
+      bytes &&
+      key === 'value' &&
+      name.endsWith(KUBECONFIG_SUFFIX) &&
+      !/\bclusters\b/.test(new TextDecoder().decode(bytes));
     const isAmiss = purpose !== 'delete' && (bytes?.length === 0 || isNoKubeconfig);
     if (isAmiss)
       at.problem(`names ${path}, which is ${bytes?.length ? 'no kubeconfig' : 'empty'}. Write that file again.`);

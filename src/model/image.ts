@@ -59,9 +59,11 @@ export const publishedNameOf = (url: string): string => url.split(/[?#]/)[0]?.sp
 export const compressionOf = (url: string): Compression | undefined =>
   COMPRESSIONS.find((extension) => publishedNameOf(url).toLowerCase().endsWith(`.${extension}`));
 
+export const isLocalFile = ({ url }: Pick<UrlImage, 'url'>): boolean => url.startsWith('file:');
+
 /** Proxmox can neither unpack an import nor read a local file, so the worker uploads these. */
-export const needsUpload = ({ url }: Pick<UrlImage, 'url'>): boolean =>
-  url.startsWith('file:') || compressionOf(url) !== undefined;
+export const needsUpload = (image: Pick<UrlImage, 'url'>): boolean =>
+  isLocalFile(image) || compressionOf(image.url) !== undefined;
 
 /** The part of a machine's spec that says what its image is. */
 interface ImageSource {

@@ -33,6 +33,7 @@ export const REASONS = {
     'WaitingToUpload',
     'WaitingForGuest',
     'WaitingForAddress',
+    'NotApplied',
   ],
   /** Nothing was done, and it is likely to work later: back off, with a deadline. */
   passing: [

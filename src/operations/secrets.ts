@@ -4,6 +4,7 @@ import type { Problem } from '../manifests/problems.ts';
 import type { Secret } from '../manifests/secrets.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
 import type { SecretRef } from '../model/secret.ts';
+import { FileGrants } from '../secret-stores/file-grants.ts';
 import { unplaced } from './errors.ts';
 import { fileKinds } from './kinds/index.ts';
 import { CONCURRENCY, list, recordOf } from './lookup.ts';
@@ -31,6 +32,7 @@ export function changedKeys(session: Session, secrets: Secret[]): Map<string, st
 
 /** Returns those that changed, apart from inline ones, which are no objects to the user. */
 export async function storeSecrets(session: Session, secrets: Secret[]): Promise<SecretRef[]> {
+  new FileGrants(session.secrets).markIfNew();
   const changed = await pLimit(CONCURRENCY).map(secrets, async ({ data, ...ref }) => {
     const written = await session.secrets.write(ref, data, { merge: isInline(ref) });
     return written && !isInline(ref) ? [ref] : [];

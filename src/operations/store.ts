@@ -1,5 +1,6 @@
 // What `apply` writes to the home before any workflow hears of it.
 import type { SecretRef } from '../model/secret.ts';
+import { grantsOf, revokeUnused, usesIn } from './grants.ts';
 import type { LoadedManifests } from './manifests.ts';
 import { storeSecrets } from './secrets.ts';
 import type { Session } from './session.ts';
@@ -16,7 +17,13 @@ export async function store(
   manifests: LoadedManifests,
   { onSecret, onCluster }: StoreOptions,
 ): Promise<void> {
-  for (const secret of await storeSecrets(session, manifests.secrets)) onSecret?.(secret);
+  const [grants, uses] = [await grantsOf(session), usesIn(manifests)];
+  // First for the Secrets that are stored already, so that a new token never meets an old endpoint.
+  await revokeUnused(session, grants, manifests);
+  grants.record(uses);
+  const changed = await storeSecrets(session, manifests.secrets);
+  grants.record(uses);
+  for (const secret of changed) onSecret?.(secret);
   for (const cluster of manifests.clustersToRemember) {
     if (await session.clusters.remember(cluster))
       onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { linkSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
-/** Starts the name of whatever is half written. No Secret, namespace or key can have such a name. */
+/** Starts the name of whatever is half written, and of a Secret's grants. No Secret, namespace or key can have such a name. */
 export const DRAFT_PREFIX = '..';
 
 export const PRIVATE_FILE = { mode: 0o600, flush: true };

@@ -36,7 +36,7 @@ export class FileSecrets implements SecretReader {
   }
 
   readSync(ref: SecretRef): SecretData | undefined {
-    const folder = this.#folderOf(ref);
+    const folder = this.folderOf(ref);
     const data = readKeys(folder);
     if (data || !this.#required || existsSync(this.folder)) return data;
     throw new ReasonError(
@@ -48,7 +48,7 @@ export class FileSecrets implements SecretReader {
 
   /** Whether anything changed. Keys that `data` lacks are removed, unless `merge` is set. */
   async write(ref: SecretRef, data: SecretData, { merge = false }: { merge?: boolean } = {}): Promise<boolean> {
-    const folder = this.#folderOf(ref);
+    const folder = this.folderOf(ref);
     Object.keys(data).forEach((key) => checkName('key', key));
     const old = readKeys(folder);
     const before = new Map(Object.entries(old ?? {}));
@@ -73,7 +73,7 @@ export class FileSecrets implements SecretReader {
 
   /** Whether it was there. */
   async remove(ref: SecretRef): Promise<boolean> {
-    const folder = this.#folderOf(ref);
+    const folder = this.folderOf(ref);
     const removed = draftIn(dirname(folder));
     const existed = await move(folder, removed, 'ENOENT');
     await rm(removed, { recursive: true, force: true });
@@ -100,7 +100,7 @@ export class FileSecrets implements SecretReader {
     return readFileSync(path);
   }
 
-  #folderOf({ namespace, name, kind }: SecretRef): string {
+  folderOf({ namespace, name, kind }: SecretRef): string {
     checkName('namespace', namespace);
     checkName('name', name);
     return join(this.folder, namespace, kind ? `${INLINE_PREFIX}${name}` : name);

@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { isKubeError, KubeClient } from '../clients/kubernetes/index.ts';
 import { runControllers } from '../controllers/run.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
+import { ClusterGrants } from '../secret-stores/cluster-grants.ts';
 import { ClusterSecrets } from '../secret-stores/cluster-secrets.ts';
+import { GuardedSecrets } from '../secret-stores/guarded-secrets.ts';
 import { CONTROLLERS, type ControllerEntry } from './controllers.ts';
 import { ServiceError, SettingsError } from '../process/errors.ts';
 import type { Source } from './source.ts';
@@ -27,12 +29,15 @@ export function clusterSource(options: ClusterOptions, env: NodeJS.ProcessEnv, t
   const controllers = entries.map(({ controller }) => controller);
   // Never ~/.kube/config unasked: a worker acts on all it finds, and that file's context changes from day to day.
   const kube = new KubeClient(kubeconfig ? { path: kubeconfig } : env.KUBECONFIG ? 'default' : 'in-cluster');
+  const sharedSecretNamespaces = env.SLIPWAY_SHARED_SECRET_NAMESPACES?.match(/[^\s,]+/g) ?? [];
+  const scope = { namespace, watchFilter, sharedSecretNamespaces };
+  const applied = entries.flatMap((entry) => entry.applied?.(kube) ?? []);
   return {
     name: () => (source ? checkKubeconfig(kube).then(() => source) : nameOf(kube)),
-    secrets: new ClusterSecrets(kube),
+    secrets: new GuardedSecrets(new ClusterSecrets(kube), new ClusterGrants(applied, scope)),
     activities: (dependencies) =>
       Object.fromEntries(
-        entries.flatMap((entry) => Object.entries(entry.activities({ ...dependencies, kube, namespace, watchFilter }))),
+        entries.flatMap((entry) => Object.entries(entry.activities({ ...dependencies, kube, ...scope }))),
       ),
     watch: (name, temporal, log) =>
       runControllers(controllers, { kube, temporal, source: name, namespace, watchFilter, log }),

@@ -1,5 +1,7 @@
+import { appliedClusterApi } from '../activities/cluster-api/applied.ts';
 import { createClusterApiActivities } from '../activities/cluster-api/index.ts';
 import type { ActivityDependencies } from '../activities/dependencies.ts';
+import { appliedGardener } from '../activities/gardener/applied.ts';
 import { createGardenerActivities } from '../activities/gardener/index.ts';
 import { createManagedOSActivities } from '../activities/managed-os.ts';
 import type { KubeClient } from '../clients/kubernetes/index.ts';
@@ -8,6 +10,8 @@ import { clusterApiController } from '../controllers/cluster-api.ts';
 import type { Controller } from '../controllers/controller.ts';
 import { gardenerController } from '../controllers/gardener.ts';
 import { managedOSController } from '../controllers/managed-os.ts';
+import type { AppliedObjects } from '../model/grants.ts';
+import { ClusterSecrets } from '../secret-stores/cluster-secrets.ts';
 
 /** What a management cluster's activities get besides the usual. */
 export interface ClusterDependencies extends ActivityDependencies {
@@ -16,10 +20,13 @@ export interface ClusterDependencies extends ActivityDependencies {
   namespace?: string;
   /** From `--watch-filter`. */
   watchFilter?: string;
+  sharedSecretNamespaces: string[];
 }
 
 export interface ControllerEntry {
   controller: Controller;
+  /** The uses of Secrets that its objects name. */
+  applied?: (kube: KubeClient) => AppliedObjects;
   /** Served beside `createActivities`. */
   activities: (dependencies: ClusterDependencies) => object;
 }
@@ -28,13 +35,16 @@ export interface ControllerEntry {
 export const CONTROLLERS: Record<string, ControllerEntry> = {
   'cluster-api': {
     controller: clusterApiController,
-    activities: ({ kube, secrets, watchFilter }) =>
-      createClusterApiActivities({
-        ...{ kube, watchFilter, proxmox: new ProxmoxClients(secrets) },
-        sharedSecretNamespaces: process.env.SLIPWAY_SHARED_SECRET_NAMESPACES?.match(/[^\s,]+/g) ?? [],
-      }),
+    applied: appliedClusterApi,
+    activities: ({ kube, secrets, watchFilter, sharedSecretNamespaces }) =>
+      createClusterApiActivities({ kube, watchFilter, sharedSecretNamespaces, proxmox: new ProxmoxClients(secrets) }),
   },
-  gardener: { controller: gardenerController, activities: createGardenerActivities },
+  gardener: {
+    controller: gardenerController,
+    applied: appliedGardener,
+    // These take the names of Secrets from the Worker in Kubernetes, never from their arguments.
+    activities: ({ kube }) => createGardenerActivities({ kube, secrets: new ClusterSecrets(kube) }),
+  },
   'managed-os': {
     controller: managedOSController,
     activities: ({ kube }) =>

@@ -3,9 +3,12 @@ import type { Logger } from 'pino';
 import type { ActivityDependencies } from '../activities/dependencies.ts';
 import { createProvisionActivities } from '../activities/provision.ts';
 import type { RunningControllers } from '../controllers/run.ts';
+import type { AppliedSecrets } from '../model/grants.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
-import type { SecretReader } from '../model/secret.ts';
+import { FileGrants } from '../secret-stores/file-grants.ts';
 import { FileSecrets } from '../secret-stores/file-secrets.ts';
+import { GuardedSecrets } from '../secret-stores/guarded-secrets.ts';
+import { migrateGrants } from '../secret-stores/migrate-grants.ts';
 import { RememberedClusters } from '../secret-stores/remembered-clusters.ts';
 import { slipwayHome } from '../process/home.ts';
 
@@ -13,7 +16,9 @@ import { slipwayHome } from '../process/home.ts';
 export interface Source {
   /** Fails with a transient `ServiceError` while the name cannot be learnt. */
   name(): Promise<string>;
-  secrets: SecretReader;
+  secrets: AppliedSecrets;
+  /** Brings what an earlier release stored up to date, before the worker takes any work. */
+  migrate?(temporal: Client, log: Logger): Promise<void>;
   activities?(dependencies: ActivityDependencies): object;
   watch?(source: string, temporal: Client, log: Logger): RunningControllers;
   close?(): void;
@@ -21,13 +26,21 @@ export interface Source {
 
 export function fileSource(env: NodeJS.ProcessEnv): Source {
   const secrets = new FileSecrets(slipwayHome(env), { required: true });
+  const [grants, clusters] = [new FileGrants(secrets), new RememberedClusters(secrets)];
   return {
     name: () => Promise.resolve(FILE_SOURCE),
-    secrets,
+    secrets: new GuardedSecrets(secrets, grants),
+    async migrate(temporal, log) {
+      if (await migrateGrants({ grants, clusters }, () => Promise.resolve(temporal))) return;
+      log.warn(
+        `${secrets.folder} is from an earlier release, and is read-only here. Until \`slipway apply\` has run once, ` +
+          'each start of this worker takes what Temporal holds as applied.',
+      );
+    },
     activities: (dependencies) =>
       createProvisionActivities(dependencies, {
         storedSecret: (ref) => secrets.readSync(ref),
-        storedClusters: () => new RememberedClusters(secrets).list(),
+        storedClusters: () => clusters.list(),
       }),
   };
 }

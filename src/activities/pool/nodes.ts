@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { isKubeError, refOf, type KubeClient, type KubeObject } from '../../clients/kubernetes/index.ts';
+import type { AppliedSecrets } from '../../model/grants.ts';
 import { uuidOfProviderId } from '../../model/ids.ts';
 import type { NodeRequest, NodeFindings, NodeState } from '../../model/pool-record.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import type { SecretKeyRef, SecretReader } from '../../model/secret.ts';
+import type { SecretKeyRef } from '../../model/secret.ts';
 import { revokeBootstrapToken } from '../bootstrap-token.ts';
 import { inWorkloadCluster } from '../workload-cluster.ts';
 import { drain, LEAVING_ANNOTATION } from './drain.ts';
@@ -29,7 +30,7 @@ interface Node {
 
 /** Reads, drains or removes each member's Node. A cluster that does not answer is a finding, not a failure. */
 export async function tendNodes(
-  secrets: SecretReader,
+  secrets: AppliedSecrets,
   kubeconfig: SecretKeyRef,
   requests: NodeRequest[],
 ): Promise<NodeFindings> {

@@ -1,7 +1,7 @@
 import type { Connection } from '../../model/connection.ts';
 import { canonicalJson } from '../../model/digest.ts';
+import type { CredentialSource } from '../../model/grants.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import type { SecretReader } from '../../model/secret.ts';
 import { ProxmoxApi } from './api.ts';
 import { parseCredentials } from './credentials.ts';
 import { Transport } from './transport.ts';
@@ -10,23 +10,24 @@ export type { ProxmoxApi, VmAddress } from './api.ts';
 
 /** One client per cluster and credentials, so that all callers share its connections, limits and task polls. */
 export class ProxmoxClients {
-  readonly #secrets: SecretReader;
+  readonly #secrets: CredentialSource;
   readonly #clients = new Map<string, ProxmoxApi>();
 
-  constructor(secrets: SecretReader) {
+  constructor(secrets: CredentialSource) {
     this.#secrets = secrets;
   }
 
   /** Reads the credentials each time, so that rotated ones are used without a restart. */
-  async connect(connection: Connection): Promise<ProxmoxApi> {
-    const ref = connection.credentials;
-    const data = await this.#secrets.read(ref);
-    if (!data) {
+  async connect(asked: Connection): Promise<ProxmoxApi> {
+    const ref = asked.credentials;
+    const found = await this.#secrets.credentials(asked);
+    if (!found) {
       throw new ReasonError(
         'WaitingForCredentials',
         `Secret ${ref.namespace}/${ref.name}, with the Proxmox credentials, does not exist. Apply it.`,
       );
     }
+    const { connection, data } = found;
     const credentials = parseCredentials(data, ref);
     const key = canonicalJson([connection.endpoints, connection.tls, credentials]);
     const client = this.#clients.get(key) ?? new ProxmoxApi(new Transport(connection, credentials));

@@ -2,6 +2,7 @@ import { channel } from 'node:diagnostics_channel';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { z } from 'zod';
 import type { Connection } from '../../model/connection.ts';
+import { destinationOf, type Destination } from '../../model/grants.ts';
 import { kindOf, ReasonError } from '../../model/reasons.ts';
 import { principalOf, type Credentials } from './credentials.ts';
 import { encodeParams, formBody, multipartBody, type Params, type UploadedFile } from './encoding.ts';
@@ -32,6 +33,7 @@ const ticketReply = z.object({ ticket: z.string(), CSRFPreventionToken: z.string
 /** Signs in, limits calls per host, and checks replies. It never repeats a write that may have run. */
 export class Transport {
   readonly principal: string;
+  readonly destination: Destination;
   readonly #endpoints: Endpoints;
   readonly #credentials: Credentials;
   readonly #lanes = new Map<string, LimitFunction>();
@@ -39,6 +41,7 @@ export class Transport {
   #ticket: { headers: Promise<Record<string, string>>; expires: number } | undefined;
 
   constructor(connection: Connection, credentials: Credentials) {
+    this.destination = destinationOf(connection);
     this.#endpoints = new Endpoints(connection);
     this.#credentials = credentials;
     this.principal = principalOf(credentials);

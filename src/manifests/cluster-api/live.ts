@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Connection } from '../../model/connection.ts';
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
 import type { SchedulerSettings } from '../../model/scheduling.ts';
 import type { SecretKeyRef } from '../../model/secret.ts';
@@ -7,9 +8,11 @@ import { check, createReport, type Checked, type Findings } from '../problems.ts
 import { parseShape } from '../shape.ts';
 import { readCloudConfig } from './cloud-config.ts';
 import { readCluster, type Cluster, type ClusterOwner } from './cluster.ts';
+import { readConnection } from './connection.ts';
 import { CLUSTER_NAME_LABEL, MACHINE, PROXMOX_CLUSTER, PROXMOX_MACHINE } from './kinds.ts';
 import { assembleMachine, readMarks, readProxmoxMachine } from './machine.ts';
 import { cloudInitSchema } from './schemas/cloud-init.ts';
+import { serverRefSchema } from './schemas/cluster.ts';
 import { liveMachineSpecSchema } from './schemas/core.ts';
 
 // The same conversions for objects as an API server returns them. A problem's `file` is the kind of its object.
@@ -18,6 +21,13 @@ import { liveMachineSpecSchema } from './schemas/core.ts';
 export function toClusterSpec(proxmoxCluster: unknown, owner?: ClusterOwner): Checked<ClusterSpec> {
   return check((_, findings) => liveCluster(proxmoxCluster, owner, findings)?.spec);
 }
+
+/** Undefined if the `serverRef` is not valid. */
+export const toConnection = (serverRef: unknown, namespace: string): Connection | undefined =>
+  check((report) => {
+    const given = parseShape(serverRefSchema, serverRef, report);
+    return given && readConnection(given, namespace, report);
+  }).value;
 
 export interface LiveMachine {
   proxmoxMachine: unknown;

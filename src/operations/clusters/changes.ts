@@ -10,6 +10,7 @@ import type { PoolStatus } from '../../model/pool.ts';
 import type { SecretRef } from '../../model/secret.ts';
 import type { Manifests } from '../../planners/from-files.ts';
 import { listMachines, specOf } from '../../registry/machines.ts';
+import { connectionFor } from '../grants.ts';
 import { fileKinds, KINDS } from '../kinds/index.ts';
 import type { Item } from '../kinds/kind.ts';
 import { CONCURRENCY, list } from '../lookup.ts';
@@ -93,17 +94,19 @@ export async function findClusterChanges(
   });
 }
 
-/** It asks one machine of each cluster. */
-function usesOf(session: Session, machines: ListedMachine[]): Promise<ClusterUse[]> {
+/** It asks one machine of each cluster. A connection that was never applied gets no token, and needs no trial. */
+async function usesOf(session: Session, machines: ListedMachine[]): Promise<ClusterUse[]> {
   const groups = new Map<string, [ListedMachine, ...ListedMachine[]]>();
   for (const machine of machines) {
     const key = [machine.ref.namespace, machine.status.cluster, machine.connection].join('/');
     if (!groups.get(key)?.push(machine)) groups.set(key, [machine]);
   }
-  return pLimit(CONCURRENCY).map(groups.values(), async (group) => {
+  const uses = await pLimit(CONCURRENCY).map(groups.values(), async (group) => {
     const { name, connection } = await clusterOf(session, group[0]);
+    if (!(await connectionFor(session, connection))) return [];
     return { namespace: group[0].ref.namespace, name, connection, location: { file: '', line: 0 }, machines: group };
   });
+  return uses.flat();
 }
 
 const clusterOf = async (session: Session, machine: ListedMachine): Promise<ClusterSpec> =>

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, test } from 'vitest';
 import { ProxmoxClients } from '../../../src/clients/proxmox/index.ts';
 import { placeMachines, placementRequestOf } from '../../../src/proxmox/place.ts';
-import { FileSecrets } from '../../../src/secret-stores/file-secrets.ts';
+import { fileSource } from '../../../src/worker/source.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { ROUTES, several } from '../../support/site.ts';
 
@@ -103,7 +103,7 @@ test("one machine's fault fails no other in its batch", async ({ expect }) => {
   const requests = ['pve', '(', 'pve'].map((nodeRegex, at) =>
     placementRequestOf({ ...ref, name: `m${at}` }, { ...spec, scheduling: { nodeRegex } }, randomUUID()),
   );
-  const clients = new ProxmoxClients(new FileSecrets(lab.env.SLIPWAY_HOME));
+  const clients = new ProxmoxClients(fileSource(lab.env).secrets);
   const responses = await placeMachines(clients, {}, requests, []).finally(() => clients.close());
   expect(responses).toMatchObject([{ kind: 'granted' }, { reason: 'InternalError' }, { kind: 'granted' }]);
 });

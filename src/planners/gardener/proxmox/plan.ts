@@ -1,4 +1,5 @@
 import { imageOf, type PlannedPool, type PoolPlan, resolveImages } from '../../../model/gardener-pools.ts';
+import type { Bootstrap } from '../../../model/machine-spec.ts';
 import type { PoolSpec, Zone } from '../../../model/pool.ts';
 import { MAX_POOL_NAME } from '../../../manifests/cluster-api/file-pools.ts';
 import { compact } from '../../../manifests/shape.ts';
@@ -43,8 +44,8 @@ function planPool(inputs: Inputs, pool: Pool, at: Field): PlannedPool {
   notes.push(...notesOn(pool));
 
   const { vm, storage } = planVm(cluster, pool, at, notes);
-  const kubeconfig = { namespace, name: `${region.cluster.name}-kubeconfig`, key: 'value' };
-  const bootstrap = { namespace, name: userData.name, key: userData.key, placeholders: { kubeconfig } };
+  const bootstrap = bootstrapOf(namespace, userData);
+  const kubeconfig = bootstrap.placeholders?.kubeconfig;
   const spread = { group: `${namespace}/${region.cluster.name}/${name}`, hard: false };
   const hibernating = isHibernating(cluster);
   const spec: PoolSpec = compact({
@@ -59,6 +60,12 @@ function planPool(inputs: Inputs, pool: Pool, at: Field): PlannedPool {
   });
   return { name, pool: pool.name, image: pool.machineImage, bounds: compact({ minimum, maximum, priority }), spec };
 }
+
+/** A shoot's cluster is named after its namespace. */
+export const bootstrapOf = (namespace: string, { name, key }: { name: string; key: string }): Bootstrap => ({
+  ...{ namespace, name, key },
+  placeholders: { kubeconfig: { namespace, name: `${namespace}-kubeconfig`, key: 'value' } },
+});
 
 /** A file may name no Kubernetes version; then only a change of the VM's own spec rolls the pool. */
 function revisionOf({ shoot }: Cluster, pool: Pool): string | undefined {

@@ -1,0 +1,75 @@
+// Where applied files allow their Secrets and images to go.
+import type { Manifests } from '../planners/from-files.ts';
+import type { Connection } from '../model/connection.ts';
+import { canonicalJson } from '../model/digest.ts';
+import { FILE_SOURCE } from '../model/ids.ts';
+import { FileGrants, type ConnectionUse, type Owner, type Uses } from '../secret-stores/file-grants.ts';
+import { migrateGrants } from '../secret-stores/migrate-grants.ts';
+import { clusterUsers } from './clusters/get.ts';
+import { KINDS } from './kinds/index.ts';
+import { list } from './lookup.ts';
+import { changedKeys, secretId } from './secrets.ts';
+import type { Session } from './session.ts';
+
+/** The home's grants, with those for what an earlier release applied. */
+export async function grantsOf(session: Session): Promise<FileGrants> {
+  const grants = new FileGrants(session.secrets);
+  await migrateGrants({ grants, clusters: session.clusters }, () => session.temporal());
+  return grants;
+}
+
+export function usesIn({ clustersToRemember, machines, pools, workers }: Manifests): Uses {
+  const ofClusters = clustersToRemember.map(({ namespace, spec: { name, connection } }): ConnectionUse => ({
+    owner: { kind: 'cluster', namespace, name },
+    connection,
+  }));
+  const ofWorkers = workers.flatMap(({ ref: { namespace, name }, spec }) =>
+    spec.pools.map((pool): ConnectionUse => ({
+      owner: { kind: 'worker', namespace, name },
+      connection: pool.spec.template.cluster.connection,
+    })),
+  );
+  const templates = [...pools, ...workers.flatMap(({ spec }) => spec.pools)].map(({ spec }) => spec.template);
+  return { connections: [...ofClusters, ...ofWorkers], machines: [...machines.map(({ spec }) => spec), ...templates] };
+}
+
+const fromFiles = new WeakMap<Session, Map<string, Connection>>();
+
+/** Lets this session's own requests use the connections in its user's files, which may not be applied yet. */
+export function trustConnections(session: Session, manifests: Manifests): void {
+  const trusted = fromFiles.get(session) ?? new Map<string, Connection>();
+  for (const { connection } of usesIn(manifests).connections) trusted.set(canonicalJson(connection), connection);
+  fromFiles.set(session, trusted);
+}
+
+/** For commands that talk to Proxmox themselves, since they too read connections from Temporal's records. */
+export async function connectionFor(session: Session, asked: Connection): Promise<Connection | undefined> {
+  // Some commands try one endpoint at a time.
+  const covers = ({ endpoints, ...rest }: Connection): boolean =>
+    asked.endpoints.every((endpoint) => endpoints.includes(endpoint)) &&
+    canonicalJson(rest) === canonicalJson({ ...asked, endpoints: undefined });
+  if ([...(fromFiles.get(session)?.values() ?? [])].some(covers)) return asked;
+  if (session.clusters.list().some(({ spec }) => covers(spec.connection))) return asked;
+  const grants = await grantsOf(session);
+  return grants.applied(asked.credentials).some(covers) ? asked : grants.connectionFor(asked);
+}
+
+/** A Secret can outlive a cluster or Worker that named it. A new token in it does not go where those were. */
+export async function revokeUnused(session: Session, grants: FileGrants, { secrets }: Manifests): Promise<void> {
+  const stored = secrets.filter((secret) => session.secrets.readSync(secret));
+  const changes = changedKeys(session, stored);
+  const renewed = stored.filter((secret) => changes.get(secretId(secret))?.some((key) => key.startsWith('PROXMOX_')));
+  if (renewed.length === 0) return;
+  const [users, workers] = await Promise.all([
+    clusterUsers(session),
+    list(session, KINDS.workers, { source: FILE_SOURCE }),
+  ]);
+  for (const secret of renewed) {
+    grants.revoke(secret, ({ kind, namespace, name }: Owner) => {
+      if (kind === 'worker') return workers.some((worker) => worker.namespace === namespace && worker.name === name);
+      const remembered = session.clusters.find(namespace, name);
+      if (remembered) return secretId(remembered.spec.connection.credentials) === secretId(secret);
+      return users.some((user) => user.namespace === namespace && user.cluster === name);
+    });
+  }
+}
