@@ -17,7 +17,8 @@ spec:
     endpoint: '${PROXMOX_URL}' # such as https://pve1.example.com:8006
     secretRef: { name: proxmox }
     tls:
-      # The certificate's SHA-256. Leave `tls` out if a public authority signed it.
+      # The certificate's SHA-256, which lasts until it is renewed. For good, put /etc/pve/pve-root-ca.pem in `ca`,
+      # as `slipway init` does. Leave `tls` out if a public authority signed it.
       fingerprints: ['${PROXMOX_FINGERPRINT}']
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1

@@ -93,6 +93,14 @@ spec:
                         ca:
                           description: PEM certificates to trust in place of the system's.
                           type: string
+                        publicAuthorities:
+                          description: Trust the system's authorities too, beside ca and fingerprints.
+                          type: boolean
+                        serverNames:
+                          description: Names that a certificate may be for, besides the one in its endpoint.
+                          type: array
+                          items:
+                            type: string
                         fingerprints:
                           description: SHA-256 fingerprints of the host certificates to trust.
                           type: array

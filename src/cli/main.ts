@@ -212,6 +212,7 @@ slipway
   .option('--url <url>', 'the Proxmox API (default: PROXMOX_URL, else it asks)')
   .option('--token-id <id>', 'such as slipway@pve!cli (default: PROXMOX_TOKENID); its secret is in PROXMOX_SECRET')
   .option('--fingerprint <sha256>', "the certificate's, in place of confirming it (default: PROXMOX_FINGERPRINT)")
+  .option('--ca <file>', "an authority of your own that signed the hosts' certificates")
   .option('--ssh-key <file>', 'a public key to log in to the machine with')
   .option('--name <name>', "the cluster's name", 'lab')
   .option('-o, --output <file>', 'the file to write', 'slipway.yaml')

@@ -3,6 +3,10 @@ import type { SecretRef } from './secret.ts';
 export interface TlsTrust {
   /** PEM certificates, trusted in place of the system's. */
   ca?: string;
+  /** Trust the system's authorities too, beside `ca` and `fingerprints`. */
+  publicAuthorities?: boolean;
+  /** Names that a certificate may be for, besides the one in its endpoint. */
+  serverNames?: string[];
   /** SHA-256 of a host's certificate, as upper-case hex pairs joined by colons. */
   fingerprints?: string[];
   insecure?: boolean;

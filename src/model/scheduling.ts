@@ -35,6 +35,12 @@ export interface SchedulingRules {
   settings?: SchedulerSettings;
 }
 
+/** The storage that the first steps set up for seeds and images. It is preferred where a cluster names none. */
+export const OWN_STORAGE = 'slipway';
+
+export const ownStorageFirst = <T extends { name: string }>(storages: T[]): T[] =>
+  storages.toSorted((a, b) => Number(b.name === OWN_STORAGE) - Number(a.name === OWN_STORAGE));
+
 export interface HostStorage {
   name: string;
   type: string;

@@ -4,7 +4,7 @@ import { ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { GuestEntry, NodeEntry, StorageEntry } from '../clients/proxmox/replies.ts';
 import { ReasonError } from '../model/reasons.ts';
-import type { Guest, Host, HostStorage, Inventory } from '../model/scheduling.ts';
+import { OWN_STORAGE, type Guest, type Host, type HostStorage, type Inventory } from '../model/scheduling.ts';
 import { isMachineTag } from './marks.ts';
 
 /** Any other storage, such as one for backups, is left asleep. */
@@ -81,7 +81,7 @@ const toGuest = ({ node, maxcpu, maxmem, uptime: _uptime, hastate: _ha, pool: _p
 /** For a VM that was found rather than placed. */
 export async function findIsoStorage(api: ProxmoxApi, host: string): Promise<string> {
   const fitting = (await api.storages(host, ['iso'])).filter(({ active }) => active);
-  const [first] = fitting.map(({ storage }) => storage).sort();
-  if (first) return first;
+  const names = fitting.map(({ storage }) => storage).sort();
+  if (names[0]) return names.includes(OWN_STORAGE) ? OWN_STORAGE : names[0];
   throw new ReasonError('StorageUnusable', `${host} has no storage for ISOs. \`slipway doctor\` shows how to add one.`);
 }

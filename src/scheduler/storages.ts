@@ -1,4 +1,11 @@
-import type { CloneSource, Host, HostStorage, Placement, SchedulingRequest } from '../model/scheduling.ts';
+import {
+  ownStorageFirst,
+  type CloneSource,
+  type Host,
+  type HostStorage,
+  type Placement,
+  type SchedulingRequest,
+} from '../model/scheduling.ts';
 import { MiB } from '../model/sizes.ts';
 import { amount, isObjection, listOf, type Objection } from './objection.ts';
 import type { Usage } from './usage.ts';
@@ -107,7 +114,7 @@ function offering(
   const usable = host.storages.filter((storage) => storage.active && storage.content.includes(content));
   const offered = usable.filter(({ name }) => named === undefined || name === named);
   const fitting = offered.filter(({ shared }) => shared || !demand.ha || content === 'import');
-  if (fitting.length > 0) return fitting;
+  if (fitting.length > 0) return content === 'images' ? fitting : ownStorageFirst(fitting);
   if (offered.length > 0) {
     const local = listOf(offered.map(({ name }) => name));
     return {

@@ -40,6 +40,8 @@ export class Site {
   credentials: { tokenId: string; secret: string };
   /** Merged into the ProxmoxCluster's spec. */
   cluster = {};
+  /** Seeds stay, so that what a test finds does not depend on how long it took. */
+  clusterAnnotations: Record<string, string> = { 'slipway/eject-seed': 'false' };
   payload = PAYLOAD;
   /** Further objects for every manifest. */
   extras: object[] = [];
@@ -59,10 +61,11 @@ export class Site {
     const { tokenId, secret } = this.credentials;
     const tls = { fingerprints: [this.sim.fingerprint] };
     const serverRef = { endpoint: this.sim.url, secretRef: { name: 'pve' }, tls, ...this.cluster.serverRef };
+    const metadata = { name: 'lab', annotations: this.clusterAnnotations };
     const documents = [
       secretOf('pve', { PROXMOX_TOKENID: tokenId, PROXMOX_SECRET: secret }),
       secretOf('bootstrap', { value: this.payload }),
-      { apiVersion: PROVIDER, kind: 'ProxmoxCluster', metadata: { name: 'lab' }, spec: { ...this.cluster, serverRef } },
+      { apiVersion: PROVIDER, kind: 'ProxmoxCluster', metadata, spec: { ...this.cluster, serverRef } },
       ...Object.entries(machines).flatMap(([name, spec]) => machineOf(name, spec)),
       ...this.extras,
     ];

@@ -10,19 +10,20 @@ import { callProxmox } from '../live/https.js';
 import { createCli } from '../support/cli.ts';
 import { eventually } from '../support/eventually.ts';
 import { IMAGE_URL, labManifest } from '../support/manifests.ts';
-import { aclsAfter, shellLinesOf } from '../support/pveum.ts';
+import { aclsAfter, shellLinesOf, storagesAfter } from '../support/pveum.ts';
 import { instantSeconds, simulatorForTest } from '../support/simulator.ts';
 
 const [USER, TOKEN, SECRET] = ['slipway@pve', 'slipway@pve!cli', 'secret-of-the-least-role'];
 const CHECKSUM = 'ab'.repeat(32);
 /** Where a user's Slipway keeps IMAGE_URL with that checksum. */
-const USERS_IMAGE = 'local:import/slipway-ubuntu-2967b78e7fd132da.qcow2';
+const USERS_IMAGE = 'slipway:import/slipway-ubuntu-2967b78e7fd132da.qcow2';
 
-/** The role of docs/proxmox.md with no guest agent, and VM.Clone. */
+/** The storages and the role of docs/proxmox.md with no guest agent, and VM.Clone. */
 function leastRole() {
-  const acl = aclsAfter(shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE \d/))[TOKEN];
+  const lines = shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE \d/);
+  const acl = aclsAfter(lines)[TOKEN];
   acl['/vms'].push('VM.Clone');
-  return { users: [{ id: USER, acl }], tokens: [{ id: TOKEN, secret: SECRET, acl }] };
+  return { storages: storagesAfter(lines), users: [{ id: USER, acl }], tokens: [{ id: TOKEN, secret: SECRET, acl }] };
 }
 
 const envFor = ({ url, fingerprint }) => ({
@@ -83,7 +84,7 @@ async function readEverything(access, hosts) {
       const changes = tasks.map(({ upid }) => upid);
       everything.push({ vmid, status, changes, config: await get(`/nodes/${host}/qemu/${vmid}/config`) });
     }
-    for (const storage of ['local', 'local-lvm']) {
+    for (const storage of ['slipway', 'local-lvm']) {
       everything.push(...(await get(`/nodes/${host}/storage/${storage}/content`)));
     }
   }
@@ -135,7 +136,7 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
         ],
       ].map((step) => [step, 'passed']),
     );
-    expect(live.stdout).toMatch(/Slipway \d.* Node \d.*\n.*Proxmox VE 9.*\n.*local \(dir\), local-lvm \(lvmthin\)/);
+    expect(live.stdout).toMatch(/Slipway \d.* Node \d.*\n.*Proxmox VE 9.*\n.*local-lvm \(lvmthin\), slipway \(dir\)/);
     expect(await readEverything(access, ['pve1', 'pve2'])).toEqual(before);
     expect(live.localLeftovers).toEqual([]);
   });

@@ -1,8 +1,11 @@
+import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
+import { ADD_OWN_STORAGE } from '../../operations/doctor/resources.ts';
 import { InputError } from '../../operations/errors.ts';
 import {
   inspect,
+  parseAuthority,
   parseEndpoint,
   parseFingerprint,
   secretOf,
@@ -21,6 +24,7 @@ interface Flags {
   url?: string;
   tokenId?: string;
   fingerprint?: string;
+  ca?: string;
   sshKey?: string;
   name: string;
   output: string;
@@ -43,27 +47,46 @@ export async function run(flags: Flags): Promise<void> {
       await rm(output);
       throw error;
     });
-    for (const { host } of facts.others.filter(({ endpoint }) => !endpoint)) {
-      printNote(
-        `${host} could not be reached directly, so its calls will go through another host. If it has an address that ` +
-          `works from here, add that to serverRef.fallbackEndpoints in ${output}; \`slipway doctor\` then checks it.`,
-      );
-    }
+    for (const note of notesOn(facts, output)) printNote(note);
     console.log(`Wrote ${output}, and stored the token under ${session.secrets.folder}. Next:`);
     console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
   });
   if (sshKeys.length === 0) printNote(`To log in to the machine, first add your public SSH key to ${output}.`);
 }
 
+function notesOn({ others, pinned, hasOwnStorage }: ClusterFacts, output: string): string[] {
+  const unreached = others.filter(({ endpoint }) => !endpoint);
+  return [
+    ...unreached.map(
+      ({ host }) =>
+        `${host} could not be reached directly, so its calls will go through another host. If it has an address that ` +
+        `works from here, add that to serverRef.fallbackEndpoints in ${output}; \`slipway doctor\` then checks it.`,
+    ),
+    ...pinned.map(
+      (endpoint) =>
+        `No known authority signed the certificate of ${new URL(endpoint).host}, so it is trusted only until it is ` +
+        'renewed. To trust the authority that signed it, run `slipway init` with --ca FILE.',
+    ),
+    ...(hasOwnStorage
+      ? []
+      : [
+          "The token sees no storage that is for Slipway's seeds and images alone. On any other, the right to delete " +
+            `a seed also deletes backups. Add one with \`${ADD_OWN_STORAGE}\`, and name it in spec.storage in ` +
+            `${output}; \`slipway doctor\` prints the rest.`,
+        ]),
+  ];
+}
+
 /** The secret is no flag, since other users can read a command line. */
-async function accessOf({ url, tokenId, fingerprint, name }: Flags): Promise<Access> {
+async function accessOf({ url, tokenId, fingerprint, ca: caFile, name }: Flags): Promise<Access> {
   const { env } = process;
   const pinned = fingerprint ?? (env.PROXMOX_FINGERPRINT || undefined);
   const pin = pinned === undefined ? undefined : parseFingerprint(pinned);
+  const ca = caFile && parseAuthority(await readFile(caFile, 'utf8').catch(cannot('read', caFile)));
   const endpoint = parseEndpoint(url || env.PROXMOX_URL || (await need('--url', 'Proxmox URL (such as pve1:8006): ')));
   const id = tokenId || env.PROXMOX_TOKENID || (await need('--token-id', 'API token ID (user@realm!name): '));
   const secret = env.PROXMOX_SECRET || (await need('the variable PROXMOX_SECRET', 'Its secret: ', { hidden: true }));
-  return { endpoint, fingerprint: pin, secret: secretOf(`${name}-proxmox`, id, secret) };
+  return { endpoint, fingerprint: pin, ca, secret: secretOf(`${name}-proxmox`, id, secret) };
 }
 
 async function need(source: string, question: string, options?: { hidden: boolean }): Promise<string> {
@@ -87,12 +110,14 @@ async function reach(session: Session, access: Access): Promise<{ access: Access
   if (access.fingerprint) throw new InputError(`${shown}, not the one given. The token was not sent.`);
   const advice = "Compare it with the host's System > Certificates page.";
   if (!process.stdin.isTTY) throw new InputError(`${shown}. ${advice} If they match, give it as --fingerprint.`);
-  console.error(`${shown}\n${advice}`);
+  console.error(
+    `${shown}\n${advice} If they match, Slipway trusts this host, and the cluster's root authority that it names.`,
+  );
   if (!(await confirm('Do they match?'))) throw new InputError('The token was not sent, and nothing was written.');
   return reach(session, { ...access, fingerprint: facts.untrusted });
 }
 
-function summaryOf({ version, hosts, storages, bridges }: ClusterFacts): string {
+function summaryOf({ version, hosts, storages, bridges, tls }: ClusterFacts): string {
   const listed = (names: string[]): string => names.join(', ') || 'none that the token sees; `slipway doctor` says why';
   const rows = [
     ['Hosts', listed(hosts.map(({ name, unavailable }) => (unavailable ? `${name} (${unavailable})` : name)))],
@@ -100,6 +125,10 @@ function summaryOf({ version, hosts, storages, bridges }: ClusterFacts): string 
     ['Storages for images', listed(storages.import)],
     ['Storages for seeds', listed(storages.iso)],
     ['Bridges', listed(bridges)],
+    ...(tls.ca?.match(/-+BEGIN[^]*?END CERTIFICATE-+/g) ?? []).map((pem) => [
+      'Trusted authority',
+      new X509Certificate(pem).fingerprint256,
+    ]),
   ];
   return formatTable([['Proxmox VE', version], ...rows], { stream: process.stderr, titles: [] });
 }

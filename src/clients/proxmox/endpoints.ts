@@ -4,7 +4,7 @@ import type { Connection, TlsTrust } from '../../model/connection.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import { dataOf, isProxmoxs, noAnswer, notProxmoxs, parseBody, type HttpReply, type HttpRequest } from './http.ts';
 import type { NodeEntry } from './replies.ts';
-import { fingerprintAt, NotConnected, trustingConnector } from './tls.ts';
+import { certificateAt, NotConnected, trustingConnector } from './tls.ts';
 import { cutUploadCure, inUploadQueue } from './uploads.ts';
 
 // Proxmox drops a connection that is idle for 5 s, and gives up on its own inner hops after 30 s.
@@ -98,7 +98,7 @@ export class Endpoints {
     if (Date.now() - this.#handshakes.at > HANDSHAKES.everyMs) {
       const unknown = this.#all.filter((endpoint) => this.#hostAt(endpoint) === undefined);
       const all = unknown.map(
-        async (endpoint) => (endpoint.fingerprint = await fingerprintAt(endpoint.url, this.#trust)),
+        async (endpoint) => (endpoint.fingerprint = (await certificateAt(endpoint.url, this.#trust))?.fingerprint256),
       );
       const patience = delay(HANDSHAKES.waitMs, undefined, { ref: false });
       this.#handshakes = { at: Date.now(), done: Promise.race([Promise.all(all), patience]) };

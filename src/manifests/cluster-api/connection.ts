@@ -40,8 +40,13 @@ export function readEndpoint(text: string, report: Report): string | undefined {
   return `${url.origin}${path.replace(/\/api2(\/\w+)?$/, '')}/api2/json`;
 }
 
-function readTrust({ ca, fingerprints = [], insecure }: NonNullable<ServerRef['tls']>, report: Report): TlsTrust {
-  if (insecure && (ca || fingerprints.length > 0)) {
+function readTrust(tls: NonNullable<ServerRef['tls']>, report: Report): TlsTrust {
+  const { ca, publicAuthorities, serverNames = [], fingerprints = [], insecure } = tls;
+  for (const [index, name] of serverNames.entries()) {
+    if (!/^(\*\.)?[\w.:-]+$/.test(name) || /^[^:]+:\d+$/.test(name))
+      report.at('serverNames', index).problem('is no host name. Write it as the certificate does, such as pve1.');
+  }
+  if (insecure && (ca || publicAuthorities || serverNames.length + fingerprints.length > 0)) {
     report.at('insecure').problem('would turn off the ca or fingerprints beside it. Remove one or the other.');
   } else if (insecure) {
     report.at('insecure').note('lets anyone on the network pose as Proxmox. Prefer fingerprints or a ca.');
@@ -49,6 +54,8 @@ function readTrust({ ca, fingerprints = [], insecure }: NonNullable<ServerRef['t
   const pins = fingerprints.map((text, index) => readFingerprint(text, report.at('fingerprints', index)));
   return compact({
     ca: ca && readCertificates(ca, report.at('ca')),
+    publicAuthorities: publicAuthorities || undefined,
+    serverNames: serverNames.length > 0 ? serverNames : undefined,
     fingerprints: pins.length > 0 ? pins : undefined,
     insecure: insecure || undefined,
   });
@@ -63,7 +70,7 @@ export function readFingerprint(text: string, report: Report): string {
 }
 
 /** Only the certificates are kept, so that a private key pasted along with them goes no further. */
-function readCertificates(text: string, report: Report): string | undefined {
+export function readCertificates(text: string, report: Report): string | undefined {
   const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [text];
   try {
     return blocks.map((block) => new X509Certificate(block).toString()).join('');

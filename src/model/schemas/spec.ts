@@ -28,7 +28,10 @@ const secretKeyRef = strict<SecretKeyRef>({ ...secretFields, key: text });
 
 export const connection = strict<Connection>({
   endpoints: z.array(text.startsWith('https://')).min(1),
-  tls: strict<TlsTrust>({ ca: someText, fingerprints: texts.optional(), insecure: someFlag }),
+  tls: strict<TlsTrust>({
+    ...{ ca: someText, publicAuthorities: someFlag, serverNames: texts.optional() },
+    ...{ fingerprints: texts.optional(), insecure: someFlag },
+  }),
   credentials: strict<SecretRef>(secretFields),
 });
 

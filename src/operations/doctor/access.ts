@@ -25,13 +25,15 @@ export async function checkEndpoints(
   return { findings: results.map(({ finding }) => finding), version: results.find(({ version }) => version)?.version };
 }
 
-function reached(endpoint: string, { insecure, ca, fingerprints }: TlsTrust): Finding {
+function reached(endpoint: string, { insecure, ca, fingerprints, publicAuthorities }: TlsTrust): Finding {
   if (insecure) {
     const message = `${endpoint} is not verified, so anyone on the way can take the token. Replace tls.insecure with tls.ca or tls.fingerprints.`;
     return { check: 'connection', level: 'warning', message };
   }
-  const trust = [ca && 'tls.ca', fingerprints?.length && 'its fingerprint'].filter(Boolean).join(' or ');
-  return { check: 'connection', level: 'ok', message: `${endpoint}, verified by ${trust || 'a public authority'}.` };
+  const ways = [ca && 'tls.ca', fingerprints?.length && 'its fingerprint', publicAuthorities && 'a public authority'];
+  const trust = ways.filter(Boolean).join(' or ') || 'a public authority';
+  const until = trust === 'its fingerprint' ? ', until its certificate is renewed. tls.ca outlasts renewals' : '';
+  return { check: 'connection', level: 'ok', message: `${endpoint}, verified by ${trust}${until}.` };
 }
 
 export function checkVersion(version: string): Finding {

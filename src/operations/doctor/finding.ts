@@ -5,6 +5,7 @@ export interface Finding {
     | 'quorum'
     | 'hosts'
     | 'privileges'
+    | 'backups'
     | 'storage'
     | 'bridges'
     | 'pools'

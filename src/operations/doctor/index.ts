@@ -15,8 +15,17 @@ import { checkCapacity, type Subject } from './capacity.ts';
 import { checkKvm, checkPools, checkTags } from './datacenter.ts';
 import type { Finding } from './finding.ts';
 import { checkPrivileges } from './privileges.ts';
-import { bridgesOf, checkBridges, checkStorage, storagesFor, storageUsesOf, type StorageUse } from './resources.ts';
-import { needsOf } from './roles.ts';
+import { checkReach } from './reach.ts';
+import {
+  bridgesOf,
+  checkBridges,
+  checkStorage,
+  storagesFor,
+  storageUsesOf,
+  takesOnlyOurFiles,
+  type StorageUse,
+} from './resources.ts';
+import { needsOf, type RequiredRole } from './roles.ts';
 import { checkTemplates, readTemplates, storageToPassThrough, type UsedTemplate } from './templates.ts';
 
 export interface Diagnosis {
@@ -58,9 +67,10 @@ async function examine(clients: ProxmoxClients, cluster: ClusterSpec, subjects: 
     const uses = storageUsesOf(cluster, specs);
     const templates = await readTemplates(api, inventory, specs);
     const bridgePaths = await bridgePathsOf(api, specs);
-    const lacks = await checkToken(api, version, { ...inventory, specs, uses, templates, bridgePaths });
-    findings.push(...lacks);
+    const needs = tokenNeeds(version, { ...inventory, specs, uses, templates, bridgePaths });
+    const lacks = await checkPrivileges(api, needs);
     const usable = inventory.hosts.filter(({ unavailable }) => !unavailable);
+    findings.push(...lacks, ...(await checkReach(api, { hosts: usable, specs, needs })));
     if (usable.length === 0) return findings;
     // Proxmox hides a bridge that the token may not use, and that has been said.
     const usableBridges = [...bridgePaths].filter(
@@ -103,12 +113,12 @@ interface TokenUse {
   bridgePaths: Map<string, string>;
 }
 
-function checkToken(api: ProxmoxApi, version: string, survey: TokenUse): Promise<Finding[]> {
+function tokenNeeds(version: string, survey: TokenUse): RequiredRole[] {
   const { hosts, specs, uses, templates, bridgePaths } = survey;
   const usable = hosts.filter(({ unavailable }) => !unavailable);
   const storages = (disks: boolean): string[] =>
     uses.filter(({ content }) => (content === 'images') === disks).flatMap((use) => storagesFor(usable, use));
-  const needs = needsOf({
+  return needsOf({
     major: Number.parseInt(version),
     vms: specs.map(({ vm }) => vm),
     hosts: hosts.map(({ name }) => name),
@@ -117,9 +127,9 @@ function checkToken(api: ProxmoxApi, version: string, survey: TokenUse): Promise
         ...new Set([...storages(true), ...templates.flatMap((template) => storageToPassThrough(template, usable))]),
       ],
       files: [...new Set(storages(false))],
+      mixed: usable.flatMap((host) => host.storages.filter((one) => !takesOnlyOurFiles(one)).map(({ name }) => name)),
     },
     bridgePaths,
     templateVmids: templates.map(({ vmid }) => vmid),
   });
-  return checkPrivileges(api, needs);
 }

@@ -1,5 +1,7 @@
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
+import { OWN_STORAGE } from '../../model/scheduling.ts';
 import { command, type Finding } from './finding.ts';
+import { ADD_OWN_STORAGE } from './resources.ts';
 import type { RequiredRole } from './roles.ts';
 
 type Holds = (path: string, privilege: string) => Promise<boolean>;
@@ -13,8 +15,12 @@ export async function checkPrivileges(api: ProxmoxApi, needs: RequiredRole[]): P
       if (missing.length === 0) return [];
       const loss = need.otherwise ? `, so ${need.otherwise}` : '';
       const message = `${principal} lacks ${missing.join(', ')} on ${need.path}${loss}.`;
-      const cure = grant(principal, need, needs);
-      return [{ check: 'privileges', level: need.otherwise ? 'warning' : 'problem', message, cure }];
+      const level = need.otherwise ? 'warning' : 'problem';
+      if (!need.opensOthers) return [{ check: 'privileges', level, message, cure: grant(principal, need, needs) }];
+      const instead = `That would let it delete others' volumes there, so give Slipway the storage ${OWN_STORAGE} instead, and name no other in the ProxmoxCluster's spec.storage.`;
+      const own = { role: need.role, path: `/storage/${OWN_STORAGE}` };
+      const cure = [ADD_OWN_STORAGE, ...grant(principal, own, [own])];
+      return [{ check: 'privileges', level, message: `${message} ${instead}`, cure }];
     }),
   );
   const lacking = findings.flat();
@@ -50,11 +56,11 @@ async function missingOf(
  * An entry on a path replaces what that path inherited, so every role that is required there is granted together. A
  * token has only what its user has too.
  */
-function grant(principal: string, lacking: RequiredRole, needs: RequiredRole[]): string[] {
-  const together = needs.filter((need) => need === lacking || (need.path === lacking.path && !need.otherwise));
+export function grant(principal: string, lacking: RequiredRole, needs: RequiredRole[]): string[] {
+  const together = needs.filter(
+    (need) => need === lacking || (need.path === lacking.path && !need.otherwise && !need.opensOthers),
+  );
   const roles = [...new Set(together.map(({ role }) => role))];
-  const [user = '', token] = principal.split('!');
-  const holders = ['--users', user, ...(token ? ['--tokens', principal] : [])];
   return [
     ...roles.map(({ name, privileges }) => {
       const define = (verb: string): string => command('pveum', 'role', verb, name, '--privs', privileges.join(','));
@@ -67,8 +73,13 @@ function grant(principal: string, lacking: RequiredRole, needs: RequiredRole[]):
       lacking.path,
       '--roles',
       roles.map(({ name }) => name).join(','),
-      ...holders,
+      ...holdersOf(principal),
       ...(lacking.propagates === false ? ['--propagate', '0'] : []),
     ),
   ];
+}
+
+export function holdersOf(principal: string): string[] {
+  const [user = '', token] = principal.split('!');
+  return ['--users', user, ...(token ? ['--tokens', principal] : [])];
 }

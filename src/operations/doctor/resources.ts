@@ -1,13 +1,17 @@
 // Whether the hosts have the storages and bridges that the manifests ask for.
 import type { ClusterSpec, MachineSpec } from '../../model/machine-spec.ts';
-import type { Host, HostStorage } from '../../model/scheduling.ts';
+import { OWN_STORAGE, ownStorageFirst, type Host, type HostStorage } from '../../model/scheduling.ts';
 import { demandOf } from '../../scheduler/index.ts';
 import { command, type Finding } from './finding.ts';
 
 const PURPOSES = { images: 'disks', iso: 'seeds', import: 'downloaded images' };
 const FILE_STORAGE_TYPES = ['dir', 'nfs', 'cifs', 'cephfs', 'btrfs'];
-/** Every Proxmox installation has it. */
-const STOCK_FILE_STORAGE = 'local';
+
+export const ADD_OWN_STORAGE = `pvesm add dir ${OWN_STORAGE} --path /var/lib/${OWN_STORAGE} --content iso,import`;
+
+/** On such a storage, the right to delete seeds reaches no backup and no disk. */
+export const takesOnlyOurFiles = ({ content }: Pick<HostStorage, 'content'>): boolean =>
+  content.every((one) => one === 'iso' || one === 'import');
 
 export interface StorageUse {
   content: keyof typeof PURPOSES;
@@ -29,14 +33,16 @@ export function storageUsesOf(cluster: ClusterSpec, specs: MachineSpec[]): Stora
 }
 
 const offerOf = (host: Host, { content, named }: StorageUse): HostStorage | undefined =>
-  host.storages.find((each) => each.active && each.content.includes(content) && (named ?? each.name) === each.name);
+  ownStorageFirst(host.storages).find(
+    (each) => each.active && each.content.includes(content) && (named ?? each.name) === each.name,
+  );
 
 /** The storages that this use would fall on, or, if the token sees none, the one that it should be given. */
 export function storagesFor(hosts: Host[], use: StorageUse): string[] {
   if (use.named) return [use.named];
   const offered = hosts.flatMap((host) => offerOf(host, use)?.name ?? []);
   if (offered.length > 0 || use.content === 'images') return [...new Set(offered)];
-  return [curable(hosts, use)?.name ?? STOCK_FILE_STORAGE];
+  return [curable(hosts, use)?.name ?? OWN_STORAGE];
 }
 
 /** A storage that lacks only the content type. */
@@ -47,7 +53,7 @@ function curable(hosts: Host[], { content, named }: StorageUse): HostStorage | u
     .filter((storage) => !storage.content.includes(content));
   if (named) return able.find(({ name }) => name === named);
   // A storage that the token sees for its files is no place to suggest for disks.
-  return content === 'images' ? undefined : (able.find((storage) => storage.content.includes('iso')) ?? able[0]);
+  return content === 'images' ? undefined : ownStorageFirst(able).find(takesOnlyOurFiles);
 }
 
 export function checkStorage(hosts: Host[], use: StorageUse): Finding {
@@ -67,6 +73,8 @@ export function checkStorage(hosts: Host[], use: StorageUse): Finding {
     const cure = [command('pvesm', 'set', storage.name, '--content', [...storage.content, content].join(','))];
     return { check: 'storage', level, message: fault, cure };
   }
+  if (content !== 'images' && (named ?? OWN_STORAGE) === OWN_STORAGE && level === 'problem')
+    return { check: 'storage', level, message: fault, cure: [ADD_OWN_STORAGE] };
   const message = `${fault} If there is one, it takes Datastore.Audit on /storage/${named ?? 'NAME'}.`;
   return { check: 'storage', level, message, cure: [command('pvesm', 'status', '--content', content)] };
 }

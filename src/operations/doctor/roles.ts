@@ -2,7 +2,9 @@
 import { ipConfigsOf } from '../../machines/addresses.ts';
 import { needsUpload } from '../../model/image.ts';
 import { vlanPathsOf } from '../../proxmox/bridges.ts';
+import { storageOf } from '../../proxmox/read-config.ts';
 import type { VmSpec } from '../../model/machine-spec.ts';
+import { OWN_STORAGE } from '../../model/scheduling.ts';
 
 export interface Role {
   name: string;
@@ -11,7 +13,7 @@ export interface Role {
 
 const VM_CONFIG = ['CDROM', 'CPU', 'Disk', 'HWType', 'Memory', 'Network', 'Options'].map((part) => `VM.Config.${part}`);
 
-const ROLES = {
+export const ROLES = {
   vms: { name: 'SlipwayVms', privileges: ['VM.Allocate', 'VM.Audit', 'VM.PowerMgmt', ...VM_CONFIG] },
   clone: { name: 'SlipwayClone', privileges: ['VM.Clone', 'VM.Config.Cloudinit'] },
   migrate: { name: 'SlipwayMigrate', privileges: ['VM.Migrate'] },
@@ -19,6 +21,7 @@ const ROLES = {
   hosts: { name: 'SlipwayHosts', privileges: ['Sys.Audit', 'Sys.AccessNetwork'] },
   disks: { name: 'SlipwayDisks', privileges: ['Datastore.AllocateSpace', 'Datastore.Audit'] },
   files: { name: 'SlipwayFiles', privileges: ['Datastore.Allocate', 'Datastore.AllocateTemplate', 'Datastore.Audit'] },
+  volumes: { name: 'SlipwayVolumes', privileges: ['Datastore.Audit'] },
   network: { name: 'SlipwayNetwork', privileges: ['SDN.Use'] },
   devices: { name: 'SlipwayDevices', privileges: ['Mapping.Use'] },
 } satisfies Record<string, Role>;
@@ -38,6 +41,8 @@ export interface RequiredRole {
   orAt?: string[][];
   /** Set where machines can be built without it: what is then lost. */
   otherwise?: string;
+  /** Set where it would also reach backups or disks, so that no cure grants it. */
+  opensOthers?: boolean;
   /** False for a right that must not reach the paths below. */
   propagates?: boolean;
 }
@@ -47,7 +52,8 @@ export interface ManifestUse {
   /** Empty where the files have only a cluster; the usual machine is then assumed. */
   vms: VmSpec[];
   hosts: string[];
-  storages: { disks: string[]; files: string[] };
+  /** `mixed` are those that take more than seeds and images. */
+  storages: { disks: string[]; files: string[]; mixed: string[] };
   /** Where the right to each bridge of the manifests is kept. */
   bridgePaths: Map<string, string>;
   templateVmids: number[];
@@ -56,6 +62,7 @@ export interface ManifestUse {
 export function needsOf(usage: ManifestUse): RequiredRole[] {
   const { vms, hosts, storages } = usage;
   const downloads = vms.length === 0 || vms.some(isDownloadedByProxmox);
+  const volumes = vms.flatMap(({ image }) => ('volume' in image ? [storageOf(image.volume)] : []));
   const mappings = vms.flatMap(({ hardware }) => hardware.pciDevices.map(({ mapping }) => mapping));
   return [
     ...vmNeeds(usage),
@@ -66,7 +73,13 @@ export function needsOf(usage: ManifestUse): RequiredRole[] {
       orAt: [hosts.map((host) => `/nodes/${host}`)],
     },
     ...storages.disks.map((name) => ({ role: ROLES.disks, path: `/storage/${name}` })),
-    ...storages.files.map((name) => ({ role: ROLES.files, path: `/storage/${name}` })),
+    ...storages.files.map((name) => ({
+      ...{ role: ROLES.files, path: `/storage/${name}` },
+      opensOthers: name !== OWN_STORAGE && storages.mixed.includes(name),
+    })),
+    ...[...new Set(volumes)]
+      .filter((name) => ![...storages.disks, ...storages.files].includes(name))
+      .map((name) => ({ role: ROLES.volumes, path: `/storage/${name}` })),
     ...networkNeeds(usage),
     ...[...new Set(mappings)].map((name) => ({ role: ROLES.devices, path: `/mapping/pci/${name}` })),
   ];

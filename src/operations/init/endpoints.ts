@@ -1,23 +1,24 @@
 // Finds an endpoint for each other host of the cluster.
+import type { X509Certificate } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
 import type { NodeEntry } from '../../clients/proxmox/replies.ts';
-import { fingerprintAt } from '../../clients/proxmox/tls.ts';
+import { certificateAt } from '../../clients/proxmox/tls.ts';
 import { ReasonError } from '../../model/reasons.ts';
 
 export interface HostEndpoint {
   host: string;
   /** Unset if none of its addresses answered with its certificate. */
   endpoint?: string;
-  fingerprint?: string;
+  certificate?: X509Certificate;
 }
 
 /**
  * An address counts only if it shows the certificate that the cluster lists for that host; nothing else is sent there.
  * An endpoint that is no host's own is a proxy, which people put there to be used, so then the list is empty.
  */
-export async function otherEndpoints(api: ProxmoxApi, given: string, pinned?: string): Promise<HostEndpoint[]> {
+export async function otherEndpoints(api: ProxmoxApi, given: string): Promise<HostEndpoint[]> {
   const nodes = await api.nodes();
   const direct = await Promise.all(nodes.map(({ node }) => api.transport.reachesDirectly(node)));
   const own = nodes[direct.indexOf(true)];
@@ -25,14 +26,14 @@ export async function otherEndpoints(api: ProxmoxApi, given: string, pinned?: st
   const base = new URL(given);
 
   async function endpointOf(node: NodeEntry): Promise<HostEndpoint> {
-    const fingerprint = node.ssl_fingerprint?.toUpperCase();
-    const trust = pinned ? { fingerprints: [fingerprint ?? pinned] } : {};
-    const urls = (await addressesOf(api, node.node, { base, own: own?.node ?? '' })).map((address) =>
+    const { node: host, ssl_fingerprint: fingerprint } = node;
+    if (!fingerprint) return { host };
+    const urls = (await addressesOf(api, host, { base, own: own?.node ?? '' })).map((address) =>
       Object.assign(new URL(base), { hostname: isIPv6(address) ? `[${address}]` : address }),
     );
-    const shown = await Promise.all(urls.map((url) => fingerprintAt(url, trust)));
-    const url = fingerprint && urls[shown.indexOf(fingerprint)];
-    return { host: node.node, ...(url && { endpoint: url.href, fingerprint: pinned && fingerprint }) };
+    const shown = await Promise.all(urls.map((url) => certificateAt(url, { fingerprints: [fingerprint] })));
+    const first = shown.findIndex(Boolean);
+    return { host, endpoint: urls[first]?.href, certificate: shown[first] };
   }
   return Promise.all(nodes.filter((node) => node !== own).map(endpointOf));
 }

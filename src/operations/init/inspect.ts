@@ -2,30 +2,38 @@
 import { readInventory } from '../../proxmox/inventory.ts';
 import { parseCredentials } from '../../clients/proxmox/credentials.ts';
 import { hasReason } from '../../clients/proxmox/errors.ts';
-import { UntrustedCertificate } from '../../clients/proxmox/tls.ts';
-import { readEndpoint, readFingerprint } from '../../manifests/cluster-api/connection.ts';
+import type { ProxmoxApi } from '../../clients/proxmox/index.ts';
+import { certificateAt, UntrustedCertificate } from '../../clients/proxmox/tls.ts';
+import { readCertificates, readEndpoint, readFingerprint } from '../../manifests/cluster-api/connection.ts';
 import { check, type Report } from '../../manifests/problems.ts';
 import type { Secret } from '../../manifests/secrets.ts';
+import type { TlsTrust } from '../../model/connection.ts';
 import { ReasonError } from '../../model/reasons.ts';
-import type { Host } from '../../model/scheduling.ts';
+import { OWN_STORAGE, type Host } from '../../model/scheduling.ts';
+import { takesOnlyOurFiles } from '../doctor/resources.ts';
 import { InputError } from '../errors.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { otherEndpoints, type HostEndpoint } from './endpoints.ts';
+import { chooseTrust, type ChosenTrust } from './trust.ts';
 
 export interface Access {
   endpoint: string;
-  /** Unset where a public authority vouches for the certificate. */
+  /** Of the certificate that a person has confirmed. Unset where an authority vouches for it. */
   fingerprint?: string;
+  /** An authority of the user's own, as PEM. */
+  ca?: string;
   secret: Secret;
 }
 
 /** Each list has first what most hosts have. */
-export interface ClusterFacts {
+export interface ClusterFacts extends ChosenTrust {
   version: string;
   hosts: Host[];
   others: HostEndpoint[];
   storages: Record<'images' | 'iso' | 'import', string[]>;
+  /** Whether the first storages for images and seeds take nothing else, such as backups. */
+  hasOwnStorage: boolean;
   bridges: string[];
 }
 
@@ -33,6 +41,7 @@ export interface ClusterFacts {
 export const parseEndpoint = (text: string): string => parseAs('The URL', (report) => readEndpoint(text, report));
 export const parseFingerprint = (text: string): string =>
   parseAs('--fingerprint', (report) => readFingerprint(text, report));
+export const parseAuthority = (text: string): string => parseAs('--ca', (report) => readCertificates(text, report));
 
 function parseAs(what: string, read: (report: Report) => string | undefined): string {
   const { value, problems } = check(read);
@@ -54,15 +63,16 @@ export function secretOf(name: string, tokenId: string, secret: string): Secret 
 /** If the certificate is not trusted, nothing has been sent, and its fingerprint is returned. */
 export function inspect(
   session: Session,
-  { endpoint, fingerprint, secret }: Access,
+  { endpoint, fingerprint, ca, secret }: Access,
 ): Promise<ClusterFacts | { untrusted: string }> {
   return withProxmox(session, [secret], async (clients) => {
-    const tls = fingerprint ? { fingerprints: [fingerprint] } : {};
+    const tls = fingerprint ? { fingerprints: [fingerprint] } : { ca, publicAuthorities: true };
     const api = await clients.connect({ endpoints: [endpoint], tls, credentials: secret });
     try {
       const version = await api.version();
       const { hosts } = await readInventory(api);
-      return { version, others: await otherEndpoints(api, endpoint, fingerprint), ...factsOf(hosts) };
+      const others = await otherEndpoints(api, endpoint);
+      return { version, others, ...(await lastingTrust(api, { endpoint, tls, ca }, others)), ...factsOf(hosts) };
     } catch (error) {
       if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
       // The usual cure names a Secret, and there is none yet.
@@ -72,17 +82,42 @@ export function inspect(
   });
 }
 
+/** The root authority is read over the connection that is trusted already, so it is the cluster's own. */
+async function lastingTrust(
+  api: ProxmoxApi,
+  { endpoint, tls, ca }: { endpoint: string; tls: TlsTrust; ca?: string },
+  others: HostEndpoint[],
+): Promise<ChosenTrust> {
+  const [root, certificate] = await Promise.all([api.rootCertificate(), certificateAt(new URL(endpoint), tls)]);
+  if (!certificate)
+    throw new ReasonError('ProxmoxUnreachable', `${new URL(endpoint).host} stopped answering. Run the command again.`);
+  const reached = others.flatMap(({ endpoint, certificate }) =>
+    endpoint && certificate ? { endpoint, certificate } : [],
+  );
+  const authorities = [root && check((report) => readCertificates(root, report)).value, ca];
+  return chooseTrust(
+    [{ endpoint, certificate }, ...reached],
+    authorities.flatMap((pem) => pem || []),
+  );
+}
+
 const rejection = (endpoint: string): string =>
   `${new URL(endpoint).host} rejected the token. Check its ID and its secret, and run \`slipway init\` again.`;
 
-function factsOf(hosts: Host[]): Omit<ClusterFacts, 'version' | 'others'> {
+function factsOf(hosts: Host[]): Omit<ClusterFacts, 'version' | 'others' | keyof ChosenTrust> {
   const active = hosts.flatMap(({ storages }) => storages).filter((storage) => storage.active);
   const roomiestFirst = active.toSorted((a, b) => b.availableBytes - a.availableBytes);
   const taking = (content: string): string[] =>
     commonestFirst(roomiestFirst.filter((storage) => storage.content.includes(content)).map(({ name }) => name));
+  const isOwn = (name?: string): boolean => active.some((one) => one.name === name && takesOnlyOurFiles(one));
+  const fitness = (name: string): number => (name === OWN_STORAGE ? 2 : Number(isOwn(name)));
+  const [iso = [], images = []] = ['iso', 'import'].map((content) =>
+    taking(content).sort((a, b) => fitness(b) - fitness(a)),
+  );
   return {
     hosts,
-    storages: { images: taking('images'), iso: taking('iso'), import: taking('import') },
+    storages: { images: taking('images'), iso, import: images },
+    hasOwnStorage: isOwn(iso[0]) && isOwn(images[0]),
     bridges: commonestFirst(hosts.flatMap(({ bridges = [] }) => bridges).sort((a, b) => rank(a) - rank(b))),
   };
 }

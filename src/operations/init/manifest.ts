@@ -11,13 +11,11 @@ export function firstManifest(name: string, access: Access, facts: ClusterFacts,
     .join('---\n');
 }
 
-function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access, facts: ClusterFacts): Document {
+function clusterDocument(name: string, { endpoint, secret }: Access, facts: ClusterFacts): Document {
   const { storages } = facts;
   const reached = facts.others.filter((other) => other.endpoint);
   const fallbackEndpoints = reached.length > 0 ? reached.map((other) => other.endpoint) : undefined;
-  const tls = fingerprint && {
-    fingerprints: [...new Set([fingerprint, ...reached.map((other) => other.fingerprint)])],
-  };
+  const tls = Object.values(facts.tls).some(Boolean) ? facts.tls : undefined;
   const storage = { import: storages.import[0], iso: storages.iso[0] };
   const document = documentOf('ProxmoxCluster', name, {
     serverRef: { endpoint, fallbackEndpoints, secretRef: { name: secret.name }, tls },
@@ -26,6 +24,9 @@ function clusterDocument(name: string, { endpoint, fingerprint, secret }: Access
   document.commentBefore = ' Check it with `slipway doctor -f FILE`, and build it with `slipway apply -f FILE`.';
   reached.forEach(({ host }, index) => comment(document, `serverRef.fallbackEndpoints.${index}`, host));
   comment(document, 'serverRef.secretRef.name', 'The token is under $SLIPWAY_HOME/secrets, not in this file.');
+  comment(document, 'serverRef.tls.publicAuthorities', 'Some hosts have a certificate from one, as through ACME.');
+  comment(document, 'serverRef.tls.serverNames', "The names on certificates that lack their endpoint's name.");
+  comment(document, 'serverRef.tls.fingerprints', 'Each lasts only until its certificate is renewed.');
   comment(document, 'storage.import', `For downloaded images.${others(storages.import)}`);
   comment(document, 'storage.iso', `For cloud-init seeds.${others(storages.iso)}`);
   return document;

@@ -4,6 +4,7 @@ import { snapshot, type GuestRunner, type SimulatorState } from './cluster/snaps
 import { parseSimulatorConfig, parseWith, secondsSchema, SimulatorConfigError } from './config.ts';
 import type { Seconds, SimulatorConfigInput } from './config.ts';
 import { faultRuleSchema, type FaultHandle, type FaultRule } from './faults.ts';
+import type { Certificate } from './http/certificates.ts';
 import { Endpoint } from './http/listener.ts';
 import { OutsideWorld } from './outside-world.ts';
 import type { LoggedRequest } from './request-log.ts';
@@ -99,6 +100,12 @@ export class ProxmoxSimulator extends OutsideWorld {
     const endpoint = this.endpoint(node);
     this.cluster.renewCertificate(this.cluster.host(endpoint.node));
     endpoint.restart();
+  }
+
+  /** As an upload or an ACME order under System > Certificates: the host shows this one from now on. */
+  installCertificate(node: string, certificate: Certificate): void {
+    this.cluster.host(node).certificate = certificate;
+    this.endpoint(node).restart();
   }
 
   /** Gives a token a new secret, and returns it. Its rights stay, and the old secret gets 401. */

@@ -4,7 +4,7 @@ import { doctor } from '../../../src/operations/doctor/index.ts';
 import { Session } from '../../../src/operations/session.ts';
 import { createCli } from '../../support/cli.ts';
 import { accessOf, IMAGE_URL, labManifest, leftovers, writesTo } from '../../support/manifests.ts';
-import { aclsAfter, shellLinesOf } from '../../support/pveum.ts';
+import { aclsAfter, shellLinesOf, storagesAfter } from '../../support/pveum.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 
 const [USER, TOKEN] = ['slipway@pve', 'slipway@pve!cli'];
@@ -24,7 +24,7 @@ async function lab(lines: string[], config = {}) {
     users: [{ id: USER, acl: acls[USER] }],
     tokens: [{ id: TOKEN, secret: 'least', acl: acls[TOKEN] }],
   };
-  const simulator = await simulatorForTest({ ...config, ...accounts });
+  const simulator = await simulatorForTest({ storages: storagesAfter(documentedLines('9.1')), ...config, ...accounts });
   return { simulator, access: { ...accessOf(simulator), tokenId: TOKEN, secret: 'least' } };
 }
 
@@ -104,11 +104,11 @@ const disks = { name: 'local-lvm', type: 'lvmthin' };
 test.each([
   {
     name: 'a storage that takes no images',
-    config: { storages: [{ name: 'local', content: ['iso', 'backup'] }, disks] },
+    config: { storages: [{ name: 'files', content: ['iso'] }, disks] },
     want: {
       check: 'storage',
       level: 'problem',
-      cure: [expect.stringMatching(/^pvesm set local --content \S*backup\S*import$/)],
+      cure: ['pvesm set files --content iso,import'],
     },
   },
   { name: 'a lost quorum', config: { quorum: false }, want: { check: 'quorum', level: 'problem' } },

@@ -48,7 +48,7 @@ test('it writes a manifest that builds a machine, with no secret in it, and then
   expect([manifest, ...cli.transcript].join('')).not.toContain(simulator.secret);
 });
 
-test('it writes every host as an endpoint, with its fingerprint, and a machine that starts with its host', async () => {
+test("it writes every host as an endpoint, with the cluster's authority, and a machine that starts with its host", async () => {
   const nodes = [{ name: 'pve1' }, { name: 'pve2', managementInterface: 'eno2' }, { name: 'pve3', online: false }];
   const acl = aclsAfter(shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE 8/))['slipway@pve!cli'];
   const { cli, simulator, written } = await setUp({ nodes });
@@ -57,10 +57,10 @@ test('it writes every host as an endpoint, with its fingerprint, and a machine t
 
   const { stderr } = await cli.run(['init', ...flags], { env: { PROXMOX_SECRET: secret } });
   const [cluster, machine] = parseAllDocuments(readFileSync(written, 'utf8')).map((document) => document.toJS());
-  const { url, fingerprint } = simulator.endpoint('pve2');
+  const { url } = simulator.endpoint('pve2');
   expect(cluster.spec.serverRef).toMatchObject({
     fallbackEndpoints: [url],
-    tls: { fingerprints: [simulator.fingerprint, fingerprint] },
+    tls: { ca: simulator.ca },
   });
   expect([machine.spec.options, stderr]).toEqual([
     { onBoot: true },

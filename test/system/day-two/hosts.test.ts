@@ -130,6 +130,7 @@ describe.concurrent('drain', () => {
   test('names the privilege that the role of 0.1.0 lacks, with which all else works', async () => {
     const acl = aclsAfter(shellLinesOf(readFileSync('docs/proxmox.md', 'utf8'), /# Proxmox VE \d/))['slipway@pve!cli'];
     acl['/vms'] = acl['/vms'].filter((privilege) => privilege !== 'VM.Migrate');
+    acl['/storage/local'] = acl['/storage/slipway'];
     const site = await lab.site({ users: [{ id: 'slipway@pve', acl }] });
     site.credentials = site.sim.addToken({ id: 'slipway@pve!cli', acl });
     const a = (memory: number) => ({ a: { hardware: { memory }, network: { ipConfig: { ip: '192.0.2.9/24' } } } });

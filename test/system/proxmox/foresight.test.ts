@@ -22,11 +22,13 @@ beforeAll(async () => {
 });
 afterAll(() => server.close());
 
-/** The problems and warnings, and whether room went unchecked. */
+/** The problems and warnings, and whether room went unchecked. The simulator's own token can delete backups. */
 async function findingsOf({ namespace }: Site, files: { name: string; text: string }[]) {
   const [{ findings }] = await doctor(new Session({ env: lab.env }), { files, namespace });
   return findings
-    .filter(({ level, check }) => level !== 'ok' && (level !== 'skipped' || check === 'capacity'))
+    .filter(
+      ({ level, check }) => level !== 'ok' && check !== 'backups' && (level !== 'skipped' || check === 'capacity'),
+    )
     .map(({ level, check, message }) => `${level} ${check} ${message}`);
 }
 

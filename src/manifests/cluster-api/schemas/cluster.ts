@@ -15,6 +15,8 @@ export const serverRefSchema = z
     tls: z
       .strictObject({
         ca: text("PEM certificates to trust in place of the system's."),
+        publicAuthorities: flag("Trust the system's authorities too, beside ca and fingerprints."),
+        serverNames: texts('Names that a certificate may be for, besides the one in its endpoint.'),
         fingerprints: texts('SHA-256 fingerprints of the host certificates to trust.'),
         insecure: flag('Do not verify the certificate.'),
       })

@@ -65,7 +65,7 @@ export class Cluster {
     for (const node of config.nodes) {
       const memory = Math.round(node.memoryGiB * GiB);
       const address = loopbackAddress(onlineFirst.indexOf(node));
-      const certificate = this.#authority.issue(node.name, address);
+      const certificate = this.#issue(node.name, address);
       this.hosts.set(node.name, { ...node, address, memory, certificate, tasks: new TaskIndex(), workers: pLimit(3) });
     }
     this.stores = config.storages.flatMap((storage) =>
@@ -85,7 +85,11 @@ export class Cluster {
   }
 
   renewCertificate(host: Host): void {
-    host.certificate = this.#authority.issue(host.name, host.address);
+    host.certificate = this.#issue(host.name, host.address);
+  }
+
+  #issue(node: string, address: string): Host['certificate'] {
+    return this.#authority.issue(node, ['127.0.0.1', address, 'localhost', node]);
   }
 
   /** A name that is no member's is looked up in DNS. */

@@ -1,4 +1,5 @@
 import { generateKeyPairSync, randomBytes, sign, X509Certificate, createHash, type KeyObject } from 'node:crypto';
+import { isIPv4 } from 'node:net';
 
 export interface Certificate {
   cert: string;
@@ -71,8 +72,14 @@ function certify(subject: Party, issuer: Party, extensions: Buffer[]): X509Certi
   return new X509Certificate(sequence(body, ecdsaWithSha256, signature));
 }
 
+export interface Authority {
+  pem: string;
+  /** `names` are host names and IPv4 addresses. */
+  issue(commonName: string, names: string[]): Certificate;
+}
+
 /** A cluster's private CA, which gives each node a certificate of its own. */
-export function createAuthority(): { pem: string; issue(node: string, address: string): Certificate } {
+export function createAuthority(): Authority {
   const authority = newParty(randomBytes(8).toString('hex'), 'Proxmox Virtual Environment');
   const signsCertificates = criticalExtension(oids.keyUsage, der(0x03, bytes('0106')));
   const root = certify(authority, authority, [
@@ -81,14 +88,13 @@ export function createAuthority(): { pem: string; issue(node: string, address: s
   ]);
   return {
     pem: root.toString(),
-    issue(node, address) {
-      const party = newParty('PVE Cluster Node', node);
-      const hostNames = ['localhost', node].map((name) => der(0x82, Buffer.from(name)));
-      const addresses = [...new Set(['127.0.0.1', address])].map((ip) =>
-        der(0x87, Buffer.from(ip.split('.').map(Number))),
+    issue(commonName, names) {
+      const party = newParty('PVE Cluster Node', commonName);
+      const altNames = [...new Set(names)].map((name) =>
+        isIPv4(name) ? der(0x87, Buffer.from(name.split('.').map(Number))) : der(0x82, Buffer.from(name)),
       );
       const leaf = certify(party, authority, [
-        extension(oids.altNames, sequence(...addresses, ...hostNames)),
+        extension(oids.altNames, sequence(...altNames)),
         extension(oids.extendedKeyUsage, sequence(oid(oids.serverAuth))),
       ]);
       const key = party.privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
