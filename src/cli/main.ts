@@ -50,7 +50,7 @@ slipway
   .option('--restart', 'restart the machines whose changes wait for that')
   .option('--fix-drift', 'undo what was changed on the VMs outside Slipway')
   .option('--prune', 'delete the machines and pools that these files once held, and no longer do')
-  .option('--unprotect', 'with --prune, destroy protected VMs too')
+  .option('--unprotect', 'let a rollout, a scale-down or --prune destroy protected VMs too')
   .addOption(yesOption())
   .addOption(jsonOption())
   .action(lazily(() => import('./commands/apply.ts')));
@@ -201,6 +201,8 @@ slipway
   .description("set a pool's replicas, until an applied manifest changes them")
   .argument('<pool>', "the pool's name")
   .requiredOption('--replicas <count>', 'how many members it is to have')
+  .option('--unprotect', 'destroy protected members too')
+  .addOption(yesOption())
   .addOption(namespaceOption())
   .addOption(waitOption())
   .addOption(timeoutOption())

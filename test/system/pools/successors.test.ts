@@ -55,7 +55,7 @@ describe.concurrent('a rollout', () => {
     nodes: [{ name: 'pve1', memoryGiB: 1.5 }],
     storages: [
       { name: 'local', type: 'dir', content: ['iso', 'import'] },
-      { name: 'disks', type, content: ['images', 'iso'], sizeGiB: 150 },
+      { name: 'disks', type, content: ['images'], sizeGiB: 150 },
     ],
   });
 
@@ -68,7 +68,7 @@ describe.concurrent('a rollout', () => {
 
   test.for(['dir', 'lvmthin'])('does not count what a thin disk on %s has not written', async (type, { expect }) => {
     const { site, apply, harmed } = await builtPool(lab, { ...ORDINAL, replicas: 1 }, oneSmallHost(type));
-    site.sim.addVolume({ volid: 'disks:iso/large.iso', sizeGiB: 100 });
+    site.sim.addVolume({ volid: type === 'dir' ? 'disks:999/vm-999-disk-0.raw' : 'disks:vm-999-disk-0', sizeGiB: 100 });
     expect([(await apply({ spec: onImage('next') })).item.reason, harmed()]).toEqual(['NoHostFits', 0]);
   });
 });
