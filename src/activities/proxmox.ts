@@ -1,7 +1,7 @@
 // The Proxmox activities: the functions of src/proxmox, each given its client.
 import { setTimeout as delay } from 'node:timers/promises';
 import { activityInfo } from '@temporalio/activity';
-import { ProxmoxClients, type ProxmoxApi } from '../clients/proxmox/index.ts';
+import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { DesiredVm, Sweep, VmRef } from '../model/attempt.ts';
 import type { Connection } from '../model/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
@@ -15,6 +15,7 @@ import type { Quarantine, Reservation } from '../model/scheduling.ts';
 import type { Succession } from '../model/successors.ts';
 import type { ActivityDependencies } from './dependencies.ts';
 import { grantAddresses } from './addresses.ts';
+import { InstallationClients } from './installation-clients.ts';
 import { stageByUpload } from './upload-image.ts';
 import { withReasons } from './edge.ts';
 import { findSuccessorPlaces } from './successors.ts';
@@ -38,6 +39,7 @@ import { awaitTasks } from '../proxmox/late-writes.ts';
 import { findVm } from '../proxmox/find-vms.ts';
 import { ejectSeed, readAddresses } from '../proxmox/guest.ts';
 import { downloadImage, importTemplate, makeTemplate } from '../proxmox/images.ts';
+import { markFoundVm } from '../proxmox/mark-vm.ts';
 import { templateIdentity } from '../proxmox/marks.ts';
 import { watchMachines } from './observe.ts';
 import { placeMachines, prepare, siteOf, type Preparation } from '../proxmox/place.ts';
@@ -60,7 +62,7 @@ export function createProxmoxActivities({
   schedulerSettings,
   imageLimit,
 }: ActivityDependencies) {
-  const clients = new ProxmoxClients(secrets);
+  const clients = new InstallationClients(secrets, temporal);
   const onCluster =
     <Args extends unknown[], Result>(work: (api: ProxmoxApi, ...args: Args) => Promise<Result>) =>
     async (connection: Connection, ...args: Args): Promise<Result> =>
@@ -110,6 +112,7 @@ export function createProxmoxActivities({
       return onVm(readAddresses)(vm, virtualIp);
     },
     ejectSeed: onVm(ejectSeed),
+    markFoundVm: onCluster(markFoundVm),
     retagVm: onVm(retagVm),
     planChange: onVm(planChange),
     changeSettings: onVm(changeSettings),

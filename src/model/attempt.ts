@@ -100,6 +100,10 @@ export interface ObservedVm {
   macs: string[];
   /** Unset if its tags name none. */
   addresses?: TaggedAddress[];
+  /** The installation that it names, if that is not the one that has read it. */
+  otherInstallation?: string;
+  /** It is finished, and names no installation. */
+  unmarked?: boolean;
 }
 
 export const indistinguishable = (vms: ObservedVm[]): ReasonError =>
@@ -118,7 +122,7 @@ export interface Observation {
   why?: Explained;
   /** Set if the VM itself was seen there. */
   clusterId?: string;
-  /** The machine's tag is not on it. */
+  /** The machine's tag, or the installation's mark, is not on it. */
   untagged?: boolean;
   /** It was started anew, or its pending changes were taken back, so none may wait for a restart any more. */
   restarted?: boolean;

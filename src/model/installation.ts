@@ -1,4 +1,5 @@
 // An installation is one set of records: a Temporal namespace. Each VM names the one that manages it.
+import { ReasonError } from './reasons.ts';
 
 /** Another installation has the machine's VM, so nothing more is done to it. */
 export const isTakenOver = ({ reason }: { reason?: string | null }): boolean => reason === 'TakenOver';
@@ -6,5 +7,13 @@ export const isTakenOver = ({ reason }: { reason?: string | null }): boolean => 
 /** A sentence to put before a cure, or nothing if the VMs name no other installation. */
 export const whoseVms = (installation: string | undefined): string =>
   installation
-    ? `Another installation of Slipway, ${installation}, manages what is there, and will let go of what you take over. `
+    ? `Another installation of Slipway, ${installation}, is the owner, and lets go of whatever is taken over. `
     : '';
+
+/** `what` has happened to the machine's VM. */
+export const takenOver = (what: string, installation: string): ReasonError =>
+  new ReasonError(
+    'TakenOver',
+    `${what} belongs to another installation of Slipway now, ${installation}, so this one leaves it alone. Remove ` +
+      'the machine or its pool here with `slipway delete --forget`. After that, `slipway apply --adopt` takes it back.',
+  );

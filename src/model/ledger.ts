@@ -1,6 +1,7 @@
 // What passes between the `placement` workflow and those who ask it for a place.
 import type { ObservedVm } from './attempt.ts';
 import type { Connection } from './connection.ts';
+import type { ObjectRef } from './ids.ts';
 import type { UrlImage } from './image.ts';
 import type { Explained } from './reasons.ts';
 import type { HostVerdict, SchedulingRequest, Reservation } from './scheduling.ts';
@@ -22,6 +23,20 @@ export interface PlacementRequest extends Omit<SchedulingRequest, 'clone' | 'hos
   suspects?: number[];
   /** A VM is expected, so it is worth reading those that have lost both name and tag. */
   adopt?: boolean;
+  memberOf?: PoolIdentity;
+}
+
+/** By these the VMs of a pool's members are recognised. */
+export interface PoolIdentity {
+  ref: ObjectRef;
+  cluster: string;
+  naming?: 'ordinal';
+}
+
+export interface PoolVm {
+  name: string;
+  host: string;
+  otherInstallation?: string;
 }
 
 export interface Granted {

@@ -30,6 +30,7 @@ export const REASONS = {
     'WaitingForBootstrapData',
     'WaitingForCredentials',
     'WaitingForOtherCreate',
+    'WaitingForTakeover',
     'WaitingToUpload',
     'WaitingForGuest',
     'WaitingForAddress',
@@ -55,6 +56,7 @@ export const REASONS = {
   /** Trying again would change nothing. */
   needsPerson: [
     'AlreadyExists',
+    'TakenOver',
     'AuthenticationFailed',
     'UntrustedCertificate',
     'PermissionDenied',

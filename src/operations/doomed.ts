@@ -5,6 +5,7 @@ import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import type { Secret } from '../manifests/secrets.ts';
 import type { Connection } from '../model/connection.ts';
 import { uuidOfProviderId, workflowIdOf } from '../model/ids.ts';
+import { isTakenOver } from '../model/installation.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import type { ListedMachine } from '../model/machine.ts';
 import type { FieldChange } from '../model/operation.ts';
@@ -65,7 +66,7 @@ async function machinesOf(session: Session, objects: DoomedObject[]): Promise<Li
   });
 }
 
-/** By workflow id. A machine that has no VM yet is left out. */
+/** By workflow id. A machine that has no VM yet, or whose VM was taken over, is left out. */
 export async function readVms(
   session: Session,
   machines: ListedMachine[],
@@ -93,7 +94,7 @@ export async function readVms(
   await withProxmox(session, secrets, (clients) =>
     pLimit(CONCURRENCY).map(machines, async (machine) => {
       const { host, vmid, providerID } = machine.status;
-      if (!host || !vmid || !providerID) return;
+      if (!host || !vmid || !providerID || isTakenOver(machine.status)) return;
       const vm: DoomedVm = { name: machine.ref.name, host, vmid, disks: [] };
       const reading = disksOf(clients, machine, vm).catch((error: unknown) => {
         if (error instanceof ReasonError) return error.message;

@@ -2,6 +2,7 @@
 import { isGrpcServiceError } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
+import { isTakenOver } from '../model/installation.ts';
 import { InputError } from './errors.ts';
 import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
 import { ABANDONED, CONCURRENCY, list, look, type Lookup } from './lookup.ts';
@@ -157,6 +158,7 @@ function record(tracker: Tracker, { life, item }: Lookup, usualGoal: Goal | 'gon
   } else if (goal === 'gone') {
     // The last status names what a deletion has left.
     progress.state = 'done';
+    if (item && isTakenOver(item)) progress.action = 'forgotten';
     if (item?.warnings?.length) Object.assign(progress, { item, current: true });
   } else {
     Object.assign(progress, { state: 'failed', problem: 'It was deleted meanwhile.' });

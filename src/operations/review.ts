@@ -70,6 +70,7 @@ export class Reviewer {
       ...trial.notes,
       ...skipped.flatMap(({ problems }) => problems),
       ...reviews.flatMap(({ notes }) => notes),
+      ...(await this.#takeovers(reviews)),
     ];
     for (const note of notes) onNote?.(note);
     return reviews;
@@ -100,6 +101,19 @@ export class Reviewer {
       adopt: this.#options.adopt ?? false,
     });
     return { kind, entry, existing, memo: existing && lookup?.life === 'running' ? lookup.memo : undefined, ...review };
+  }
+
+  /** A plain `apply` leaves it to each machine to say whose VM it has found, and so need not ask Proxmox. */
+  async #takeovers(reviews: Reviewed[]): Promise<Problem[]> {
+    const { adopt, offline } = this.#options;
+    const isSettled = (one: Reviewed): boolean =>
+      one.kind === KINDS.machines
+        ? isBuilt(one)
+        : !!one.existing && !one.retrying && one.existing.reason !== 'AlreadyExists';
+    const isDryRun = offline !== undefined;
+    if (!(adopt || isDryRun) || reviews.every(isSettled)) return [];
+    const settled = new Set(reviews.filter(isSettled).map(({ kind, entry }) => workflowIdOf(kind.name, entry.ref)));
+    return (await import('./takeovers.ts')).notesOnTakeovers(this.#session, this.#manifests, settled, this.#options);
   }
 
   #reconnects({ kind, entry }: Reviewed): boolean {
@@ -171,7 +185,7 @@ export async function sharedAddresses(
 
 interface ReviewOptions {
   adopt?: boolean;
-  /** There is no service to ask, so nothing is known to exist. */
+  /** Given for a dry run. True: there is no service to ask, so nothing is known to exist. */
   offline?: boolean;
   onNote?: (note: Problem) => void;
 }

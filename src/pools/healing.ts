@@ -2,7 +2,7 @@
 import { uuidOfProviderId } from '../model/ids.ts';
 import type { Member, Patient, PoolRecord, Symptom } from '../model/pool-record.ts';
 import { isProtectedMember } from './consent.ts';
-import { countOf, isBlind, isOnOfflineHost, isRetrying } from './member-health.ts';
+import { countOf, isBlind, isOnOfflineHost, isRetrying, takenMemberOf } from './member-health.ts';
 import { warn } from './record.ts';
 
 export const SYMPTOMS: Record<Symptom, string> = {
@@ -66,9 +66,10 @@ export function whyNotHealed(member: Member, pool: PoolRecord): string | undefin
 
 /** Those whose time has come. Proxmox must confirm each first. */
 export function patientsOf(pool: PoolRecord, now: number): Patient[] {
-  const due = pool.deleting
-    ? []
-    : pool.members.filter((member) => healAt(member, pool) <= now && !whyNotHealed(member, pool));
+  const due =
+    pool.deleting || takenMemberOf(pool)
+      ? []
+      : pool.members.filter((member) => healAt(member, pool) <= now && !whyNotHealed(member, pool));
   return due.flatMap(({ name, unhealthy, status: { host, vmid, providerID } }) =>
     unhealthy && host && vmid && providerID
       ? [{ name, symptom: unhealthy.symptom, uuid: uuidOfProviderId(providerID), host, vmid }]

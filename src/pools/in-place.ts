@@ -1,6 +1,14 @@
 // Which members take the template next, and, in a pool with `slipway/update: in-place`, which restart for it.
 import type { Member, PoolRecord } from '../model/pool-record.ts';
-import { assessMembers, changesInPlace, countOf, isBlind, replicasOf, revisionOfMember } from './member-health.ts';
+import {
+  assessMembers,
+  changesInPlace,
+  countOf,
+  isBlind,
+  replicasOf,
+  revisionOfMember,
+  takenMemberOf,
+} from './member-health.ts';
 import { revisionOf } from './names.ts';
 import { budgetOf, isHalted } from './plan.ts';
 
@@ -13,7 +21,8 @@ export interface InPlacePlan {
 }
 
 export function planInPlace(pool: PoolRecord, now: number): InPlacePlan {
-  if (!changesInPlace(pool) || pool.deleting || !pool.searched) return { change: [], restart: [] };
+  if (!changesInPlace(pool) || pool.deleting || !pool.searched || takenMemberOf(pool))
+    return { change: [], restart: [] };
   const revision = revisionOf(pool.spec);
   const { replicas, minAvailable } = budgetOf(pool.spec, replicasOf(pool));
   const assessed = assessMembers(pool, now);

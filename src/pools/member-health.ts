@@ -1,6 +1,7 @@
 // A pool's record, reduced to what the planner needs.
 import { changesBetween } from '../machines/field-changes.ts';
 import type { FieldChange } from '../model/operation.ts';
+import { isTakenOver } from '../model/installation.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import { parseMemberName, revisionOf } from './names.ts';
 
@@ -13,6 +14,10 @@ export interface AssessedMember {
   updated: boolean;
   health: Health;
 }
+
+/** A pool that another installation has taken a member from changes nothing, since the cluster is now that one's. */
+export const takenMemberOf = ({ members }: PoolRecord): Member | undefined =>
+  members.find(({ status }) => isTakenOver(status));
 
 export const replicasOf = ({ deleting, scaledTo, spec }: PoolRecord): number =>
   deleting ? 0 : (scaledTo ?? spec.replicas);

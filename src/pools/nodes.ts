@@ -1,4 +1,5 @@
 // What a pool asks of the workload cluster, and what it makes of the answer.
+import { isTakenOver } from '../model/installation.ts';
 import type { Member, NodeRequest, NodeFindings, PoolRecord } from '../model/pool-record.ts';
 import { drop, warn } from './record.ts';
 
@@ -9,7 +10,10 @@ const TASKS = { drain: 'drain', deleteVm: 'read', removeNode: 'remove' } as cons
 
 export const nodeRequests = ({ members, deleting, spec }: PoolRecord): NodeRequest[] =>
   members
-    .filter(({ status, leaving }) => status.built && (!deleting?.forget || leaving?.step === 'removeNode'))
+    .filter(
+      ({ status, leaving }) =>
+        status.built && !isTakenOver(status) && (!deleting?.forget || leaving?.step === 'removeNode'),
+    )
     .map(({ name, status, leaving, node }) => ({
       name,
       providerID: status.providerID,
@@ -41,7 +45,7 @@ export function finishDrains(pool: PoolRecord, now: number, most = Infinity): Me
   return pool.members.filter((member) => {
     const { name, leaving, node, status } = member;
     if (most === 0 || leaving?.step !== 'drain' || isBeingTakenOver(member)) return false;
-    const needsDrain = status.built && status.phase !== 'Deleting' && !pool.deleting?.forget;
+    const needsDrain = status.built && status.phase !== 'Deleting' && !isTakenOver(status) && !pool.deleting?.forget;
     if (needsDrain && pool.workload.access !== 'none' && node?.blockers?.length !== 0) {
       const timedOut = drainTimeoutSeconds > 0 && now >= leaving.since + drainTimeoutSeconds * 1000;
       if (!timedOut && !(pool.deleting && unreachableTooLong(pool, now))) return false;

@@ -2,7 +2,15 @@
 import type { Member, PoolRecord } from '../model/pool-record.ts';
 import type { PoolSpec } from '../model/pool.ts';
 import { vetoesIn } from './consent.ts';
-import { countOf, isBlind, isOnOfflineHost, replicasOf, assessMembers, type AssessedMember } from './member-health.ts';
+import {
+  countOf,
+  isBlind,
+  isOnOfflineHost,
+  replicasOf,
+  assessMembers,
+  takenMemberOf,
+  type AssessedMember,
+} from './member-health.ts';
 import { freeNames, isBeyondReplicas } from './ordinals.ts';
 import { Roster, wasNeverBuilt } from './roster.ts';
 import { provenIn } from './succession.ts';
@@ -39,7 +47,7 @@ export function budgetOf({ maxSurge, maxUnavailable }: PoolSpec, replicas: numbe
 
 export function planPool(pool: PoolRecord, now: number): MemberPlan {
   if (pool.deleting) return { remove: pool.members.filter(({ leaving }) => !leaving), create: [], unproven: [] };
-  if (!pool.searched) return { remove: [], create: [], unproven: [] };
+  if (!pool.searched || takenMemberOf(pool)) return { remove: [], create: [], unproven: [] };
   const budget = budgetOf(pool.spec, replicasOf(pool));
   const blind = isBlind(pool) && budget.replicas > 0;
   const [vetoOf, isProven] = [vetoesIn(pool), provenIn(pool)];

@@ -1,5 +1,7 @@
 // Each way in which a pool's record changes. The workflow, the dry run and the property test all go through these.
 import { canonicalJson, digestOf } from '../model/digest.ts';
+import { isTakenOver, whoseVms } from '../model/installation.ts';
+import type { PoolVm } from '../model/ledger.ts';
 import type { ConnectionChange, MachineReport, MachineStatus } from '../model/machine.ts';
 import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
 import type { PoolInput, PoolSignals, PoolSpec, ReplaceMembers, ScaleRequest } from '../model/pool.ts';
@@ -103,7 +105,8 @@ export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: 
   const member = memberNamed(pool, ref.name) ?? (gone ? undefined : addMember(pool, ref.name, now));
   if (!member || sequence < member.sequence || (gone && awaitsName(pool, member))) return;
   member.sequence = sequence;
-  if (gone) markGone(pool, member, now);
+  if (gone && isTakenOver(status)) drop(pool, member);
+  else if (gone) markGone(pool, member, now);
   else takeStatus(pool, member, status, now);
 }
 
@@ -124,13 +127,14 @@ export function acceptMemberDiff(pool: PoolRecord, { found, gone, abandoned }: M
 }
 
 /** Ends the search for earlier members, given the VMs of ours that Proxmox has and that no member claims. */
-export function acceptSearch(pool: PoolRecord, vms: { name: string; host: string }[], now: number): void {
+export function acceptSearch(pool: PoolRecord, vms: PoolVm[], now: number): void {
   const claimed = new Set(pool.members.map(({ name }) => name));
   const unclaimed = vms.filter(({ name }) => !claimed.has(name));
   if (unclaimed.length > 0 && !pool.adopt) {
     const message =
       `Proxmox has VMs of this pool that no workflow claims, such as ${unclaimed[0]?.name} (${unclaimed.length} in ` +
-      'all). Take them over with `slipway apply --adopt`, or remove them and retry.';
+      `all). ${whoseVms(unclaimed.find((vm) => vm.otherInstallation)?.otherInstallation)}` +
+      'Take them over with `slipway apply --adopt`, or remove them and retry.';
     pool.obstacle = { reason: 'AlreadyExists', message };
     return;
   }
@@ -249,7 +253,11 @@ function takeStatus(pool: PoolRecord, member: Member, status: MachineStatus, now
 
 function markGone(pool: PoolRecord, member: Member, now: number): void {
   const mayHaveNode =
-    member.status.built && !pool.deleting?.forget && pool.spec.kubeconfig && pool.workload.access !== 'none';
+    member.status.built &&
+    !isTakenOver(member.status) &&
+    !pool.deleting?.forget &&
+    pool.spec.kubeconfig &&
+    pool.workload.access !== 'none';
   if (!mayHaveNode) drop(pool, member);
   else if (member.leaving?.step !== 'removeNode') member.leaving = { since: now, step: 'removeNode' };
 }

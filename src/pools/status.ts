@@ -1,6 +1,7 @@
 // A pool's phase, and the one thing that it most needs to say.
 import { canonicalJson, digestOf } from '../model/digest.ts';
 import { FILE_SOURCE } from '../model/ids.ts';
+import { isTakenOver } from '../model/installation.ts';
 import type { Member, PoolRecord, Symptom } from '../model/pool-record.ts';
 import type { PoolStatus } from '../model/pool.ts';
 import { kindOf, RESET_HOLD } from '../model/reasons.ts';
@@ -11,6 +12,7 @@ import {
   mustSearch,
   replicasOf,
   assessMembers,
+  takenMemberOf,
   type AssessedMember,
 } from './member-health.ts';
 import { vetoesIn, type Veto } from './consent.ts';
@@ -44,7 +46,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
     ...assessed.flatMap((one) => named(one.member, stayingConcern(one, pool, now))),
     ...(isRolling ? assessed.flatMap((one) => named(one.member, rolloutConcern(one, isFinished))) : []),
   ].sort((a, b) => URGENCIES.indexOf(a.urgency) - URGENCIES.indexOf(b.urgency));
-  const [first] = concerns;
+  const [first] = [...concerns.filter(isTakenOver), ...concerns];
   const alike = countOf(concerns, ({ reason }) => reason === first?.reason) - 1;
   return {
     phase: phaseOf(pool, assessed, concerns, isRolling),
@@ -92,7 +94,7 @@ function phaseOf(
   isRolling: boolean,
 ): PoolStatus['phase'] {
   if (pool.deleting) return 'Deleting';
-  if (pool.held) return 'Halted';
+  if (pool.held || takenMemberOf(pool)) return 'Halted';
   if (concerns[0]?.urgency === 'stuck' && concerns.every(({ urgency }) => urgency !== 'working')) return 'Halted';
   if (!pool.searched) return 'Pending';
   if (isRolling) return 'Rolling';
@@ -243,7 +245,8 @@ const working = (reason: string, message: string): Concern => ({ urgency: 'worki
 
 /** Whether its workflow would start another attempt on `retry`. */
 export const needsRetry = ({ status: { phase, reason, failedOperation, stoppedOnRequest } }: Member): boolean =>
-  phase === 'Failed' ||
-  !!failedOperation ||
-  (phase === 'Stopped' && !stoppedOnRequest) ||
-  (phase === 'Deleting' && urgencyOf(reason ?? 'Starting') === 'stuck');
+  !isTakenOver({ reason }) &&
+  (phase === 'Failed' ||
+    !!failedOperation ||
+    (phase === 'Stopped' && !stoppedOnRequest) ||
+    (phase === 'Deleting' && urgencyOf(reason ?? 'Starting') === 'stuck'));

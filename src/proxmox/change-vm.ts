@@ -14,6 +14,7 @@ import { controllerFor, withOptions } from './disk-options.ts';
 import { emptyDisk } from './disks.ts';
 import { hotplugFor } from './inherited.ts';
 import { locateOurs } from './locate.ts';
+import { readInstallationLine, withInstallationLine } from './marks.ts';
 import { drivesOf, isOwnedBy, tagsIn } from './read-config.ts';
 import { nicIn } from './read-spec.ts';
 
@@ -44,9 +45,11 @@ export async function changeSettings(
 
 /** By Proxmox's key. Undefined deletes it. */
 function valuesFor(desired: DesiredVm, claim: Claim, config: VmConfig, { fields, tagsToDrop }: SettingsChange): Params {
+  const finish = finishOf(desired, []);
   const all = {
     ...settingsOf(desired, claim),
-    ...finishOf(desired, []),
+    ...finish,
+    description: withInstallationLine(String(finish.description), readInstallationLine(config.description)),
     tags: tagsFor(desired, config, tagsToDrop),
   } as Params;
   const values: Params = {};

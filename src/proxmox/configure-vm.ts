@@ -8,6 +8,7 @@ import { ReasonError } from '../model/reasons.ts';
 import { formatSize } from '../model/sizes.ts';
 import { drivesFor, formatOn, newDisksOf } from './disks.ts';
 import { bootOrderOf, drivesWithOptions, hotplugFor, keptWarnings, unwantedOf } from './inherited.ts';
+import { ownTags } from './installation.ts';
 import { locateOurs, type OurVm } from './locate.ts';
 import { isOurTag } from './marks.ts';
 import { bootDiskOf, cloudInitDrivesOf, disksOf, storageOf, tagsIn, type Drive } from './read-config.ts';
@@ -61,7 +62,7 @@ export async function applySettings(
     ...Object.fromEntries(disks),
     ...(config.scsihw === 'virtio-scsi-single' && { scsihw: undefined }),
     hotplug: hotplugFor(config, desired.vm),
-    tags: [...tagsOf(desired), ...tags].join(';'),
+    tags: [...tagsOf(desired), ...ownTags(api), ...tags].join(';'),
     // Proxmox's own cloud-init drive has the same label as our seed, and the guest might read either.
     delete:
       [...cloudInitDrivesOf(config), ...unwantedIn(config)].filter((key) => !settings[key]).join(',') || undefined,

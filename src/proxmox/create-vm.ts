@@ -6,6 +6,7 @@ import { ReasonError } from '../model/reasons.ts';
 import type { Placement } from '../model/scheduling.ts';
 import { namingTheSetting } from './configure-vm.ts';
 import { drivesFor, formatOn, importedDisk, newDisksOf } from './disks.ts';
+import { ownTags } from './installation.ts';
 import { locate, requireCluster } from './locate.ts';
 import { unfinishedMark } from './marks.ts';
 import { finishOf, settingsOf, tagOf, tagsOf } from './desired-config.ts';
@@ -40,7 +41,7 @@ export async function createVm(
       ...finishOf(desired, ['scsi0']),
       scsi0: await importedDisk(api, placement, origin.volid, desired.vm.hardware.diskOptions),
       // A token with rights on the pool alone may not tag a VM until it is in that pool.
-      ...(pool ? { pool, description: mark } : { tags: tagsOf(desired).join(';') }),
+      ...(pool ? { pool, description: mark } : { tags: [...tagsOf(desired), ...ownTags(api)].join(';') }),
     };
     return { unfinished: !!pool, warnings: await createOnce(api, claim, () => writes.create(placement, config)) };
   }

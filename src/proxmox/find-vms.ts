@@ -3,10 +3,12 @@ import { hasReason, ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { GuestEntry } from '../clients/proxmox/replies.ts';
 import { indistinguishable, type ObservedVm } from '../model/attempt.ts';
+import { canonicalJson } from '../model/digest.ts';
 import type { ObjectRef } from '../model/ids.ts';
-import type { PlacementRequest } from '../model/ledger.ts';
+import type { PlacementRequest, PoolIdentity } from '../model/ledger.ts';
 import { ReasonError } from '../model/reasons.ts';
 import type { Guest, Reservation } from '../model/scheduling.ts';
+import { isOfPool, otherInstallationIn, otherInstallationOf, seemsOthers } from './installation.ts';
 import { requireCluster } from './locate.ts';
 import { isMachineTag, machineTag, readUnfinishedMark } from './marks.ts';
 import { observeVm } from './observe-vm.ts';
@@ -31,11 +33,14 @@ export class ExistingVms {
   readonly #nameless: Guest[] = [];
   readonly #untagged: Guest[] = [];
   readonly #reservedBefore = new Map<string, Guest>();
+  readonly #guests: Guest[];
+  readonly #checksOfPools = new Map<string, Promise<void>>();
   #underConstruction: Promise<number[]> | undefined;
 
   /** `earlier` are reservations of the machines that now ask again; `others` are everyone else's. */
   constructor(api: ProxmoxApi, guests: Guest[], reservations: { earlier: Reservation[]; others: Reservation[] }) {
     this.#api = api;
+    this.#guests = guests;
     const explained = new Set(reservations.others.map(({ placement }) => placement.vmid));
     const askers = new Map(reservations.earlier.map(({ machine, placement }) => [placement.vmid, machine]));
     for (const guest of guests.filter(({ type }) => type === 'qemu')) {
@@ -55,7 +60,8 @@ export class ExistingVms {
   }
 
   /** The VMs that carry the machine's tag, mark or seed, and one that CAPPX began for it at its pinned VMID. */
-  async find({ machine, identity, rules, adopt }: PlacementRequest, onlineHosts: Set<string>): Promise<ObservedVm[]> {
+  async find(request: PlacementRequest, onlineHosts: Set<string>): Promise<ObservedVm[]> {
+    const { machine, identity, rules, adopt, memberOf } = request;
     const tagged = this.#byTagOrName.get(identity.tag) ?? [];
     const earlier = this.#reservedBefore.get(machine);
     const perhaps = [
@@ -74,7 +80,28 @@ export class ExistingVms {
       const matches = mark ? mark.tag === identity.tag : [...tagsIn(config), seedTagOf(config)].includes(identity.tag);
       if (matches || begunByCappx) found.push(await observeVm(this.#api, { vm: guest, config }));
     }
-    return found;
+    if (found.length > 0 || !memberOf) return found;
+    const key = canonicalJson(memberOf);
+    if (!this.#checksOfPools.has(key)) this.#checksOfPools.set(key, this.#requireWholePool(memberOf, onlineHosts));
+    await this.#checksOfPools.get(key);
+    return [];
+  }
+
+  /** A pool may ask for a member before it has noticed that it was taken over, or before it has taken over the rest. */
+  async #requireWholePool(pool: PoolIdentity, onlineHosts: Set<string>): Promise<void> {
+    const members = this.#guests.filter((guest) => guest.type === 'qemu' && isOfPool(guest, pool));
+    // One is read in any case, since the list does not show a mark that is in the description.
+    const sample = members.find(({ host }) => onlineHosts.has(host));
+    for (const guest of members.filter((one) => one === sample || seemsOthers(this.#api, one))) {
+      const config = await this.#config(guest).catch(() => undefined);
+      const other = config ? otherInstallationOf(this.#api, config) : otherInstallationIn(this.#api, guest.tags);
+      if (!other) continue;
+      throw new ReasonError(
+        'WaitingForTakeover',
+        `${guest.name} of this pool belongs to another installation of Slipway, ${other}, so no member is built here. ` +
+          'To take the pool over, run `slipway delete --forget` on it, and then `slipway apply --adopt`.',
+      );
+    }
   }
 
   /** VMIDs that our own token is building with no reservation for them. Whose they are shows only at the end. */

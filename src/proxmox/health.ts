@@ -3,6 +3,7 @@ import { hasReason, ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { Patient, Symptom } from '../model/pool-record.ts';
 import { ReasonError } from '../model/reasons.ts';
+import { seemsOthers } from './installation.ts';
 import { locate } from './locate.ts';
 
 /** Those whose symptom Proxmox confirms now. It throws if Proxmox cannot be believed. */
@@ -41,9 +42,11 @@ async function stateOf(api: ProxmoxApi, patient: Patient, online: string[]): Pro
     const found = await locate(api, { uuid, clusterId, placement: { host, vmid }, stage: 'seen' });
     return found.state === 'ours' ? (await api.status(found.vm)).status : 'missing';
   } catch (error) {
+    if (hasReason(error, 'TakenOver')) return 'takenOver';
     if (!hasReason(error, 'HostOffline')) throw error;
     // A host whose API does not answer may still run its guests. Only the cluster's own verdict counts.
-    const holder = (await api.guests()).find((guest) => guest.vmid === vmid)?.node;
-    return holder && !online.includes(holder) ? 'hostOffline' : 'unknown';
+    const holder = (await api.guests()).find((guest) => guest.vmid === vmid);
+    if (holder && seemsOthers(api, holder)) return 'takenOver';
+    return holder && !online.includes(holder.node) ? 'hostOffline' : 'unknown';
   }
 }

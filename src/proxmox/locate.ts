@@ -1,7 +1,8 @@
 // The identity check: every stop, write and destroy acts only on what `locate` has just called ours.
 //
 // A VM is ours if three things hold: this is the claim's Proxmox cluster, it has the claim's VMID, and it has its UUID.
-// So a restored backup, which has the UUID alone, is not.
+// So a restored backup, which has the UUID alone, is not. If such a VM names another installation, it has been taken
+// over, and `locate` throws.
 //
 // `locate` reads the config at the claim's host and VMID, and compares the UUID. If that host does not have the VM, it asks the
 // cluster whether the VMID is free, which needs no privilege, and otherwise follows the VMID to the host that has it now.
@@ -13,8 +14,10 @@ import { hasCode, hasReason } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { ListedTask } from '../clients/proxmox/tasks.ts';
-import type { Claim } from '../model/machine.ts';
+import { takenOver } from '../model/installation.ts';
+import { nameVms, type Claim } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
+import { otherInstallationOf } from './installation.ts';
 import { identityOf } from './read-config.ts';
 
 export interface OurVm {
@@ -29,8 +32,10 @@ export type VmidHolder = OurVm | { state: 'free' } | { state: 'foreign' };
 type Unsettled = { state: 'hidden' } | { state: 'locked'; host: string; lock: string; ours: boolean };
 
 /** The part of a claim that says where to look, and how much may be concluded. */
-type Whereabouts = Pick<Claim, 'uuid' | 'clusterId' | 'stage' | 'notAfter'> & {
+export type Whereabouts = Pick<Claim, 'uuid' | 'clusterId' | 'stage' | 'notAfter'> & {
   placement: Pick<Claim['placement'], 'host' | 'vmid' | 'cloneSource'>;
+  /** The installation that the VM is being taken from. */
+  takenFrom?: string;
 };
 
 const BUILDING_LOCKS = ['create', 'clone', 'destroyed'];
@@ -40,7 +45,14 @@ export async function locate(api: ProxmoxApi, claim: Whereabouts): Promise<VmidH
   await requireCluster(api, claim);
   const holder = await settle(api, claim);
   if (holder.state !== 'ours') await requireCluster(api, claim, { fresh: true });
+  else requireNotTakenOver(api, holder, claim);
   return holder;
+}
+
+/** Commands that only read, or act on an orphan that a person has named, have no installation. */
+function requireNotTakenOver(api: ProxmoxApi, { vm, config }: OurVm, { takenFrom }: Whereabouts): void {
+  const other = api.installation && otherInstallationOf(api, config);
+  if (other && other !== takenFrom) throw takenOver(nameVms([vm]), other);
 }
 
 /** On another cluster, a free VMID proves nothing and a taken one is a stranger's. */

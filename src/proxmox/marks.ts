@@ -25,8 +25,25 @@ export function readAddressTag(tag: string): TaggedAddress | undefined {
   return isIP(address) ? { nic: Number(nic), field: isIP(address) === 4 ? 'ip' : 'ip6', address } : undefined;
 }
 
+/** Names the installation that manages a VM. */
+export const installationTag = (installation: string): string => `slipway.installation-${installation}`;
+
+export const readInstallationTag = (tag: string): string | undefined =>
+  /^slipway\.installation-([0-9a-z]{12})$/.exec(tag)?.[1];
+
+const INSTALLATION_LINE = /\n*^slipway-installation ([0-9a-z]{12})$/m;
+
+export const readInstallationLine = (description = ''): string | undefined => INSTALLATION_LINE.exec(description)?.[1];
+
+/** The description with this installation's name as its last line, or with no such line. */
+export function withInstallationLine(description: string | undefined, installation?: string): string | undefined {
+  const rest = description?.replace(INSTALLATION_LINE, '');
+  if (!installation) return rest;
+  return [rest?.trim(), `slipway-installation ${installation}`].filter(Boolean).join('\n\n');
+}
+
 export const isOurTag = (tag: string): boolean =>
-  /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag) || readAddressTag(tag) !== undefined;
+  /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag) || !!readAddressTag(tag) || !!readInstallationTag(tag);
 
 /** A template that Slipway makes needs no record: its identity follows from the image and the storage. */
 export function templateIdentity(image: UrlImage, storage: string): { uuid: string; name: string; tag: string } {

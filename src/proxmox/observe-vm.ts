@@ -1,6 +1,7 @@
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { ObservedVm } from '../model/attempt.ts';
+import { isUnmarked, otherInstallationOf } from './installation.ts';
 import { observedVmOf } from './read-config.ts';
 
 /** Give `running` if it is known. */
@@ -10,5 +11,7 @@ export async function observeVm(
   running?: boolean,
 ): Promise<ObservedVm> {
   running ??= (await api.status(vm)).status === 'running';
-  return { ...observedVmOf(vm, config, running), clusterId: await api.clusterId() };
+  const otherInstallation = otherInstallationOf(api, config);
+  const mark = otherInstallation ? { otherInstallation } : isUnmarked(config) && { unmarked: true };
+  return { ...observedVmOf(vm, config, running), clusterId: await api.clusterId(), ...mark };
 }

@@ -3,10 +3,14 @@ import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { GuestEntry } from '../clients/proxmox/replies.ts';
 import type { Observation } from '../model/attempt.ts';
 import { uuidOfProviderId } from '../model/ids.ts';
+import { isTakenOver, takenOver } from '../model/installation.ts';
 import { nameVms, TAG_IS_MISSING, type ListedMachine } from '../model/machine.ts';
 import { kindOf, ReasonError, type Explained } from '../model/reasons.ts';
+import { ordinalOf } from '../pools/names.ts';
 import { pendingFields } from './compare-vm.ts';
 import { findCopies } from './copies.ts';
+import { configIfThere } from './find-vms.ts';
+import { isOfPool, otherInstallationOf, ownTags, seemsOthers } from './installation.ts';
 import { locate, vmMissing } from './locate.ts';
 import { machineTag } from './marks.ts';
 import { observeVm } from './observe-vm.ts';
@@ -72,10 +76,13 @@ export class Observer {
       // Another cluster's inventory says nothing, and a machine of 0.1.0 has yet to learn which is its own.
       const guest = machine.vm?.clusterId === clusterId ? byVmid.get(vmid ?? 0) : undefined;
       if (guest && !online.has(guest.node)) return unknown(machine, hostOffline(guest));
-      if (phase === 'Running' && Date.now() - since < SAMPLE_AGE_MS) return undefined;
-      if (guest && !this.#mayHaveRestarted(machine, guest) && this.#looksUnchanged(machine, guest)) return undefined;
-      const state = await confirm(api, machine);
-      if (guest && state?.phase === phase) this.#vouchedFor.set(machine.workflowId, looksOf(guest, machine));
+      const mayBeTaken = guest && seemsOthers(api, guest);
+      if (phase === 'Running' && Date.now() - since < SAMPLE_AGE_MS && !mayBeTaken) return undefined;
+      if (guest && !this.#mayHaveRestarted(machine, guest) && this.#looksUnchanged(api, machine, guest))
+        return undefined;
+      const state = await confirm(api, machine, guests);
+      if (guest && state?.phase === phase && !state.untagged)
+        this.#vouchedFor.set(machine.workflowId, looksOf(guest, machine));
       return state;
     };
   }
@@ -87,22 +94,26 @@ export class Observer {
     return !!status.restartNeeded && uptime < before;
   }
 
-  #looksUnchanged(machine: ListedMachine, guest: GuestEntry): boolean {
+  #looksUnchanged(api: ProxmoxApi, machine: ListedMachine, guest: GuestEntry): boolean {
     const { workflowId, ref, status } = machine;
     const known = guest.tags.includes(machineTag(status.cluster, ref));
     if (!known && wantsTag(machine)) return false;
     const phase = guest.status === 'stopped' ? 'Stopped' : guest.status === 'unknown' ? undefined : 'Running';
     const same = guest.node === status.host && phase === status.phase;
-    return same && ((known && !machine.vm?.wasReset) || this.#vouchedFor.get(workflowId) === looksOf(guest, machine));
+    const isMarked = ownTags(api).every((tag) => guest.tags.includes(tag)) && !seemsOthers(api, guest);
+    const speaksForItself = known && isMarked && !machine.vm?.wasReset;
+    return same && (speaksForItself || this.#vouchedFor.get(workflowId) === looksOf(guest, machine));
   }
 }
 
 const looksOf = ({ name, tags }: GuestEntry, { status }: ListedMachine): string =>
   JSON.stringify([name, tags, status.providerID]);
 
-/** A machine that has failed to put its tag back tries again by itself. */
-const wantsTag = ({ vm, status }: ListedMachine): boolean =>
-  !!vm?.keepsTag && !status.warnings.some((warning) => warning.startsWith(TAG_IS_MISSING));
+/** A machine that has failed to put a tag back tries again by itself. */
+const isRetagging = ({ status }: ListedMachine): boolean =>
+  status.warnings.some((warning) => warning.startsWith(TAG_IS_MISSING));
+
+const wantsTag = (machine: ListedMachine): boolean => !!machine.vm?.keepsTag && !isRetagging(machine);
 
 function isNews(
   { status, vm }: ListedMachine,
@@ -113,7 +124,11 @@ function isNews(
 }
 
 /** The inventory only raises a suspicion; the VM's own config and state decide. */
-async function confirm(api: ProxmoxApi, machine: ListedMachine): Promise<ObservedState | undefined> {
+async function confirm(
+  api: ProxmoxApi,
+  machine: ListedMachine,
+  guests: GuestEntry[],
+): Promise<ObservedState | undefined> {
   const { host, vmid, providerID } = machine.status;
   if (host === null || vmid === null || providerID === null) return undefined;
   try {
@@ -125,18 +140,38 @@ async function confirm(api: ProxmoxApi, machine: ListedMachine): Promise<Observe
       stage: 'seen',
     });
     if (found.state !== 'ours') {
+      await requireNoSuccessor(api, machine, guests);
       const copies = await findCopies(api, { uuid, tag, name: machine.ref.name }, []);
       return { phase: 'Failed', host, why: plain(vmMissing(vmid, found.state, nameVms(copies))) };
     }
-    const { running, clusterId } = await observeVm(api, found);
-    const untagged = wantsTag(machine) && !tagsIn(found.config).includes(tag);
+    const { running, clusterId, unmarked } = await observeVm(api, found);
+    const untagged = (wantsTag(machine) && !tagsIn(found.config).includes(tag)) || (unmarked && !isRetagging(machine));
     const current = machine.status.restartNeeded && (await api.config(found.vm, { current: true }));
     const restarted = current && pendingFields(current, found.config, vmid).length === 0;
     return { phase: running ? 'Running' : 'Stopped', host: found.vm.host, clusterId, untagged, restarted };
   } catch (error) {
     if (!(error instanceof ReasonError)) throw error;
+    if (isTakenOver(error)) return { phase: 'Failed', host, why: plain(error) };
     const passing = kindOf(error.reason) === 'passing' && error.reason !== 'HostOffline';
     return passing ? undefined : unknown(machine, error);
+  }
+}
+
+/** Another installation may have taken a VM over and replaced it while this one was not looking. */
+async function requireNoSuccessor(
+  api: ProxmoxApi,
+  { ref, status }: ListedMachine,
+  guests: GuestEntry[],
+): Promise<void> {
+  const { cluster, pool } = status;
+  const naming = pool && ordinalOf(pool, ref.name) ? 'ordinal' : undefined;
+  const isSuccessor = (guest: GuestEntry): boolean =>
+    guest.tags.includes(machineTag(cluster, ref)) ||
+    (!!pool && isOfPool(guest, { ref: { ...ref, name: pool }, cluster, naming }));
+  for (const { node: host, vmid } of guests.filter((guest) => seemsOthers(api, guest) && isSuccessor(guest))) {
+    const config = await configIfThere(api, { host, vmid });
+    const other = config && otherInstallationOf(api, config);
+    if (other) throw takenOver(`Its VM is gone, and ${nameVms([{ host, vmid }])}, which stands in its place,`, other);
   }
 }
 

@@ -1,8 +1,10 @@
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { ObjectRef } from '../model/ids.ts';
+import type { PoolVm } from '../model/ledger.ts';
 import type { PoolSpec } from '../model/pool.ts';
 import { isMemberName } from '../pools/names.ts';
 import { configIfThere } from './find-vms.ts';
+import { otherInstallationIn } from './installation.ts';
 import { isMachineTag, machineTag } from './marks.ts';
 import { seedTagOf } from './read-config.ts';
 
@@ -12,13 +14,14 @@ export async function findPoolVms(
   pool: ObjectRef,
   cluster: string,
   naming?: PoolSpec['naming'],
-): Promise<{ name: string; host: string }[]> {
-  const vms: { name: string; host: string }[] = [];
+): Promise<PoolVm[]> {
+  const vms: PoolVm[] = [];
   for (const { name = '', node: host, vmid, type, tags } of await api.guests()) {
     if (type !== 'qemu' || !isMemberName(pool.name, name, naming)) continue;
     const tag = machineTag(cluster, { ...pool, name });
     const config = tags.some(isMachineTag) ? undefined : await configIfThere(api, { host, vmid });
-    if (tags.includes(tag) || (config && seedTagOf(config) === tag)) vms.push({ name, host });
+    if (tags.includes(tag) || (config && seedTagOf(config) === tag))
+      vms.push({ name, host, otherInstallation: otherInstallationIn(api, tags) });
   }
   return vms;
 }

@@ -5,7 +5,7 @@ import type { ExtraDisk, Hardware, NetworkDevice, Options, PciDevice } from '../
 import { formatSize } from '../model/sizes.ts';
 import { OPTION_KEYS } from './desired-config.ts';
 import { diskOptionsIn } from './disk-options.ts';
-import { isOurTag } from './marks.ts';
+import { isOurTag, withInstallationLine } from './marks.ts';
 import { bootDiskOf, dataDisksOf, storageOf, tagsIn, type Drive } from './read-config.ts';
 
 const MAC = /^(?:[0-9a-f]{2}:){5}[0-9a-f]{2}$/i;
@@ -88,7 +88,7 @@ export function optionsIn(config: VmConfig): Options {
   return {
     ...Object.fromEntries(plain),
     protection: flagIn(config.protection),
-    description: config.description?.trimEnd() || undefined,
+    description: withInstallationLine(config.description)?.trimEnd() || undefined,
     tags: tags.length > 0 ? tags : undefined,
   };
 }

@@ -19,6 +19,13 @@ export async function run({ file: files, output, ...flags }: Flags): Promise<num
 
   unchecked.forEach(printNote);
   for (const { name, problem } of items) if (problem) console.error(printable(`error: ${name}: ${problem}`));
+  const others = new Set(items.flatMap(({ installation }) => installation ?? []));
+  if (others.size > 0 && !flags.delete) {
+    printNote(
+      `Some of these VMs belong to another installation of Slipway (${[...others].join(', ')}). Delete them only if ` +
+        'that installation is gone for good, as it is when you recover from a lost database.',
+    );
+  }
   if (!output && !flags.delete && items.some(({ kind, machine }) => kind === 'vm' && machine)) {
     printNote('`slipway apply --adopt -f FILE` takes over the VM of a machine that has none.');
   }
@@ -26,9 +33,10 @@ export async function run({ file: files, output, ...flags }: Flags): Promise<num
   return failed ? EXIT.failed : EXIT.done;
 }
 
-const HEADING = ['UUID', 'KIND', 'HOST', 'VMID', 'STATE', 'MACHINE', 'NAME', 'CLUSTER'];
+const HEADING = ['UUID', 'KIND', 'HOST', 'VMID', 'STATE', 'MACHINE', 'NAME', 'CLUSTER', 'INSTALLATION'];
 
-function rowOf({ uuid, kind, host, vmid, running, machine, name, cluster, deleted }: Orphan): string[] {
+function rowOf(orphan: Orphan): string[] {
+  const { uuid, kind, host, vmid, running, machine, name, cluster, installation, deleted } = orphan;
   const state = deleted ? 'deleted' : running ? 'running' : kind === 'vm' ? 'stopped' : 'unused';
-  return [uuid, kind, host, String(vmid ?? '-'), state, machine ?? '-', name, cluster];
+  return [uuid, kind, host, String(vmid ?? '-'), state, machine ?? '-', name, cluster, installation ?? '-'];
 }

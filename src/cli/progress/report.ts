@@ -64,6 +64,7 @@ function paragraph({ phase, reason, message }: Line, names: string[], members: P
     state === 'failed' &&
       !problem &&
       reason !== 'AlreadyExists' &&
+      reason !== 'TakenOver' &&
       `  Retry:   slipway retry ${retryArguments(members)}`,
     state === 'waiting' && `  Details: slipway describe ${argumentsFor(item)}`,
   ]

@@ -7,7 +7,7 @@ import type { PoolStatus } from '../pool.ts';
 import type { Explained, Reason } from '../reasons.ts';
 import type { CloneSource, Demand, HostVerdict, Placement, Quarantine, Reservation } from '../scheduling.ts';
 import { flag, number, numbers, strict, text, texts } from './check.ts';
-import { connection, fileStorage, leases, resolvedImage, schedulingRules, urlImage } from './spec.ts';
+import { connection, fileStorage, leases, objectRef, resolvedImage, schedulingRules, urlImage } from './spec.ts';
 
 /** Any code will do, since a later release has more. */
 const reason = text as z.ZodType<Reason>;
@@ -98,6 +98,7 @@ export const placementRequest = strict<PlacementRequest>({
   ...{ pool: text.optional(), template: z.union([number, text]).optional(), groupTag: text.optional() },
   ...{ volume: text.optional(), avoidVmids: numbers, suspects: numbers.optional(), adopt: flag.optional() },
   image: urlImage.optional(),
+  memberOf: z.strictObject({ ref: objectRef, cluster: text, naming: z.literal('ordinal').optional() }).optional(),
   existing: z.strictObject({ placement, to: z.enum(['grow', 'move']) }).optional(),
 });
 

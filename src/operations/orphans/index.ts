@@ -8,6 +8,7 @@ import type { ObjectRef } from '../../model/ids.ts';
 import { ReasonError } from '../../model/reasons.ts';
 import { storageIdOf } from '../../model/scheduling.ts';
 import { isMemberName } from '../../pools/names.ts';
+import { readInstallation } from '../../registry/installation.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
 import { loadManifests, poolsIn, requireClusters, type ManifestOptions } from '../manifests.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -27,6 +28,8 @@ export interface Orphan {
   running: boolean;
   /** The machine whose tag it carries, as `namespace/name`, if the files or Temporal know of one. */
   machine: string | null;
+  /** The installation of Slipway that a VM names, if that is another. Unless it is lost, it still uses the VM. */
+  installation: string | null;
   /** The first of the files' clusters that leads to it. */
   cluster: string;
   /** Set for those that were to be deleted. */
@@ -57,6 +60,8 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
     const known = await KnownMachines.read(session);
     const unchecked = sites.flatMap((site) => site.unchecked);
     const found = sites.flatMap((site) => unclaimedOfMachines(site, known, manifests));
+    const own = await readInstallation(await session.temporal());
+    for (const { orphan } of found) if (orphan.installation === own) orphan.installation = null;
     try {
       found.push(...(await unclaimedCaches(sites, known)));
     } catch (error) {
@@ -129,8 +134,11 @@ const uuidOf = (text: string): string =>
     .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 
 function foundVm({ api, cluster }: SurveyedSite, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
-  const { uuid, name, host, vmid, running } = vm;
-  return { orphan: { uuid, kind, name, host, vmid, running, machine, cluster }, remove: () => removeVm(api, vm) };
+  const { uuid, name, host, vmid, running, otherInstallation: installation = null } = vm;
+  return {
+    orphan: { uuid, kind, name, host, vmid, running, machine, installation, cluster },
+    remove: () => removeVm(api, vm),
+  };
 }
 
 function foundFile(
@@ -141,7 +149,7 @@ function foundFile(
 ): Found {
   const { uuid, volid: name, host } = file;
   return {
-    orphan: { uuid, kind, name, host, vmid: null, running: false, machine, cluster },
+    orphan: { uuid, kind, name, host, vmid: null, running: false, machine, installation: null, cluster },
     remove: () => removeFile(api, file),
   };
 }

@@ -6,6 +6,7 @@ import { patchedIn020 } from '../patches.ts';
 import { readProxmox } from '../proxmox-calls.ts';
 import { vmOf, type Attempt, type StepContext } from './context.ts';
 import { giveUpClaim, outwaitDoubt } from './doubt.ts';
+import { markAsOurs, markIfAllowed } from './take-over.ts';
 
 /** The claim's VM. Without one the claim becomes void, but only once no create can still land. */
 export async function findClaimedVm(context: StepContext): Promise<ObservedVm | undefined> {
@@ -20,11 +21,9 @@ export async function findClaimedVm(context: StepContext): Promise<ObservedVm | 
   return vm;
 }
 
-/** A manifest that names its VM is never given another, and nothing is written to that VM. */
-export async function takeOverVm(
-  { input, steps, claim, connection }: Attempt,
-  providerID: string,
-): Promise<ObservedVm> {
+/** A manifest that names its VM is never given another, and only the installation's mark is written to that VM. */
+export async function takeOverVm(attempt: Attempt, providerID: string): Promise<ObservedVm> {
+  const { input, steps, claim, connection } = attempt;
   const { ref, spec } = input;
   const uuid = uuidOfProviderId(providerID);
   const search = { uuid, ref, vmid: spec.scheduling.vmID, pool: spec.vm.options.pool };
@@ -33,12 +32,14 @@ export async function takeOverVm(
     const message = `No VM has the UUID ${uuid} of spec.providerID. Delete the machine, or remove that field to build one.`;
     throw failure({ reason: 'VmMissing', message });
   }
+  await markAsOurs(attempt, vm);
   claim.takeOver(vm, { adopted: true });
   return vm;
 }
 
 /** The manifest may name a VM that was never taken over, and a reset may have forgotten one. */
-export async function claimUnrecordedVm({ input, steps, claim, connection }: Attempt): Promise<void> {
+export async function claimUnrecordedVm(attempt: Attempt): Promise<void> {
+  const { input, steps, claim, connection } = attempt;
   if (claim.hasLostVm && patchedIn020('leave-copies')) return;
   const { ref, spec, machineUuid, mayHaveVm } = input;
   const named = !input.claim && spec.providerID;
@@ -51,7 +52,9 @@ export async function claimUnrecordedVm({ input, steps, claim, connection }: Att
     );
   // A machine that never reached Proxmox, for a wrong URL or token, must not be stuck for the same cause.
   const vm = named || mayHaveVm ? await steps.retrying(find) : await find().catch(unlessAmbiguous);
-  if (vm) claim.takeOver(vm, { adopted: true });
+  if (!vm) return;
+  await markIfAllowed(attempt, vm);
+  claim.takeOver(vm, { adopted: true });
 }
 
 function unlessAmbiguous(error: unknown): undefined {

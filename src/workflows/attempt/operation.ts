@@ -3,6 +3,7 @@ import { isDue, REQUESTS, type OperationKind } from '../../machines/operations.t
 import { enterPhase, logEvent, rest } from '../../machines/status.ts';
 import type { AttemptStatus, OperationInput } from '../../model/attempt.ts';
 import { canonicalJson } from '../../model/digest.ts';
+import { isTakenOver } from '../../model/installation.ts';
 import type { Hold } from '../../model/ledger.ts';
 import type { MachineRecord } from '../../model/machine.ts';
 import type { Explained } from '../../model/reasons.ts';
@@ -47,7 +48,7 @@ export function operationKind(name: OperationKind, rules: OperationRules): Attem
         `To ${operation?.power?.action ?? name} it: ${why.reason}: ${why.message}`,
         Date.now(),
       );
-      const isLost = why.reason === 'VmMissing' || claim?.stage === 'void';
+      const isLost = why.reason === 'VmMissing' || isTakenOver(why) || claim?.stage === 'void';
       if (isLost) Object.assign(due, { power: undefined, migration: undefined });
       const request = due[key];
       if (request && isStillDue(record, operation)) Object.assign(request, { failure: why });

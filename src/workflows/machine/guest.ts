@@ -7,7 +7,7 @@ import { desiredVmOf, removalOf, type Kept } from '../../model/attempt.ts';
 import { TAG_IS_MISSING } from '../../model/machine.ts';
 import { explain, failedFor } from '../failures.ts';
 import { GUEST_AGENT } from '../retries.ts';
-import type { MachineState, Work } from './state.ts';
+import { keepsItsTag, type MachineState, type Work } from './state.ts';
 import { writeProxmox } from '../proxmox-calls.ts';
 
 /** cloud-init copies the seed before it brings the network up. The wait is a margin on top of that. */
@@ -77,10 +77,9 @@ const SEED_STAYS = 'The seed is not deleted yet.';
 /** Without its tag, the VM could not be found again once the database is lost. */
 export async function retag({ record, claim }: MachineState): Promise<void> {
   const vm = { connection: record.spec.cluster.connection, claim: claim.current };
+  const desired = keepsItsTag(record) ? desiredVmOf({ ...record, leases: record.status.leases }) : null;
   try {
-    await writeProxmox('Put the tag back', (proxmox, notAfter) =>
-      proxmox.retagVm(vm, desiredVmOf({ ...record, leases: record.status.leases }), notAfter),
-    );
+    await writeProxmox('Put the tag back', (proxmox, notAfter) => proxmox.retagVm(vm, desired, notAfter));
     record.due.retagAt = undefined;
     clearWarnings(record, TAG_IS_MISSING);
   } catch (error) {

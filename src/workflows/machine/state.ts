@@ -6,6 +6,7 @@ import type { Abilities } from '../../machines/spec-change.ts';
 import { enterPhase, rest } from '../../machines/status.ts';
 import { canonicalJson, digestOf } from '../../model/digest.ts';
 import { providerIdOf } from '../../model/ids.ts';
+import { isTakenOver } from '../../model/installation.ts';
 import { isProtected } from '../../model/machine-spec.ts';
 import {
   CONNECTION_MEMO,
@@ -77,7 +78,7 @@ export class MachineState {
 
   get nextWork(): Work | undefined {
     const { deletion, paused, retagAt = Infinity, ejectAt = Infinity, addresses } = this.record.due;
-    if (deletion?.forget) return 'forget';
+    if (deletion && (deletion.forget || isTakenOver(this.record.status))) return 'forget';
     if (paused) return undefined;
     const attempt = this.#kinds.find((kind) => kind.isDue(this.record));
     if (attempt || deletion) return attempt;
@@ -153,10 +154,13 @@ function keepInMemo(key: string, value: unknown): void {
   if (value && canonicalJson(workflowInfo().memo?.[key]) !== canonicalJson(value)) upsertMemo({ [key]: value });
 }
 
-/** Nothing is written to a VM that others built and that a `providerID` names. */
-function factsOf({ claim, spec, adopt, wasReset }: MachineRecord): VmFacts | undefined {
+/** The machine's tag is not put on a VM that others built and that a `providerID` names. */
+export const keepsItsTag = ({ claim, spec, adopt }: MachineRecord): boolean =>
+  !claim?.adopted || (!!adopt && !spec.providerID) || claim.seeds.some(({ volid }) => volid.includes(':iso/'));
+
+function factsOf(record: MachineRecord): VmFacts | undefined {
+  const { claim, spec, wasReset } = record;
   if (!claim?.clusterId) return undefined;
-  const keepsTag =
-    !claim.adopted || (!!adopt && !spec.providerID) || claim.seeds.some(({ volid }) => volid.includes(':iso/'));
+  const keepsTag = keepsItsTag(record);
   return { clusterId: claim.clusterId, protected: isProtected(spec), keepsTag, disks: diskLayoutOf(claim), wasReset };
 }

@@ -1,10 +1,12 @@
-import { indistinguishable, type ObservedVm } from '../../model/attempt.ts';
+import { indistinguishable, type AttemptInput, type ObservedVm } from '../../model/attempt.ts';
 import type { ResolvedImage } from '../../model/image.ts';
+import type { PoolIdentity } from '../../model/ledger.ts';
 import { nameVms } from '../../model/machine.ts';
 import type { Site } from '../../model/requests.ts';
 import type { Attempt } from '../attempt/context.ts';
 import { findClaimedVm } from '../attempt/find-vm.ts';
 import type { StepOptions } from '../attempt/step-runner.ts';
+import { markAsOurs, refusalOf } from '../attempt/take-over.ts';
 import { failedFor, failure } from '../failures.ts';
 import { patchedIn020 } from '../patches.ts';
 import { PlacementClient } from '../placement/client.ts';
@@ -46,11 +48,12 @@ export async function withPlace<Built>(
       ...prepared.want,
       clusterId,
       adopt: input.adopt,
+      memberOf: poolOf(input),
       image: imported,
     });
     try {
       const found = await client.reserve();
-      if (found.length > 0) return takeOverFound(attempt, found, uuid);
+      if (found.length > 0) return await takeOverFound(attempt, found, uuid);
       claim.addSeed(prepared.seedFile);
       claim.noteSeed(prepared);
       reporter.enter('Provisioning');
@@ -71,15 +74,22 @@ export async function withPlace<Built>(
   }
 }
 
+const poolOf = ({ ref, spec, member }: AttemptInput): PoolIdentity | undefined =>
+  member?.pool
+    ? { ref: { ...ref, name: member.pool }, cluster: spec.cluster.name, naming: member.index ? 'ordinal' : undefined }
+    : undefined;
+
 /** The machine's own UUID makes a VM ours. The tag alone does so only under `--adopt`. */
-function takeOverFound({ input, claim, reporter }: Attempt, found: ObservedVm[], uuid: string): ObservedVm {
+async function takeOverFound(attempt: Attempt, found: ObservedVm[], uuid: string): Promise<ObservedVm> {
+  const { input, claim, reporter } = attempt;
   const [only, ...others] = found;
   const mayAdopt =
     others.length === 0 && (input.adopt || (only?.vmid === input.spec.scheduling.vmID && only && isCappxs(only)));
   const own = found.filter((one) => one.uuid === uuid);
   if (own.length > 1 && patchedIn020('leave-copies')) throw failure(indistinguishable(own));
   const vm = own[0] ?? (mayAdopt ? only : undefined);
-  if (!vm) throw alreadyExists(found);
+  if (!vm) throw only?.otherInstallation && others.length === 0 ? refusalOf(input, only) : alreadyExists(found);
+  await markAsOurs(attempt, vm);
   claim.takeOver(vm, { adopted: !vm.unfinished });
   reporter.enter('Provisioning');
   return vm;
