@@ -17,10 +17,11 @@ const golden = (config) => ({ vmid: 9000, name: 'golden', template: true, cpus: 
 const disks = (count: number) => Array(count).fill({ size: '1G' });
 const BOOT = { scsi0: 'local-lvm:4', boot: 'order=scsi0' };
 
+/** These tokens have all rights but a few, so each of them could delete backups. */
 async function problemsOf(site, machines) {
   const files = [{ name: 'lab.yaml', text: site.manifest(machines) }];
   const [{ findings }] = await doctor(new Session({ env: lab.env }), { files });
-  return findings.filter(({ level }) => level === 'problem' || level === 'warning');
+  return findings.filter(({ level, check }) => level === 'problem' || (level === 'warning' && check !== 'backups'));
 }
 
 /** All rights, but for these paths. */
