@@ -6,7 +6,7 @@ import type { DesiredVm, Sweep, VmRef } from '../model/attempt.ts';
 import type { Connection } from '../model/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { AddressRequest, Grant } from '../model/addresses.ts';
-import type { ImagePlace, UrlImage } from '../model/image.ts';
+import { isLocalFile, type ImagePlace, type UrlImage } from '../model/image.ts';
 import type { PlacementRequest } from '../model/ledger.ts';
 import type { MachineSpec, VmSpec } from '../model/machine-spec.ts';
 import type { Claim } from '../model/machine.ts';
@@ -89,9 +89,10 @@ export function createProxmoxActivities({
     findPoolVms: onCluster(findPoolVms),
     findIsoStorage: onCluster(findIsoStorage),
     downloadImage: onCluster(downloadImage),
-    uploadImage: onCluster((api, image: UrlImage, place: ImagePlace) =>
-      stageByUpload(api, { image, place, limit: imageLimit }, temporal),
-    ),
+    uploadImage: onCluster((api, image: UrlImage, place: ImagePlace) => {
+      if (isLocalFile(image)) secrets.requireImageFile(image);
+      return stageByUpload(api, { image, place, limit: imageLimit }, temporal);
+    }),
     grantAddresses: (requests: AddressRequest[], grants: Grant[]) =>
       grantAddresses(clients, temporal, requests, grants),
     identifyTemplate: (...args: Parameters<typeof templateIdentity>) => Promise.resolve(templateIdentity(...args)),

@@ -18,7 +18,7 @@ export async function grantsOf(session: Session): Promise<FileGrants> {
   return grants;
 }
 
-export function usesIn({ clustersToRemember, machines, pools, workers }: Manifests): Uses {
+function usesIn({ clustersToRemember, machines, pools, workers }: Manifests): Uses {
   const ofClusters = clustersToRemember.map(({ namespace, spec: { name, connection } }): ConnectionUse => ({
     owner: { kind: 'cluster', namespace, name },
     connection,
@@ -31,6 +31,18 @@ export function usesIn({ clustersToRemember, machines, pools, workers }: Manifes
   );
   const templates = [...pools, ...workers.flatMap(({ spec }) => spec.pools)].map(({ spec }) => spec.template);
   return { connections: [...ofClusters, ...ofWorkers], machines: [...machines.map(({ spec }) => spec), ...templates] };
+}
+
+/** A Secret that was removed took its grants with it. When it comes back, the remembered clusters still name it. */
+export function usesToRecord(session: Session, manifests: Manifests): Uses {
+  const added = new Set(manifests.secrets.filter((secret) => !session.secrets.readSync(secret)).map(secretId));
+  const given = manifests.clustersToRemember;
+  const waiting = (added.size > 0 ? session.clusters.list() : []).filter(
+    ({ namespace, spec }) =>
+      added.has(secretId(spec.connection.credentials)) &&
+      !given.some((one) => one.namespace === namespace && one.spec.name === spec.name),
+  );
+  return usesIn({ ...manifests, clustersToRemember: [...given, ...waiting] });
 }
 
 const fromFiles = new WeakMap<Session, Map<string, Connection>>();

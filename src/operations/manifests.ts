@@ -9,6 +9,7 @@ import type { Origin } from '../model/search-attributes.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { keepCloudInitKeys, recordSalt } from './cloud-init-keys.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import { trustConnections } from './grants.ts';
 import { keepCounts } from './keep-counts.ts';
 import { checkName, fileKinds } from './kinds/index.ts';
 import { localFilesOf, UNREAD_FILES, whyUnreadable } from './local-files.ts';
@@ -55,6 +56,7 @@ export async function loadManifests(
   let manifests = parse(salt);
   const acts = purpose === 'apply' || purpose === 'delete';
   refuseIfAny([...problems, ...manifests.problems, ...(acts ? forKubectl(manifests) : [])]);
+  trustConnections(session, manifests);
   if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);
   const compares = purpose === 'apply' || purpose === 'plan' || purpose === 'diff';
   if (compares && isEmpty(manifests)) {

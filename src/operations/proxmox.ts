@@ -1,6 +1,7 @@
 import { ProxmoxClients } from '../clients/proxmox/index.ts';
 import type { Secret } from '../manifests/secrets.ts';
-import type { CredentialSource } from '../model/grants.ts';
+import { connectionNotApplied, type CredentialSource } from '../model/grants.ts';
+import { connectionFor } from './grants.ts';
 import { secretId } from './secrets.ts';
 import type { Session } from './session.ts';
 
@@ -8,9 +9,14 @@ import type { Session } from './session.ts';
 function secretsWith(session: Session, secrets: Secret[]): CredentialSource {
   const given = new Map(secrets.map((secret) => [secretId(secret), secret.data]));
   return {
-    credentials(connection) {
-      const data = given.get(secretId(connection.credentials)) ?? session.secrets.readSync(connection.credentials);
-      return Promise.resolve(data && { connection, data });
+    async credentials(asked) {
+      const data = given.get(secretId(asked.credentials)) ?? session.secrets.readSync(asked.credentials);
+      if (!data) return undefined;
+      // `init` hands over a token inside its connection, as no record from Temporal can.
+      const isGiven = secrets.some((secret) => secret === asked.credentials);
+      const connection = isGiven ? asked : await connectionFor(session, asked);
+      if (!connection) throw connectionNotApplied(asked);
+      return { connection, data };
     },
   };
 }

@@ -14,6 +14,7 @@ import { refusedAsProtected, requireSameClusters } from './delete-guards.ts';
 import { withVms } from './doomed.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker } from './follow.ts';
+import { grantsOf } from './grants.ts';
 import { KINDS, nameOf, parseName } from './kinds/index.ts';
 import { laterThan, type FileKind, type Item } from './kinds/kind.ts';
 import { checkCatalogue } from './kinds/machine.ts';
@@ -73,6 +74,8 @@ export async function replace(session: Session, options: ReplaceOptions): Promis
       { ...manifests, machines: [], workers: [], pools },
       { files, onNote, onSecret, onCluster, unprotect, wait: 'none' },
     );
+    const machines = manifests.machines.filter((entry) => targets.some((target) => target.entry === entry));
+    (await grantsOf(session)).record({ connections: [], machines: machines.map(({ spec }) => spec) });
   }
   const trackers: Tracker[] = [];
   for (const target of targets) trackers.push(await request(session, target, manifests, unprotect));

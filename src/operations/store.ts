@@ -1,6 +1,6 @@
 // What `apply` writes to the home before any workflow hears of it.
 import type { SecretRef } from '../model/secret.ts';
-import { grantsOf, revokeUnused, usesIn } from './grants.ts';
+import { grantsOf, revokeUnused, usesToRecord } from './grants.ts';
 import type { LoadedManifests } from './manifests.ts';
 import { storeSecrets } from './secrets.ts';
 import type { Session } from './session.ts';
@@ -17,7 +17,7 @@ export async function store(
   manifests: LoadedManifests,
   { onSecret, onCluster }: StoreOptions,
 ): Promise<void> {
-  const [grants, uses] = [await grantsOf(session), usesIn(manifests)];
+  const [grants, uses] = [await grantsOf(session), usesToRecord(session, manifests)];
   // First for the Secrets that are stored already, so that a new token never meets an old endpoint.
   await revokeUnused(session, grants, manifests);
   grants.record(uses);

@@ -110,7 +110,7 @@ class WorkerProcess {
     const client = await this.#retrying(() => openClient(service));
     this.#closers.push(() => client.connection.close());
     await this.#retrying(() => registerSearchAttributes(client));
-    await source.migrate?.(client, this.#log);
+    await this.#retrying(async () => source.migrate?.(client, this.#log));
     const connection = await this.#retrying(() => connectNatively(service));
     this.#closers.push(() => connection.close());
 

@@ -10,6 +10,7 @@ import { FileSecrets } from '../secret-stores/file-secrets.ts';
 import { GuardedSecrets } from '../secret-stores/guarded-secrets.ts';
 import { migrateGrants } from '../secret-stores/migrate-grants.ts';
 import { RememberedClusters } from '../secret-stores/remembered-clusters.ts';
+import { ServiceError } from '../process/errors.ts';
 import { slipwayHome } from '../process/home.ts';
 
 /** Where a worker's manifests and secrets come from: applied files, or a management cluster. */
@@ -31,7 +32,13 @@ export function fileSource(env: NodeJS.ProcessEnv): Source {
     name: () => Promise.resolve(FILE_SOURCE),
     secrets: new GuardedSecrets(secrets, grants),
     async migrate(temporal, log) {
-      if (await migrateGrants({ grants, clusters }, () => Promise.resolve(temporal))) return;
+      const isWritten = await migrateGrants({ grants, clusters }, () => Promise.resolve(temporal)).catch(
+        (error: Error) => {
+          const message = `What was applied to ${secrets.folder} cannot be read: ${error.message}`;
+          throw new ServiceError(message, { transient: true });
+        },
+      );
+      if (isWritten) return;
       log.warn(
         `${secrets.folder} is from an earlier release, and is read-only here. Until \`slipway apply\` has run once, ` +
           'each start of this worker takes what Temporal holds as applied.',
