@@ -21,7 +21,8 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: temporal
-      POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:-temporal}
+      # No default, since every user of the host can reach a container's own address.
+      POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env, as docs/production.md shows}
     networks: [database]
     volumes: ['postgres:/var/lib/postgresql/data']
     healthcheck:
@@ -77,9 +78,17 @@ services:
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233
-    ports: ['127.0.0.1:${SLIPWAY_COMPOSE_UI_PORT:-8233}:8080']
+      # Browsers refuse this port, so no web page can go around the gate to the container's own address.
+      TEMPORAL_UI_PORT: '10080'
     depends_on:
       temporal: { condition: service_healthy }
+
+  ui-gate:
+    image: nginx:1.28-alpine
+    restart: unless-stopped
+    ports: ['127.0.0.1:${SLIPWAY_COMPOSE_UI_PORT:-8233}:8080']
+    volumes: ['./deploy/compose/ui-gate.conf:/etc/nginx/conf.d/default.conf:ro']
+    depends_on: [ui]
 
   worker:
     <<: *slipway

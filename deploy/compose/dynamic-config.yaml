@@ -15,3 +15,7 @@ history.transferProcessorMaxPollRPS:
 # `slipway get`, the progress of `slipway apply`, the metrics and the UI all read visibility. The default is 10.
 frontend.namespaceRPS.visibility:
   - value: 100
+
+# Nothing here uses the HTTP API, which would take a request from any web page. No page can have this Host.
+frontend.httpAllowedHosts:
+  - value: [closed.invalid]

@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 
 const hasCompose = spawnSync('docker-compose', ['version']).status === 0;
@@ -7,7 +7,10 @@ const hasCompose = spawnSync('docker-compose', ['version']).status === 0;
 /** Compose's own reading of the file, which needs no Docker engine. */
 function services(flags: string[] = [], env = {}): Record<string, Record<string, never>> {
   const args = ['--env-file', '/dev/null', ...flags, 'config', '--format', 'json'];
-  const options = { env: { PATH: process.env.PATH, HOME: '/home/ada', ...env }, encoding: 'utf8' } as const;
+  const options = {
+    env: { PATH: process.env.PATH, HOME: '/home/ada', POSTGRES_PASSWORD: 'any', ...env },
+    encoding: 'utf8',
+  } as const;
   return JSON.parse(execFileSync('docker-compose', args, options)).services;
 }
 
@@ -43,6 +46,16 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
       { SQL_PASSWORD: 'chosen' },
       { POSTGRES_PWD: 'chosen' },
     ]);
+  });
+
+  test('has no default password', () => {
+    expect(() => services([], { POSTGRES_PASSWORD: '' })).toThrow('POSTGRES_PASSWORD');
+  });
+
+  test('publishes the UI only through its gate', () => {
+    const { ui, 'ui-gate': gate } = withSimulator;
+    expect(ui).not.toHaveProperty('ports');
+    expect(readFileSync(gate.volumes[0].source, 'utf8')).toContain(`ui:${ui.environment.TEMPORAL_UI_PORT};`);
   });
 
   test('names only files that deploy/compose has', () => {
