@@ -83,7 +83,13 @@ export const megabytesOf = (pid, field) =>
 export async function withRig({ project = inProject(''), ...cluster }, work) {
   const simulator = await startCluster(cluster);
   const folder = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
-  const env = { SLIPWAY_HOME: join(folder, 'home'), SLIPWAY_PORT: '0', TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
+  const env = {
+    SLIPWAY_HOME: join(folder, 'home'),
+    SLIPWAY_PORT: '0',
+    SLIPWAY_TRUST_LOCAL_USERS: '1',
+    TEMPORAL_ADDRESS: '',
+    TEMPORAL_PROFILE: '',
+  };
   const slipway = (...args) => timed([join(project, 'dist/cli/main.js'), ...args], env);
   const file = (objects) => {
     const path = join(folder, 'machines.yaml');

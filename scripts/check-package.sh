@@ -4,7 +4,7 @@
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 folder=$(mktemp -d)
-export SLIPWAY_HOME=$folder/home SLIPWAY_PORT=0
+export SLIPWAY_HOME=$folder/home SLIPWAY_PORT=0 SLIPWAY_TRUST_LOCAL_USERS=1
 unset TEMPORAL_ADDRESS TEMPORAL_PROFILE
 slipway=$folder/user/node_modules/.bin/slipway
 trap '[ ! -x "$slipway" ] || "$slipway" down >/dev/null; rm -rf "$folder"' EXIT

@@ -16,3 +16,7 @@ export async function ask(question: string, { hidden = false } = {}): Promise<st
 /** Anything but yes is no. */
 export const confirm = async (question: string): Promise<boolean> =>
   /^y(es)?$/i.test((await ask(`${question} [y/N] `)) ?? '');
+
+/** With no terminal to ask on, the answer is no. */
+export const confirmOnTerminal = async (question: string): Promise<boolean> =>
+  process.stdin.isTTY && process.stderr.isTTY ? confirm(question) : false;

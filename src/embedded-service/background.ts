@@ -7,6 +7,7 @@ import { shutdownSignal } from '../process/signals.ts';
 import { ServiceFolder } from './folder.ts';
 import type { LaunchMessage } from './join.ts';
 import { runService } from './service.ts';
+import { TrustNeeded } from './trust.ts';
 
 /** The launcher hangs up once the service is ready, or when it is itself ended; neither matters here. */
 const tellLauncher = (message: LaunchMessage): Promise<unknown> =>
@@ -27,6 +28,7 @@ try {
 } catch (error) {
   console.error(error);
   const kind = error instanceof SettingsError ? 'badSettings' : 'failure';
-  await tellLauncher({ kind, text: (error as Error).message });
+  const { message: text } = error as Error;
+  await tellLauncher(error instanceof TrustNeeded ? { kind: 'trustNeeded', text: error.risk } : { kind, text });
   process.exit(1);
 }

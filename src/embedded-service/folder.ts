@@ -12,6 +12,8 @@ export interface ServiceState extends ProcessId {
   /** When its code was built. */
   builtAt: number;
   foreground: boolean;
+  /** Whether it keeps other users of the computer out. A service that does not say has no gates. */
+  isolated?: boolean;
 }
 
 const MAX_LOG_BYTES = 5 * 1024 * 1024;
@@ -22,6 +24,9 @@ export class ServiceFolder {
   readonly path: string;
   readonly lock: ServiceLock;
   readonly database: string;
+  readonly databaseVersion: string;
+  /** Holds the owner's acceptance that other users can reach the service. */
+  readonly trust: string;
   readonly log: string;
   readonly #server: string;
   readonly #state: string;
@@ -33,6 +38,8 @@ export class ServiceFolder {
     this.path = join(home, 'service');
     this.lock = new ServiceLock(join(this.path, 'lock'));
     this.database = join(this.path, 'temporal.db');
+    this.databaseVersion = join(this.path, 'temporal.version');
+    this.trust = join(this.path, 'trust-local-users');
     this.log = join(this.path, 'service.log');
     this.#server = join(this.path, 'temporal.json');
     this.#state = join(this.path, 'state.json');

@@ -6,19 +6,27 @@ import { ServiceError, SettingsError } from '../process/errors.ts';
 import { slipwayHome } from '../process/home.ts';
 import type { TemporalService } from '../temporal-connection/service.ts';
 import { ServiceFolder, type ServiceState } from './folder.ts';
+import { LOOPBACK, type Gate } from './gate.ts';
+import { keepHomePrivate } from './private-home.ts';
+import { openRelay } from './relay.ts';
 import { endService } from './stop.ts';
+import { askForTrust, TrustNeeded, type Confirm } from './trust.ts';
 
 export interface JoinOptions {
   env: NodeJS.ProcessEnv;
   start: boolean;
   onNotice: (message: string) => void;
+  /** Asks the owner whether the service may start where it cannot keep other users out. */
+  confirmTrust?: Confirm;
 }
 
 /** What a starting service tells the command that launched it. */
 export interface LaunchMessage {
-  kind: 'notice' | 'failure' | 'badSettings';
+  kind: 'notice' | 'failure' | 'badSettings' | 'trustNeeded';
   text: string;
 }
+
+export const SERVICE_DIED = 'The embedded service has died. Starting it again.';
 
 const POLL_MS = 15;
 const SLOW_START_MS = 15_000;
@@ -40,8 +48,11 @@ export async function joinService(options: JoinOptions): Promise<TemporalService
   const release = signIn(folder);
   try {
     await replaceIfOutdated(folder, options);
-    const state = await awaitService(folder, options);
-    if (state) return { ...embeddedService(state), release };
+    const state = await awaitService(folder, options).catch(async (error: unknown) => {
+      await askForTrust(error, folder, options.confirmTrust);
+      return awaitService(folder, options);
+    });
+    if (state) return reach(state, await openRelay(state, () => findAgain(folder, options)), release);
   } catch (error) {
     release();
     throw error;
@@ -50,10 +61,27 @@ export async function joinService(options: JoinOptions): Promise<TemporalService
   return undefined;
 }
 
+function reach(state: ServiceState, relay: Gate, signOut: () => void): TemporalService {
+  const release = (): void => {
+    signOut();
+    relay.close();
+  };
+  return { ...embeddedService(state), address: `${LOOPBACK}:${relay.port}`, publicAddress: state.address, release };
+}
+
+/** For a client that has joined. A service that was killed is started again, but not one that was stopped. */
+function findAgain(folder: ServiceFolder, options: JoinOptions): Promise<ServiceState | undefined> {
+  const start = options.start && folder.fate() === 'killed';
+  if (start && !folder.lock.holder()) options.onNotice(SERVICE_DIED);
+  return awaitService(folder, { ...options, start });
+}
+
 function signIn(folder: ServiceFolder): () => void {
   try {
+    keepHomePrivate(folder.home);
     return folder.addClient();
   } catch (cause) {
+    if (cause instanceof SettingsError) throw cause;
     const { code } = cause as NodeJS.ErrnoException;
     throw new SettingsError(`${folder.home} cannot be written (${code}). Set SLIPWAY_HOME to a folder of yours.`);
   }
@@ -61,7 +89,7 @@ function signIn(folder: ServiceFolder): () => void {
 
 async function replaceIfOutdated(folder: ServiceFolder, { start, onNotice }: JoinOptions): Promise<void> {
   const state = folder.state();
-  if (!state || state.builtAt >= builtAt()) return;
+  if (!state || (state.builtAt >= builtAt() && state.isolated !== undefined)) return;
   if (start && !state.foreground && folder.countClients() === 1) {
     onNotice('Restarting the embedded service, which runs an older build of Slipway.');
     // Or a command that starts now would join a service that is about to end.
@@ -116,6 +144,7 @@ class Launch {
     this.#child.on('message', ({ kind, text }: LaunchMessage) => {
       if (kind === 'notice') onNotice(text);
       else if (kind === 'badSettings') this.failure = new SettingsError(text);
+      else if (kind === 'trustNeeded') this.failure = new TrustNeeded(text);
       else fail(text);
     });
     this.#child.on('error', (error) => fail(`${error.message}.`));

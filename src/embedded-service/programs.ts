@@ -1,25 +1,17 @@
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
-import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { delimiter, join, resolve } from 'node:path';
+import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { lock } from 'proper-lockfile';
-import { z } from 'zod';
+import { checksumOf } from './checksum.ts';
+import type { Program } from './program.ts';
+import { temporalProgram } from './temporal-program.ts';
 
 const run = promisify(execFile);
 const installTimeoutMs = 10 * 60_000;
-
-export interface Program {
-  name: string;
-  /** The conda-forge package that has it, with a version constraint if need be. */
-  condaPackage: string;
-  /** The makers' own .tar.gz for this platform, and the program's path inside it. */
-  archive: () => Promise<{ url: string; member: string; sha512?: string }>;
-  /** How a person installs it, for when all else fails. */
-  advice: string;
-}
 
 export interface FindOptions {
   env?: NodeJS.ProcessEnv;
@@ -30,50 +22,50 @@ export interface FindOptions {
 /** This machine, in the words that Go programs use for their downloads. */
 export const goPlatform = { platform: process.platform, arch: process.arch === 'x64' ? 'amd64' : process.arch };
 
-const temporal: Program = {
-  name: 'temporal',
-  condaPackage: 'temporalio-cli',
-  async archive() {
-    const query = new URLSearchParams({ ...goPlatform, 'sdk-name': 'sdk-typescript', 'sdk-version': '1.28.0' });
-    const response = await fetchOk(`https://temporal.download/cli/default?${query.toString()}&format=tar.gz`);
-    const info = z.object({ archiveUrl: z.url(), fileToExtract: z.string() }).parse(await response.json());
-    return { url: info.archiveUrl, member: info.fileToExtract };
-  },
-  advice: 'Install the Temporal CLI (https://docs.temporal.io/cli) on PATH, or set TEMPORAL_ADDRESS to a service.',
-};
-
-/** The path of a program: the user's own if there is one, else a copy installed once into their cache. */
+/** The path of a program: the user's own if it will do, else a copy installed once into their cache. */
 export async function findProgram(wanted: 'temporal' | Program, options: FindOptions = {}): Promise<string> {
-  const program = wanted === 'temporal' ? temporal : wanted;
+  const program = wanted === 'temporal' ? temporalProgram(goPlatform) : wanted;
+  const { name, pinned } = program;
   const env = options.env ?? process.env;
-  const own = onPath(program.name, env);
-  if (own) return own;
+  const cache = join(env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'slipway', 'programs');
+  const checksum = (file: string): Promise<string> => checksumOf(file, join(cache, 'checksums'));
+  const willDo = async (file: string): Promise<boolean> => !pinned || (await checksum(file)) === pinned.sha256;
+  for (const own of allOnPath(name, env)) if (await willDo(own).catch(() => false)) return own;
 
-  const home = join(env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'slipway', 'programs', program.name);
-  const path = join(home, 'bin', program.name);
+  const home = join(cache, name);
+  const path = join(home, 'bin', name);
   const marker = join(home, 'complete');
-  const installed = (): boolean => existsSync(marker) && isExecutable(path);
-  if (installed()) return path;
+  // The marker vouches for what came out of a verified archive.
+  const receipt = async (): Promise<string> => (pinned ? `${pinned.version} ${await checksum(path)}` : '');
+  const installed = async (): Promise<boolean> =>
+    existsSync(marker) &&
+    isExecutable(path) &&
+    ((await willDo(path)) || (await readFile(marker, 'utf8')) === (await receipt()));
+  if (await installed().catch(() => false)) return path;
 
-  await mkdir(join(home, '..'), { recursive: true });
+  await mkdir(cache, { recursive: true, mode: 0o700 });
   const retries = { retries: installTimeoutMs / 250, factor: 1, minTimeout: 250 };
   const release = await lock(home, { realpath: false, stale: 30_000, retries });
   try {
-    if (installed()) return path;
-    options.onInstall?.(`Installing ${program.name} into ${home} (only this once)`);
-    await install(program, home, env);
-    await writeFile(marker, '');
+    if (await installed()) return path;
+    options.onInstall?.(`Installing ${titleOf(program)} into ${home} (only this once)`);
+    await install(program, home, {
+      async 'conda-forge'() {
+        await installFromConda(program, home, env);
+        if (!(await willDo(path))) throw new Error(`its ${name} does not have the expected SHA-256`);
+      },
+      "the makers' download": () => installFromArchive(program, home),
+    });
+    await writeFile(marker, await receipt());
     return path;
   } finally {
     await release();
   }
 }
 
-async function install(program: Program, home: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const sources = {
-    'conda-forge': () => installFromConda(program, home, env),
-    "the makers' download": () => installFromArchive(program, home),
-  };
+const titleOf = ({ name, pinned }: Program): string => (pinned ? `${name} ${pinned.version}` : name);
+
+async function install(program: Program, home: string, sources: Record<string, () => Promise<void>>): Promise<void> {
   const failures = [];
   for (const [source, attempt] of Object.entries(sources)) {
     await rm(home, { recursive: true, force: true });
@@ -86,44 +78,50 @@ async function install(program: Program, home: string, env: NodeJS.ProcessEnv): 
     }
   }
   await rm(home, { recursive: true, force: true });
-  throw new Error(
-    `${program.name} is not on PATH and could not be installed (${failures.join('; ')}). ${program.advice}`,
-  );
+  const problem = `${titleOf(program)} ${program.pinned ? '' : 'is not on PATH and '}could not be installed`;
+  throw new Error(`${problem} (${failures.join('; ')}). ${program.advice}`);
 }
 
 async function installFromConda(program: Program, home: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const conda = ['micromamba', 'mamba', 'conda'].map((name) => onPath(name, env)).find(Boolean);
+  const conda = ['micromamba', 'mamba', 'conda'].flatMap((name) => allOnPath(name, env)).at(0);
   if (!conda) throw new Error('none of micromamba, mamba and conda is on PATH');
   const args = ['create', '-y', '-q', '-p', home, '--override-channels', '-c', 'conda-forge', program.condaPackage];
   await run(conda, args, { env, timeout: installTimeoutMs, maxBuffer: Infinity });
 }
 
 async function installFromArchive(program: Program, home: string): Promise<void> {
-  const { url, member, sha512 } = await program.archive();
-  const bytes = Buffer.from(await (await fetchOk(url)).arrayBuffer());
-  if (sha512 && createHash('sha512').update(bytes).digest('hex') !== sha512) {
-    throw new Error(`${url} does not have the expected SHA-512`);
+  const { url, member, ...sums } = await program.archive();
+  // For a computer with no internet.
+  const byHand = join(dirname(home), basename(url));
+  const source = existsSync(byHand) ? byHand : url;
+  const bytes = source === url ? await download(url, byHand) : await readFile(byHand);
+  const [bits, expected] = 'sha256' in sums ? [256, sums.sha256] : [512, sums.sha512];
+  if (createHash(`sha${bits}`).update(bytes).digest('hex') !== expected) {
+    throw new Error(`${source} does not have the expected SHA-${bits}`);
   }
   const archive = join(home, 'download.tar.gz');
   await mkdir(join(home, 'bin'), { recursive: true });
   await writeFile(archive, bytes);
   const depth = member.split('/').length - 1;
-  await run('tar', ['-xzf', archive, '-C', join(home, 'bin'), `--strip-components=${depth}`, '--', member]);
+  // As root, tar would give the program to whichever user has the uid in the archive.
+  const flags = ['--no-same-owner', `--strip-components=${depth}`];
+  await run('tar', ['-xzf', archive, '-C', join(home, 'bin'), ...flags, '--', member]);
   await rm(archive);
 }
 
-async function fetchOk(url: string): Promise<Response> {
+async function download(url: string, byHand: string): Promise<Buffer> {
   const { host } = new URL(url);
+  const cure = `you can save ${url} as ${byHand}`;
   const response = await fetch(url, { signal: AbortSignal.timeout(installTimeoutMs) }).catch((cause: unknown) => {
-    throw new Error(`${host} cannot be reached`, { cause });
+    throw new Error(`${host} cannot be reached, but ${cure}`, { cause });
   });
-  if (!response.ok) throw new Error(`${host} answered ${response.status}`);
-  return response;
+  if (!response.ok) throw new Error(`${host} answered ${response.status}, but ${cure}`);
+  return Buffer.from(await response.arrayBuffer());
 }
 
-function onPath(name: string, env: NodeJS.ProcessEnv): string | undefined {
+function allOnPath(name: string, env: NodeJS.ProcessEnv): string[] {
   const folders = [env.KUBEBUILDER_ASSETS, ...(env.PATH ?? '').split(delimiter)];
-  return folders.flatMap((folder) => (folder ? [resolve(folder, name)] : [])).find(isExecutable);
+  return folders.flatMap((folder) => (folder ? [resolve(folder, name)] : [])).filter(isExecutable);
 }
 
 function isExecutable(path: string): boolean {

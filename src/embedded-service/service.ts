@@ -4,13 +4,16 @@ import { builtAt } from '../process/build.ts';
 import { FileSecrets } from '../secret-stores/file-secrets.ts';
 import { aborted, pause } from '../process/signals.ts';
 import { makePrivateFolder } from '../process/private-files.ts';
-import { findProgram } from './programs.ts';
 import type { EmbeddedSettings } from './settings.ts';
-import { LOOPBACK, startDevServer, startOnFreePorts, type DevServer, type DevServerOptions } from './dev-server.ts';
-import type { ServiceFolder } from './folder.ts';
+import { startDevServer, type DevServer, type DevServerOptions } from './dev-server.ts';
+import type { ServiceFolder, ServiceState } from './folder.ts';
 import { IdleWatch } from './idle.ts';
 import { embeddedService } from './join.ts';
+import { findIsolation } from './namespace.ts';
+import { admitsFor } from './peer.ts';
+import { openGates } from './service-gates.ts';
 import { endServer } from './stop.ts';
+import { requireTrust } from './trust.ts';
 
 export interface ServiceOptions {
   folder: ServiceFolder;
@@ -21,8 +24,10 @@ export interface ServiceOptions {
   foreground: boolean;
   signal: AbortSignal;
   onNotice: (message: string) => void;
-  onReady?: (addresses: { address: string; ui: string }) => void;
+  onReady?: (addresses: Addresses) => void;
 }
+
+type Addresses = Pick<ServiceState, 'address' | 'ui'>;
 
 const TICK_MS = 500;
 
@@ -34,8 +39,11 @@ export async function runService(options: ServiceOptions): Promise<boolean> {
   const signal = AbortSignal.any([options.signal, ending.signal]);
   const housekeeping = setInterval(() => renewLockAndTrimLog(options, ending), TICK_MS);
   try {
-    await serve({ ...options, signal });
+    await serve({ ...options, signal }, ending);
     return true;
+  } catch (error) {
+    if (error === signal.reason) return true;
+    throw error;
   } finally {
     ending.abort();
     await endServer(folder);
@@ -54,24 +62,30 @@ function renewLockAndTrimLog({ folder, log }: ServiceOptions, ending: AbortContr
   }
 }
 
-async function serve(options: ServiceOptions): Promise<void> {
-  const { ports, idleMs } = options.settings;
-  const { folder, env, log, foreground } = options;
-  const program = await findProgram('temporal', { env, onInstall: options.onNotice });
+async function serve(options: ServiceOptions, ending: AbortController): Promise<void> {
+  const { folder, env, log, foreground, signal, onNotice } = options;
+  const { idleMs } = options.settings;
+  const unshare = await isolate(options);
+  const isolated = unshare !== undefined;
   let serving = false;
   const onOutput = (line: string): void => log[serving ? 'warn' : 'debug']({ component: 'temporal' }, line);
-  const serverOptions = { program, folder, env, onOutput };
+  const serverOptions: DevServerOptions = { folder, env, unshare, signal, onNotice, onOutput };
   makePrivateFolder(new FileSecrets(folder.home).folder);
+  let current = startDevServer(serverOptions);
   // The worker's modules load while the server starts.
-  const [server, { startWorker }] = await Promise.all([
-    startOnFreePorts(serverOptions, ports),
-    import('../worker/run.ts'),
-  ]);
-  const addresses = { address: `${LOOPBACK}:${server.ports.grpc}`, ui: `http://${LOOPBACK}:${server.ports.ui}` };
-  const state = { ...addresses, builtAt: builtAt(), foreground };
+  const [server, { startWorker }] = await Promise.all([current, import('../worker/run.ts')]);
+  const gates = await openGates({
+    ports: options.settings.ports,
+    admits: admitsFor(isolated),
+    // A connection that comes during a restart waits for the new server.
+    dial: async (port) => (await current).dial(port),
+    onNotice,
+  });
+  const { addresses } = gates;
+  const state = { ...addresses, builtAt: builtAt(), foreground, isolated };
   const publish = (): void => folder.publish(state);
   const worker = startWorker({ env, log, findTemporal: () => Promise.resolve(embeddedService(addresses)) });
-  const serverKept = keepServerUp(server, serverOptions, options);
+  const serverKept = keepServerUp(server, () => (current = startDevServer(serverOptions)), options);
   try {
     const client = await Promise.race([worker.ready, serverKept]);
     if (!client) return;
@@ -83,13 +97,27 @@ async function serve(options: ServiceOptions): Promise<void> {
     serving = false;
     folder.withdraw();
     await worker.stop();
+    gates.close();
+    // First, or the server would be started again.
+    ending.abort();
+    await endServer(folder);
+    await current.then(({ ended }) => ended).catch(() => undefined);
   }
 }
 
-/** On the same ports, so that the worker and any waiting command find it again. */
-async function keepServerUp(first: DevServer, server: DevServerOptions, options: ServiceOptions): Promise<void> {
+/** The command that makes the server's namespace. Undefined if there can be none, and the owner has accepted that. */
+async function isolate({ folder, env, settings, log }: ServiceOptions): Promise<string[] | undefined> {
+  const isolation = await findIsolation(env);
+  if ('unshare' in isolation) return isolation.unshare;
+  if (!settings.trustLocalUsers) requireTrust(folder, isolation.obstacle);
+  log.warn(`Other users of this computer can reach the service (${isolation.obstacle})`);
+  return undefined;
+}
+
+/** The gates stay open meanwhile, so nobody else can take their ports. */
+async function keepServerUp(first: DevServer, start: () => Promise<DevServer>, options: ServiceOptions): Promise<void> {
   const { signal, log } = options;
-  for (let running = first; ; running = await startDevServer(server, first.ports)) {
+  for (let running = first; ; running = await start()) {
     await Promise.race([running.ended, aborted(signal)]);
     if (signal.aborted) return;
     log.warn('The Temporal server ended; starting it again');

@@ -9,6 +9,8 @@ export interface ConnectOptions {
   start?: boolean;
   /** Gets what a person should know meanwhile, such as that `temporal` is being installed. Default: stderr. */
   onNotice?: (message: string) => void;
+  /** Asked once, where the embedded service cannot keep other users of the computer out. Default: it does not start. */
+  confirmTrust?: (question: string) => Promise<boolean>;
 }
 
 export interface TemporalConnection {
@@ -25,7 +27,7 @@ export async function connect(options?: ConnectOptions & { start?: true }): Prom
 export async function connect(options: ConnectOptions): Promise<TemporalConnection | undefined>;
 export async function connect(options: ConnectOptions = {}): Promise<TemporalConnection | undefined> {
   const { env = process.env, start = true, onNotice = (message: string): void => console.error(message) } = options;
-  const service = await findTemporal({ env, start, onNotice });
+  const service = await findTemporal({ env, start, onNotice, confirmTrust: options.confirmTrust });
   if (!service) return undefined;
   const client = await openClient(service).catch((error: unknown) => {
     service.release?.();
@@ -33,7 +35,7 @@ export async function connect(options: ConnectOptions = {}): Promise<TemporalCon
   });
   return {
     client,
-    address: service.address,
+    address: service.publicAddress ?? service.address,
     embedded: service.embedded,
     uiUrl: (workflowId) => uiUrlOf(service, workflowId),
     async close() {

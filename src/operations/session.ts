@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { connect, type TemporalConnection } from './connect.ts';
 import { ServiceFolder } from '../embedded-service/folder.ts';
+import { SERVICE_DIED } from '../embedded-service/join.ts';
 import { ServiceError } from '../process/errors.ts';
 import { FileSecrets } from '../secret-stores/file-secrets.ts';
 import { RememberedClusters } from '../secret-stores/remembered-clusters.ts';
@@ -11,6 +12,8 @@ export interface SessionOptions {
   env?: NodeJS.ProcessEnv;
   /** Gets news of the embedded service, such as that `temporal` is being installed. Default: stderr. */
   onNotice?: (message: string) => void;
+  /** Asked once, where the embedded service cannot keep other users of the computer out. Default: it does not start. */
+  confirmTrust?: (question: string) => Promise<boolean>;
 }
 
 /** What operations work on. It connects at first need, so that bad input starts no service. */
@@ -50,8 +53,7 @@ export class Session {
     await this.close();
     if (fate === 'stopped')
       throw new ServiceError('The embedded service was stopped. The work goes on when a command starts it again.');
-    if (fate === 'killed')
-      (this.#options.onNotice ?? console.error)('The embedded service has died. Starting it again.');
+    if (fate === 'killed') (this.#options.onNotice ?? console.error)(SERVICE_DIED);
   }
 
   /** Connects only to a service that is already there. */

@@ -10,6 +10,7 @@ export const WORKFLOW_BUNDLE = inDist('workflow-bundle.js');
 export const COMMAND_LINE = inDist('cli/main.js');
 export const WORKFLOW_THREAD = inDist('worker/workflow-thread.js');
 export const SERVICE_PROGRAM = inDist('embedded-service/background.js');
+export const DIALER_PROGRAM = inDist('embedded-service/dialer.js');
 
 /** When this copy of Slipway was built or installed. */
 export function builtAt(): number {

@@ -81,7 +81,8 @@ const cancelIfClosed = ((options, nextCall) => {
   }
 }) as ReturnType<typeof makeGrpcRetryInterceptor>;
 
-function explain(cause: unknown, { address, namespace, embedded }: TemporalService): unknown {
+function explain(cause: unknown, service: TemporalService): unknown {
+  const { namespace, embedded, publicAddress: address = service.address } = service;
   if (!isGrpcServiceError(cause)) return cause;
   const code: number = cause.code;
   if (code === GRPC.notFound) {

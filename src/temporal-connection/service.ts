@@ -3,6 +3,8 @@ import type { TLSConfig } from '@temporalio/client';
 /** Where a Temporal service is, and how to be let in. */
 export interface TemporalService {
   address: string;
+  /** The service's own address, where `address` is that of a relay in this process. */
+  publicAddress?: string;
   namespace: string;
   tls: TLSConfig | false;
   apiKey?: string;

@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 
 const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 /** These could lead a command to the user's own machines. */
-const NOT_INHERITED = /^(SLIPWAY_|TEMPORAL_|PROXMOX_|KUBECONFIG$)/;
+const NOT_INHERITED = /^(SLIPWAY_(?!TRUST_LOCAL_USERS$)|TEMPORAL_|PROXMOX_|KUBECONFIG$)/;
 
 export class Home {
   #env;

@@ -17,7 +17,7 @@ export function createCli(env: Record<string, string> = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'slipway-cli-'));
   const home = join(folder, 'home');
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)));
-  const environment = { ...inherited, SLIPWAY_HOME: home, SLIPWAY_PORT: '0', ...env };
+  const environment = { ...inherited, SLIPWAY_HOME: home, SLIPWAY_PORT: '0', SLIPWAY_TRUST_LOCAL_USERS: '1', ...env };
   const children = new Set<ReturnType<typeof spawn>>();
   /** Everything that any command printed, to scan for secrets. */
   const transcript: string[] = [];

@@ -39,7 +39,7 @@ function startLive(env, onTestFinished) {
   const folder = mkdtempSync(join(tmpdir(), 'slipway-live-test-'));
   const inherited = Object.entries(process.env).filter(([name]) => !/^(PROXMOX|SLIPWAY|TEMPORAL)_/.test(name));
   const child = spawn(process.execPath, ['test/live/main.js'], {
-    env: { ...Object.fromEntries(inherited), TMPDIR: folder, ...env },
+    env: { ...Object.fromEntries(inherited), TMPDIR: folder, SLIPWAY_TRUST_LOCAL_USERS: '1', ...env },
   });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));

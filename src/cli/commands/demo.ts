@@ -102,7 +102,9 @@ const say = (text: string): void => console.log(`\n${labelled('# ', text, widthO
 /** None of the user's settings may lead the demo to their own service or machines. */
 function environmentIn(folder: string): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(([name]) => !/^(TEMPORAL|SLIPWAY)_/.test(name));
-  return { ...Object.fromEntries(inherited), SLIPWAY_HOME: join(folder, 'home'), SLIPWAY_PORT: '0' };
+  // The demo holds no real credentials, so it has nothing to keep from other users.
+  const own = { SLIPWAY_HOME: join(folder, 'home'), SLIPWAY_PORT: '0', SLIPWAY_TRUST_LOCAL_USERS: '1' };
+  return { ...Object.fromEntries(inherited), ...own };
 }
 
 function manifestFor({ url, tokenId, secret, fingerprint }: ProxmoxSimulator): string {

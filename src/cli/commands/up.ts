@@ -1,12 +1,15 @@
 import { ServiceFolder } from '../../embedded-service/folder.ts';
+import { keepHomePrivate } from '../../embedded-service/private-home.ts';
 import { runService } from '../../embedded-service/service.ts';
 import { stopService } from '../../embedded-service/stop.ts';
+import { askForTrust } from '../../embedded-service/trust.ts';
 import { ServiceError } from '../../process/errors.ts';
 import { slipwayHome } from '../../process/home.ts';
 import { createLog } from '../../process/log.ts';
 import { embeddedSettings } from '../../embedded-service/settings.ts';
 import { exitSoon, shutdownSignal } from '../../process/signals.ts';
 import { remoteVariableIn } from '../../temporal-connection/service.ts';
+import { confirmOnTerminal } from '../ask.ts';
 
 interface Options {
   logLevel?: string;
@@ -17,6 +20,7 @@ export async function run(options: Options): Promise<void> {
   const log = createLog(env, options.logLevel);
   const settings = embeddedSettings(env);
   const folder = new ServiceFolder(slipwayHome(env));
+  keepHomePrivate(folder.home);
   const remote = remoteVariableIn(env);
   if (remote) console.error(`note: commands will not use this service while ${remote} is set.`);
   if (folder.state()?.foreground === false && folder.countClients() === 0) {
@@ -24,13 +28,18 @@ export async function run(options: Options): Promise<void> {
     await stopService(folder);
   }
 
-  const ran = await runService({
-    ...{ folder, env, settings, log },
-    foreground: true,
-    signal: shutdownSignal(),
-    onNotice: (message) => console.error(message),
-    onReady: ({ address, ui }) => console.log(`Temporal UI: ${ui}\nTemporal:    ${address}\nStop with Ctrl-C.`),
-  }).finally(exitSoon);
+  const signal = shutdownSignal();
+  const serve = (): Promise<boolean> =>
+    runService({
+      ...{ folder, env, settings, log },
+      foreground: true,
+      signal,
+      onNotice: (message) => console.error(message),
+      onReady: ({ address, ui }) => console.log(`Temporal UI: ${ui}\nTemporal:    ${address}\nStop with Ctrl-C.`),
+    });
+  const ran = await serve()
+    .catch((error: unknown) => askForTrust(error, folder, confirmOnTerminal).then(serve))
+    .finally(exitSoon);
   if (ran) return;
   const ui = folder.state()?.ui;
   const where = ui ? `, with its UI at ${ui}` : '';

@@ -5,6 +5,7 @@ import { createLog } from '../../process/log.ts';
 import { startWorker } from '../../worker/run.ts';
 import { readSchedulerSettings } from '../../worker/scheduler-settings.ts';
 import { aborted, exitSoon, shutdownSignal } from '../../process/signals.ts';
+import { confirmOnTerminal } from '../ask.ts';
 
 interface Options extends Omit<ClusterOptions, 'controllers'> {
   controllers?: string;
@@ -26,7 +27,13 @@ export async function run(options: Options): Promise<void> {
   const pluginConfig = options.schedulerPluginConfig;
   const worker = startWorker({
     log,
-    findTemporal: () => findTemporal({ env: process.env, start: true, onNotice: (message) => log.info(message) }),
+    findTemporal: () =>
+      findTemporal({
+        env: process.env,
+        start: true,
+        onNotice: (message) => log.info(message),
+        confirmTrust: confirmOnTerminal,
+      }),
     cluster: clusterOf(options),
     schedulerSettings: pluginConfig === undefined ? undefined : readSchedulerSettings(pluginConfig, log),
     healthAddress: options.healthAddress,

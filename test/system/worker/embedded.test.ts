@@ -14,9 +14,8 @@ function createHome() {
   const cli = createCli();
   const folder = new ServiceFolder(cli.home);
   const notices: string[] = [];
-  const { PATH, HOME, XDG_CACHE_HOME } = process.env;
   const options = (env = {}) => ({
-    env: { PATH, HOME, XDG_CACHE_HOME, SLIPWAY_HOME: cli.home, SLIPWAY_PORT: '0', ...env },
+    env: { ...cli.env, ...env },
     onNotice: (notice: string) => notices.push(notice),
   });
   /** Connects, does one thing, and leaves. Returns the processes that served it. */

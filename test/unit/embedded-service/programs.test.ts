@@ -4,9 +4,10 @@ import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { findProgram } from '../../../src/embedded-service/programs.ts';
+import { findProgram, goPlatform } from '../../../src/embedded-service/programs.ts';
+import { temporalProgram } from '../../../src/embedded-service/temporal-program.ts';
 
 function machine() {
   const root = mkdtempSync(join(tmpdir(), 'slipway-programs-'));
@@ -65,4 +66,46 @@ test('refuses an archive with the wrong hash, and says what was tried and what t
   await expect(findProgram(await toolWithArchive(host, 'bad'), host)).rejects.toThrow(
     /^tool is not on PATH .*none of micromamba.*expected SHA-512\)\. Install tool\.$/,
   );
+});
+
+const sha256Of = (path) => createHash('sha256').update(readFileSync(path)).digest('hex');
+const pin = (tool, path, version = '1.0.0') => ({ ...tool, pinned: { version, sha256: sha256Of(path) } });
+const outputOf = (path) => execFileSync(path, { encoding: 'utf8' });
+
+test('uses a pinned program from PATH until it is upgraded there', async () => {
+  const host = machine();
+  const own = host.script('bin/tool', 'echo version 1');
+  const tool = pin(await toolWithArchive(host), own);
+  expect(await findProgram(tool, host)).toBe(own);
+  host.script('bin/tool', 'echo version 2');
+  expect(outputOf(await findProgram(tool, host))).toBe('downloaded\n');
+});
+
+test('does not take from conda-forge what has another checksum than the pinned one', async () => {
+  const host = machine();
+  host.script('bin/mamba', 'mkdir -p "$5/bin"; cp "$0" "$5/bin/tool"');
+  const tool = pin(await toolWithArchive(host, 'bad'), host.script('genuine'));
+  await expect(findProgram(tool, host)).rejects.toThrow(
+    'tool 1.0.0 could not be installed (conda-forge: its tool does not have the expected SHA-256;',
+  );
+});
+
+test('installs a pinned program again only if its copy has changed, or the pinned version has', async () => {
+  const host = machine();
+  const [tool, genuine] = [await toolWithArchive(host), host.script('genuine')];
+  const installs = [];
+  const find = (version) =>
+    findProgram(pin(tool, genuine, version), { ...host, onInstall: () => installs.push(version) });
+  await find('1.0.0');
+  writeFileSync(await find('1.0.0'), 'damaged');
+  expect(outputOf(await find('1.0.0'))).toBe('downloaded\n');
+  await find('2.0.0');
+  expect(installs).toEqual(['1.0.0', '1.0.0', '2.0.0']);
+});
+
+test('checks an archive of temporal that was saved by hand', async () => {
+  const host = machine();
+  const { url } = await temporalProgram(goPlatform).archive();
+  const byHand = host.script(`cache/slipway/programs/${basename(url)}`);
+  await expect(findProgram('temporal', host)).rejects.toThrow(`${byHand} does not have the expected SHA-256`);
 });
