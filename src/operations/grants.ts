@@ -2,13 +2,9 @@
 import type { Manifests } from '../planners/from-files.ts';
 import type { Connection } from '../model/connection.ts';
 import { canonicalJson } from '../model/digest.ts';
-import { FILE_SOURCE } from '../model/ids.ts';
-import { FileGrants, type ConnectionUse, type Owner, type Uses } from '../secret-stores/file-grants.ts';
+import { FileGrants, type ConnectionUse, type Uses } from '../secret-stores/file-grants.ts';
 import { migrateGrants } from '../secret-stores/migrate-grants.ts';
-import { clusterUsers } from './clusters/get.ts';
-import { KINDS } from './kinds/index.ts';
-import { list } from './lookup.ts';
-import { changedKeys, secretId } from './secrets.ts';
+import { secretId } from './secrets.ts';
 import type { Session } from './session.ts';
 
 /** The home's grants, with those for what an earlier release applied. */
@@ -64,24 +60,4 @@ export async function connectionFor(session: Session, asked: Connection): Promis
   if (session.clusters.list().some(({ spec }) => covers(spec.connection))) return asked;
   const grants = await grantsOf(session);
   return grants.applied(asked.credentials).some(covers) ? asked : grants.connectionFor(asked);
-}
-
-/** A Secret can outlive a cluster or Worker that named it. A new token in it does not go where those were. */
-export async function revokeUnused(session: Session, grants: FileGrants, { secrets }: Manifests): Promise<void> {
-  const stored = secrets.filter((secret) => session.secrets.readSync(secret));
-  const changes = changedKeys(session, stored);
-  const renewed = stored.filter((secret) => changes.get(secretId(secret))?.some((key) => key.startsWith('PROXMOX_')));
-  if (renewed.length === 0) return;
-  const [users, workers] = await Promise.all([
-    clusterUsers(session),
-    list(session, KINDS.workers, { source: FILE_SOURCE }),
-  ]);
-  for (const secret of renewed) {
-    grants.revoke(secret, ({ kind, namespace, name }: Owner) => {
-      if (kind === 'worker') return workers.some((worker) => worker.namespace === namespace && worker.name === name);
-      const remembered = session.clusters.find(namespace, name);
-      if (remembered) return secretId(remembered.spec.connection.credentials) === secretId(secret);
-      return users.some((user) => user.namespace === namespace && user.cluster === name);
-    });
-  }
 }
