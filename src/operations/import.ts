@@ -25,7 +25,7 @@ export interface ImportOptions extends ClusterOptions {
 }
 
 export interface Imported {
-  /** One YAML document. Applying it takes the VM over, and writes nothing to it. */
+  /** One YAML document. Applying it takes the VM over, and only adds the installation's tag to it. */
   manifest: string;
   /** What the VM has and a manifest cannot express. The manifest's comments say the same. */
   notes: string[];
@@ -86,7 +86,7 @@ export async function importVm(session: Session, options: ImportOptions): Promis
     notes.push('It has no net0, which a manifest cannot say. It gets one if networkDevice is changed.');
   if ('url' in vm.image)
     notes.push('spec.image is not known. It is used only to build the machine anew, so set it before that.');
-  const comments = [`VM ${vmid} on ${guest.node}. Applying this takes it over, and changes nothing.`, ...notes];
+  const comments = [`VM ${vmid} on ${guest.node}. Applying this takes it over, and only adds a tag.`, ...notes];
   const manifest = [
     ...comments.map((line) => `# ${line.replace(/[\p{Cc}\u2028\u2029]/gu, ' ')}`),
     stringify(object, { lineWidth: 0, version: '1.1' }),

@@ -98,6 +98,7 @@ export class Reviewer {
       others: async <S extends Status>(wanted: Kind = kind) =>
         (await this.#list(wanted)).filter(({ source }) => source === FILE_SOURCE) as Item<S>[],
       changes: (secret) => this.#changes(secret),
+      overwrites: (secret) => this.#changes(secret) && !!session.secrets.readSync(secret)?.[secret.key],
       adopt: this.#options.adopt ?? false,
     });
     return { kind, entry, existing, memo: existing && lookup?.life === 'running' ? lookup.memo : undefined, ...review };

@@ -6,6 +6,7 @@ import { expect } from 'vitest';
 import { createCli } from '../support/cli.ts';
 import { eventually } from '../support/eventually.ts';
 import { startKube } from '../support/kube.ts';
+import { withoutInstallation } from '../support/marks.ts';
 import { openCrd } from '../support/open-crd.ts';
 import { startSimulator } from '../support/simulator.ts';
 import { startTemporal } from '../support/temporal.ts';
@@ -79,14 +80,14 @@ const BUNDLE = { apiVersion: 'fleet.cattle.io/v1alpha1', kind: 'Bundle', namespa
 
 const uuidOf = ({ config }) => /uuid=([\w-]+)/.exec(config.smbios1)[1];
 
-/** A machine's UUID is random, so its name stands in for it. */
+/** A machine's UUID is random, so its name stands in for it. So is the installation's name, which is left out. */
 function marksOn(sim) {
   const { guests, volumes } = sim.state();
   const ours = guests.filter(({ config }) => config.tags);
   const machines = ours.filter(({ config }) => !config.template);
   const stable = (text) => machines.reduce((all, vm) => all.replaceAll(uuidOf(vm), `<${vm.config.name}>`), text);
   const vms = ours.map((vm) => {
-    const { name, tags, description } = vm.config;
+    const { name, tags, description } = withoutInstallation(vm).config;
     const seedDrive = Object.keys(vm.config).find((key) => vm.config[key].includes(':iso/'));
     return [
       name,

@@ -8,7 +8,7 @@ import type { ClusterSpec } from '../../model/machine-spec.ts';
 import type { FieldChange } from '../../model/operation.ts';
 import type { Consent, PoolInput } from '../../model/pool.ts';
 import type { SearchValues } from '../../model/search-attributes.ts';
-import type { SecretRef } from '../../model/secret.ts';
+import type { SecretKeyRef, SecretRef } from '../../model/secret.ts';
 import type { Change } from '../../pools/preview.ts';
 
 /** The workflows that `get` lists. The others only serve a Kubernetes object. */
@@ -42,6 +42,8 @@ export interface ReviewContext<S extends Status, R> {
   others<Other extends Status = S>(kind?: Kind<unknown, Other>): Promise<Item<Other>[]>;
   /** Whether this apply changes a stored Secret, or one key of it. */
   changes(secret: SecretRef & { key?: string }): boolean;
+  /** Whether it overwrites what a key holds, rather than store one that this home lacks. */
+  overwrites(secret: SecretKeyRef): boolean;
   adopt: boolean;
 }
 

@@ -98,7 +98,7 @@ export function checkCatalogue({ spec, location }: Entry<MachineSpec>): Problem[
 
 function noteNewBootstrapData({ ref, spec, location }: Entry<MachineSpec>, context: Context): Problem[] {
   const { bootstrap } = spec.vm;
-  if (!bootstrap || !context.changes(bootstrap)) return [];
+  if (!bootstrap || !context.overwrites(bootstrap)) return [];
   const message = `${ref.name} is built, so it keeps the bootstrap data that it booted with. The new content of Secret ${bootstrap.name} reaches only new machines.`;
   return [{ ...location, field: '', message }];
 }

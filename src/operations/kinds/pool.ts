@@ -132,7 +132,7 @@ function notesOn(entry: Entry<PoolSpec>, context: Context, status: PoolStatus, b
   const { ref, spec, location, keepsCount } = entry;
   const { bootstrap } = spec.template.vm;
   const staysScaled = !keepsCount && spec.replicas === before.replicas && status.replicas !== spec.replicas;
-  const newData = bootstrap && bootstrap.name === before.template.vm.bootstrap?.name && context.changes(bootstrap);
+  const newData = bootstrap && bootstrap.name === before.template.vm.bootstrap?.name && context.overwrites(bootstrap);
   const messages = [
     staysScaled && `pool/${ref.name} was scaled to ${status.replicas}, and stays so until spec.replicas changes.`,
     newData &&

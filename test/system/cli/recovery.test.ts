@@ -2,7 +2,8 @@ import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { createCli } from '../../support/cli.ts';
-import { IMAGE_URL, labManifest, leftovers, vmNamed, writesTo } from '../../support/manifests.ts';
+import { IMAGE_URL, labManifest, leftovers, vmNamed } from '../../support/manifests.ts';
+import { isMarking, withoutInstallation } from '../../support/marks.ts';
 import { shellLinesOf } from '../../support/pveum.ts';
 import { simulatorForTest } from '../../support/simulator.ts';
 
@@ -44,8 +45,9 @@ test('docs/recovery.md leads from a lost database to the same VMs', async () => 
   expect((await orphans(lookAgain)).items).toMatchObject([{ uuid: dropped, kind: 'vm', running: true }]);
   const refusal = await run(`${remove.replace('UUID', dropped)} ${a}`, 2);
   expect(refusal.stderr).toMatch(/is not the UUID of an orphan.*\n.*is running/);
-  expect(writesTo(simulator, before)).toEqual([]);
-  expect(simulator.state().guests).toEqual(built);
+  const writes = simulator.requests.slice(before).filter(({ method }) => method !== 'GET');
+  expect(writes.map(isMarking)).toEqual([true, true]);
+  expect(simulator.state().guests.map(withoutInstallation)).toEqual(built.map(withoutInstallation));
 
   await simulator.stopGuest(vmNamed(simulator, 'dropped').vmid);
   await run(remove.replace('UUID', dropped));

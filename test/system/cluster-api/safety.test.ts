@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
+import { installationTagsOf, isMarking } from '../../support/marks.ts';
 import { startTemporal } from '../../support/temporal.ts';
 import { startManagement } from './management.ts';
 import { IMAGE, newSite } from './site.ts';
@@ -21,11 +22,17 @@ beforeAll(async () => {
 afterAll(() => Promise.all([management?.stop(), management?.temporal.stop()]));
 
 /** A VM and its ProxmoxMachine, as CAPPX leaves them. */
-async function builtByCappx(site, name: string, { finished = true } = {}) {
+async function builtByCappx(site, name: string, { finished = true, more = {} } = {}) {
   const [uuid, snippet] = [randomUUID(), `prod:snippets/${name}-user.yml`];
   const config = { smbios1: `uuid=${uuid}`, cicustom: `user=${snippet}`, scsi0: 'local-lvm:vm-150-disk-0,size=50G' };
   site.sim.addVolume({ volid: snippet, node: 'pve2', data: '#cloud-config\n' });
-  site.sim.addGuest({ vmid: 150, node: 'pve2', name, status: finished ? 'running' : 'stopped', config });
+  site.sim.addGuest({
+    vmid: 150,
+    node: 'pve2',
+    name,
+    status: finished ? 'running' : 'stopped',
+    config: { ...config, ...more },
+  });
   const providerID = `proxmox://${uuid}`;
   const spec = { vmID: 150, node: 'pve2', storage: 'local-lvm', ...(finished && { providerID }) };
   await site.createMachine(name, { metadata: { finalizers: [CAPPX_FINALIZER] }, spec });
@@ -48,7 +55,7 @@ async function terminateAll(site) {
 }
 
 describe.concurrent('a VM that CAPPX built', () => {
-  test('is taken over with no write, and later deleted with its snippet', async (context) => {
+  test('is taken over with no write but a tag, and later deleted with its snippet', async (context) => {
     const site = await newSite(management, context, WITH_SNIPPETS);
     await site.createCluster({ spec: { storage: { name: 'prod', path: '/var/lib/vz/prod' } } });
     const providerID = await builtByCappx(site, 'old');
@@ -59,11 +66,23 @@ describe.concurrent('a VM that CAPPX built', () => {
     expect((await site.machineReaches('copy', 'DuplicateProviderID')).message).toContain('ProxmoxMachine old');
     await site.remove('ProxmoxMachine', 'copy');
     await site.gone('ProxmoxMachine', 'copy');
-    expect(site.writes()).toEqual([]);
+    expect(site.sim.requests.filter(({ method }) => method !== 'GET').map(isMarking)).toEqual([true]);
 
     await site.remove('ProxmoxMachine', 'old');
     await site.gone('ProxmoxMachine', 'old');
     expect(site.leftovers()).toEqual([]);
+  });
+
+  test('comes along from the installation that had it before a move, which is said', async (context) => {
+    const site = await newSite(management, context, WITH_SNIPPETS);
+    await site.createCluster();
+    const earlier = 'slipway.installation-0123456789ab';
+    await builtByCappx(site, 'old', { more: { tags: earlier } });
+    await site.machineReaches('old', 'Ready');
+    expect(site.vms().flatMap(installationTagsOf)).toEqual([expect.not.stringContaining(earlier)]);
+    await eventually(() => management.cli.get('machines', '-n', site.namespace)).toMatchObject([
+      { warnings: [expect.stringContaining('taken over from the installation 0123456789ab')] },
+    ]);
   });
 
   test('is finished if CAPPX was stopped before it started it', async (context) => {

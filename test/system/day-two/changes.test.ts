@@ -4,6 +4,7 @@ import { parse } from 'yaml';
 import { InputError } from '../../../src/index.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
+import { isMarking } from '../../support/marks.ts';
 import { ROUTES, SHARED_STORAGES } from '../../support/site.ts';
 
 const lab = labForFile();
@@ -53,7 +54,7 @@ describe.concurrent('apply', () => {
     expect(config).toMatchObject({ description: 'Ours', protection: '1', scsi0: expect.stringContaining('size=20G') });
     expect(config.scsi1).toContain('size=5G');
     expect(config.onboot).toBeUndefined();
-    expect(config.tags).toMatch(/^new;slipway-\w+;theirs$/);
+    expect(config.tags).toMatch(/^new;slipway-\w+;slipway\.installation-\w+;theirs$/);
     expect(config.net0.split(',')).toEqual(
       expect.arrayContaining([before.config.net0.split(',')[0], 'tag=20', 'rate=5']),
     );
@@ -308,11 +309,11 @@ test.concurrent('an imported VM is taken over with no write, shows no drift, and
     { adopted: true, item: { name: 'old.db' } },
   ]);
   expect(await site.run('diff', { files: files(manifest) })).toEqual([]);
-  expect(site.writes()).toEqual([]);
+  expect(site.writes().map(isMarking)).toEqual([true]);
 
   await site.run('apply', { files: files(manifest.replace('size: 4G', 'size: 6G')) });
   expect(site.sim.state().guests[0].config.virtio1).toContain('size=6G');
-  expect(site.writes()).toHaveLength(1);
+  expect(site.writes()).toHaveLength(2);
 });
 
 auditLab(lab);

@@ -115,6 +115,7 @@ describe("the worker's home", () => {
 
     expect(await from(home, site, 'plan', filesOf(site, bare))).toMatchObject({ notes: '' });
     expect(actionsIn(await from(home, site, 'plan', filesOf(site, { ...bare, edition: 2 })))).toEqual(['updated']);
+    expect(await from(home, other, 'plan', filesOf(other, { machine: false }))).toMatchObject({ notes: '' });
     const { notes } = await from(home, other, 'plan', filesOf(other, { machine: false, edition: 2 }));
     expect(notes).toMatch(/is taken to be the same.*slipway replace pool\/web/);
   });

@@ -65,7 +65,9 @@ describe.concurrent('a machine', () => {
     const [machine] = await site.apply({ a: { image: { template: 'golden' }, hardware: { disk: '40G' } } });
     const [{ config }] = site.vms();
     expect(machine).toMatchObject({ phase: 'Running', providerID: config.smbios1.replace('uuid=', 'proxmox://') });
-    expect([config.scsi0, config.tags, config.description].join(' ')).toMatch(/size=40G slipway-\w+ Slipway machine/);
+    expect([config.scsi0, config.tags, config.description].join(' ')).toMatch(
+      /size=40G slipway-\w+;slipway\.installation-\w+ Slipway machine/,
+    );
     await site.delete(['a']);
     expect(site.sim.state().guests).toEqual(before);
     expect(site.leftovers()).toEqual([]);

@@ -74,7 +74,7 @@ describe.concurrent('a clone is the machine that its manifest asks for', () => {
     tokenWith(site, {});
     const [{ phase, warnings }] = await site.apply({ a: { image } });
     expect([phase, warnings]).toEqual(['Running', [expect.stringContaining("its template's tag backup")]]);
-    expect(site.vms()[0].config.tags).toMatch(/^backup;slipway-\w+$/);
+    expect(site.vms()[0].config.tags).toMatch(/^backup;slipway-\w+;slipway\.installation-\w+$/);
   });
 
   test('though its template is too new to be listed by name', async ({ expect }) => {

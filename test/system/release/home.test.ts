@@ -6,6 +6,7 @@ import { Slipway } from '../../release/adapter.ts';
 import { openHome } from '../../release/home.ts';
 import { releases } from '../../release/releases.ts';
 import { eventually } from '../../support/eventually.ts';
+import { installationTagsOf, isMarking, withoutInstallation } from '../../support/marks.ts';
 import { rawApi } from '../../support/raw-proxmox.ts';
 
 const IN_THE_WAY = '/nodes/pve2/qemu/8000';
@@ -77,8 +78,10 @@ describe.each(releases)('in a home that release %s wrote', (release) => {
     expect(vmsNamed(name)).toMatchObject([{ status: 'running' }]);
   });
 
-  test('no VM that was running got a write, nor did its seed', async () => {
+  test("each VM that was running got the installation's tag and no other write, nor did its seed", async () => {
     for (const before of running) await eventually(() => machine(before.name)).toMatchObject(before);
+    const theirs = (guests) => guests.filter((guest) => running.some(({ vmid }) => vmid === guest.vmid));
+    await eventually(() => theirs(sim.state().guests).flatMap(installationTagsOf)).toHaveLength(running.length);
     const writes = sim.requests.filter(({ method }) => method !== 'GET');
     const writesTo = ({ vmid, providerID }) =>
       writes.filter(
@@ -87,9 +90,8 @@ describe.each(releases)('in a home that release %s wrote', (release) => {
           [params.vmid, params.newid].includes(String(vmid)),
       );
     expect(writesTo(await machine('half-cloned'))).not.toEqual([]);
-    expect(running.flatMap(writesTo)).toEqual([]);
-    const theirs = (guests) => guests.filter((guest) => running.some(({ vmid }) => vmid === guest.vmid));
-    expect(theirs(sim.state().guests)).toEqual(theirs(guestsBefore));
+    expect(running.flatMap(writesTo).map(isMarking)).toEqual(running.map(() => true));
+    expect(theirs(sim.state().guests).map(withoutInstallation)).toEqual(theirs(guestsBefore).map(withoutInstallation));
   });
 
   test('a machine is still watched', async () => {
