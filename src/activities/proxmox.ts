@@ -37,7 +37,7 @@ import { removeFiles } from '../proxmox/files.ts';
 import { findIsoStorage, readInventory } from '../proxmox/inventory.ts';
 import { awaitTasks } from '../proxmox/late-writes.ts';
 import { findVm } from '../proxmox/find-vms.ts';
-import { ejectSeed, readAddresses } from '../proxmox/guest.ts';
+import { checkGuest, ejectSeed, readAddresses } from '../proxmox/guest.ts';
 import { downloadImage, importTemplate, makeTemplate } from '../proxmox/images.ts';
 import { markFoundVm } from '../proxmox/mark-vm.ts';
 import { templateIdentity } from '../proxmox/marks.ts';
@@ -46,7 +46,7 @@ import { placeMachines, prepare, siteOf, type Preparation } from '../proxmox/pla
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import { inspectVm, setOnBoot, shutDownVm, startVm, stopVm } from '../proxmox/power.ts';
 import { retagVm } from '../proxmox/retag.ts';
-import { checkOf } from '../seed/index.ts';
+import { checkOf, seedUseOf } from '../seed/index.ts';
 import { canRemakeSeed, readPayloads, writeSeed } from './seed.ts';
 
 /** No guest has booted sooner, and asking a silent agent holds one of the host's workers. */
@@ -75,8 +75,9 @@ export function createProxmoxActivities({
   return withReasons({
     async prepare(ref: ObjectRef, spec: MachineSpec, uuid: string): Promise<Preparation> {
       // A machine that cannot boot yet must not hold a place.
-      const seedCheck = checkOf(await readPayloads(secrets, spec.vm));
-      return { ...(await onCluster(prepare)(spec.cluster.connection, ref, spec, uuid)), seedCheck };
+      const payloads = await readPayloads(secrets, spec.vm);
+      const seed = { seedCheck: checkOf(payloads), seedUse: seedUseOf(spec.vm, payloads) };
+      return { ...(await onCluster(prepare)(spec.cluster.connection, ref, spec, uuid)), ...seed };
     },
     placeMachines: (requests: PlacementRequest[], reservations: Reservation[], quarantined?: Quarantine[]) =>
       placeMachines(clients, schedulerSettings, requests, {
@@ -112,6 +113,7 @@ export function createProxmoxActivities({
       if (activityInfo().attempt === 1) await delay(FIRST_ASK_AFTER_MS);
       return onVm(readAddresses)(vm, virtualIp);
     },
+    checkGuest: onVm(checkGuest),
     ejectSeed: onVm(ejectSeed),
     markFoundVm: onCluster(markFoundVm),
     retagVm: onVm(retagVm),

@@ -67,7 +67,7 @@ test('a guest takes its seed, and is the same after a reboot without it', async 
   onTestFinished(() => cli.dispose().then(() => guest.destroy()));
   const manifest = labManifest(sim, { 'web-1': SPEC }).replace(
     'name: web-1\n',
-    "name: web-1\n  annotations: { slipway/eject-seed: 'true', slipway/ip-pool: InClusterIPPool/nodes }\n",
+    'name: web-1\n  annotations: { slipway/ip-pool: InClusterIPPool/nodes }\n',
   );
   const pool = ipPoolOf('nodes', { addresses: ['192.0.2.10-192.0.2.19'], gateway: '192.0.2.1' });
   const input = `${manifest}---\n${toYaml([machine, pool, secretOf('bootstrap', { value: PAYLOAD })])}`;

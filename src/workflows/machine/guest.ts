@@ -3,33 +3,42 @@ import { CancellationScope, condition, isCancellation, proxyActivities } from '@
 import type { ProxmoxActivities } from '../../activities/proxmox.ts';
 import { hasDynamicAddress, knownAddresses } from '../../machines/addresses.ts';
 import { clearWarnings, warn } from '../../machines/status.ts';
-import { desiredVmOf, removalOf, type Kept } from '../../model/attempt.ts';
-import { TAG_IS_MISSING } from '../../model/machine.ts';
+import { desiredVmOf } from '../../model/attempt.ts';
+import { SILENT_BOOT_SECONDS, TAG_IS_MISSING } from '../../model/machine.ts';
 import { explain, failedFor } from '../failures.ts';
 import { GUEST_AGENT } from '../retries.ts';
+import { EJECT_AFTER_ADDRESS_MS, isosOf, LOOK_AGAIN_MS, noteGuestIsUp, outgrowsSeed } from './seed.ts';
 import { keepsItsTag, type MachineState, type Work } from './state.ts';
 import { writeProxmox } from '../proxmox-calls.ts';
 
-/** cloud-init copies the seed before it brings the network up. The wait is a margin on top of that. */
-const EJECT_AFTER_ADDRESS_MS = 30_000;
-const EJECT_AGAIN_MS = 10 * 60_000;
 const RETAG_AGAIN_MS = 60_000;
 
 export async function readAddresses(state: MachineState): Promise<void> {
   const { record } = state;
   const { spec, claim, due } = record;
-  if (claim && (spec.ejectSeed || hasDynamicAddress(record))) {
+  const asksAgent = !!spec.ejectSeed || hasDynamicAddress(record);
+  const outgrows = outgrowsSeed(record);
+  // The VM may have been restarted since.
+  if (outgrows) due.guestWasUp = undefined;
+  // The wait for an agent that never answers is broken off once, to look for other signs.
+  const lookInMs = asksAgent ? SILENT_BOOT_SECONDS * 1000 : LOOK_AGAIN_MS.least;
+  const patienceMs = outgrows && due.ejectAt === undefined ? lookInMs : undefined;
+  if (patienceMs) due.ejectAt = Date.now() + patienceMs;
+  if (claim && asksAgent) {
     const agent = proxyActivities<ProxmoxActivities>({ ...GUEST_AGENT, summary: 'Ask the guest agent for addresses' });
+    const ask = (): Promise<string[]> =>
+      agent.readAddresses({ connection: spec.cluster.connection, claim }, spec.cluster.controlPlaneHost);
     try {
-      const told = await unlessOvertaken(state, 'readAddresses', () =>
-        agent.readAddresses({ connection: spec.cluster.connection, claim }, spec.cluster.controlPlaneHost),
-      );
+      const told = await unlessOvertaken(state, 'readAddresses', ask, patienceMs);
       if (!told) return;
       record.status.addresses = knownAddresses(record, told);
-      if (spec.ejectSeed) due.ejectAt ??= Date.now() + EJECT_AFTER_ADDRESS_MS;
+      if (outgrows && due.ejectAt !== 0) noteGuestIsUp(record);
+      else if (spec.ejectSeed) due.ejectAt ??= Date.now() + EJECT_AFTER_ADDRESS_MS;
     } catch (error) {
       const why = failedFor(error, 'PermissionDenied') ? explain(error).message : NO_AGENT;
-      warn(record, `The guest's addresses are unknown${spec.ejectSeed ? ', so its seed stays' : ''}. ${why}`);
+      const stays = spec.ejectSeed && !outgrows && isosOf(record).length > 0;
+      warn(record, `The guest's addresses are unknown${stays ? ', so its seed stays' : ''}. ${why}`);
+      if (outgrows && patienceMs && due.ejectAt) due.ejectAt = Date.now() + LOOK_AGAIN_MS.least;
     }
   }
   due.addresses = false;
@@ -38,41 +47,24 @@ export async function readAddresses(state: MachineState): Promise<void> {
 const NO_AGENT = 'Its agent did not answer within 20 minutes: install qemu-guest-agent, or give it a static address.';
 
 /** Undefined if something more urgent came up first. */
-async function unlessOvertaken<T>(state: MachineState, work: Work, run: () => Promise<T>): Promise<T | undefined> {
+async function unlessOvertaken<T>(
+  state: MachineState,
+  work: Work,
+  run: () => Promise<T>,
+  patienceMs?: number,
+): Promise<T | undefined> {
   const scope = new CancellationScope();
   let ended = false;
   const result = scope.run(run).finally(() => (ended = true));
   result.catch(() => undefined);
-  await condition(() => ended || state.nextWork !== work || state.pending !== undefined);
+  const isOver = (): boolean => ended || state.nextWork !== work || state.pending !== undefined;
+  await (patienceMs ? condition(isOver, patienceMs) : condition(isOver));
   if (!ended) scope.cancel();
   return result.catch((error: unknown) => {
     if (isCancellation(error)) return undefined;
     throw error;
   });
 }
-
-/** A late eject fails on its digest, and a seed's name is the machine's own, so neither write leaves a doubt. */
-export async function ejectSeed(state: MachineState): Promise<void> {
-  const { spec, claim, due } = state.record;
-  const { connection } = spec.cluster;
-  const seeds = claim?.seeds.filter(({ volid }) => volid.includes(':iso/')) ?? [];
-  due.ejectAt = undefined;
-  if (!claim || seeds.length === 0) return;
-  try {
-    await writeProxmox('Eject the seed', (proxmox, notAfter) => proxmox.ejectSeed({ connection, claim }, notAfter));
-    const kept = await writeProxmox<Kept | undefined>('Delete the seed', (proxmox, notAfter) =>
-      proxmox.removeFiles(connection, removalOf(state.record, claim, { seeds, disks: [] }), notAfter),
-    );
-    state.claim.markRemoved({ seeds }, kept);
-    clearWarnings(state.record, SEED_STAYS);
-    kept?.warnings.forEach((warning) => warn(state.record, warning));
-  } catch (error) {
-    warn(state.record, `${SEED_STAYS} ${explain(error).message}`);
-    due.ejectAt = Date.now() + EJECT_AGAIN_MS;
-  }
-}
-
-const SEED_STAYS = 'The seed is not deleted yet.';
 
 /** Without its tag, the VM could not be found again once the database is lost. */
 export async function retag({ record, claim }: MachineState): Promise<void> {
