@@ -257,6 +257,22 @@ describe.concurrent('a Worker of type proxmox', () => {
     expect(leftovers(sim)).toEqual([]);
   });
 
+  test("keeps its token from another endpoint that a member's workflow is told of", async (context) => {
+    const [given, other] = await Promise.all([onProxmox(context), simulatorForTest({}, {}, context.onTestFinished)]);
+    const shoot = await newShoot(seed, given);
+    await shoot.create();
+    await shoot.reaches('Succeeded');
+    const [{ workflowId }] = await seed.cli.get('machines', '-n', shoot.namespace);
+    const machine = seed.temporal.client.workflow.getHandle(workflowId);
+    const { connection } = (await machine.query('record')).spec.cluster;
+    await machine.signal('connection', {
+      connection: { ...connection, endpoints: [other.url], tls: { ca: other.ca } },
+    });
+    await machine.signal('stop');
+    await eventually(async () => (await machine.describe()).memo.status.reason).toMatch(/NotApplied|Authentication/);
+    context.expect(other.requests).toEqual([]);
+  });
+
   test('runs from a file, with its placeholders filled, and keeps an image that its profile drops', async (context) => {
     const { expect, onTestFinished } = context;
     const { objects, sim, vms, config, pool, worker } = await onProxmox(context);
