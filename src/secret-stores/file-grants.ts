@@ -1,7 +1,7 @@
 // What `apply` has allowed. It lies in the secrets folder, since workers have only that. A Secret's grants lie in its
 // own folder, so that they go with it. Each grant is a file, so that commands that run at once lose none.
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { isKubeconfig, KUBECONFIG_SUFFIX } from '../manifests/secrets.ts';
@@ -123,6 +123,8 @@ export class FileGrants implements Grants {
     if (existsSync(this.#mark)) return true;
     const files = this.#filesFor(uses);
     try {
+      // On a read-only mount, a recursive mkdir fails with ENOENT, which would hide the cause.
+      unlessMissing(() => accessSync(this.#secrets.folder, constants.W_OK));
       makePrivateFolder(this.#folder);
       for (const [path, text] of [...files, [this.#mark, ''] as const]) unlessMissing(() => createFileOnce(path, text));
       return true;

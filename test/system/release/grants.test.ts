@@ -1,6 +1,8 @@
 // Earlier releases recorded nothing of where a Secret may go. An upgrade takes that from Temporal, once.
+import { spawnSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -102,4 +104,21 @@ describe('after an upgrade', () => {
     disk.isReadOnly = true;
     await expectRefusedAfterRestart(await plant());
   });
+});
+
+const mayMount = spawnSync('unshare', ['-rm', 'mount', '--bind', tmpdir(), tmpdir()]).status === 0;
+
+test.skipIf(!mayMount)('a real read-only mount is recognised', () => {
+  const home = mkdtempSync(join(tmpdir(), 'slipway-read-only-'));
+  onTestFinished(() => rmSync(home, { recursive: true }));
+  mkdirSync(join(home, 'secrets/default/pve'), { recursive: true });
+  const script = `
+    const { FileSecrets } = await import('./dist/secret-stores/file-secrets.js');
+    const { FileGrants } = await import('./dist/secret-stores/file-grants.js');
+    console.log(new FileGrants(new FileSecrets(process.argv[1])).migrate({ connections: [], machines: [] }));`;
+  const mounted = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && "$1" --input-type=module -e "$2" "$0"';
+  const result = spawnSync('unshare', ['-rm', 'sh', '-c', mounted, home, process.execPath, script], {
+    encoding: 'utf8',
+  });
+  expect(result).toMatchObject({ stdout: 'false\n', status: 0 });
 });
