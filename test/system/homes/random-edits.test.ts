@@ -67,6 +67,8 @@ const vmsOf = (site: Site) => new Map(site.vms().map(({ config }) => [config.smb
 /** One pool on a Proxmox of its own, and every VM that anyone has agreed to lose. */
 class Subject {
   pool = FIRST;
+  /** False while a restored home has an older manifest on record, to which the files are a real change. */
+  isOnRecord = true;
   agreed = new Set<string>();
   seen = new Map<string, string>();
 
@@ -85,7 +87,7 @@ class Subject {
     });
     const files = filesOf(this.site, pool);
     const [result] = await slipway.apply({ files, namespace, confirm, unprotect, adopt, timeoutMs: 60_000 });
-    if (result && result.reason !== 'Protected') this.pool = pool;
+    if (result && result.reason !== 'Protected') Object.assign(this, { pool, isOnRecord: true });
     this.check();
     return names();
   }
@@ -144,8 +146,8 @@ test(`no edit from any home destroys a VM that was not listed and agreed to (see
 
     await onAll(cli.env, async (subject, slipway, index) => {
       const { edit, agrees, unprotect } = ofPools[index];
-      // A restored home has an older manifest on record, to which the files as they are now are a real change.
-      if (fate !== 'restored') expect(await subject.apply(slipway, subject.pool, { adopt }), fate).toEqual([]);
+      if (adopt) subject.isOnRecord = fate !== 'restored';
+      if (subject.isOnRecord) expect(await subject.apply(slipway, subject.pool, { adopt }), fate).toEqual([]);
       const edited = { ...subject.pool, ...edit };
       await subject.apply(slipway, edited, { adopt, unprotect });
       if (agrees) await subject.apply(slipway, edited, { adopt, unprotect, agrees });
