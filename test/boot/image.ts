@@ -17,7 +17,8 @@ const FILES = {
   'etc/initramfs-tools/conf.d/small': 'MODULES=list\n',
   // Without the CD drivers here, the drive can appear after cloud-init has looked for it.
   'usr/share/initramfs-tools/modules.d/guest': 'virtio_pci\nvirtio_blk\next4\nata_piix\nvirtio_scsi\nsr_mod\nisofs\n',
-  'etc/cloud/cloud.cfg.d/99-guest.cfg': 'datasource_list: [NoCloud, None]\nlocale: false\n',
+  // With two sources to choose from, the guest looks for a seed at every boot, as a stock image does.
+  'etc/cloud/cloud.cfg.d/99-guest.cfg': 'datasource_list: [NoCloud, ConfigDrive, None]\nlocale: false\n',
   'etc/fstab': '/dev/vda / ext4 defaults 0 0\n',
 };
 

@@ -37,6 +37,8 @@ function stockManifest(simulator, bootstrap: string) {
   const ofKind = (wanted: string) => objects.filter(({ kind }) => kind === wanted);
   const [cluster] = ofKind('ProxmoxCluster');
   cluster.spec.serverRef.tls = { fingerprints: [simulator.fingerprint] };
+  // The test reads the seeds, and counts writes, however long the builds take.
+  cluster.metadata.annotations = { 'slipway/eject-seed': 'false' };
   const [controlPlane, worker] = ofKind('ProxmoxMachineTemplate');
   const machines = ['cp-0', 'cp-1', 'cp-2', 'worker-0', 'worker-1'].flatMap((name) => {
     const { apiVersion, metadata, spec } = name.startsWith('cp') ? controlPlane : worker;

@@ -81,7 +81,7 @@ describe.concurrent('a ProxmoxMachine', () => {
     const owner = await site.createOwner('a', { bootstrap, failureDomain: 'pve2', version: 'v1.34.1' });
     await site.edit('ProxmoxMachine', 'a', { metadata: { ownerReferences: ownedBy(owner) } });
     await site.machineReaches('a', 'WaitingForCluster');
-    await site.createCluster();
+    await site.createCluster({ metadata: { annotations: {} } });
     await site.machineReaches('a', 'WaitingForClusterInfrastructure');
     await site.markProvisioned();
     await site.machineReaches('a', 'WaitingForBootstrapData');

@@ -57,7 +57,8 @@ export function siteIn({ kube: { client }, version }, namespace: string, sim) {
     });
     const serverRef = { endpoint: sim.url, secretRef: { name: 'token' }, tls: { ca: sim.ca }, ...spec.serverRef };
     await create('ProxmoxCluster', 'pve', {
-      metadata: { ownerReferences: ownedBy(owner), ...metadata },
+      // Seeds stay, so that the writes that a test counts do not depend on how long it took.
+      metadata: { ownerReferences: ownedBy(owner), annotations: { 'slipway/eject-seed': 'false' }, ...metadata },
       spec: { controlPlaneEndpoint: { host: '192.0.2.1', port: 6443 }, ...spec, serverRef },
     });
   }

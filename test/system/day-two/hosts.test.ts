@@ -102,7 +102,11 @@ describe.concurrent('drain', () => {
     expect(progress).toMatchObject([
       { state: 'done', item: { warnings: [expect.stringContaining('without a seed')] } },
     ]);
-    expect([site.vm('a').node, site.vm('a').config.scsi30, seedsOf(site)]).toEqual(['pve2', 'none,media=cdrom', []]);
+    expect([site.vm('a').node, site.vm('a').config.scsi30, seedsOf(site)]).toEqual([
+      'pve2',
+      expect.stringMatching(/^none,media=cdrom,serial=[0-9a-f]{20}$/),
+      [],
+    ]);
   });
 
   test.for([{}, { 'slipway/naming': 'ordinal' }])(
