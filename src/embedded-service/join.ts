@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { builtAt, SERVICE_PROGRAM } from '../process/build.ts';
 import { ServiceError, SettingsError } from '../process/errors.ts';
 import { slipwayHome } from '../process/home.ts';
+import { makePrivateFolder } from '../process/private-files.ts';
 import type { TemporalService } from '../temporal-connection/service.ts';
 import { ServiceFolder, type ServiceState } from './folder.ts';
 import { LOOPBACK, type Gate } from './gate.ts';
@@ -78,6 +79,8 @@ function findAgain(folder: ServiceFolder, options: JoinOptions): Promise<Service
 
 function signIn(folder: ServiceFolder): () => void {
   try {
+    // Made first, or another user could make it just after the check.
+    makePrivateFolder(folder.home);
     keepHomePrivate(folder.home);
     return folder.addClient();
   } catch (cause) {

@@ -5,6 +5,7 @@ import { stopService } from '../../embedded-service/stop.ts';
 import { askForTrust } from '../../embedded-service/trust.ts';
 import { ServiceError } from '../../process/errors.ts';
 import { slipwayHome } from '../../process/home.ts';
+import { makePrivateFolder } from '../../process/private-files.ts';
 import { createLog } from '../../process/log.ts';
 import { embeddedSettings } from '../../embedded-service/settings.ts';
 import { exitSoon, shutdownSignal } from '../../process/signals.ts';
@@ -20,6 +21,7 @@ export async function run(options: Options): Promise<void> {
   const log = createLog(env, options.logLevel);
   const settings = embeddedSettings(env);
   const folder = new ServiceFolder(slipwayHome(env));
+  makePrivateFolder(folder.home);
   keepHomePrivate(folder.home);
   const remote = remoteVariableIn(env);
   if (remote) console.error(`note: commands will not use this service while ${remote} is set.`);

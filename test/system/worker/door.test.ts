@@ -68,7 +68,13 @@ async function giveTo(uid: number, cli) {
   const marker = await fs.promises.readFile(join(installed, '../../complete')).catch(() => '');
   fs.writeFileSync(join(program, '../../complete'), marker);
   for (const path of ['', 'slipway', 'slipway/programs']) fs.chownSync(join(cli.folder, path), uid, uid);
-  Object.assign(cli.env, { HOME: cli.folder, XDG_CACHE_HOME: cli.folder, PATH: `${dirname(program)}:/usr/bin:/bin` });
+  // The server asks for the name of a uid that /etc/passwd does not have.
+  Object.assign(cli.env, {
+    USER: 'owner',
+    HOME: cli.folder,
+    XDG_CACHE_HOME: cli.folder,
+    PATH: `${dirname(program)}:/usr/bin:/bin`,
+  });
 }
 
 async function squat({ onTestFinished, expect }: TestContext, host: string, port: number) {
