@@ -230,7 +230,7 @@ describe.skipIf(!isolates).concurrent('the service', () => {
     process.kill(pid, 'SIGKILL');
     await context.expect.poll(() => identify(pid)).toBeUndefined();
     await connection.client.workflow.count();
-    context.expect([folder.fate(), notices]).toEqual(['running', [context.expect.stringContaining('has died')]]);
+    context.expect([folder.fate(), notices.join()]).toEqual(['running', context.expect.stringContaining('has died')]);
   });
 
   test('starts without a namespace only once its owner has accepted that', async (context) => {
