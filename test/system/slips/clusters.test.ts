@@ -118,7 +118,7 @@ describe.concurrent('a deletion', () => {
     }
     expect(site.writes()).toHaveLength(writes);
 
-    await lab.slipway.scale({ pool: 'web', replicas: 1, namespace: site.namespace });
+    await lab.slipway.scale({ pool: 'web', replicas: 1, namespace: site.namespace, unprotect: true });
     expect(site.vms()).toHaveLength(3);
     site.sim.setProtection((await site.status('b')).vmid, true);
     expect([(await slipway('delete -y --unprotect a b pool/web')).code, site.leftovers()]).toEqual([0, []]);
