@@ -24,7 +24,9 @@ describe.concurrent('apply', () => {
     const patches = events
       .map((event) => event.markerRecordedEventAttributes)
       .filter((marker) => marker?.markerName === 'core_patch');
-    expect(patches.map((marker) => Number(marker.workflowTaskCompletedEventId))).toEqual([Number(firstTask.eventId)]);
+    // One for each release that has guards.
+    const tasks = patches.map((marker) => Number(marker.workflowTaskCompletedEventId));
+    expect(tasks).toEqual(Array(2).fill(Number(firstTask.eventId)));
   });
 
   test('gives a running VM what it can take, and the rest at a restart', async () => {
