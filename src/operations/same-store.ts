@@ -6,7 +6,7 @@ import { WorkflowFailedError, type Client } from '@temporalio/client';
 import type { Problem } from '../manifests/index.ts';
 import { homeIdOf, type StoreAnswer, type StoreCheck } from '../model/home.ts';
 import { FILE_SOURCE, taskQueueOf } from '../model/ids.ts';
-import { PRIVATE_FILE } from '../process/private-files.ts';
+import { makePrivateFolder, PRIVATE_FILE } from '../process/private-files.ts';
 import { keepOnRecord, readHomeRecord } from '../secret-stores/home-records.ts';
 import { locationIn, locationOf, namesOf, tokenFileOf } from '../secret-stores/store-identity.ts';
 import { InputError, unplaced } from './errors.ts';
@@ -38,7 +38,10 @@ export async function requireWorkersStore(session: Session): Promise<void> {
       `No worker answers, and the last one did not read the Secrets in ${folder}, so nothing was done. ${CURE}`,
     );
   }
-  await keepOnRecord(temporal, 'store', [...new Set([...namesOf(folder), ...(answers[0]?.names ?? [])])]);
+  // A folder that does not exist lacks the name by which a worker will know it.
+  makePrivateFolder(folder);
+  const own = namesOf(folder);
+  await keepOnRecord(temporal, 'store', [...new Set([...own, ...(answers[0]?.names ?? [])])], own);
 }
 
 /** For commands that write nothing, and so cannot put the question to a worker. */

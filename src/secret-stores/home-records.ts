@@ -22,10 +22,15 @@ export async function readHomeRecord(temporal: Client, fact: HomeFact): Promise<
   }
 }
 
-/** Leaves a record that has all these names as it is. */
-export async function keepOnRecord(temporal: Client, fact: HomeFact, names: string[]): Promise<void> {
+/** Leaves the record as it is if it has one of the `sufficient` names, since each new record ends a workflow. */
+export async function keepOnRecord(
+  temporal: Client,
+  fact: HomeFact,
+  names: string[],
+  sufficient = names,
+): Promise<void> {
   const record = await readHomeRecord(temporal, fact);
-  if (record && names.every((name) => record.names.includes(name))) return;
+  if (record && sufficient.some((name) => record.names.includes(name))) return;
   await temporal.workflow.start('homeRecord', {
     workflowId: homeIdOf(fact),
     workflowIdConflictPolicy: record ? 'TERMINATE_EXISTING' : 'USE_EXISTING',

@@ -14,7 +14,9 @@ export async function announceStore(
   log: Logger,
 ): Promise<{ identity: string; activities: StoreActivities }> {
   const { folder } = new FileSecrets(slipwayHome(env));
-  await keepOnRecord(temporal, 'store', namesOf(folder)).catch((err: unknown) =>
+  const names = namesOf(folder);
+  // The last name tells a folder from an earlier one at the same path.
+  await keepOnRecord(temporal, 'store', names, names.slice(-1)).catch((err: unknown) =>
     log.warn({ err }, 'Temporal did not record which Secrets this worker reads; the next apply will'),
   );
   return {
