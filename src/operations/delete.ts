@@ -3,6 +3,7 @@ import type { Entry } from '../manifests/reader.ts';
 import type { Manifests } from '../planners/from-files.ts';
 import { sharesEndpoint } from '../model/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import { isTakenOver } from '../model/installation.ts';
 import type { DeleteRequest } from '../model/machine.ts';
 import type { SecretRef } from '../model/secret.ts';
 import { clusterUsers } from './clusters/get.ts';
@@ -144,10 +145,10 @@ export async function deleteOne(
   { kind, ref, life, item }: Deletion,
   request: DeleteRequest,
 ): Promise<Tracker> {
-  const { forget } = request;
+  const forget = request.forget || (life === 'running' && isTakenOver(item));
   const action = forget ? 'forgotten' : 'deleted';
   if (life === 'running') {
-    await signal(session, item, 'delete', request);
+    await signal(session, item, 'delete', { ...request, forget });
     // A deletion that is stuck would otherwise sit out its back-off, though its cause may just have been cured.
     const isCurrent = item.phase === 'Deleting' && !forget ? kind.afterRetry(item) : undefined;
     if (isCurrent) await signal(session, item, 'retry');

@@ -183,6 +183,7 @@ function machineConcern(member: Member): Concern {
 
 export function leavingConcern(member: Member): Concern {
   const { leaving, node, status } = member;
+  if (isTakenOver(status)) return working('Forgetting', 'Forgetting it, since another installation has its VM.');
   if (leaving?.step === 'removeNode') return working('RemovingNode', 'Removing its Node.');
   if (leaving?.step === 'deleteVm') {
     return status.phase === 'Deleting' ? machineConcern(member) : working('DestroyingVm', 'Deleting its VM.');

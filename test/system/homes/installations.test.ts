@@ -104,7 +104,7 @@ describe.concurrent('a second installation', () => {
     await eventually(() => poolStatus(first)).toMatchObject({ phase: 'Halted', reason: 'TakenOver' });
     for (const replicas of [0, 4])
       expect(await first.run('scale', { pool: 'web', replicas })).toMatchObject([{ item: { reason: 'TakenOver' } }]);
-    expect(await first.delete(['pool/web'])).toEqual(['done']);
+    expect(await first.run('delete', { names: ['pool/web'] })).toMatchObject([{ action: 'forgotten', state: 'done' }]);
     expect([first.writes().length, first.leftovers()]).toEqual([writes, left]);
     expect(await poolStatus(second)).toMatchObject({ phase: 'Ready', available: 2 });
   });
