@@ -7,6 +7,7 @@ import { digestOf } from '../../model/digest.ts';
 import type { PlannedPool } from '../../model/gardener-pools.ts';
 import type { WorkerRecord } from '../../model/gardener.ts';
 import { workflowIdOf } from '../../model/ids.ts';
+import { isProtected } from '../../model/machine-spec.ts';
 import {
   initialPoolStatus,
   type PoolInput,
@@ -18,6 +19,7 @@ import { kindOf } from '../../model/reasons.ts';
 import { searchAttributesOf, STATUS_MEMO } from '../../model/search-attributes.ts';
 import { wasReset } from '../doors.ts';
 import { explain } from '../failures.ts';
+import { patchedIn030 } from '../patches.ts';
 import { THROUGH_OUTAGES } from '../retries.ts';
 import type { GardenerWorkerRun } from './run.ts';
 
@@ -89,13 +91,28 @@ async function removePool(
   else if (typeof found !== 'object' || !isOwn(run, found)) return void delete pools[name];
   if (typeof found === 'object' && found.phase === 'Deleting' && !forget && !untold?.retry)
     return shortfallOf(name, found);
-  if (!deletion && consent?.pools?.includes(name) === false) {
-    const message = `The Worker no longer has pool/${name}, and nobody has agreed to destroy its VMs. \`slipway apply -f FILE\` asks.`;
-    return { reason: 'NeedsConsent', message, stuck: true };
-  }
+  const objection = !deletion && objectionToRemoval(run.record, name, found);
+  if (objection) return objection;
   await signalPool(run, name, 'delete', { forget, unprotect: (deletion ?? consent)?.unprotect, asOwner: true });
   if (untold?.retry) await signalPool(run, name, 'retry');
   return working('DeletingPool', `Deleting pool/${name}.`);
+}
+
+/** For a pool that has left a Worker which stays. */
+function objectionToRemoval(record: WorkerRecord, name: string, found: PoolLookup | undefined): Shortfall | undefined {
+  const { consent, pools = {}, spec: fromFile } = record;
+  const stuck = (reason: string, why: string): Shortfall => ({
+    reason,
+    message: `The Worker no longer has pool/${name}, ${why}`,
+    stuck: true,
+  });
+  if (consent?.pools?.includes(name) === false)
+    return stuck('NeedsConsent', 'and nobody has agreed to destroy its VMs. `slipway apply -f FILE` asks.');
+  const hasMembers = typeof found === 'object' && found.current > 0;
+  if (!hasMembers || !pools[name] || !isProtected(pools[name].template) || consent?.unprotect || !patchedIn030())
+    return undefined;
+  const cure = fromFile ? 'Add --unprotect, or put' : 'Put';
+  return stuck('Protected', `which is protected. ${cure} the pool back and take options.protection out first.`);
 }
 
 const isOwn = ({ record }: GardenerWorkerRun, { owner }: PoolStatus): boolean =>

@@ -273,6 +273,28 @@ describe.concurrent('a Worker of type proxmox', () => {
     context.expect(other.requests).toEqual([]);
   });
 
+  test('keeps a protected pool that it no longer has, until that is unprotected', async (context) => {
+    const given = await onProxmox(context);
+    const { pool, worker, vms } = given;
+    Object.assign(pool, { minimum: 1, maximum: 1 });
+    pool.providerConfig.options = { protection: true };
+    const shoot = await newShoot(seed, given);
+    await shoot.create();
+    await shoot.reaches('Succeeded');
+    async function reconcile(pools: object[], state: string) {
+      worker.spec.pools = pools;
+      await shoot.ask();
+      return (await shoot.reaches(state)).status.lastError?.description;
+    }
+
+    context.expect(await reconcile([], 'Error')).toContain('which is protected');
+    context.expect(vms()).toMatchObject([{ status: 'running' }]);
+    pool.providerConfig.options.protection = false;
+    await reconcile([pool], 'Succeeded');
+    await reconcile([], 'Succeeded');
+    context.expect(vms()).toEqual([]);
+  });
+
   test('runs from a file, with its placeholders filled, and keeps an image that its profile drops', async (context) => {
     const { expect, onTestFinished } = context;
     const { objects, sim, vms, config, pool, worker } = await onProxmox(context);
