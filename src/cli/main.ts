@@ -235,6 +235,7 @@ slipway
   .addOption(namespaceOption())
   .addOption(jsonOption())
   .option('--delete <uuids...>', 'delete these; never a running VM')
+  .option('-y, --yes', 'do not ask on a terminal')
   .action(lazily(() => import('./commands/orphans.ts')));
 
 const LOG_LEVEL = [

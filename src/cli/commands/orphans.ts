@@ -1,36 +1,49 @@
-import { orphans, type Orphan } from '../../operations/orphans/index.ts';
+import { orphans, type DoomedOrphan, type Orphan } from '../../operations/orphans/index.ts';
+import { Consent, listVms } from '../consent.ts';
 import { EXIT } from '../exit.ts';
 import { printNote, withSession } from '../session.ts';
 import { formatTable } from '../table.ts';
-import { formatJson, printable } from '../text.ts';
+import { count, formatJson, printable } from '../text.ts';
 
 interface Flags {
   file: string[];
   namespace?: string;
   output?: 'json';
   delete?: string[];
+  yes?: boolean;
 }
 
 export async function run({ file: files, output, ...flags }: Flags): Promise<number> {
-  const { items, unchecked } = await withSession((session) => orphans(session, { ...flags, files }));
+  // A script has named each UUID, which is its consent.
+  const consent = new Consent('delete', { yes: flags.yes || !process.stdin.isTTY || files.includes('-') });
+  const confirm = (vms: DoomedOrphan[]): Promise<boolean> => {
+    listVms(vms);
+    noteOtherInstallations(vms);
+    return consent.ask(`Destroy ${count(vms.length, 'VM')}, with these disks?`);
+  };
+  const { items, unchecked } = await withSession((session) => orphans(session, { ...flags, files, confirm }));
+  if (consent.declined) return consent.exitCode(EXIT.failed, 'Nothing was deleted.');
   if (output) console.log(formatJson({ items, unchecked }));
   else if (items.length > 0) console.log(formatTable([HEADING, ...items.map(rowOf)]));
   else console.error(unchecked.length > 0 ? 'There are no orphans in what could be read.' : 'There are no orphans.');
 
   unchecked.forEach(printNote);
   for (const { name, problem } of items) if (problem) console.error(printable(`error: ${name}: ${problem}`));
-  const others = new Set(items.flatMap(({ installation }) => installation ?? []));
-  if (others.size > 0 && !flags.delete) {
-    printNote(
-      `Some of these VMs belong to another installation of Slipway (${[...others].join(', ')}). Delete them only if ` +
-        'that installation is gone for good, as it is when you recover from a lost database.',
-    );
-  }
+  if (!flags.delete) noteOtherInstallations(items);
   if (!output && !flags.delete && items.some(({ kind, machine }) => kind === 'vm' && machine)) {
     printNote('`slipway apply --adopt -f FILE` takes over the VM of a machine that has none.');
   }
   const failed = flags.delete ? items.some(({ problem }) => problem) : unchecked.length > 0;
   return failed ? EXIT.failed : EXIT.done;
+}
+
+function noteOtherInstallations(items: Pick<Orphan, 'installation'>[]): void {
+  const others = new Set(items.flatMap(({ installation }) => installation ?? []));
+  if (others.size === 0) return;
+  printNote(
+    `Some of these VMs belong to another installation of Slipway (${[...others].join(', ')}). Delete them only if ` +
+      'that installation is gone for good, as it is when you recover from a lost database.',
+  );
 }
 
 const HEADING = ['UUID', 'KIND', 'HOST', 'VMID', 'STATE', 'MACHINE', 'NAME', 'CLUSTER', 'INSTALLATION'];

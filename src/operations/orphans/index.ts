@@ -1,6 +1,7 @@
 // What bears Slipway's marks and is claimed by no machine.
 import { createHash } from 'node:crypto';
 import { imageFileName, machineTag, readImageVolume, templateIdentity } from '../../proxmox/marks.ts';
+import { readOwnDisks } from '../../proxmox/own-disks.ts';
 import { siteOf } from '../../proxmox/place.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../clients/proxmox/index.ts';
 import type { Manifests } from '../../planners/from-files.ts';
@@ -9,6 +10,7 @@ import { ReasonError } from '../../model/reasons.ts';
 import { storageIdOf } from '../../model/scheduling.ts';
 import { isMemberName } from '../../pools/names.ts';
 import { readInstallation } from '../../registry/installation.ts';
+import type { DoomedVm } from '../doomed.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
 import { loadManifests, poolsIn, requireClusters, type ManifestOptions } from '../manifests.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -37,9 +39,13 @@ export interface Orphan {
   problem?: string;
 }
 
+export type DoomedOrphan = DoomedVm & Pick<Orphan, 'installation'>;
+
 export interface OrphanOptions extends ManifestOptions {
   /** UUIDs from an earlier listing. Only those are returned. If any is no orphan, or runs, nothing is deleted. */
   delete?: string[];
+  /** Asked if VMs are among those. On false, nothing is deleted or returned. */
+  confirm?: (vms: DoomedOrphan[]) => Promise<boolean>;
 }
 
 export interface Orphans {
@@ -51,6 +57,8 @@ export interface Orphans {
 interface Found {
   orphan: Orphan;
   remove(): Promise<void>;
+  /** Unset for a file. */
+  describe?: () => Promise<DoomedOrphan>;
 }
 
 export async function orphans(session: Session, options: OrphanOptions): Promise<Orphans> {
@@ -67,7 +75,9 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
     } catch (error) {
       unchecked.push(`Images and templates are left out. ${(error as Error).message}.`);
     }
-    const items = options.delete ? await removeAll(found, options.delete) : found.map(({ orphan }) => orphan);
+    const items = options.delete
+      ? await removeAll(found, options.delete, options.confirm)
+      : found.map(({ orphan }) => orphan);
     return { items, unchecked };
   });
 }
@@ -134,10 +144,14 @@ const uuidOf = (text: string): string =>
     .replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 
 function foundVm({ api, cluster }: SurveyedSite, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
-  const { uuid, name, host, vmid, running, otherInstallation: installation = null } = vm;
+  const { uuid, clusterId, name, host, vmid, running, otherInstallation: installation = null } = vm;
   return {
     orphan: { uuid, kind, name, host, vmid, running, machine, installation, cluster },
     remove: () => removeVm(api, vm),
+    async describe() {
+      const disks = await readOwnDisks(api, { uuid, clusterId, placement: { host, vmid }, stage: 'seen' });
+      return { name, host, vmid, disks, installation };
+    },
   };
 }
 
@@ -154,7 +168,7 @@ function foundFile(
   };
 }
 
-async function removeAll(found: Found[], given: string[]): Promise<Orphan[]> {
+async function removeAll(found: Found[], given: string[], confirm: OrphanOptions['confirm']): Promise<Orphan[]> {
   const uuids = new Set(given.map((uuid) => uuid.toLowerCase()));
   const doomed = found.filter(({ orphan }) => uuids.has(orphan.uuid));
   const unknown = [...uuids].filter((uuid) => !doomed.some(({ orphan }) => orphan.uuid === uuid));
@@ -167,6 +181,8 @@ async function removeAll(found: Found[], given: string[]): Promise<Orphan[]> {
       ),
     ),
   ]);
+  const vms = confirm ? await Promise.all(doomed.flatMap(({ describe }) => describe?.() ?? [])) : [];
+  if (confirm && vms.length > 0 && !(await confirm(vms))) return [];
   const results: Orphan[] = [];
   for (const one of doomed) {
     try {

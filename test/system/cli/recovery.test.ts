@@ -50,7 +50,9 @@ test('docs/recovery.md leads from a lost database to the same VMs', async () => 
   expect(simulator.state().guests.map(withoutInstallation)).toEqual(built.map(withoutInstallation));
 
   await simulator.stopGuest(vmNamed(simulator, 'dropped').vmid);
-  await run(remove.replace('UUID', dropped));
+  expect((await run(remove.replace('UUID', dropped))).stderr).toMatch(
+    /dropped +pve\d +\d+ +scsi0 +\d+G.*another installation/s,
+  );
   await run('delete -f machines.yaml --yes');
   expect(leftovers(simulator)).toEqual(untouched);
 });
