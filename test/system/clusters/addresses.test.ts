@@ -3,6 +3,7 @@ import { describe, test } from 'vitest';
 import { parse } from 'yaml';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
+import { withoutInstallation } from '../../support/marks.ts';
 import { ipPoolOf, poolOf, several } from '../../support/site.ts';
 
 const lab = labForFile();
@@ -81,7 +82,7 @@ describe.concurrent('an IP pool', () => {
       a: ip(12),
       b: ip(13),
     });
-    expect(site.vms().slice(0, 3)).toEqual(vms);
+    expect(site.vms().slice(0, 3).map(withoutInstallation)).toEqual(vms.map(withoutInstallation));
   });
 });
 

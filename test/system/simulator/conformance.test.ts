@@ -113,6 +113,8 @@ for (const version of ['8.4.21', '9.1.5', '9.2.11']) {
       const body = reply.text && JSON.parse(reply.text);
       expect([reply.status, reply.reason]).toEqual([record.status, record.reason]);
       if (record.status !== 200) return expect(body).toEqual(record.body);
+      // These hosts ran Debian's QEMU. Proxmox first asks it what only its own build knows, and then asks no more.
+      if (record.case === 'status running') delete body.data.blockstat;
       expect(shapeOf(body)).toEqual(shapeOf(record.body));
       if (record.method === 'GET' && record.path.endsWith('/config')) {
         expect(steadyConfig(body.data)).toEqual(steadyConfig(record.body.data));

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { KubeClient } from '../../../src/clients/kubernetes/index.ts';
+import { ClusterSecrets } from '../../../src/secret-stores/cluster-secrets.ts';
 import { clusterSource } from '../../../src/worker/cluster-source.ts';
 import { startKube, type TestKube } from '../../support/kube.ts';
 
@@ -32,11 +34,13 @@ test('a cluster is named after its kube-system namespace, unless it is given a n
 test('a Secret is read byte for byte, and one that may not be read is not taken for absent', async () => {
   const ref = { namespace: await kube.createNamespace(), name: 'token' };
   const value = Buffer.from([0, 255, 10]);
-  expect(await open().secrets.read(ref)).toBeUndefined();
+  const [secrets, weakClient] = [new ClusterSecrets(kube.client), new KubeClient({ path: powerless })];
+  sources.push(weakClient);
+  expect(await secrets.read(ref)).toBeUndefined();
 
   await kube.apply({ apiVersion: 'v1', kind: 'Secret', metadata: ref, data: { value: value.toString('base64') } });
-  expect(await open().secrets.read(ref)).toEqual({ value });
-  await expect(open({ kubeconfig: powerless }).secrets.read(ref)).rejects.toMatchObject({
+  expect(await secrets.read(ref)).toEqual({ value });
+  await expect(new ClusterSecrets(weakClient).read(ref)).rejects.toMatchObject({
     reason: 'SecretsUnreadable',
     message: expect.stringContaining('Allow the worker to get Secrets'),
   });
