@@ -55,6 +55,9 @@ export function listDoomed(session: Session, items: Doomed[]): [these: string, t
   const rows = items.map((item) => [nameOf(item), item.phase, LAYOUTS[item.kind].brief(item), clusterOf(item)]);
   console.error(formatTable(rows, { stream: process.stderr, indent: '  ', titles: [] }));
   listVms(items.flatMap(({ vms }) => vms));
+  const taken = items.filter(({ takenOver }) => takenOver).map(nameOf);
+  if (taken.length > 0)
+    say(`Another installation has taken over VMs of ${taken.join(', ')}. Those VMs stay as they are.`);
   return items.length === 1
     ? ['this', items[0]?.kind === 'machine' ? 'its VM' : 'its VMs']
     : [`these ${items.length}`, 'their VMs'];

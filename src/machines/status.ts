@@ -1,4 +1,5 @@
 // The status in a machine's record: how it changes, and what it means.
+import { isTakenOver, TOOK_OVER } from '../model/installation.ts';
 import type { MachineRecord, MachineStatus, Phase } from '../model/machine.ts';
 import type { MachineEvent } from '../model/operation.ts';
 import { kindOf, type Explained } from '../model/reasons.ts';
@@ -7,7 +8,9 @@ import { failedOperation } from './operations.ts';
 const WARNINGS_KEPT = 10;
 const EVENTS_KEPT = 20;
 
-export function enterPhase({ status }: MachineRecord, phase: Phase, why: Explained | undefined, now: number): void {
+export function enterPhase(record: MachineRecord, phase: Phase, why: Explained | undefined, now: number): void {
+  const { status } = record;
+  if (why && isTakenOver(why)) clearWarnings(record, TOOK_OVER);
   if (status.phase !== phase) status.since = now;
   Object.assign(status, { phase, reason: why?.reason ?? null, message: why?.message ?? null });
 }

@@ -17,3 +17,6 @@ export const takenOver = (what: string, installation: string): ReasonError =>
     `${what} belongs to another installation of Slipway now, ${installation}, so this one leaves it alone. Remove ` +
       'the machine or its pool here with `slipway delete --forget`. After that, `slipway apply --adopt` takes it back.',
   );
+
+/** How the warning of a machine that took its VM from another installation begins. */
+export const TOOK_OVER = 'Its VM was taken over from the installation';

@@ -7,20 +7,18 @@ import type { ChangeRequest } from '../model/operation.ts';
 import type { Consent } from '../model/pool.ts';
 import { lookAtMachine } from '../registry/machines.ts';
 import { changeRequestFor, driftChecksOf, isMendable, mendMembers } from './apply-drift.ts';
+import { assessorOf } from './assess-apply.ts';
 import { passOn } from './clusters/changes.ts';
-import { consentTo, membersLostIn, refusalsOf, type ConsentOptions, type Outlook } from './consent.ts';
-import type { Assessed } from './delete-guards.ts';
+import { consentTo, untilAgreed, type ConsentOptions } from './consent.ts';
 import { removeOwnSecrets } from './delete.ts';
-import { withVms } from './doomed.ts';
 import { BRIEFLY_MS, canDrift, checkOf, notesOnDrift, readDrift, type Drift } from './drift.ts';
 import { unplaced } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
 import { laterThan, type Goal, type Item, type Status } from './kinds/kind.ts';
 import { CONCURRENCY, look } from './lookup.ts';
 import { loadManifests, type LoadedManifests, type ManifestOptions } from './manifests.ts';
-import { recordsOf } from './preview-context.ts';
-import { findPrunable, originOf, prune, updateOrigin } from './prune.ts';
-import { actionOf, isBuilt, Reviewer, type Reviewed } from './review.ts';
+import { originOf, prune, updateOrigin } from './prune.ts';
+import { actionOf, isBuilt, type Reviewed } from './review.ts';
 import type { Session } from './session.ts';
 import { signal } from './signal.ts';
 import { start } from './start.ts';
@@ -54,13 +52,12 @@ export async function applyManifests(
   options: ApplyOptions,
 ): Promise<Progress[]> {
   const { fixDrift, unprotect = false } = options;
-  const reviewer = new Reviewer(session, manifests, options);
-  const reviews = await reviewer.reviewAll();
-  const prunable = options.prune ? await findPrunable(session, manifests, options) : [];
-  const outlooks = await outlooksOf(session, reviews);
-  const refusals = refusalsOf(outlooks, options);
-  if (refusals.length > 0) return refusals;
-  if (!(await isConfirmed(session, manifests, { outlooks, prunable }, options))) return [];
+  const agreed = await untilAgreed(session, assessorOf(session, manifests, options), {
+    ...options,
+    secrets: manifests.secrets,
+  });
+  if (Array.isArray(agreed)) return agreed;
+  const { reviewer, reviews, prunable, outlooks } = agreed;
 
   await store(session, manifests, options);
   const told = reviews.flatMap(({ existing, signal }) => (existing && signal ? existing.workflowId : []));
@@ -97,31 +94,6 @@ export async function applyManifests(
   const results = all.map((progress) => markAdopted(progress, unbuilt));
   noteDrift(await driftOfAdopted(session, manifests, results));
   return results;
-}
-
-async function outlooksOf(session: Session, reviews: Reviewed[]): Promise<Outlook[]> {
-  const outlooks = await pLimit(CONCURRENCY).map(reviews, async ({ kind, entry, existing, mayDestroy }) => {
-    if (!existing || !mayDestroy) return [];
-    const preview = await kind.preview(entry, existing, recordsOf(session));
-    return [{ ...preview, item: existing, cluster: kind.clusterOf(entry.spec)?.name }];
-  });
-  return outlooks.flat();
-}
-
-/** One question covers all that would be destroyed. */
-async function isConfirmed(
-  session: Session,
-  { secrets }: LoadedManifests,
-  { outlooks, prunable }: { outlooks: Outlook[]; prunable: Assessed[] },
-  { confirm, unprotect }: ConsentOptions,
-): Promise<boolean> {
-  if (!confirm) return true;
-  const pruned = prunable.filter(({ isProtected }) => unprotect || !isProtected);
-  const doomed = [
-    ...pruned.map(({ item, cluster }) => ({ ...item, cluster })),
-    ...(await membersLostIn(session, outlooks)),
-  ];
-  return doomed.length === 0 || confirm(await withVms(session, doomed, secrets));
 }
 
 /** Nothing is written to a VM that is taken over, so it may differ from its manifest from the start. */

@@ -1,11 +1,12 @@
 // What a request to a pool or a Worker would destroy, and the consent that the request then carries.
 // The workflow destroys no built VM beyond that consent, whatever has changed since the question.
 import pLimit from 'p-limit';
+import type { Secret } from '../manifests/secrets.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
 import type { Consent } from '../model/pool.ts';
 import type { Change } from '../pools/preview.ts';
 import { refusedAsProtected } from './delete-guards.ts';
-import type { Confirm, DoomedObject } from './doomed.ts';
+import { requireOwnVms, withVms, type Confirm, type DoomedObject } from './doomed.ts';
 import type { Progress } from './follow.ts';
 import { KINDS } from './kinds/index.ts';
 import type { Item, Preview } from './kinds/kind.ts';
@@ -25,6 +26,41 @@ export interface Outlook extends Pick<Preview, 'changes' | 'pools'> {
   cluster?: string;
 }
 
+/** All that a request would do to what exists. */
+export interface Assessment {
+  outlooks: Outlook[];
+  /** The objects that it would delete whole. */
+  deleted?: DoomedObject[];
+}
+
+/**
+ * Returns an assessment that is both current and agreed to, or else the result of a request that does nothing. Much can
+ * change while a question stands, so it assesses again after each answer, and asks again if another VM would go.
+ */
+export async function untilAgreed<Assessed extends Assessment>(
+  session: Session,
+  assess: () => Promise<Assessed>,
+  { secrets, ...options }: ConsentOptions & { secrets?: Secret[] },
+): Promise<Assessed | Progress[]> {
+  const { confirm } = options;
+  for (let agreed = new Set<string>(); ;) {
+    const assessed = await assess();
+    const refusals = refusalsOf(assessed.outlooks, options);
+    if (refusals.length > 0) return refusals;
+    if (!confirm) return assessed;
+    const doomed = [...(assessed.deleted ?? []), ...(await membersLostIn(session, assessed.outlooks))];
+    if (doomed.every((one) => agreed.has(identityOf(one)))) return assessed;
+    const shown = await withVms(session, doomed, secrets);
+    requireOwnVms(shown.filter(({ why }) => why));
+    if (!(await confirm(shown))) return [];
+    agreed = new Set(doomed.map(identityOf));
+  }
+}
+
+/** An ordinal member's successor has its name, but another VM. */
+const identityOf = (doomed: DoomedObject): string =>
+  `${doomed.workflowId} ${'providerID' in doomed ? String(doomed.providerID) : ''}`;
+
 /** The removals that destroy a built VM. Empty if all of them have had consent already. */
 export function lossesIn({ changes }: Pick<Outlook, 'changes'>): Change[] {
   const losses = changes.filter(({ loss }) => loss);
@@ -32,7 +68,7 @@ export function lossesIn({ changes }: Pick<Outlook, 'changes'>): Change[] {
 }
 
 /** The result of a request that protection stops, or nothing. */
-export function refusalsOf(outlooks: Outlook[], { unprotect }: ConsentOptions): Progress[] {
+function refusalsOf(outlooks: Outlook[], { unprotect }: ConsentOptions): Progress[] {
   return outlooks.flatMap((outlook) => {
     const guarded = unprotect ? [] : lossesIn(outlook).filter(({ loss }) => loss?.isProtected);
     const names = guarded.slice(0, 3).map(({ ref }) => ref.name);
@@ -44,7 +80,7 @@ export function refusalsOf(outlooks: Outlook[], { unprotect }: ConsentOptions): 
 }
 
 /** The members to ask about. */
-export function membersLostIn(session: Session, outlooks: Outlook[]): Promise<DoomedObject[]> {
+function membersLostIn(session: Session, outlooks: Outlook[]): Promise<DoomedObject[]> {
   const losses = outlooks.flatMap((outlook) =>
     lossesIn(outlook).map((change) => ({ ...change, cluster: outlook.cluster })),
   );

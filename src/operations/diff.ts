@@ -1,25 +1,26 @@
 // `diff`: what `apply` would change, field by field, and how VMs have drifted. It writes nothing.
 import pLimit from 'p-limit';
-import { changesBetween, differences } from '../machines/field-changes.ts';
+import { differences } from '../machines/field-changes.ts';
 import { changedIdentity, changesFor } from '../machines/spec-change.ts';
 import type { Entry } from '../manifests/reader.ts';
 import { digestOf } from '../model/digest.ts';
 import type { PoolPlan } from '../model/gardener-pools.ts';
 import type { MachineSpec } from '../model/machine-spec.ts';
 import type { ListedMachine, MachineRecord } from '../model/machine.ts';
-import type { Cost, FieldChange } from '../model/operation.ts';
+import type { FieldChange } from '../model/operation.ts';
 import type { PoolSpec, PoolStatus } from '../model/pool.ts';
-import { isTakenInPlace } from '../pools/member-health.ts';
-import { revisionOf } from '../pools/names.ts';
 import { listedMachineOf } from '../registry/machines.ts';
 import { fileMachines } from './clusters/changes.ts';
+import { besidesVm, costing, poolChanges, workerChanges } from './diff-pools.ts';
 import { canDrift, checkOf, memberChecks, readDrift, type DriftCheck } from './drift.ts';
 import { refuseIfAny, unplaced } from './errors.ts';
 import { fileKinds, KINDS, nameOf } from './kinds/index.ts';
 import type { FileKind, Item } from './kinds/kind.ts';
+import { awaitsRequest } from './kinds/pool.ts';
 import { CONCURRENCY, look, recordOf } from './lookup.ts';
 import { loadManifests, type ManifestOptions } from './manifests.ts';
 import { ownedElsewhere } from './ownership.ts';
+import { recordsOf } from './preview-context.ts';
 import { changedKeys } from './secrets.ts';
 import type { Session } from './session.ts';
 
@@ -102,14 +103,16 @@ async function compare(
     checks,
   });
 
-  if (kind === KINDS.pools) {
+  if (kind !== KINDS.machines) {
+    const { changes = [] } = !isSame || awaitsRequest(item) ? await kind.preview(entry, item, recordsOf(session)) : {};
+    if (kind !== KINDS.pools) return result(workerChanges(applied as PoolPlan, entry.spec as PoolPlan, changes), []);
     const [spec, next] = [applied, entry.spec] as [PoolSpec, PoolSpec];
     const scaled = entry.keepsCount
       ? []
       : differences((item as Item<PoolStatus>).replicas, spec.replicas, 'spec.replicas');
-    return result(poolChanges(spec, next), memberChecks({ ref: entry.ref, spec }, members), costing(scaled, 'live'));
+    const checks = memberChecks({ ref: entry.ref, spec }, members);
+    return result(poolChanges(spec, next, changes), checks, costing(scaled, 'live'));
   }
-  if (kind !== KINDS.machines) return result(workerChanges(applied as PoolPlan, entry.spec as PoolPlan), []);
   const machine = listedMachineOf({ ...item, memo });
   const checks = machine && canDrift(machine) ? [checkOf(machine, applied as MachineSpec)] : [];
   return result(record ? machineChanges(record as MachineRecord, entry.spec as MachineSpec) : [], checks);
@@ -118,15 +121,6 @@ async function compare(
 const isMidChange = (item: Item): boolean =>
   ('operation' in item && item.operation === 'change') ||
   ('failedOperation' in item && item.failedOperation === 'change');
-
-const costing = (found: Omit<FieldChange, 'cost'>[], cost: Cost): FieldChange[] =>
-  found.map((one) => ({ ...one, cost }));
-
-const besidesVm = ({ vm: _vm, scheduling, cluster, ...rest }: MachineSpec): object => ({
-  ...rest,
-  ...scheduling,
-  cluster,
-});
 
 /** A machine that has no VM yet, or one that is stopped, takes everything at once. */
 function machineChanges(record: MachineRecord, next: MachineSpec): FieldChange[] {
@@ -141,42 +135,4 @@ function machineChanges(record: MachineRecord, next: MachineSpec): FieldChange[]
     return { ...change, cost: isFixed ? 'new VM' : 'live' };
   });
   return [...ofVm, ...others];
-}
-
-/** Pools are matched by name, since their order means nothing. */
-function workerChanges(plan: PoolPlan, next: PoolPlan): FieldChange[] {
-  const names = new Set([...plan.pools, ...next.pools].map(({ pool }) => pool));
-  return [...names].flatMap((name): FieldChange[] => {
-    const [was, is] = [plan, next].map(({ pools }) => pools.find(({ pool }) => pool === name));
-    const field = `pools.${name}`;
-    if (!was || !is) return [{ field, old: was?.bounds, new: is?.bounds, cost: 'new VM' }];
-    const ofSpec = poolChanges(was.spec, is.spec).map((one) => ({ ...one, field: `${field}.${one.field}` }));
-    return [...costing(differences(was.bounds, is.bounds, field), 'live'), ...ofSpec];
-  });
-}
-
-/** A pool that rolls gives each member a new VM, whatever has changed in its template. */
-function poolChanges(spec: PoolSpec, next: PoolSpec): FieldChange[] {
-  const ofVm = changesBetween(spec.template.vm, next.template.vm).map((change) => ({
-    ...change,
-    field: `template.${change.field}`,
-  }));
-  const rolls = (candidate: PoolSpec): boolean => revisionOf(candidate) !== revisionOf(spec);
-  const { node, storage, hosts } = next.template.scheduling;
-  const pinsRoll = rolls({ ...spec, template: { ...spec.template, scheduling: { node, storage, hosts } } });
-  const flat = ({ template, revision, ...rest }: PoolSpec): object => ({
-    ...rest,
-    version: revision,
-    template: besidesVm(template),
-  });
-  const others = differences(flat(spec), flat(next), 'spec').map((change): FieldChange => {
-    const isRoll =
-      /^spec\.(version|naming)$/.test(change.field) ||
-      (pinsRoll && /^spec\.template\.(node|storage|hosts)$/.test(change.field));
-    return { ...change, cost: isRoll || change.field.startsWith('spec.zones') ? 'new VM' : 'live' };
-  });
-  const isInPlace =
-    !rolls({ ...next, template: { ...next.template, vm: spec.template.vm } }) &&
-    ofVm.every((change) => isTakenInPlace(next, change));
-  return [...(isInPlace ? ofVm : costing(ofVm, 'new VM')), ...others];
 }

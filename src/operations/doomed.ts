@@ -9,9 +9,11 @@ import { isTakenOver } from '../model/installation.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import type { ListedMachine } from '../model/machine.ts';
 import type { FieldChange } from '../model/operation.ts';
-import { ReasonError } from '../model/reasons.ts';
+import { ReasonError, type Explained } from '../model/reasons.ts';
 import type { OwnDisk } from '../proxmox/own-disks.ts';
+import { readInstallation } from '../registry/installation.ts';
 import { listMachines, lookAtMachine, specOf } from '../registry/machines.ts';
+import { InputError } from './errors.ts';
 import type { Item } from './kinds/kind.ts';
 import { CONCURRENCY } from './lookup.ts';
 import { poolsOf } from './preview-context.ts';
@@ -26,7 +28,11 @@ export type DoomedObject = Item & {
   changes?: FieldChange[];
 };
 
-export type Doomed = DoomedObject & { vms: DoomedVm[] };
+export type Doomed = DoomedObject & {
+  vms: DoomedVm[];
+  /** Set if another installation has taken a VM of it, which then stays and is not among `vms`. */
+  takenOver?: string;
+};
 
 export interface DoomedVm {
   /** The machine's. */
@@ -46,11 +52,18 @@ const PATIENCE = { least: 15_000, perVm: 20 };
 /** `secrets` win over the stored ones. */
 export async function withVms(session: Session, objects: DoomedObject[], secrets: Secret[] = []): Promise<Doomed[]> {
   const machines = await machinesOf(session, objects);
-  const vms = await readVms(session, machines.flat(), secrets);
-  return objects.map((object, index) => ({
-    ...object,
-    vms: (machines[index] ?? []).flatMap(({ workflowId }) => vms.get(workflowId) ?? []),
-  }));
+  const { vms, taken } = await readVms(session, machines.flat(), secrets);
+  return objects.map((object, index) => {
+    const ids = (machines[index] ?? []).map(({ workflowId }) => workflowId);
+    const takenOver = ids.map((id) => taken.get(id)).find(Boolean);
+    return { ...object, vms: ids.flatMap((id) => vms.get(id) ?? []), ...(takenOver && { takenOver }) };
+  });
+}
+
+/** For a request that replaces or thins out VMs. Their machines notice a takeover only some seconds later. */
+export function requireOwnVms(doomed: Doomed[]): void {
+  const taken = doomed.find(({ takenOver }) => takenOver);
+  if (taken) throw new InputError(`Nothing was changed. ${taken.takenOver}`);
 }
 
 async function machinesOf(session: Session, objects: DoomedObject[]): Promise<ListedMachine[][]> {
@@ -66,20 +79,22 @@ async function machinesOf(session: Session, objects: DoomedObject[]): Promise<Li
   });
 }
 
-/** By workflow id. A machine that has no VM yet, or whose VM was taken over, is left out. */
+/** By workflow id. `taken` says which VMs another installation has. A machine that has no VM yet is in neither. */
 export async function readVms(
   session: Session,
   machines: ListedMachine[],
   secrets: Secret[] = [],
-): Promise<Map<string, DoomedVm>> {
+): Promise<{ vms: Map<string, DoomedVm>; taken: Map<string, string> }> {
   // Loaded only here, because the HTTP client is slow to import.
   const [{ withProxmox }, { readOwnDisks }] = await Promise.all([
     import('./proxmox.ts'),
     import('../proxmox/own-disks.ts'),
   ]);
   const temporal = await session.temporal();
+  const installation = await readInstallation(temporal);
   const connections = new Map<string, Promise<Connection>>();
-  const overdue = sleep(PATIENCE.least + PATIENCE.perVm * machines.length, undefined, { ref: false });
+  const silence: Explained = { reason: 'ProxmoxUnreachable', message: 'Proxmox did not answer in time.' };
+  const overdue = sleep(PATIENCE.least + PATIENCE.perVm * machines.length, silence, { ref: false });
 
   async function disksOf(clients: ProxmoxClients, machine: ListedMachine, vm: DoomedVm): Promise<OwnDisk[]> {
     const key = machine.connection ?? machine.workflowId;
@@ -87,30 +102,31 @@ export async function readVms(
     connections.set(key, connection);
     const uuid = uuidOfProviderId(machine.status.providerID ?? '');
     const claim = { uuid, clusterId: machine.vm?.clusterId, placement: vm, stage: 'seen' as const };
-    return readOwnDisks(await clients.connect(await connection), claim);
+    const api = await clients.connect(await connection);
+    // So that a VM which names another installation is known as such.
+    api.installation = installation;
+    return readOwnDisks(api, claim);
   }
 
-  const vms = new Map<string, DoomedVm>();
+  const [vms, taken] = [new Map<string, DoomedVm>(), new Map<string, string>()];
   await withProxmox(session, secrets, (clients) =>
     pLimit(CONCURRENCY).map(machines, async (machine) => {
       const { host, vmid, providerID } = machine.status;
-      if (!host || !vmid || !providerID || isTakenOver(machine.status)) return;
+      if (isTakenOver(machine.status)) return void taken.set(machine.workflowId, machine.status.message ?? '');
+      if (!host || !vmid || !providerID) return;
       const vm: DoomedVm = { name: machine.ref.name, host, vmid, disks: [] };
       const reading = disksOf(clients, machine, vm).catch((error: unknown) => {
-        if (error instanceof ReasonError) return error.message;
+        if (error instanceof ReasonError) return error;
         throw error;
       });
-      const found = await Promise.race([reading, overdue.then(() => 'Proxmox did not answer in time.')]);
-      if (typeof found !== 'string') vms.set(machine.workflowId, { ...vm, disks: found });
-      else
-        vms.set(machine.workflowId, {
-          ...vm,
-          disks: declaredDisks((await specOf(temporal, machine)).vm),
-          unread: found,
-        });
+      const found = await Promise.race([reading, overdue]);
+      if (Array.isArray(found)) return void vms.set(machine.workflowId, { ...vm, disks: found });
+      if (isTakenOver(found)) return void taken.set(machine.workflowId, found.message);
+      const disks = declaredDisks((await specOf(temporal, machine)).vm);
+      vms.set(machine.workflowId, { ...vm, disks, unread: found.message });
     }),
   );
-  return vms;
+  return { vms, taken };
 }
 
 const declaredDisks = ({ hardware: { disk, extraDisks } }: VmSpec): OwnDisk[] => [

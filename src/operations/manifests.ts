@@ -8,6 +8,7 @@ import { canonicalJson } from '../model/digest.ts';
 import type { Origin } from '../model/search-attributes.ts';
 import { readManifests, type Manifests } from '../planners/from-files.ts';
 import { keepCloudInitKeys, recordSalt } from './cloud-init-keys.ts';
+import { remoteVariableIn } from '../temporal-connection/service.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { trustConnections } from './grants.ts';
 import { keepCounts } from './keep-counts.ts';
@@ -55,6 +56,9 @@ export async function loadManifests(
   let salt = salted ? session.secrets.salt() : randomBytes(32);
   let manifests = parse(salt);
   const acts = purpose === 'apply' || purpose === 'delete';
+  // In another home than the worker's, what the files lack is only a symptom.
+  if (manifests.problems.length > 0 && remoteVariableIn(session.env))
+    for (const doubt of await doubtsAboutStore(session).catch(() => [])) options.onNote?.(doubt);
   refuseIfAny([...problems, ...manifests.problems, ...(acts ? forKubectl(manifests) : [])]);
   trustConnections(session, manifests);
   if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);

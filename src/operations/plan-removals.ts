@@ -4,6 +4,7 @@ import type { ObjectRef } from '../model/ids.ts';
 import { resolve } from '../model/image.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';
 import type { Succession } from '../model/successors.ts';
+import type { Change } from '../pools/preview.ts';
 import { imageChecker } from '../proxmox/check-image.ts';
 import type { Bookings } from '../proxmox/place.ts';
 import { placeSuccessors, unstagedAmong } from '../proxmox/successors.ts';
@@ -31,6 +32,16 @@ export async function planRemovals(
   for (const { ref, loss } of unprotect ? [] : previews.flatMap(lossesIn))
     if (loss?.isProtected) verdicts.set(ref, { obstacle: PROTECTED });
   return verdicts;
+}
+
+/** A pool stops at a member that may not go or cannot be built, so its later rounds are left out. */
+export function untilBlocked(changes: Change[], verdicts: Map<ObjectRef, Verdict>): Change[] {
+  const blocked = new Set<string | undefined>();
+  return changes.filter(({ ref, pool, spec }) => {
+    if (verdicts.get(ref)?.obstacle) blocked.add(pool);
+    else if (pool && blocked.has(pool) && !spec) return false;
+    return true;
+  });
 }
 
 /** As the pool would, except that the image is only asked for, and not downloaded. */

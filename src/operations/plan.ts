@@ -1,6 +1,6 @@
 // `apply --dry-run`. It writes nothing, and starts no service.
 import { planMachines, type MachinePlan } from './plan-machines.ts';
-import { planRemovals } from './plan-removals.ts';
+import { planRemovals, untilBlocked } from './plan-removals.ts';
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import type { ProxmoxClients } from '../clients/proxmox/index.ts';
 import { summarize, type DeploymentPlan } from '../planners/gardener/deployments.ts';
@@ -93,7 +93,7 @@ export async function plan(session: Session, options: PlanOptions): Promise<Plan
   const objects = reviews.map((reviewed, index): PlannedObject => {
     const { changes = [], summary } = previews[index] ?? {};
     const { namespace, name } = reviewed.entry.ref;
-    const machines = changes.map(({ ref, action, why }) => ({
+    const machines = untilBlocked(changes, byRef).map(({ ref, action, why }) => ({
       name: ref.name,
       action,
       why,

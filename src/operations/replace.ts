@@ -11,7 +11,7 @@ import { RESET_HOLD } from '../model/reasons.ts';
 import { isProtectedMember } from '../pools/consent.ts';
 import { applyManifests, type ApplyOptions } from './apply.ts';
 import { refusedAsProtected, requireSameClusters } from './delete-guards.ts';
-import { withVms } from './doomed.ts';
+import { requireOwnVms, withVms } from './doomed.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type Tracker } from './follow.ts';
 import { grantsOf } from './grants.ts';
@@ -64,7 +64,9 @@ export async function replace(session: Session, options: ReplaceOptions): Promis
     return guarded.map((one) => refusedAsProtected(one, 'so nothing was replaced. Add --unprotect.'));
   await requireRoom(session, manifests, targets);
   const doomed = found.map(({ item }) => item);
-  if (confirm && !(await confirm(await withVms(session, doomed, manifests?.secrets)))) return [];
+  const shown = confirm ? await withVms(session, doomed, manifests?.secrets) : [];
+  requireOwnVms(shown);
+  if (confirm && !(await confirm(shown))) return [];
 
   if (manifests) {
     const pools = manifests.pools.filter((entry) => targets.some((target) => target.entry === entry));

@@ -1,8 +1,8 @@
+import type { ObjectRef } from '../model/ids.ts';
 import type { PoolRecord } from '../model/pool-record.ts';
 import { isReplicaCount, MAX_REPLICAS, type PoolStatus, type ScaleRequest } from '../model/pool.ts';
 import { previewScale } from '../pools/preview.ts';
-import { consentTo, membersLostIn, refusalsOf, type ConsentOptions } from './consent.ts';
-import { withVms } from './doomed.ts';
+import { consentTo, untilAgreed, type Assessment, type ConsentOptions } from './consent.ts';
 import { InputError } from './errors.ts';
 import { checkWait, follow, trackerOf, type Progress, type WaitOptions } from './follow.ts';
 import { KINDS, parseName } from './kinds/index.ts';
@@ -24,27 +24,17 @@ export interface ScaleOptions extends WaitOptions, ConsentOptions {
 
 /** The count holds until an applied manifest changes `replicas`. */
 export async function scale(session: Session, options: ScaleOptions): Promise<Progress[]> {
-  const { pool, replicas, namespace, confirm } = options;
+  const { pool, replicas, namespace } = options;
   const wait = checkWait(options.wait);
   const { kind, ref } = parseName(pool.includes('/') ? pool : `pool/${pool}`, namespace);
   if (kind !== KINDS.pools) throw new InputError(`${pool} is not a pool. \`slipway get pools\` lists them.`);
   if (!isReplicaCount(replicas)) throw new InputError(`The replicas must be a whole number from 0 to ${MAX_REPLICAS}.`);
-  const item = (await find(session, kind, ref)) as Item<PoolStatus>;
-  const deleting = `pool/${ref.name} is being deleted, so it cannot be scaled.`;
-  const held = item.phase === 'Halted' && item.reason === 'WasReset' ? item.message : undefined;
-  const objection = item.phase === 'Deleting' ? deleting : (held ?? ownedElsewhere(kind, item));
-  if (objection) throw new InputError(objection);
+  const agreed = await untilAgreed(session, () => assessScale(session, ref, replicas), options);
+  if (Array.isArray(agreed)) return agreed;
+  const { item, record, outlooks } = agreed;
 
-  // A pool that no worker has seen has no members yet.
-  const record = item.reason === 'WaitingForWorker' ? undefined : ((await recordOf(session, item)) as PoolRecord);
-  const outlook = { item, cluster: item.cluster, changes: record ? previewScale(record, replicas, Date.now()) : [] };
-  const refusals = refusalsOf([outlook], options);
-  if (refusals.length > 0) return refusals;
-  const doomed = confirm ? await membersLostIn(session, [outlook]) : [];
-  if (confirm && doomed.length > 0 && !(await confirm(await withVms(session, doomed)))) return [];
-
-  const request: ScaleRequest = { replicas, consent: consentTo(outlook, options) };
-  if (!(await signal(session, item, 'scale', request))) throw new InputError(deleting);
+  const request: ScaleRequest = { replicas, consent: consentTo(outlooks[0], options) };
+  if (!(await signal(session, item, 'scale', request))) throw new InputError(beingDeleted(ref));
   const unchanged = item.replicas === replicas && !awaitsRequest(item);
   const isLater = laterThan(record ?? item);
   // Any other count will do, since a later command may overtake this one.
@@ -54,3 +44,21 @@ export async function scale(session: Session, options: ScaleOptions): Promise<Pr
   tracker.progress.cluster = item.cluster;
   return follow(session, [tracker], wait, options);
 }
+
+async function assessScale(
+  session: Session,
+  ref: ObjectRef,
+  replicas: number,
+): Promise<Assessment & { item: Item<PoolStatus>; record?: PoolRecord }> {
+  const item = (await find(session, KINDS.pools, ref)) as Item<PoolStatus>;
+  const held = item.phase === 'Halted' && item.reason === 'WasReset' ? item.message : undefined;
+  const objection = item.phase === 'Deleting' ? beingDeleted(ref) : (held ?? ownedElsewhere(KINDS.pools, item));
+  if (objection) throw new InputError(objection);
+
+  // A pool that no worker has seen has no members yet.
+  const record = item.reason === 'WaitingForWorker' ? undefined : ((await recordOf(session, item)) as PoolRecord);
+  const changes = record ? previewScale(record, replicas, Date.now()) : [];
+  return { item, record, outlooks: [{ item, cluster: item.cluster, changes }] };
+}
+
+const beingDeleted = ({ name }: ObjectRef): string => `pool/${name} is being deleted, so it cannot be scaled.`;

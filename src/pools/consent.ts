@@ -1,14 +1,21 @@
 // Which members a rollout or a scale-down may destroy. Healing and `replace` bring their own consent.
 import { isProtected } from '../model/machine-spec.ts';
 import type { Member, PoolRecord } from '../model/pool-record.ts';
+import type { Consent } from '../model/pool.ts';
 import { revisionOfMember } from './member-health.ts';
 
 export type Veto = 'Protected' | 'NeedsConsent';
 
 /** By the template, or by the earlier template that its VM still has. */
-export const isProtectedMember = (pool: PoolRecord, member: Member): boolean =>
-  isProtected(pool.spec.template) ||
-  (!pool.legacy && pool.earlierVms?.[revisionOfMember(pool, member)]?.options.protection === true);
+export function isProtectedMember(pool: PoolRecord, member: Member): boolean {
+  const { operation, failedOperation } = member.status;
+  // A member reports its new revision before its VM has changed.
+  const earlier = [operation, failedOperation].includes('change') ? member.changedFrom : undefined;
+  const protects = (revision = ''): boolean => pool.earlierVms?.[revision]?.options.protection === true;
+  return (
+    isProtected(pool.spec.template) || (!pool.legacy && (protects(revisionOfMember(pool, member)) || protects(earlier)))
+  );
+}
 
 /** Why a member must stay. One that was never built holds nothing, and a spare was only ever meant to stand in. */
 export function vetoesIn(pool: PoolRecord): (member: Member) => Veto | undefined {
@@ -20,6 +27,14 @@ export function vetoesIn(pool: PoolRecord): (member: Member) => Veto | undefined
     if (isProtectedMember(pool, member) && !member.replace?.unprotect && !(unprotect && isListed)) return 'Protected';
     return isListed || member.replace ? undefined : 'NeedsConsent';
   };
+}
+
+/** A VM that was protected by hand has stopped its deletion. With `unprotect`, the deletion is asked for again. */
+export function acceptConsent(pool: PoolRecord, consent: Consent | undefined): void {
+  pool.consent = consent;
+  for (const { leaving, status } of consent?.unprotect ? pool.members : [])
+    if (leaving?.step === 'deleteVm' && status.reason === 'Protected')
+      Object.assign(leaving, { step: 'drain', unprotect: true });
 }
 
 /** Consent is for one VM. An ordinal member's successor has its name, and must not inherit it. */

@@ -17,6 +17,8 @@ import { successionOf } from './succession.ts';
 export interface Change {
   action: 'create' | 'remove' | 'change';
   ref: ObjectRef;
+  /** For a member: its pool's name. */
+  pool?: string;
   why?: string;
   /** Only for a member that would be built at once. Where later ones go depends on what has left by then. */
   spec?: MachineSpec;
@@ -28,6 +30,8 @@ export interface Change {
 
 export interface Loss {
   isProtected: boolean;
+  /** It goes for being outdated, and not only for being one too many. */
+  isReplaced: boolean;
   /** The changes of the template that it does not take in place, as far as its own template is known. */
   changes: FieldChange[];
   /** An earlier request has had consent for it, and is still under way. */
@@ -85,6 +89,7 @@ function rehearse(pool: PoolRecord, now: number): Change[] {
   const change = (action: Change['action'], { name, zone }: Member, why: string): Change => ({
     action,
     ref: { ...ref, name },
+    pool: ref.name,
     why: zone ? `${why}, zone ${zone}` : why,
   });
   // Placing these finds their VMs, and so says whether they would be taken over.
@@ -98,12 +103,12 @@ function rehearse(pool: PoolRecord, now: number): Change[] {
     if (round === EXACT_ROUNDS) pool.spec = { ...pool.spec, maxUnavailable: '100%' };
     const { unproven, ...plan } = planProven(pool, now);
     if (round > 0 && plan.remove.length + plan.create.length === 0) break;
-    const succession = unproven.length > 0 && proofs++ === 0 ? successionOf(pool, unproven, now) : undefined;
+    const succession = unproven.length > 0 && proofs++ === 0 ? successionOf(pool, plan.remove, now) : undefined;
     for (const member of plan.remove) {
       changes.push({
         ...change('remove', member, isUpdated(member) ? 'scaled down' : whyOutdated(member)),
         succession: member === unproven[0] ? succession : undefined,
-        loss: built.delete(member.name) ? lossOf(pool, member) : undefined,
+        loss: built.delete(member.name) ? lossOf(pool, member, !isUpdated(member)) : undefined,
       });
     }
     acceptPlan(pool, { ...plan, unproven: [] }, now);
@@ -126,11 +131,11 @@ function planProven(pool: PoolRecord, now: number): MemberPlan {
   return { ...planPool({ ...pool, proof }, now), unproven: plan.unproven };
 }
 
-function lossOf(pool: PoolRecord, member: Member): Loss {
+function lossOf(pool: PoolRecord, member: Member, isReplaced: boolean): Loss {
   const { spec, earlierVms } = pool;
   const own = earlierVms?.[revisionOfMember(pool, member)] ?? spec.template.vm;
   const changes = changesBetween(own, spec.template.vm).filter((change) => !isTakenInPlace(spec, change));
-  return { isProtected: isProtectedMember(pool, member), changes, isAgreed: false };
+  return { isProtected: isProtectedMember(pool, member), isReplaced, changes, isAgreed: false };
 }
 
 const whyOutdated = ({ replace, misplaced }: Member): string =>

@@ -5,7 +5,7 @@ import type { PoolVm } from '../model/ledger.ts';
 import type { ConnectionChange, MachineReport, MachineStatus } from '../model/machine.ts';
 import type { Member, MemberStatus, PoolRecord, MemberDiff } from '../model/pool-record.ts';
 import type { PoolInput, PoolSignals, PoolSpec, ReplaceMembers, ScaleRequest } from '../model/pool.ts';
-import { spendConsent } from './consent.ts';
+import { acceptConsent, spendConsent } from './consent.ts';
 import { rememberImage } from './member-spec.ts';
 import { memberName, ordinalOf, parseMemberName, revisionOf } from './names.ts';
 import { forgetUnusedLeases, freeNames, noteForSuccessor } from './ordinals.ts';
@@ -35,7 +35,7 @@ export function acceptSpec(pool: PoolRecord, applied: PoolSignals['apply'][0], n
   // Another search keeps the size that it has, by the spec that holds now.
   if (pool.held) Object.assign(pool, { held: undefined, searched: false, scaledTo: undefined });
   // A request that only brings new Secrets leaves the consent for the change that is under way.
-  if (consent || canonicalJson(spec) !== canonicalJson(before)) pool.consent = consent;
+  if (consent || canonicalJson(spec) !== canonicalJson(before)) acceptConsent(pool, consent);
   Object.assign(pool, { spec, adopt, proof: undefined, warnings: [] });
   const changed = (field: 'template' | 'zones'): boolean => canonicalJson(spec[field]) !== canonicalJson(before[field]);
   pool.untold ??= {};
@@ -95,7 +95,8 @@ export function acceptDelete(pool: PoolRecord, forget: boolean, unprotect = fals
 
 export function acceptScale(pool: PoolRecord, request: ScaleRequest): void {
   const { replicas, consent } = typeof request === 'number' ? { replicas: request, consent: undefined } : request;
-  Object.assign(pool, { scaledTo: replicas, consent, proof: undefined, warnings: [] });
+  acceptConsent(pool, consent);
+  Object.assign(pool, { scaledTo: replicas, proof: undefined, warnings: [] });
   // It then counts as an attempt, by which the command knows that its consent has arrived.
   if (consent) pool.untold ??= {};
 }
@@ -105,7 +106,7 @@ export function acceptReport(pool: PoolRecord, { ref, sequence, status, gone }: 
   const member = memberNamed(pool, ref.name) ?? (gone ? undefined : addMember(pool, ref.name, now));
   if (!member || sequence < member.sequence || (gone && awaitsName(pool, member))) return;
   member.sequence = sequence;
-  if (gone && isTakenOver(status)) drop(pool, member);
+  if (gone && isTakenOver(status)) forget(pool, member);
   else if (gone) markGone(pool, member, now);
   else takeStatus(pool, member, status, now);
 }
@@ -196,6 +197,11 @@ export function acceptPlan(pool: PoolRecord, { remove, create, isSpare }: Member
 export function drop(pool: PoolRecord, member: Member): void {
   const index = pool.members.indexOf(member);
   if (index >= 0) pool.members = pool.members.toSpliced(index, 1);
+}
+
+function forget(pool: PoolRecord, member: Member): void {
+  warn(pool, `${member.name} was only forgotten, since another installation has its VM.`);
+  drop(pool, member);
 }
 
 export function warn(pool: PoolRecord, warning: string): void {

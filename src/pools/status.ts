@@ -186,12 +186,23 @@ export function leavingConcern(member: Member): Concern {
   if (isTakenOver(status)) return working('Forgetting', 'Forgetting it, since another installation has its VM.');
   if (leaving?.step === 'removeNode') return working('RemovingNode', 'Removing its Node.');
   if (leaving?.step === 'deleteVm') {
+    if (status.reason === 'Protected')
+      return leaving.unprotect ? working('DestroyingVm', 'Deleting its VM.') : protectedByHand(member);
     return status.phase === 'Deleting' ? machineConcern(member) : working('DestroyingVm', 'Deleting its VM.');
   }
   if (!node?.blockers?.length) return working('Draining', 'Draining its Node.');
   const message = `Its Node still has ${node.blockers.join('; ')}. Let these pods move, or delete them.`;
   return { urgency: 'waiting', reason: 'DrainBlocked', message };
 }
+
+/** The member's own cures name commands that only its pool takes. */
+const protectedByHand = ({ status: { vmid } }: Member): Concern => ({
+  urgency: 'stuck',
+  reason: 'Protected',
+  message:
+    `VM ${vmid} was protected in Proxmox, so it is left running. Run the command again with --unprotect, or run ` +
+    `\`qm set ${vmid} --protection 0\` and retry the pool.`,
+});
 
 /** Undefined for a member that is available, or that only waits for Nodes to be read. */
 export function stayingConcern({ member, health }: AssessedMember, pool: PoolRecord, now: number): Concern | undefined {

@@ -23,7 +23,8 @@ export async function run(names: string[], flags: Flags): Promise<number> {
   const code = await withSession((session) => {
     const ask = (items: Doomed[]): Promise<boolean> => {
       const [these, their] = listDoomed(session, items);
-      return consent.ask(forget ? `Forget ${these}, and leave ${their}?` : `Delete ${these}, with ${their} and disks?`);
+      const leaves = forget || items.every(({ takenOver, vms }) => takenOver && vms.length === 0);
+      return consent.ask(leaves ? `Forget ${these}, and leave ${their}?` : `Delete ${these}, with ${their} and disks?`);
     };
     const options = { names, files, namespace, forget, unprotect, onNote: printNote, confirm: yes ? undefined : ask };
     return showProgress(flags, (waiting) => remove(session, { ...options, ...waiting }));

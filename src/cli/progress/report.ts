@@ -9,6 +9,9 @@ import { isGone, linesOf, type Line } from './lines.ts';
 /** Beyond this many objects with one cause, their names only repeat the table. */
 const NAMES_SHOWN = 5;
 
+/** A retry changes nothing for these, and their messages name the cure. */
+const NO_RETRY = ['AlreadyExists', 'TakenOver', 'Protected', 'NeedsConsent'];
+
 /** For what has not come about, or not yet. */
 const UNFINISHED: Partial<Record<Action, string>> = {
   ...{ deleted: 'not gone', forgotten: 'not gone', moved: 'not moved', replaced: 'not replaced' },
@@ -54,7 +57,9 @@ function paragraph({ phase, reason, message }: Line, names: string[], members: P
   const { state, link, item, problem } = members[0] as Progress;
   const width = widthOf(process.stderr);
   const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
-  const heading = `${names.slice(0, NAMES_SHOWN).join(', ')}${more}: ${[phase, reason].filter(Boolean).join(': ')}`;
+  // A request that was refused says nothing about the phase, which may well be `Ready`.
+  const isRefusal = problem && members[0]?.action === 'unchanged';
+  const heading = `${names.slice(0, NAMES_SHOWN).join(', ')}${more}: ${[isRefusal && reason ? '' : phase, reason].filter(Boolean).join(': ')}`;
   const awaitsAddress = state === 'waiting' && phase === 'Running';
   const detail = awaitsAddress ? NO_ADDRESS : message;
   return [
@@ -63,8 +68,7 @@ function paragraph({ phase, reason, message }: Line, names: string[], members: P
     link && `  History: ${link}`,
     state === 'failed' &&
       !problem &&
-      reason !== 'AlreadyExists' &&
-      reason !== 'TakenOver' &&
+      !NO_RETRY.includes(reason) &&
       `  Retry:   slipway retry ${retryArguments(members)}`,
     state === 'waiting' && `  Details: slipway describe ${argumentsFor(item)}`,
   ]

@@ -116,7 +116,7 @@ export async function planDrain(
   const mayGo = ours.filter(({ workflowId }) =>
     machines.some((one) => one.replaceable && one.workflowId === workflowId),
   );
-  const vms = await readVms(session, mayGo);
+  const { vms } = await readVms(session, mayGo);
   for (const machine of machines) machine.vm = vms.get(machine.workflowId);
   const isOthers = ({ vmid }: { vmid: number }): boolean => !ours.some(({ status }) => status.vmid === vmid);
   const guests = (await api.guests()).filter(({ node, template }) => node === on.host && !template).filter(isOthers);

@@ -2,7 +2,7 @@
 import { isCancellation } from '@temporalio/workflow';
 import type { AttemptInput, ObservedVm } from '../../model/attempt.ts';
 import { FILE_SOURCE } from '../../model/ids.ts';
-import { takenOver, whoseVms } from '../../model/installation.ts';
+import { takenOver, TOOK_OVER, whoseVms } from '../../model/installation.ts';
 import { nameVms } from '../../model/machine.ts';
 import { failedFor, failure } from '../failures.ts';
 import { writeProxmox, type Write } from '../proxmox-calls.ts';
@@ -34,9 +34,7 @@ export async function markAsOurs({ input, steps, reporter }: Attempt, vm: Observ
 
   if (!mayTakeOver(input)) throw refusalOf(input, vm);
   await steps.retrying(() => writeProxmox(summary, mark));
-  reporter.warn([
-    `VM ${vm.vmid} was taken over from the installation ${otherInstallation}, which now leaves it alone.`,
-  ]);
+  reporter.warn([`${TOOK_OVER} ${otherInstallation}, which now leaves VM ${vm.vmid} alone.`]);
 }
 
 /** For a deletion, which only forgets a VM that stays another installation's. */

@@ -151,6 +151,16 @@ describe('another home', () => {
     }
     expect(await eventsOf()).toBe(0);
 
+    const [colleague, notes] = [new Slipway({ env: envOf(newPath()) }), []];
+    onTestFinished(() => colleague.close());
+    const withoutToken = [
+      { name: 'machines.yaml', text: filesOf(site).files[0].text.split('---\n').slice(1).join('---\n') },
+    ];
+    await expect(
+      colleague.apply({ files: withoutToken, onNote: ({ message }) => notes.push(message) }),
+    ).rejects.toThrow('Secret');
+    expect(notes.join()).toContain('which the worker is not known to read');
+
     await from(newPath(), site, 'scale', { pool: 'web', replicas: 2 });
     await from(newPath(), site, 'delete', { names: ['db'] });
     expect(site.vms().map(({ config }) => config.name.slice(0, 4))).toEqual(['web-', 'web-']);

@@ -4,6 +4,7 @@ import { orphans } from '../../../src/operations/orphans/index.ts';
 import { Session } from '../../../src/operations/session.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile, type Lab } from '../../support/lab.ts';
+import { answering } from '../../support/pools.ts';
 import { IMAGE_URL, poolOf, ROUTES, Site } from '../../support/site.ts';
 
 const [firstLab, secondLab] = [labForFile(), labForFile()];
@@ -17,6 +18,14 @@ async function twoSites(config = {}, extras: object[] = []) {
   const first = await firstLab.site(config);
   const second = new Site(secondLab, first.sim, first.namespace);
   first.extras = second.extras = extras;
+  return { first, second };
+}
+
+/** The mark then goes into the description, which the first's watch does not read. */
+async function withRestrictedTags(extras: object[] = []) {
+  const { first, second } = await twoSites({ version: '9.1', userTagAccess: { allow: 'none' } }, extras);
+  const acl = { '/vms': ['*'], '/nodes': ['*'], '/storage': ['*'], '/sdn': ['*'] };
+  first.credentials = second.credentials = first.sim.addToken({ id: 'admin@pve!lesser', acl });
   return { first, second };
 }
 
@@ -64,7 +73,19 @@ describe.concurrent('a second installation', () => {
     expect([first.writes().length, first.leftovers()]).toEqual([writes, left]);
 
     expect(await first.apply({ a: {} }, { adopt: true })).toMatchObject([{ phase: 'Running' }]);
-    await second.reaches('a', TAKEN);
+    await second.reaches('a', { ...TAKEN, warnings: [] });
+  });
+
+  test("stops the first's question about VMs that it has taken, though the first has not noticed", async ({
+    expect,
+  }) => {
+    const { first, second } = await withRestrictedTags(poolOf('web', { replicas: 1 }));
+    await first.apply({});
+    await second.apply({}, { adopt: true });
+    const { confirm, shown } = answering(false);
+    await expect(first.run('scale', { pool: 'web', replicas: 0, confirm })).rejects.toThrow('another installation');
+    await first.run('delete', { names: ['pool/web'], confirm });
+    expect(shown).toMatchObject([{ name: 'web', vms: [], takenOver: expect.any(String) }]);
   });
 
   test.for([
@@ -72,10 +93,7 @@ describe.concurrent('a second installation', () => {
     ['replace', { state: 'failed', item: TAKEN }],
     ['delete', { state: 'done', action: 'forgotten' }],
   ])('keeps its VM from a %s by the first, which has not noticed yet', async ([operation, end], { expect }) => {
-    // Where tags are restricted the mark goes into the description, which the first's watch does not read.
-    const { first, second } = await twoSites({ version: '9.1', userTagAccess: { allow: 'none' } });
-    const acl = { '/vms': ['*'], '/nodes': ['*'], '/storage': ['*'], '/sdn': ['*'] };
-    first.credentials = second.credentials = first.sim.addToken({ id: 'admin@pve!lesser', acl });
+    const { first, second } = await withRestrictedTags();
     await first.apply({ a: {} });
     expect(await second.apply({ a: {} }, { adopt: true })).toMatchObject([{ phase: 'Running' }]);
     expect(await second.diff({ a: {} })).toEqual([]);

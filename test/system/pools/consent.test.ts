@@ -91,31 +91,43 @@ describe.concurrent('consent', () => {
     }
   });
 
-  test('to a scale-down covers the member that was listed, whichever has failed since', async ({ expect }) => {
-    const { site, scale, names, status } = await builtPool(lab);
-    const before = names();
-    const asked = answering(async () => {
-      await site.run('stop', { names: [before.find((name) => !asked.names().includes(name))] });
-      await eventually(status).toMatchObject({ available: 2 });
-      return true;
-    });
-    await scale(2, { confirm: asked.confirm });
-    expect(asked.names()).toHaveLength(1);
-    expect(names()).toEqual(before.filter((name) => !asked.names().includes(name)));
+  test('is asked again for a member that was built while the question stood', async ({ expect }) => {
+    const { apply, scale, names, harmed } = await builtPool(lab, { replicas: 1 });
+    const lists = [];
+    const confirm = async (items) => lists.push(items.map(({ name }) => name)) === 1 && !!(await scale(2));
+    expect(await apply({ spec: onImage('next') }, { confirm })).toBeUndefined();
+    expect([lists.map((list) => list.sort()), harmed()]).toEqual([[names().slice(0, 1), names()], 0]);
   });
 
-  test('does not cover a member that was built while the question stood', async ({ expect }) => {
-    const { apply, scale, names } = await builtPool(lab, { replicas: 1 });
-    const edit = { spec: onImage('next') };
-    const first = answering(async () => !!(await scale(2)));
-    const halted = await apply(edit, { confirm: first.confirm });
-    expect(halted).toMatchObject({ state: 'failed', item: { reason: 'NeedsConsent', available: 2, updated: 1 } });
-    const [unlisted] = names().filter((name) => name.endsWith('-2'));
-    expect([first.names().length, names()]).toEqual([1, expect.arrayContaining([unlisted])]);
+  test('does not cover a member that was protected while the question stood', async ({ expect }) => {
+    const { site, apply, harmed } = await builtPool(lab, { replicas: 2 });
+    const { confirm } = answering(async () => !!(await apply({ spec: PROTECTED })));
+    expect(await apply({ replicas: 1 }, { confirm })).toMatchObject({ state: 'failed', reason: 'Protected' });
+    expect([harmed(), site.vms().map(({ config }) => config.protection)]).toEqual([0, ['1', '1']]);
+  });
 
-    const second = answering(true);
-    expect(await apply(edit, { confirm: second.confirm })).toMatchObject({ item: { phase: 'Ready', updated: 2 } });
-    expect(second.names()).toEqual([unlisted]);
+  test('is followed by the result of its own change, whatever was applied while the question stood', async ({
+    expect,
+  }) => {
+    const { site, apply } = await builtPool(lab, { replicas: 1 });
+    site.sim.setUrl(onImage('bad').image.url, { httpError: 404 });
+    const { confirm } = answering(async () => !!(await apply({ spec: { options: { tags: ['blue'] } } })));
+    const result = await apply({ spec: onImage('bad') }, { confirm });
+    expect(result).toMatchObject({ state: 'failed', item: { reason: 'DownloadFailed' } });
+  });
+
+  test('binds the pool, which takes the listed member and halts before any other', async ({ expect }) => {
+    const { site, scale, files, names, status } = await builtPool(lab);
+    const [first, listed, last] = names();
+    await site.handle('web', 'pool').signal('scale', { replicas: 1, consent: { members: [listed] } });
+    await eventually(status).toMatchObject({ phase: 'Halted', reason: 'NeedsConsent', current: 2 });
+    expect(names()).toEqual([first, last]);
+    const [{ changes }] = await site.run('diff', { files: files() });
+    expect(changes).toMatchObject([{ field: 'members', old: [expect.any(String)], cost: 'new VM' }]);
+
+    const asked = answering(true);
+    expect(await scale(1, { confirm: asked.confirm })).toMatchObject({ state: 'done', item: { current: 1 } });
+    expect([...asked.names(), ...names()].sort()).toEqual([first, last]);
   });
 
   test('is asked once for a rollout, and again for another', async ({ expect }) => {
@@ -153,6 +165,14 @@ describe.concurrent('a protected member', () => {
     await eventually(status).toMatchObject({ phase: 'Halted', reason: 'Protected', message, current: 2 });
     expect(harmed()).toBe(0);
     expect(await scale(0, { unprotect: true })).toMatchObject({ state: 'done', item: { current: 0 } });
+  });
+
+  test('that was protected by hand halts a scale-down, until the cure that the pool names', async ({ expect }) => {
+    const { site, scale } = await builtPool(lab, { replicas: 1 });
+    site.sim.setProtection(site.vms()[0].vmid, true);
+    const message = expect.stringContaining('Run the command again with --unprotect');
+    expect(await scale(0)).toMatchObject({ state: 'failed', item: { reason: 'Protected', message } });
+    expect([(await scale(0, { unprotect: true })).state, site.leftovers()]).toEqual(['done', []]);
   });
 
   test('refuses the signal delete with {"forget": false}', async ({ expect }) => {

@@ -30,11 +30,13 @@ describe.concurrent('a rollout', () => {
     },
     { name: 'a pool whose surge finds no room either', pool: SOME_SURGE, spec: sized({ memory: 409600 }) },
   ])('of $name destroys nothing, and names the cause', async ({ pool, spec, reason = 'NoHostFits' }, { expect }) => {
-    const { site, apply, plan, harmed } = await builtPool(lab, pool);
+    const { site, apply, plan, files, harmed } = await builtPool(lab, pool);
     site.sim.setUrl(BAD_URL, { httpError: 404 });
-    expect((await plan({ spec })).find(({ obstacle }) => obstacle)?.obstacle.reason).toBe(reason);
+    expect((await plan({ spec })).at(-1)).toMatchObject({ action: 'remove', obstacle: { reason } });
     const { state, item } = await apply({ spec }, { timeoutMs: 60_000 });
     expect([state, item.reason, item.available, harmed()]).toEqual(['failed', reason, 2, 0]);
+    const [{ changes: back }] = await site.run('diff', { files: files() });
+    expect(new Set(back.map(({ cost }) => cost))).toEqual(new Set(['live']));
     expect([(await apply()).item.phase, harmed()]).toEqual(['Ready', 0]);
   });
 
