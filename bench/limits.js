@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { machines, pool } from './manifests.js';
 import { expectRunning, INSTANT, megabytesOf, until, withRig } from './rig.js';
 
-/** Builds, rolls, retries and deletes one pool. `report` gets each of those with its seconds, as it ends. */
+/** Builds, rolls, tags, retries and deletes one pool. `report` gets each of those with its seconds, as it ends. */
 export const poolLife = (hosts, replicas, report) =>
   withRig({ hosts, seconds: INSTANT }, async ({ simulator, service, client, slipway, apply }) => {
     const small = { cpu: 1, memory: 512 };
@@ -14,11 +14,20 @@ export const poolLife = (hosts, replicas, report) =>
     report('Building', (await apply(pool(replicas, { hardware: small }))).seconds);
     expectRunning(simulator, replicas);
 
-    report('Rolling', (await apply(pool(replicas, { hardware: { ...small, memory: 768 } }), '--yes')).seconds);
+    const larger = { hardware: { ...small, memory: 768 } };
+    // With no terminal, the command lists each VM with its disks, and exits.
+    const asked = performance.now();
+    await assert.rejects(apply(pool(replicas, larger)), /exited with 2/);
+    report('Asking about', (performance.now() - asked) / 1000);
+
+    report('Rolling', (await apply(pool(replicas, larger), '--yes')).seconds);
     assert.deepEqual(
       ours().map(({ config }) => config.memory),
       Array(replicas).fill('768'),
     );
+
+    report('Tagging', (await apply(pool(replicas, { ...larger, options: { tags: ['blue'] } }))).seconds);
+    assert.ok(ours().every(({ config }) => config.tags.includes('blue')));
 
     await Promise.all(ours().map(({ vmid }) => simulator.stopGuest(vmid)));
     await until(async () => (await available()) === 0);
