@@ -96,7 +96,7 @@ export async function applyManifests(
   return results;
 }
 
-/** Nothing is written to a VM that is taken over, so it may differ from its manifest from the start. */
+/** A VM that is taken over gets only the installation's tag, so it may differ from its manifest from the start. */
 async function driftOfAdopted(session: Session, { machines }: LoadedManifests, results: Progress[]): Promise<Drift[]> {
   const adopted = new Set(
     results.filter((one) => one.adopted && one.state === 'done').map(({ item }) => item.workflowId),

@@ -3,7 +3,14 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { ProxmoxError } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import { probeUrl } from '../images/source.ts';
-import { needsUpload, publishedNameOf, UNKNOWN_IMAGE, type ResolvedImage, type UrlImage } from '../model/image.ts';
+import {
+  isLocalFile,
+  needsUpload,
+  publishedNameOf,
+  UNKNOWN_IMAGE,
+  type ResolvedImage,
+  type UrlImage,
+} from '../model/image.ts';
 import { ReasonError, type Explained } from '../model/reasons.ts';
 import { storageIdOf, type Placement } from '../model/scheduling.ts';
 import { findImage } from './images.ts';
@@ -30,7 +37,7 @@ export async function checkImage(api: ProxmoxApi, image: ResolvedImage, placemen
     return { state: 'unusable', reason: 'ImageNotFound', message };
   }
   // A local file was read with the manifest, for its checksum.
-  if (url.startsWith('file:')) return FETCHABLE;
+  if (isLocalFile(image)) return FETCHABLE;
   return api.recently(`url/${url}`, ANSWER_MAX_AGE_MS, () =>
     Promise.race([
       needsUpload(image) ? askFromHere(url) : askProxmox(api, url, placement.host),

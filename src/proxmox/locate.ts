@@ -49,7 +49,7 @@ export async function locate(api: ProxmoxApi, claim: Whereabouts): Promise<VmidH
   return holder;
 }
 
-/** Commands that only read, or act on an orphan that a person has named, have no installation. */
+/** A client with no installation, such as one that acts on an orphan that a person has named, accepts any VM. */
 function requireNotTakenOver(api: ProxmoxApi, { vm, config }: OurVm, { takenFrom }: Whereabouts): void {
   const other = api.installation && otherInstallationOf(api, config);
   if (other && other !== takenFrom) throw takenOver(nameVms([vm]), other);

@@ -1,6 +1,6 @@
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import { formatSize } from '../model/sizes.ts';
-import { locate } from './locate.ts';
+import { locate, type Whereabouts } from './locate.ts';
 import { drivesOf, isOwnedBy, storageOf } from './read-config.ts';
 
 export interface OwnDisk {
@@ -12,7 +12,7 @@ export interface OwnDisk {
 }
 
 /** The disks that are destroyed with a VM. Those of others, such as a CSI driver's, are only detached. */
-export async function readOwnDisks(api: ProxmoxApi, claim: Parameters<typeof locate>[1]): Promise<OwnDisk[]> {
+export async function readOwnDisks(api: ProxmoxApi, claim: Whereabouts): Promise<OwnDisk[]> {
   const found = await locate(api, claim);
   if (found.state !== 'ours') return [];
   const { host, vmid } = found.vm;

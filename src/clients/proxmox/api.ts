@@ -29,7 +29,7 @@ const vmParams = ({ host, vmid }: VmAddress): Params => ({ node: host, vmid });
 export class ProxmoxApi {
   readonly transport: Transport;
   readonly tasks: Tasks;
-  /** The installation of Slipway on whose behalf it acts. Only workers have one. */
+  /** The installation of Slipway on whose behalf it acts. Without one, a VM's owner is not checked. */
   installation: string | undefined;
   readonly #recent = new Map<string, { value: Promise<unknown>; expires: number }>();
   #nextGuests: Promise<reply.GuestEntry[]> | undefined;
