@@ -86,9 +86,10 @@ export async function readVms(
   secrets: Secret[] = [],
 ): Promise<{ vms: Map<string, DoomedVm>; taken: Map<string, string> }> {
   // Loaded only here, because the HTTP client is slow to import.
-  const [{ withProxmox }, { readOwnDisks }] = await Promise.all([
+  const [{ withProxmox }, { readOwnDisks }, { requireNoSuccessor }] = await Promise.all([
     import('./proxmox.ts'),
     import('../proxmox/own-disks.ts'),
+    import('../proxmox/copies.ts'),
   ]);
   const temporal = await session.temporal();
   const installation = await readInstallation(temporal);
@@ -105,7 +106,10 @@ export async function readVms(
     const api = await clients.connect(await connection);
     // So that a VM which names another installation is known as such.
     api.installation = installation;
-    return readOwnDisks(api, claim);
+    const disks = await readOwnDisks(api, claim);
+    // A VM that is gone has none.
+    if (disks.length === 0) await requireNoSuccessor(api, machine, await api.guests());
+    return disks;
   }
 
   const [vms, taken] = [new Map<string, DoomedVm>(), new Map<string, string>()];

@@ -3,11 +3,14 @@ import { hasReason } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { GuestEntry, VmConfig } from '../clients/proxmox/replies.ts';
 import type { Kept } from '../model/attempt.ts';
-import { nameVms, type FileRef } from '../model/machine.ts';
+import { takenOver } from '../model/installation.ts';
+import { nameVms, type FileRef, type ListedMachine } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
+import { ordinalOf } from '../pools/names.ts';
 import { configIfThere } from './find-vms.ts';
+import { isOfPool, otherInstallationOf, seemsOthers } from './installation.ts';
 import type { OurVm } from './locate.ts';
-import { isMachineTag } from './marks.ts';
+import { isMachineTag, machineTag } from './marks.ts';
 import { drivesOf, identityOf, tagsIn } from './read-config.ts';
 
 /** What a machine's VM is known by. */
@@ -80,3 +83,21 @@ export async function requireNoRival(api: ProxmoxApi, { vm, config }: OurVm): Pr
 
 const isRival = (other: VmConfig | undefined, own: VmConfig): boolean =>
   other !== undefined && other.template !== '1' && identityOf(other) !== identityOf(own);
+
+/** Another installation may have taken a VM over and replaced it while this one was not looking. */
+export async function requireNoSuccessor(
+  api: ProxmoxApi,
+  { ref, status }: ListedMachine,
+  guests: GuestEntry[],
+): Promise<void> {
+  const { cluster, pool } = status;
+  const naming = pool && ordinalOf(pool, ref.name) ? 'ordinal' : undefined;
+  const isSuccessor = (guest: GuestEntry): boolean =>
+    guest.tags.includes(machineTag(cluster, ref)) ||
+    (!!pool && isOfPool(guest, { ref: { ...ref, name: pool }, cluster, naming }));
+  for (const { node: host, vmid } of guests.filter((guest) => seemsOthers(api, guest) && isSuccessor(guest))) {
+    const config = await configIfThere(api, { host, vmid });
+    const other = config && otherInstallationOf(api, config);
+    if (other) throw takenOver(`Its VM is gone, and ${nameVms([{ host, vmid }])}, which stands in its place,`, other);
+  }
+}

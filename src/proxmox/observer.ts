@@ -3,14 +3,12 @@ import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { GuestEntry } from '../clients/proxmox/replies.ts';
 import type { Observation } from '../model/attempt.ts';
 import { uuidOfProviderId } from '../model/ids.ts';
-import { isTakenOver, takenOver } from '../model/installation.ts';
+import { isTakenOver } from '../model/installation.ts';
 import { nameVms, TAG_IS_MISSING, type ListedMachine } from '../model/machine.ts';
 import { kindOf, ReasonError, type Explained } from '../model/reasons.ts';
-import { ordinalOf } from '../pools/names.ts';
 import { pendingFields } from './compare-vm.ts';
-import { findCopies } from './copies.ts';
-import { configIfThere } from './find-vms.ts';
-import { isOfPool, otherInstallationOf, ownTags, seemsOthers } from './installation.ts';
+import { findCopies, requireNoSuccessor } from './copies.ts';
+import { ownTags, seemsOthers } from './installation.ts';
 import { locate, vmMissing } from './locate.ts';
 import { machineTag } from './marks.ts';
 import { observeVm } from './observe-vm.ts';
@@ -154,24 +152,6 @@ async function confirm(
     if (isTakenOver(error)) return { phase: 'Failed', host, why: plain(error) };
     const passing = kindOf(error.reason) === 'passing' && error.reason !== 'HostOffline';
     return passing ? undefined : unknown(machine, error);
-  }
-}
-
-/** Another installation may have taken a VM over and replaced it while this one was not looking. */
-async function requireNoSuccessor(
-  api: ProxmoxApi,
-  { ref, status }: ListedMachine,
-  guests: GuestEntry[],
-): Promise<void> {
-  const { cluster, pool } = status;
-  const naming = pool && ordinalOf(pool, ref.name) ? 'ordinal' : undefined;
-  const isSuccessor = (guest: GuestEntry): boolean =>
-    guest.tags.includes(machineTag(cluster, ref)) ||
-    (!!pool && isOfPool(guest, { ref: { ...ref, name: pool }, cluster, naming }));
-  for (const { node: host, vmid } of guests.filter((guest) => seemsOthers(api, guest) && isSuccessor(guest))) {
-    const config = await configIfThere(api, { host, vmid });
-    const other = config && otherInstallationOf(api, config);
-    if (other) throw takenOver(`Its VM is gone, and ${nameVms([{ host, vmid }])}, which stands in its place,`, other);
   }
 }
 

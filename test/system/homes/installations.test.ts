@@ -136,6 +136,10 @@ describe.concurrent('a second installation', () => {
       first.sim.setGuestConfig(vmid, { tags, smbios1: `uuid=${crypto.randomUUID()}` });
     }
     const writes = first.writes().length;
+    // At once, so that the question most likely comes before the member has noticed.
+    const { confirm, shown } = answering(false);
+    await first.run('delete', { names: ['pool/web'], confirm });
+    expect(shown).toMatchObject([{ vms: [], takenOver: expect.stringContaining('which stands in its place') }]);
     for (const { config } of vms) await first.reaches(config.name, TAKEN);
     expect(await first.retry('a')).toMatchObject([TAKEN]);
     expect(first.writes()).toHaveLength(writes);

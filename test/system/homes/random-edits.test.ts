@@ -69,6 +69,8 @@ class Subject {
   pool = FIRST;
   /** False while a restored home has an older manifest on record, to which the files are a real change. */
   isOnRecord = true;
+  /** True in a restored home whose VMs a later installation has taken over. It must refuse to destroy them. */
+  isSuperseded = false;
   agreed = new Set<string>();
   seen = new Map<string, string>();
 
@@ -86,7 +88,12 @@ class Subject {
       return agrees;
     });
     const files = filesOf(this.site, pool);
-    const [result] = await slipway.apply({ files, namespace, confirm, unprotect, adopt, timeoutMs: 60_000 });
+    const applying = slipway.apply({ files, namespace, confirm, unprotect, adopt, timeoutMs: 60_000 });
+    const [result] = await applying.catch((error) => {
+      if (this.isSuperseded && /^Nothing was changed\..* belongs to another installation/.test(error.message))
+        return [];
+      throw error;
+    });
     if (result && result.reason !== 'Protected') Object.assign(this, { pool, isOnRecord: true });
     this.check();
     return names();
@@ -130,9 +137,11 @@ test(`no edit from any home destroys a VM that was not listed and agreed to (see
   await onAll(cli.env, (subject, slipway) => subject.apply(slipway, FIRST));
   await copyWhileDown(cli, cli.home, backup);
 
+  let wereTakenOver = false;
   for (const [round, ofPools] of steps.entries()) {
     const fate = fates[round % fates.length];
     const adopt = fate !== 'same' && fate !== 'colleague';
+    wereTakenOver ||= fate === 'lost' || fate === 'otherInstallation';
     if (fate === 'otherInstallation') cli = newComputer();
     if (fate === 'restored') await copyWhileDown(cli, backup, cli.home);
     if (fate === 'lost') await cli.run(['down']).then(() => rmSync(cli.home, { recursive: true }));
@@ -147,6 +156,7 @@ test(`no edit from any home destroys a VM that was not listed and agreed to (see
     await onAll(cli.env, async (subject, slipway, index) => {
       const { edit, agrees, unprotect } = ofPools[index];
       if (adopt) subject.isOnRecord = fate !== 'restored';
+      if (adopt) subject.isSuperseded = fate === 'restored' && wereTakenOver;
       if (subject.isOnRecord) expect(await subject.apply(slipway, subject.pool, { adopt }), fate).toEqual([]);
       const edited = { ...subject.pool, ...edit };
       await subject.apply(slipway, edited, { adopt, unprotect });
