@@ -27,7 +27,7 @@ import { changeDisk, changeSettings, setHa } from '../proxmox/change-vm.ts';
 import { reviewVm } from '../proxmox/review-vm.ts';
 import { findCloneSources } from '../proxmox/clone-sources.ts';
 import { confirmSymptoms, countNotRunning } from '../proxmox/health.ts';
-import { insertSeed, migrateVm } from '../proxmox/migrate-vm.ts';
+import { migrateVm } from '../proxmox/migrate-vm.ts';
 import { planChange } from '../proxmox/plan-change.ts';
 import { planMove } from '../proxmox/plan-move.ts';
 import { configureVm, moveDisk, resizeDisk } from '../proxmox/configure-vm.ts';
@@ -37,7 +37,7 @@ import { removeFiles } from '../proxmox/files.ts';
 import { findIsoStorage, readInventory } from '../proxmox/inventory.ts';
 import { awaitTasks } from '../proxmox/late-writes.ts';
 import { findVm } from '../proxmox/find-vms.ts';
-import { checkGuest, ejectSeed, readAddresses } from '../proxmox/guest.ts';
+import { checkGuest, readAddresses } from '../proxmox/guest.ts';
 import { downloadImage, importTemplate, makeTemplate } from '../proxmox/images.ts';
 import { markFoundVm } from '../proxmox/mark-vm.ts';
 import { templateIdentity } from '../proxmox/marks.ts';
@@ -46,6 +46,7 @@ import { placeMachines, prepare, siteOf, type Preparation } from '../proxmox/pla
 import { findPoolVms } from '../proxmox/pool-vms.ts';
 import { inspectVm, setOnBoot, shutDownVm, startVm, stopVm } from '../proxmox/power.ts';
 import { retagVm } from '../proxmox/retag.ts';
+import { ejectSeed, insertSeed } from '../proxmox/seed-drive.ts';
 import { checkOf, seedUseOf } from '../seed/index.ts';
 import { canRemakeSeed, readPayloads, writeSeed } from './seed.ts';
 

@@ -1,13 +1,12 @@
 import ipaddr from 'ipaddr.js';
-import { formatProperties } from '../clients/proxmox/encoding.ts';
 import { ignoring } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi } from '../clients/proxmox/index.ts';
 import type { GuestInterface } from '../clients/proxmox/replies.ts';
 import { SILENT_BOOT_SECONDS, type Claim, type GuestProgress } from '../model/machine.ts';
 import { ReasonError } from '../model/reasons.ts';
 import { locateOurs } from './locate.ts';
-import { emptiedDriveSerial, readSeedVolume } from './marks.ts';
-import { disksOf, drivesOf, type Drive } from './read-config.ts';
+import { readSeedVolume } from './marks.ts';
+import { disksOf, drivesOf } from './read-config.ts';
 
 /** A silent agent holds one of the host's three workers for 3 s, so each host is asked about one guest at a time. */
 const MAX_QUEUED_PER_HOST = 5;
@@ -64,19 +63,4 @@ export async function checkGuest(api: ProxmoxApi, claim: Claim): Promise<GuestPr
   // Firmware reads drives and asks the network too, but it writes only to its own small disks.
   const hasWritten = disksOf(config).some(({ key }) => !/^(efi|tpm)/.test(key) && blockstat[key]?.wr_bytes);
   return { isUp: uptime >= SILENT_BOOT_SECONDS && hasRead && hasWritten && netout > 0, uptime };
-}
-
-/** Changing the medium mostly takes effect at once. Where it stays pending, the VM still needs its seed to start. */
-export async function ejectSeed(api: ProxmoxApi, claim: Claim, notAfter: number): Promise<void> {
-  const { vm, config } = await locateOurs(api, claim);
-  const seedDrive = async (): Promise<Drive | undefined> =>
-    drivesOf(await api.config(vm, { current: true })).find(({ volid }) => readSeedVolume(volid)?.uuid === claim.uuid);
-  const drive = await seedDrive();
-  const seed = drive && readSeedVolume(drive.volid);
-  if (!drive || !seed) return;
-  const empty = formatProperties('none', { media: 'cdrom', serial: emptiedDriveSerial(seed.tag, seed.uuid) });
-  await api.until(notAfter).setConfig(vm, { [drive.key]: empty, digest: config.digest });
-  if (!(await seedDrive())) return;
-  const message = `Proxmox keeps the eject pending. It takes effect when VM ${vm.vmid} is next shut down and started.`;
-  throw new ReasonError('ConfigChanged', message);
 }

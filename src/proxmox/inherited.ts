@@ -3,7 +3,7 @@ import { parseProperties, type Params } from '../clients/proxmox/encoding.ts';
 import type { VmConfig } from '../clients/proxmox/replies.ts';
 import type { VmSpec } from '../model/machine-spec.ts';
 import { optionsSetIn, withOptions } from './disk-options.ts';
-import { bootDiskOf, disksOf, drivesOf } from './read-config.ts';
+import { bootDevicesOf, bootDiskOf, disksOf, drivesOf } from './read-config.ts';
 
 /** These were sized for the template's own CPUs and memory, or lead to networks that the manifest does not name. */
 export const unwantedOf = (config: VmConfig, settings: Params): string[] =>
@@ -39,7 +39,7 @@ export function drivesWithOptions(config: VmConfig, { hardware }: VmSpec): Param
 
 /** The boot disk, then the other drives that the template boots from, such as an installer's ISO. */
 export function bootOrderOf(config: VmConfig, bootDisk: string, seedDrive: string): string[] {
-  const order = parseProperties(config.boot, 'legacy').order?.split(';') ?? [];
+  const order = bootDevicesOf(config);
   const drives = drivesOf(config).filter(({ key, volid }) => key !== seedDrive && volid !== 'none');
   return [...new Set([bootDisk, ...order.filter((key) => drives.some((drive) => drive.key === key))])];
 }

@@ -1,5 +1,4 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { formatProperties } from '../clients/proxmox/encoding.ts';
 import { hasReason } from '../clients/proxmox/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../clients/proxmox/index.ts';
 import type { ObservedVm } from '../model/attempt.ts';
@@ -55,18 +54,4 @@ async function awaitHaMove(api: ProxmoxApi, { host, vmid }: VmAddress): Promise<
     const message = `HA has not moved VM ${vmid}. Look at \`ha-manager status\`, and at the tasks of ${host}.`;
     throw new ReasonError('CannotMigrate', message);
   }
-}
-
-/** Leaves a drive alone that someone has put to another use meanwhile. */
-export async function insertSeed(
-  api: ProxmoxApi,
-  claim: Claim,
-  { drive, volid }: { drive: string; volid: string },
-  notAfter: number,
-): Promise<void> {
-  const { vm, config } = await locateOurs(api, claim);
-  if (drivesOf(config).find(({ key }) => key === drive)?.volid !== 'none') return;
-  await api
-    .until(notAfter)
-    .setConfig(vm, { [drive]: formatProperties(volid, { media: 'cdrom' }), digest: config.digest });
 }

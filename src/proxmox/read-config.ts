@@ -53,23 +53,28 @@ export const cloudInitDrivesOf = (config: VmConfig): string[] =>
 
 export const tagsIn = (config: VmConfig): string[] => (config.tags ?? '').split(/[;,\s]/).filter(Boolean);
 
+export const bootDevicesOf = (config: VmConfig): string[] =>
+  parseProperties(config.boot, 'legacy').order?.split(';') ?? [];
+
 export function bootDiskOf(config: VmConfig): Drive | undefined {
   const disks = disksOf(config);
-  const order = parseProperties(config.boot, 'legacy').order?.split(';') ?? [];
   const onAnyBus = disks.map(({ key }) => key).filter((key) => /^(scsi|virtio|sata|ide)/.test(key));
-  const keys = [...order, config.bootdisk, 'scsi0', 'virtio0', 'sata0', 'ide0', ...onAnyBus.sort()];
+  const keys = [...bootDevicesOf(config), config.bootdisk, 'scsi0', 'virtio0', 'sata0', 'ide0', ...onAnyBus.sort()];
   return keys.map((key) => disks.find((disk) => disk.key === key)).find(Boolean);
 }
 
 /** The machine's tag as the VM's own seed has it, or the drive that held it: a second mark, for when the tag was removed. */
-export function seedTagOf(config: VmConfig): string | undefined {
+export const seedTagOf = (config: VmConfig): string | undefined =>
+  drivesOf(config)
+    .map((drive) => seedTagIn(config, drive))
+    .find(Boolean);
+
+/** Undefined unless this drive holds the VM's own seed, or has held it. */
+export function seedTagIn(config: VmConfig, { key, volid, cdrom }: Drive): string | undefined {
   const uuid = identityOf(config) ?? '';
-  const tags = drivesOf(config).map(({ key, volid, cdrom }) => {
-    const seed = readSeedVolume(volid);
-    if (seed) return seed.uuid === uuid ? seed.tag : undefined;
-    return cdrom ? tagInSerial(parseProperties(config[key], 'file').serial ?? '', uuid) : undefined;
-  });
-  return tags.find(Boolean);
+  const seed = readSeedVolume(volid);
+  if (seed) return seed.uuid === uuid ? seed.tag : undefined;
+  return cdrom ? tagInSerial(parseProperties(config[key], 'file').serial ?? '', uuid) : undefined;
 }
 
 /** The snippet that CAPPX gives a VM of this name. */

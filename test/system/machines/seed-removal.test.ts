@@ -35,6 +35,7 @@ describe.concurrent("a new machine's seed", () => {
     expect(seedsOf(site)).toHaveLength(1);
     await eventually(() => seedsOf(site)).toEqual([]);
     expect(site.vm('a').config.scsi30).toMatch(/^none,media=cdrom/);
+    expect([site.vm('a').config.boot, site.vm('a').pending]).toEqual(['order=scsi0', {}]);
     expect(await site.apply({ a: {} })).toMatchObject([{ specDigest, warnings: [] }]);
     const session = new Session({ env: lab.env });
     onTestFinished(() => session.close());
@@ -50,6 +51,15 @@ describe.concurrent("a new machine's seed", () => {
     expect(await site.apply({ a: {} }, { adopt: true })).toMatchObject([{ vmid, phase: 'Running' }]);
     expect(site.vms()).toHaveLength(1);
     expect([await site.delete(['a']), site.leftovers()]).toEqual([['done'], []]);
+  });
+
+  test('is not booted from after a move, though Proxmox lists each drive whose medium changes', async ({ expect }) => {
+    const site = await siteWith();
+    const [{ host }] = await site.apply({ a: { annotations: { 'slipway/eject-seed': 'false' } } });
+    await site.run('drain', { host });
+    const { node, config, pending } = site.vm('a');
+    expect([node === host, config.boot, pending]).toEqual([false, 'order=scsi0', {}]);
+    expect(config.scsi30).toContain(':iso/');
   });
 
   test('goes with a static address too, and stays for Talos and on request', async ({ expect }) => {
