@@ -3,6 +3,7 @@
 import pLimit from 'p-limit';
 import type { Secret } from '../manifests/secrets.ts';
 import { workflowIdOf, type ObjectRef } from '../model/ids.ts';
+import type { MachineStatus } from '../model/machine.ts';
 import type { Consent } from '../model/pool.ts';
 import type { Change } from '../pools/preview.ts';
 import { refusedAsProtected } from './delete-guards.ts';
@@ -10,7 +11,7 @@ import { requireOwnVms, withVms, type Confirm, type DoomedObject } from './doome
 import type { Progress } from './follow.ts';
 import { KINDS } from './kinds/index.ts';
 import type { Item, Preview } from './kinds/kind.ts';
-import { CONCURRENCY, look, NO_STATUS } from './lookup.ts';
+import { CONCURRENCY, look, NO_STATUS, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
 
 export interface ConsentOptions {
@@ -84,10 +85,18 @@ function membersLostIn(session: Session, outlooks: Outlook[]): Promise<DoomedObj
   const losses = outlooks.flatMap((outlook) =>
     lossesIn(outlook).map((change) => ({ ...change, cluster: outlook.cluster })),
   );
-  return pLimit(CONCURRENCY).map(losses, async ({ ref, why, loss, cluster }) => {
-    const { item = unlisted(ref) } = await look(session, KINDS.machines, ref);
-    return { ...item, cluster, why, changes: loss?.changes };
-  });
+  return pLimit(CONCURRENCY).map(losses, async ({ ref, why, loss, cluster }) => ({
+    ...(await builtMember(session, ref)),
+    ...{ cluster, why, changes: loss?.changes },
+  }));
+}
+
+/** A member tells its pool that it is built before its own status is saved. A query is answered only after that. */
+async function builtMember(session: Session, ref: ObjectRef): Promise<Item> {
+  const { life, item = unlisted(ref) } = await look(session, KINDS.machines, ref);
+  if (life !== 'running' || (item as Item<MachineStatus>).built) return item;
+  await recordOf(session, item);
+  return (await look(session, KINDS.machines, ref)).item ?? item;
 }
 
 /** A member whose workflow was lost. */

@@ -15,7 +15,8 @@ import type { Session } from './session.ts';
 export const CONCURRENCY = 16;
 
 const PAGE_SIZE = 1000;
-const QUERY_TIMEOUT_MS = 10_000;
+/** A query waits for the workflow's task. A busy worker may let that time out after 10 s, and then takes it again. */
+const QUERY_TIMEOUT_MS = 30_000;
 
 export const NO_STATUS: Status = { phase: 'Pending', reason: null, message: null, specDigest: '' };
 
