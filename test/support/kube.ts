@@ -24,6 +24,8 @@ export function readManifests(path: string) {
 }
 
 const until = (condition) => vi.waitUntil(condition, { timeout: 120_000 });
+/** A connection that was kept alive may close just as it is used again, and an apply is safe to repeat. */
+const unlessUnavailable = (error) => (error.kind === 'Unavailable' ? undefined : Promise.reject(error));
 const manifestsOf = (sources) => sources.flatMap((one) => (typeof one === 'string' ? readManifests(one) : one));
 
 /**
@@ -71,7 +73,7 @@ export async function startKube({ crds = [], flags = [] } = {}) {
   async function apply(...sources) {
     const applied = [];
     for (const manifest of manifestsOf(sources))
-      applied.push(await admin.client.apply(manifest, { fieldManager: 'test' }));
+      applied.push(await until(() => admin.client.apply(manifest, { fieldManager: 'test' }).catch(unlessUnavailable)));
     return applied;
   }
 
