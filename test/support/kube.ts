@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -59,10 +59,14 @@ export async function startKube({ crds = [], flags = [] } = {}) {
   const raw = new Connection({ path: join(dir, 'admin.kubeconfig') });
   let admin: ReturnType<typeof login>;
   async function isReady() {
+    // The server writes its key after its certificate, which until then may be an empty file.
+    if (!existsSync(join(dir, 'apiserver.key'))) return false;
     admin ??= login('admin', adminToken);
     // The answer is "ok", which is not JSON.
-    const ready = await raw.json({ method: 'GET', path: '/readyz' }).catch((error) => /not JSON/.test(error.message));
-    return ready && admin.client.get({ apiVersion: 'v1', kind: 'Namespace', name: 'default' });
+    await raw
+      .json({ method: 'GET', path: '/readyz' })
+      .catch((error) => /not JSON/.test(error.message) || Promise.reject(error));
+    return admin.client.get({ apiVersion: 'v1', kind: 'Namespace', name: 'default' });
   }
   const start = async () => startServer(await findKubeProgram('kube-apiserver'), args, isReady, { GOGC: '200' });
   let apiServer = await start().catch(async (error) => {

@@ -35,10 +35,11 @@ export async function startServer(program: string, args: string[], isReady: () =
   };
 
   const deadline = Date.now() + 150_000;
-  while (!(await isReady().catch(() => false))) {
+  let lastError: unknown;
+  while (!(await isReady().catch((error) => void (lastError = error)))) {
     if (!running.has(signal) || Date.now() > deadline) {
       await kill();
-      throw new Error(`${program} did not start:\n${output}`);
+      throw new Error(`${program} did not start:\n${output}`, { cause: lastError });
     }
     await sleep(100);
   }
