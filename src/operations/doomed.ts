@@ -108,7 +108,7 @@ export async function readVms(
     api.installation = installation;
     const disks = await readOwnDisks(api, claim);
     // A VM that is gone has none.
-    if (disks.length === 0) await requireNoSuccessor(api, machine, await api.guests());
+    if (disks.length === 0) await requireNoSuccessor(api, machine, await api.freshGuests());
     return disks;
   }
 
