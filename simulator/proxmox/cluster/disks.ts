@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { ApiError } from '../errors.ts';
 import { attachedDrives, hasVolume, printDrive, type Drive } from '../schema/devices.ts';
 import { MiB } from '../schema/formats.ts';
@@ -44,6 +45,8 @@ export class DiskMaker {
         this.#made.push([store, disk]);
         return disk;
       });
+      if (spec.source?.diskId && volume.diskId)
+        await this.#cluster.runner?.copyDisk?.(spec.source.diskId, volume.diskId);
       if (spec.source && this.#task) {
         await (spec.linked ? sleep(seconds, this.#task.signal) : store.bandwidth.copy(seconds, this.#task.signal));
         await this.#task.work();
@@ -100,6 +103,7 @@ export function newDisk(store: Store, spec: DiskSpec): Volume {
     owner,
     base: linked ? source : undefined,
     url: source?.url,
+    diskId: randomUUID(),
   };
 }
 

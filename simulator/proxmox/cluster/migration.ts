@@ -50,7 +50,7 @@ export function moveGuest(cluster: Cluster, guest: Guest, migration: Migration):
     if (!source) continue;
     const { size, format } = source;
     const copy = newDisk(to, { owner: guest.vmid, size, format, source, cloudInit: isCloudInit(drive) });
-    to.put(copy);
+    to.put({ ...copy, diskId: source.diskId });
     from?.remove(source.volid);
     guest.config[key] = printDrive({ ...drive, file: copy.volid });
   }

@@ -70,7 +70,7 @@ function attachedVolumes(cluster: Cluster, { node, config }: Guest): Parameters<
       if (!store.accepts(volume.content)) {
         throw new ApiError(`storage '${store.name}' does not support content-type '${volume.content}'`);
       }
-      return [key, { ...volumeState(store, volume), data: volume.data }];
+      return [key, { ...volumeState(store, volume), data: volume.data, diskId: volume.diskId }];
     }),
   );
 }

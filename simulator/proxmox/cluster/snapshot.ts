@@ -52,8 +52,13 @@ export interface SimulatorState {
 /** Puts something real behind a simulated VM. */
 export interface GuestRunner {
   /** `volumes` is keyed by drive; uploaded files come with their bytes. A rejection fails the start task. */
-  start(guest: GuestState, volumes: Record<string, VolumeState & { data?: Buffer }>): void | Promise<void>;
+  start(
+    guest: GuestState,
+    volumes: Record<string, VolumeState & Pick<Volume, 'data' | 'diskId'>>,
+  ): void | Promise<void>;
   stop(guest: GuestState): void | Promise<void>;
+  /** A clone, an import or a move fills one disk from another. Both are named by their `diskId`. */
+  copyDisk?(from: string, to: string): void | Promise<void>;
   /** Gives the result of a command such as `guest-network-get-interfaces`. A rejection is a silent agent. */
   agent?(guest: GuestState, command: string): unknown;
 }

@@ -21,6 +21,8 @@ export interface Volume {
   /** Where the data was downloaded from. Disks inherit it from their image. */
   url?: string;
   data?: Buffer;
+  /** Names a disk's contents to a guest runner. Unlike the volid, it outlasts a migration and is never reused. */
+  diskId?: string;
 }
 
 /** One set of volumes: a local storage on one node, or a shared storage on all of them. */

@@ -12,7 +12,19 @@ const permission: Permission = (caller, { vmid }, { release }) =>
     ...(release < 9 ? ['VM.Monitor'] : ['VM.GuestAgent.Audit', 'VM.GuestAgent.Unrestricted']),
   );
 
+const debian = {
+  id: 'debian',
+  name: 'Debian GNU/Linux',
+  'pretty-name': 'Debian GNU/Linux 13 (trixie)',
+  version: '13 (trixie)',
+  'version-id': '13',
+  'kernel-release': '6.12.48+deb13-cloud-amd64',
+  'kernel-version': '#1 SMP PREEMPT_DYNAMIC Debian 6.12.48-1 (2025-09-20)',
+  machine: 'x86_64',
+};
+
 export const agentRoutes = [
+  agentRoute('GET', 'get-osinfo', () => debian),
   agentRoute('POST', 'ping', () => ({})),
   agentRoute('GET', 'get-host-name', (vm) => ({ 'host-name': vitalsOf(vm).name })),
   agentRoute('GET', 'network-get-interfaces', describeInterfaces),
