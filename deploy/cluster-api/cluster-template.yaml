@@ -32,7 +32,8 @@ stringData:
     apt-get update
     apt-get install -y -o DPkg::Lock::Timeout=300 containerd conntrack "kubeadm=$version-*" "kubelet=$version-*" "kubectl=$version-*"
     apt-mark hold kubeadm kubelet kubectl
-    containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' > /etc/containerd/config.toml
+    # Debian's containerd looks in /usr/lib/cni, but kubernetes-cni and pod networks put their plugins in /opt/cni/bin.
+    containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/; s|/usr/lib/cni|/opt/cni/bin|' > /etc/containerd/config.toml
     systemctl restart containerd
     systemctl enable kubelet
 ---

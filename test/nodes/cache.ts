@@ -17,6 +17,7 @@ const NEEDS = {
   keys: [],
   debian: ['stock'],
   apt: ['stock', 'debian', 'keys'],
+  pkgs: ['debian', 'kubernetes', 'keys'],
   images: ['stock', 'debian', 'go', 'kubernetes'],
 };
 

@@ -17,7 +17,7 @@ const checksum = createHash('sha512').update(IMAGE).digest('hex');
 /** Every download of a guest: over HTTP at its own address, and over HTTP and HTTPS under the upstream names. */
 export async function startMirror() {
   const registry = new Registry();
-  const [apt, kubernetes, keys] = [cached('apt'), cached('kubernetes'), cached('keys')];
+  const [apt, pkgs, kubernetes, keys] = [cached('apt'), cached('pkgs'), cached('kubernetes'), cached('keys')];
   const downloads: string[] = [];
   let failing: RegExp | undefined;
 
@@ -26,7 +26,9 @@ export async function startMirror() {
     if (path === `/images/${IMAGE_NAME}`) return { bytes: IMAGE };
     if (path === '/images/SHA512SUMS') return { bytes: Buffer.from(`${checksum}  ${IMAGE_NAME}\n`) };
     const [, version, program] = /^\/release\/(v[\d.]+)\/bin\/linux\/amd64\/([\w.]+)$/.exec(path) ?? [];
-    const file = program ? join(kubernetes, version, 'bin', program) : join(apt, path);
+    const file = program
+      ? join(kubernetes, version, 'bin', program)
+      : join(path.startsWith('/core:') ? pkgs : apt, path);
     return statSync(file, { throwIfNoEntry: false })?.isFile() ? { file } : undefined;
   }
 

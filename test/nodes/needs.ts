@@ -1,5 +1,6 @@
 import { findProgram } from '../../src/worker/service/programs.ts';
 import { environmentWith } from '../support/debian-packages.ts';
+import { findKubeProgram } from '../support/kube-programs.ts';
 import { build, RECIPES } from './cache.ts';
 
 export async function dnsmasqEnvironment() {
@@ -8,5 +9,8 @@ export async function dnsmasqEnvironment() {
   return env;
 }
 
-export const installEverything = () =>
-  Promise.all([...RECIPES.map(build), dnsmasqEnvironment(), findProgram('temporal', { onInstall: console.log })]);
+export async function installEverything() {
+  await Promise.all([...RECIPES.map(build), dnsmasqEnvironment(), findProgram('temporal', { onInstall: console.log })]);
+  // For Cluster API's management cluster.
+  if (process.env.SLIPWAY_CONTROLLERS) await findKubeProgram('etcd');
+}
