@@ -25,6 +25,7 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY LICENSE ./
 COPY deploy/completion deploy/completion
+COPY deploy/node deploy/node
 COPY examples examples
 ENV NODE_ENV=production MALLOC_ARENA_MAX=1 SLIPWAY_HOME=/var/lib/slipway
 # By number, so that Kubernetes can verify runAsNonRoot.

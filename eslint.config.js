@@ -11,7 +11,7 @@ const NODE_GLOBALS = Object.fromEntries(
 const TOP_LEVEL = ':matches(Program, ExportNamedDeclaration) > VariableDeclaration';
 
 /** These run in the workflow sandbox, which has no Node modules. */
-const SANDBOX = ['src/workflows/**/*.ts', 'src/core/*.ts', 'src/core/{machine,pool}/*.ts'];
+const SANDBOX = ['src/workflows/**/*.ts', 'src/core/*.ts', 'src/core/{machine,pool,kubernetes}/*.ts'];
 
 const PURE = ['core', 'manifests'];
 const BASE = ['worker/process', 'worker/home', 'temporal'];

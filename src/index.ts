@@ -16,6 +16,7 @@ import type { DrainOptions, DrainResult } from './operations/hosts/drain.ts';
 import type { Host } from './operations/hosts/get.ts';
 import type { Imported, ImportOptions } from './operations/import.ts';
 import { kindNamed, type ItemOf, type KindName } from './operations/kinds/index.ts';
+import type { BackupOptions, KubeconfigOptions, RestoreOptions, StoredBackup } from './operations/kubernetes/index.ts';
 import { cancelReplace, setPaused, type PauseOptions } from './operations/pause.ts';
 import { power, type StartOptions, type StopOptions } from './operations/power.ts';
 import type { ReplaceOptions } from './operations/replace.ts';
@@ -27,6 +28,7 @@ export { InputError } from './operations/errors.ts';
 export { StatusUpdater } from './operations/status-updater.ts';
 export type {
   ApplyOptions,
+  BackupOptions,
   Cluster,
   DeleteOptions,
   Description,
@@ -39,18 +41,22 @@ export type {
   HostOptions,
   Imported,
   ImportOptions,
+  KubeconfigOptions,
   PauseOptions,
   Plan,
   PlanOptions,
   Progress,
   ReplaceOptions,
+  RestoreOptions,
   RetryOptions,
   ScaleOptions,
   StartOptions,
   StopOptions,
+  StoredBackup,
 };
 export type Machine = ItemOf<'machines'>;
 export type Pool = ItemOf<'pools'>;
+export type KubernetesCluster = ItemOf<'kubernetes'>;
 
 export type ProvisionInput = Omit<ProvisionRequest, 'spec'> & {
   spec: Omit<z.input<typeof proxmoxMachineSpecSchema>, 'cloudInit'>;
@@ -87,10 +93,13 @@ export class Slipway {
   }
 
   get(kind: 'hosts', options?: GetOptions): Promise<Host[]>;
+  get(kind: 'backups', options?: GetOptions): Promise<StoredBackup[]>;
   get(kind: 'clusters', options?: GetOptions): Promise<Cluster[]>;
   get<Name extends KindName>(kind: Name, options?: GetOptions): Promise<ItemOf<Name>[]>;
   async get(kind: string, options: GetOptions = {}): Promise<object[]> {
     checkArguments('get', { ...options, kind });
+    if (kind === 'backups')
+      return (await import('./operations/kubernetes/index.ts')).getBackups(this.#session, options);
     if (kind === 'hosts') return (await import('./operations/hosts/get.ts')).getHosts(this.#session, options);
     return kind === 'clusters' ? getClusters(this.#session, options) : get(this.#session, kindNamed(kind), options);
   }
@@ -162,6 +171,22 @@ export class Slipway {
   async drain(options: DrainOptions): Promise<DrainResult> {
     checkArguments('drain', options);
     return (await import('./operations/hosts/drain.ts')).drain(this.#session, options);
+  }
+
+  /** An administrator's kubeconfig for a KubernetesCluster, as YAML. */
+  async kubeconfig(options: KubeconfigOptions): Promise<string> {
+    checkArguments('kubeconfig', options);
+    return (await import('./operations/kubernetes/index.ts')).kubeconfig(this.#session, options);
+  }
+
+  async backup(options: BackupOptions): Promise<StoredBackup> {
+    checkArguments('backup', options);
+    return (await import('./operations/kubernetes/index.ts')).backup(this.#session, options);
+  }
+
+  async restore(options: RestoreOptions): Promise<Progress[]> {
+    checkArguments('restore', options);
+    return (await import('./operations/kubernetes/index.ts')).restore(this.#session, options);
   }
 
   /** The manifest of a VM that exists. It writes nothing. */

@@ -42,12 +42,22 @@ function readMembers(temporal: Client, pool: ObjectRef, names: string[]): Promis
 }
 
 /** The name of a pool of the cluster's servers that rolls, or that has a request which may make it roll. */
-async function findRollingServers(temporal: Client, pool: ObjectRef, cluster: string): Promise<string | undefined> {
+async function findRollingServers(
+  temporal: Client,
+  pool: ObjectRef,
+  cluster: string,
+  owner?: string,
+): Promise<string | undefined> {
+  // Several KubernetesClusters may share one ProxmoxCluster, with each other and with pools of their own.
+  const kubernetesOf = (id?: string | null): string | undefined => (id?.startsWith('kubernetes/') ? id : undefined);
   const prefix = workflowIdOf('pool', { ...pool, name: '' });
   const query = `ExecutionStatus = 'Running' AND WorkflowId STARTS_WITH '${prefix}'`;
   for await (const { workflowId, memo: listed } of temporal.workflow.list({ query })) {
-    const { role, cluster: its } = (listed?.[STATUS_MEMO] ?? {}) as Partial<PoolStatus>;
-    const info = role && its === cluster ? await describeIfThere(temporal, workflowId) : undefined;
+    const { role, cluster: its, owner: theirs } = (listed?.[STATUS_MEMO] ?? {}) as Partial<PoolStatus>;
+    const info =
+      role && its === cluster && kubernetesOf(theirs) === kubernetesOf(owner)
+        ? await describeIfThere(temporal, workflowId)
+        : undefined;
     if (info?.status.name !== 'RUNNING') continue;
     const hasRequest =
       !!info.raw.pendingWorkflowTask || verdictsIn(info.memo).some(({ state }) => state === 'received');

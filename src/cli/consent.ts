@@ -67,7 +67,7 @@ export function listLostMembers(session: Session, members: Doomed[]): string {
   const vms = members.flatMap(({ name, why, vms: [vm = { name, host: '-', disks: [] }] }) => ({ ...vm, why }));
   listVms(vms, `This destroys ${count(vms.length, 'VM')} of ${[...clusters].join(' and ')}:`);
   const changes = members.flatMap((member) => member.changes ?? []);
-  const fields = [...new Set(changes.map(({ field }) => field))].join(', ');
+  const fields = [...new Set(changes.map(({ field }) => field.replace('kubeadm.', '')))].join(', ');
   if (fields) say(`A running VM does not take the new ${fields}.`);
   if (fields && changes.every(({ cost }) => cost !== 'new VM'))
     say('A MachineDeployment with the annotation `slipway/update: in-place` keeps its VMs, and restarts them instead.');

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // The table of commands. Each is loaded only when it runs, so `--help` and mistakes answer at once.
-import { Argument, CommanderError } from 'commander';
+import { Argument, CommanderError, Option } from 'commander';
 import { readPackaged } from '../worker/process/build.ts';
 import { complete } from './completion.ts';
 import { EXIT, handleOutputErrors, reportError } from './exit.ts';
@@ -41,7 +41,7 @@ slipway
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines, pools, clusters, hosts, workers or osimages')
+  .argument('<kind>', 'machines, pools, kubernetes, backups, clusters, hosts, workers or osimages')
   .argument('[name]', 'only this one')
   .scopeOptions()
   .outputOption('table', ['wide', 'json', 'yaml', 'ansible', 'ssh-config'])
@@ -53,7 +53,7 @@ slipway
 slipway
   .command('describe')
   .description("show a machine's spec, drift, attempts and events")
-  .argument('<name>', 'a machine, or pool/NAME, worker/NAME or osimage/NAME')
+  .argument('<name>', 'a machine, or pool/NAME, kubernetes/NAME, worker/NAME or osimage/NAME')
   .namespaceOption()
   .outputOption('text', ['json'])
   .runs(async () => (await import('./commands/describe.ts')).run);
@@ -61,7 +61,7 @@ slipway
 slipway
   .command('retry')
   .description('try failed or stopped machines again, and wait for them')
-  .argument('[names...]', 'machines, or pool/NAME or worker/NAME')
+  .argument('[names...]', 'machines, or pool/NAME, kubernetes/NAME or worker/NAME')
   .option('--failed', 'every machine that has failed, or whose last operation has')
   .scopeOptions()
   .waitOptions()
@@ -105,7 +105,7 @@ for (const [name, description] of Object.entries({
   slipway
     .command(name)
     .description(description)
-    .argument('<names...>', 'such as pool/web')
+    .argument('<names...>', 'such as pool/web or kubernetes/prod')
     .namespaceOption()
     .timeoutOption()
     .runs(async () => (await import('./commands/scale.ts')).pauser(name === 'pause'));
@@ -148,7 +148,7 @@ slipway
 slipway
   .command('delete')
   .description('delete machines with their VMs and disks, and wait until they are gone')
-  .argument('[names...]', 'machines, or pool/NAME or worker/NAME')
+  .argument('[names...]', 'machines, or pool/NAME, kubernetes/NAME or worker/NAME')
   .manifestOptions({ required: false })
   .yesOption()
   .option('--forget', 'stop managing the VMs, and leave them as they are')
@@ -169,12 +169,52 @@ slipway
   .runs(async () => (await import('./commands/scale.ts')).run);
 
 slipway
+  .command('kubeconfig')
+  .description("print an administrator's kubeconfig for a Kubernetes cluster")
+  .argument('<name>', "the cluster's name")
+  .addOption(
+    new Option('--ttl <duration>', 'for how long it is valid')
+      .argParser(parseDuration)
+      .default(parseDuration('720h'), '720h'),
+  )
+  .namespaceOption()
+  .runs(async () => (await import('./commands/kubernetes.ts')).printKubeconfig);
+
+slipway
+  .command('backup')
+  .description("save a Kubernetes cluster's etcd and keys in the home")
+  .argument('<name>', "the cluster's name")
+  .option('-o, --output <file>', 'also write the archive there')
+  .namespaceOption()
+  .runs(async () => (await import('./commands/kubernetes.ts')).takeBackup);
+
+slipway
+  .command('restore')
+  .description("destroy a Kubernetes cluster's servers, and build new ones from a backup")
+  .argument('<name>', "the cluster's name")
+  .requiredOption('--from <file>', "a backup's name or file")
+  .option('--keys-only', "only give this home the cluster's keys, and change no VM")
+  .option('--unprotect', 'destroy protected servers too')
+  .localDataOption()
+  .yesOption()
+  .namespaceOption()
+  .waitOptions()
+  .runs(async () => (await import('./commands/kubernetes.ts')).restoreCluster);
+
+slipway
   .command('init')
   .description('write a first manifest from what a Proxmox cluster has')
   .option('--url <url>', 'the Proxmox API (default: PROXMOX_URL, else it asks)')
   .option('--token-id <id>', 'such as slipway@pve!cli (default: PROXMOX_TOKENID); its secret is in PROXMOX_SECRET')
   .option('--fingerprint <sha256>', "the certificate's, in place of confirming it (default: PROXMOX_FINGERPRINT)")
   .option('--ca <file>', "an authority of your own that signed the hosts' certificates")
+  .option('--kubernetes', 'write a Kubernetes cluster in place of a machine')
+  .option('--api <address>', "with --kubernetes: a free address for the cluster's API (default: it asks)")
+  .option(
+    '--addresses <range>',
+    'with --kubernetes: free addresses for its nodes, such as 192.0.2.10-192.0.2.49/24 (default: DHCP)',
+  )
+  .option('--gateway <address>', 'the gateway for --addresses')
   .option('--ssh-key <file>', 'a public key to log in to the machine with')
   .option('--name <name>', "the cluster's name", 'lab')
   .option('-o, --output <file>', 'the file to write', 'slipway.yaml')

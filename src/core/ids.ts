@@ -11,7 +11,14 @@ export const objectRefSchema = z.strictObject({ source: nameSchema, namespace: n
 export type ObjectRef = z.infer<typeof objectRefSchema>;
 
 export type EntityKind =
-  'machine' | 'pool' | 'worker' | 'osimage' | 'proxmoxmachine' | 'proxmoxcluster' | 'proxmoxmachinetemplate';
+  | 'machine'
+  | 'pool'
+  | 'kubernetes'
+  | 'worker'
+  | 'osimage'
+  | 'proxmoxmachine'
+  | 'proxmoxcluster'
+  | 'proxmoxmachinetemplate';
 
 /** One queue per source, so that work reaches only workers that can read the source's secrets. */
 export const taskQueueOf = (source: string): string => `slipway-${source}`;

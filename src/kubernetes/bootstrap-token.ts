@@ -1,4 +1,4 @@
-// The token with which a Gardener node first calls its API server. It is a Secret in the workload cluster.
+// The token with which a node first calls its API server. It is a Secret in the workload cluster.
 import { createHash, randomInt } from 'node:crypto';
 import { z } from 'zod';
 import type { SecretKeyRef } from '../core/connection.ts';
@@ -21,7 +21,7 @@ export async function ensureBootstrapToken(
   uuid: string,
 ): Promise<string | undefined> {
   try {
-    return await inWorkloadCluster(secrets, kubeconfig, (kube) => ensure(kube, uuid));
+    return await inWorkloadCluster(secrets, kubeconfig, (kube) => ensureToken(kube, uuid));
   } catch (error) {
     if (!isKubeError(error)) throw error;
     const cure = `Check the API server, and the Secret ${kubeconfig.namespace}/${kubeconfig.name}.`;
@@ -33,7 +33,7 @@ export async function revokeBootstrapToken(kube: KubeClient, uuid: string): Prom
   if (await readSecretPart(kube, uuid)) await kube.delete(refTo(uuid));
 }
 
-async function ensure(kube: KubeClient, uuid: string): Promise<string> {
+export async function ensureToken(kube: KubeClient, uuid: string, group = ''): Promise<string> {
   const { apiVersion, kind, ...metadata } = refTo(uuid);
   const expiration = new Date(Date.now() + LIFETIME_MS).toISOString().replace(/\.\d+Z$/, 'Z');
   const stringData = {
@@ -43,7 +43,7 @@ async function ensure(kube: KubeClient, uuid: string): Promise<string> {
     expiration,
     'usage-bootstrap-authentication': 'true',
     'usage-bootstrap-signing': 'true',
-    'auth-extra-groups': '',
+    'auth-extra-groups': group,
   };
   const secret = { apiVersion, kind, metadata, type: 'bootstrap.kubernetes.io/token', stringData };
   await kube.create(secret).catch(ignoringKube('AlreadyExists'));

@@ -13,9 +13,15 @@ export type Mark = keyof typeof MARKS;
 const nodeSchema = z.object({
   spec: z.object({ providerID: z.string().optional(), unschedulable: z.boolean().optional() }),
   status: z.object({
-    conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
+    conditions: z.array(z.object({ type: z.string(), status: z.string(), message: z.string().optional() })).default([]),
+    addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]),
     nodeInfo: z
-      .object({ systemUUID: z.string(), bootID: z.string().optional(), osImage: z.string().optional() })
+      .object({
+        systemUUID: z.string(),
+        bootID: z.string().optional(),
+        osImage: z.string().optional(),
+        kubeletVersion: z.string().optional(),
+      })
       .optional(),
     volumesAttached: z.array(z.object({ name: z.string() })).default([]),
   }),
@@ -32,6 +38,10 @@ export interface Node {
   mark?: Mark;
   bootId?: string;
   osImage: string;
+  version?: string;
+  address?: string;
+  /** Its kubelet runs, and lacks only a pod network. */
+  awaitsNetwork: boolean;
   volumesAttached: string[];
 }
 
@@ -49,6 +59,11 @@ export function readNode(object: KubeObject): Node {
     mark: (['leaving', 'stopping'] as const).find((mark) => MARKS[mark] in annotations),
     bootId: status.nodeInfo?.bootID || undefined,
     osImage: status.nodeInfo?.osImage ?? '',
+    version: status.nodeInfo?.kubeletVersion || undefined,
+    address: status.addresses.find(({ type }) => type === 'InternalIP')?.address,
+    awaitsNetwork: status.conditions.some(
+      ({ type, message }) => type === 'Ready' && message?.includes('NetworkPluginNotReady'),
+    ),
     volumesAttached: status.volumesAttached.map(({ name }) => name),
   };
 }

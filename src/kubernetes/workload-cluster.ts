@@ -1,4 +1,4 @@
-import type { SecretKeyRef } from '../core/connection.ts';
+import type { SecretData, SecretKeyRef } from '../core/connection.ts';
 import type { AppliedSecrets } from '../core/grants.ts';
 import { KubeClient } from './index.ts';
 
@@ -6,12 +6,18 @@ import { KubeClient } from './index.ts';
 export async function inWorkloadCluster<T>(
   secrets: AppliedSecrets,
   kubeconfig: SecretKeyRef,
-  work: (kube: KubeClient) => Promise<T>,
+  work: (kube: KubeClient, secret: SecretData) => Promise<T>,
 ): Promise<T | undefined> {
   const secret = await secrets.asKubeconfig(kubeconfig);
-  if (!secret) return undefined;
   // A Secret without the key is a kubeconfig that cannot be used, and not the lack of one.
-  const kube = new KubeClient({ text: Buffer.from(secret[kubeconfig.key] ?? []).toString() });
+  return secret && withKubeconfig(secret[kubeconfig.key], (kube) => work(kube, secret));
+}
+
+export async function withKubeconfig<T>(
+  bytes: Uint8Array | undefined,
+  work: (kube: KubeClient) => Promise<T>,
+): Promise<T> {
+  const kube = new KubeClient({ text: Buffer.from(bytes ?? []).toString() });
   try {
     return await work(kube);
   } finally {

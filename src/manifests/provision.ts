@@ -1,4 +1,6 @@
 // The input of the workflow `provision` is read as the manifest that it stands for, so both follow the same rules.
+import type { SecretData } from '../core/connection.ts';
+import { poolsOf, type KubernetesRequest, type KubernetesSpec } from '../core/kubernetes/spec.ts';
 import type { ProvisionRequest } from '../core/machine/provision.ts';
 import type { MachineSpec } from '../core/machine/spec.ts';
 import { CLUSTER_NAME_LABEL } from './cluster-api/kinds.ts';
@@ -48,6 +50,31 @@ export function readProvisionRequest(
   const bootstrap = machines[0]?.spec.vm.bootstrap;
   if (bootstrap && isKubeconfig(bootstrap, applied.storedSecret(bootstrap) ?? {})) faults.push(NO_KUBECONFIG);
   return { machine: faults.length > 0 ? undefined : machines[0], faults };
+}
+
+/** The same for the workflow `provisionKubernetes`. `settings` is what the cluster's seeds are made from. */
+export function readKubernetesRequest(
+  { name, namespace, spec }: KubernetesRequest,
+  applied: Pick<ReadOptions, 'storedSecret' | 'storedClusters'>,
+): { cluster?: Entry<KubernetesSpec>; settings?: SecretData; faults: string[] } {
+  const object = {
+    apiVersion: 'slipway/v1alpha1',
+    kind: 'KubernetesCluster',
+    metadata: { name, namespace: namespace || 'default' },
+    spec,
+  };
+  const files = [{ path: 'input', bytes: new TextEncoder().encode(JSON.stringify(object)) }];
+  const {
+    kubernetes: [cluster],
+    secrets,
+    problems,
+  } = readObjects(files, { ...applied, namespace: 'default', secretSalt: new Uint8Array() }, clusterApi);
+  const hasCloudInit = cluster && poolsOf(cluster.spec).some((pool) => pool.spec.template.vm.cloudInit);
+  const faults = [
+    ...(hasCloudInit ? ['cloudInit: is not taken, since this input is kept in history. Use `slipway apply`.'] : []),
+    ...new Set(problems.map(faultOf)),
+  ];
+  return faults.length > 0 ? { faults } : { cluster, settings: secrets[0]?.data, faults };
 }
 
 function faultOf({ field, message }: Problem): string {

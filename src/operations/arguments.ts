@@ -45,6 +45,9 @@ const OPTIONS = {
   retry: common.extend({ names: z.union([names, z.literal('failed')], 'must be a list of names, or "failed"') }),
   // `scale` itself says which counts there are.
   scale: destroying.extend({ pool: z.string(), replicas: z.unknown() }),
+  kubeconfig: common.extend({ name: z.string(), ttlMs: z.number().optional() }),
+  backup: common.extend({ name: z.string(), output: text }),
+  restore: destroying.extend({ name: z.string(), from: z.string(), keysOnly: flag }),
   delete: consenting.extend({ names: names.optional(), files: files.optional(), forget: flag }),
 };
 

@@ -84,7 +84,7 @@ async function machinesOf(session: Session, objects: DoomedObject[]): Promise<Li
       const status = machine.status.providerID ? machine.status : { ...machine.status, host, vmid, providerID };
       return [{ ...machine, status }];
     }
-    const pools = (object.kind === 'worker' ? await poolsOf(session, object) : [object]).map((one) => one.workflowId);
+    const pools = (object.kind === 'pool' ? [object] : await poolsOf(session, object)).map((one) => one.workflowId);
     return all.filter(
       ({ ref, status: { pool } }) => pool && pools.includes(workflowIdOf('pool', { ...ref, name: pool })),
     );

@@ -15,7 +15,7 @@ import type { Session } from './session.ts';
 
 export type Action =
   | ('created' | 'updated' | 'unchanged' | 'retried' | 'scaled' | 'deleted' | 'forgotten' | 'absent')
-  | ('stopped' | 'started' | 'restarted' | 'replaced' | 'moved' | 'paused' | 'resumed' | 'kept');
+  | ('stopped' | 'started' | 'restarted' | 'replaced' | 'moved' | 'paused' | 'resumed' | 'kept' | 'restored');
 
 /** What was done to one object, and how far it has come. */
 export interface Progress<S extends Status = Status> {
@@ -196,7 +196,7 @@ function record(tracker: Tracker, lookup: Lookup, usualGoal: Goal | 'gone'): voi
     // The last status names what a deletion has left.
     progress.state = 'done';
     if (item && isTakenOver(item)) progress.action = 'forgotten';
-    if (item?.warnings?.length) Object.assign(progress, { item, current: true });
+    if (item?.warnings?.length || item?.isDestroyed) Object.assign(progress, { item, current: true });
   } else {
     Object.assign(progress, { state: 'failed', problem: 'It was deleted meanwhile.' });
   }

@@ -25,8 +25,8 @@ export interface GetOptions {
 export async function get(session: Session, kind: Kind, options: GetOptions): Promise<Item[]> {
   const { cluster, pool } = options;
   if (pool !== undefined && kind !== KINDS.machines) throw new InputError('--pool goes only with machines.');
-  if (cluster !== undefined && kind !== KINDS.machines && kind !== KINDS.pools)
-    throw new InputError('--cluster goes only with machines, pools and hosts.');
+  if (cluster !== undefined && ![KINDS.machines, KINDS.pools, KINDS.kubernetes].some((one) => one === kind))
+    throw new InputError('--cluster goes only with machines, pools, kubernetes and hosts.');
   const items = (await getAll(session, kind, options)) as Item<MachineStatus>[];
   const member = pool?.replace(/^pool\//, '');
   return items.filter((item) => (cluster ?? item.cluster) === item.cluster && (member ?? item.pool) === item.pool);

@@ -1,6 +1,7 @@
 // Where applied files allow their Secrets and images to go.
 import type { Connection } from '../core/connection.ts';
 import { canonicalJson } from '../core/digest.ts';
+import { poolsOf } from '../core/kubernetes/spec.ts';
 import type { Manifests } from '../integrations/manifests.ts';
 import { migrateGrants } from '../migrations/grants.ts';
 import { FileGrants, type ConnectionUse, type Uses } from '../worker/home/file-grants.ts';
@@ -14,7 +15,7 @@ export async function grantsOf(session: Session): Promise<FileGrants> {
   return grants;
 }
 
-function usesIn({ clustersToRemember, machines, pools, workers }: Manifests): Uses {
+function usesIn({ clustersToRemember, machines, pools, kubernetes, workers }: Manifests): Uses {
   const ofClusters = clustersToRemember.map(({ namespace, spec: { name, connection } }): ConnectionUse => ({
     owner: { kind: 'cluster', namespace, name },
     connection,
@@ -25,7 +26,11 @@ function usesIn({ clustersToRemember, machines, pools, workers }: Manifests): Us
       connection: pool.spec.template.cluster.connection,
     })),
   );
-  const templates = [...pools, ...workers.flatMap(({ spec }) => spec.pools)].map(({ spec }) => spec.template);
+  const templates = [
+    ...pools,
+    ...kubernetes.flatMap(({ spec }) => poolsOf(spec)),
+    ...workers.flatMap(({ spec }) => spec.pools),
+  ].map(({ spec }) => spec.template);
   return { connections: [...ofClusters, ...ofWorkers], machines: [...machines.map(({ spec }) => spec), ...templates] };
 }
 

@@ -6,6 +6,8 @@ import { buffer } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import pLimit from 'p-limit';
 import { canonicalJson, digestOf } from '../core/digest.ts';
+import type { KubernetesRecord } from '../core/kubernetes/record.ts';
+import { poolsOf } from '../core/kubernetes/spec.ts';
 import { getOrAdd } from '../core/maps.ts';
 import type { Origin } from '../core/memo.ts';
 import type { PoolRecord, PoolStatus } from '../core/pool/record.ts';
@@ -93,14 +95,24 @@ export async function loadManifests(
 const poolsOfWorker = ({ ref, spec, location }: Manifests['workers'][number]): Manifests['pools'] =>
   spec.pools.map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location }));
 
-/** Those of MachineDeployments, and those of Workers. */
-export const poolsIn = ({ pools, workers }: Manifests): Manifests['pools'] => [
+const poolsOfKubernetes = ({ ref, spec, location }: Manifests['kubernetes'][number]): Manifests['pools'] =>
+  poolsOf(spec).map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location }));
+
+/** Those of MachineDeployments, of KubernetesClusters and of Workers. */
+export const poolsIn = ({ pools, kubernetes, workers }: Manifests): Manifests['pools'] => [
   ...pools,
+  ...kubernetes.flatMap(poolsOfKubernetes),
   ...workers.flatMap(poolsOfWorker),
 ];
 
 /** The ProxmoxClusters, the remembered ones that the files use, and for each Worker the one that its pools are on. */
-export function requireClusters({ clusters: given, machines, pools, workers }: Manifests): Manifests['clusters'] {
+export function requireClusters({
+  clusters: given,
+  machines,
+  pools,
+  kubernetes,
+  workers,
+}: Manifests): Manifests['clusters'] {
   const used = [
     ...machines.map((machine) => ({ ...machine, spec: machine.spec.cluster })),
     ...pools.map((pool) => ({ ...pool, spec: pool.spec.template.cluster })),
@@ -108,6 +120,11 @@ export function requireClusters({ clusters: given, machines, pools, workers }: M
   const remembered = new Map(used.map((user) => [canonicalJson(user.spec), user]));
   for (const { spec } of given) remembered.delete(canonicalJson(spec));
   const clusters = [...given, ...remembered.values()];
+  for (const { ref, spec, location } of kubernetes) {
+    const { cluster } = spec.servers.spec.template;
+    if (!clusters.some((one) => one.ref.namespace === ref.namespace && one.spec.name === cluster.name))
+      clusters.push({ ref: { ...ref, name: cluster.name }, spec: cluster, location });
+  }
   const ofWorkers = workers.flatMap((worker) => {
     const [pool] = poolsOfWorker(worker);
     return pool ? [{ ...worker, spec: pool.spec.template.cluster }] : [];
@@ -170,7 +187,14 @@ async function expand(path: string): Promise<string[]> {
 }
 
 /** Gives each pool whose manifest has no `replicas` the count that it was last applied with, so that none is a change. */
-async function keepCounts(session: Session, { pools }: Manifests): Promise<void> {
+async function keepCounts(session: Session, { pools, kubernetes }: Manifests): Promise<void> {
+  for (const { ref, spec, uncounted } of kubernetes.filter(({ uncounted }) => uncounted.length > 0)) {
+    const { life, item } = await look(session, KINDS.kubernetes, ref);
+    if (life !== 'running' || item.specDigest === digestOf(spec)) continue;
+    const applied = poolsOf(((await recordOf(session, item)) as KubernetesRecord).spec);
+    for (const pool of poolsOf(spec).filter(({ name }) => uncounted.includes(name)))
+      pool.spec.replicas = applied.find(({ name }) => name === pool.name)?.spec.replicas ?? pool.spec.replicas;
+  }
   const uncounted = pools.filter(({ keepsCount }) => keepsCount);
   await pLimit(CONCURRENCY).map(uncounted, async ({ ref, spec }) => {
     const lookup = await look(session, KINDS.pools, ref);

@@ -10,7 +10,7 @@ import { find, findAll } from './lookup.ts';
 import { Session } from './session.ts';
 
 export interface PauseOptions extends WaitOptions {
-  /** `NAME` or `pool/NAME`. */
+  /** `NAME` or `pool/NAME`, or `kubernetes/NAME`. */
   names: string[];
   namespace?: string;
 }
@@ -19,7 +19,7 @@ export async function setPaused(session: Session, paused: boolean, options: Paus
   const named = [...new Set(options.names)].map((name) =>
     parseName(name.includes('/') ? name : `pool/${name}`, options.namespace),
   );
-  const other = named.find(({ kind }) => kind !== KINDS.pools);
+  const other = named.find(({ kind }) => kind !== KINDS.pools && kind !== KINDS.kubernetes);
   if (other)
     throw new InputError(`${other.kind.name}/${other.ref.name} is not a pool. \`slipway get pools\` lists them.`);
   const trackers = (await findAll(session, named)).map((pool) =>

@@ -74,7 +74,7 @@ export async function replace(session: Session, options: ReplaceOptions): Promis
     const { onNote, onSecret, onCluster } = options;
     await applyManifests(
       session,
-      { ...manifests, machines: [], workers: [], pools },
+      { ...manifests, machines: [], workers: [], kubernetes: [], pools },
       { files, onNote, onSecret, onCluster, unprotect, deleteLocalData, wait: 'none' },
     );
     const machines = manifests.machines.filter(isAmong(targets));

@@ -1,6 +1,8 @@
 import type { ObjectRef } from '../core/ids.ts';
+import { serversPoolOf } from '../core/kubernetes/spec.ts';
 import { previewScale } from '../core/pool/preview.ts';
 import type { PoolRecord, PoolStatus } from '../core/pool/record.ts';
+import { objectionToScaling } from '../core/pool/requests.ts';
 import { MAX_REPLICAS, POOL_SIGNALS, replicasSchema } from '../core/pool/spec.ts';
 import { consentTo, untilAgreed, type ConsentOptions, type Outlook } from './consent.ts';
 import { InputError } from './errors.ts';
@@ -23,6 +25,10 @@ export async function scale(session: Session, options: ScaleOptions): Promise<Pr
   const { pool, replicas, namespace } = options;
   const wait = checkWait(options.wait);
   const { kind, ref } = parseName(pool.includes('/') ? pool : `pool/${pool}`, namespace);
+  if (kind === KINDS.kubernetes)
+    throw new InputError(
+      `A cluster is scaled by its pools, such as ${serversPoolOf(ref.name)}. \`slipway get pools\` lists them.`,
+    );
   if (kind !== KINDS.pools) throw new InputError(`${pool} is not a pool. \`slipway get pools\` lists them.`);
   if (!replicasSchema.safeParse(replicas).success)
     throw new InputError(`The replicas must be a whole number from 0 to ${MAX_REPLICAS}.`);
@@ -44,11 +50,15 @@ async function assessScale(
 ): Promise<{ item: Item<PoolStatus>; outlooks: [Outlook] }> {
   const item = (await find(session, KINDS.pools, ref)) as Item<PoolStatus>;
   const wasReset = item.phase === 'Halted' && item.reason === 'WasReset' ? item.message : undefined;
-  const objection = item.phase === 'Deleting' ? beingDeleted(ref) : (wasReset ?? ownedElsewhere(KINDS.pools, item));
+  // A KubernetesCluster leaves its pools' counts alone until its file changes them.
+  const owner = item.owner?.startsWith('kubernetes/') ? undefined : ownedElsewhere(KINDS.pools, item);
+  const objection = item.phase === 'Deleting' ? beingDeleted(ref) : (wasReset ?? owner);
   if (objection) throw new InputError(objection);
 
   // A pool that no worker has seen has no members yet.
   const record = item.reason === 'WaitingForWorker' ? undefined : ((await recordOf(session, item)) as PoolRecord);
+  const refusal = record && objectionToScaling(record, replicas);
+  if (refusal) throw new InputError(refusal.message);
   const machines = record ? previewScale(record, replicas, Date.now()) : [];
   return { item, outlooks: [{ item, cluster: item.cluster, machines }] };
 }

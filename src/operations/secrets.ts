@@ -31,12 +31,12 @@ export function changedKeys(session: Session, secrets: Secret[]): Map<string, st
   );
 }
 
-/** Returns those that changed, apart from inline ones, which are no objects to the user. */
+/** Returns those that changed, apart from those that are made from a part of a manifest, which are no objects to the user. */
 export async function storeSecrets(session: Session, secrets: Secret[]): Promise<SecretRef[]> {
   new FileGrants(session.secrets).markIfNew();
   const changed = await pLimit(CONCURRENCY).map(secrets, async ({ data, ...ref }) => {
     const written = await session.secrets.write(ref, data, { merge: isInline(ref) });
-    return written && !isInline(ref) ? [ref] : [];
+    return written && !ref.name.includes('_') ? [ref] : [];
   });
   return changed.flat();
 }

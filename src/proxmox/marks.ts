@@ -2,8 +2,10 @@
 import { createHash } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { TaggedAddress } from '../core/addresses/leases.ts';
+import { canonicalJson } from '../core/digest.ts';
 import type { ObjectRef } from '../core/ids.ts';
 import type { UrlImage } from '../core/image.ts';
+import type { Recipe } from '../core/kubernetes/node.ts';
 
 const sha256 = (...parts: string[]): string => createHash('sha256').update(JSON.stringify(parts)).digest('hex');
 const shortHash = (...parts: string[]): string => sha256(...parts).slice(0, 16);
@@ -47,11 +49,19 @@ export function withInstallationLine(description: string | undefined, installati
 export const isOurTag = (tag: string): boolean =>
   /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag) || !!readAddressTag(tag) || !!readInstallationTag(tag);
 
-/** A template that Slipway makes needs no record: its identity follows from the image and the storage. */
-export function templateIdentity(image: UrlImage, storage: string): { uuid: string; name: string; tag: string } {
-  const hash = sha256(imageFileName(image), storage);
+/** A template that Slipway makes needs no record: its identity follows from what it holds and the storage. */
+export function templateIdentity(
+  image: UrlImage,
+  storage: string,
+  recipe?: Recipe,
+): { uuid: string; name: string; tag: string } {
+  const hash = sha256(imageFileName(image), storage, ...(recipe ? [canonicalJson(recipe)] : []));
   const uuid = hash.slice(0, 32).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
-  return { uuid, name: `slipway-image-${hash.slice(0, 8)}`, tag: `${TEMPLATE_TAG_PREFIX}${hash.slice(0, 16)}` };
+  return {
+    uuid,
+    name: `slipway-${recipe ? `kubernetes-${recipe.version}` : 'image'}-${hash.slice(0, 8)}`,
+    tag: `${TEMPLATE_TAG_PREFIX}${hash.slice(0, 16)}`,
+  };
 }
 
 /** Stands in the description of a VM that cannot be born with its UUID (a clone) or its tags (in a pool). */

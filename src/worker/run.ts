@@ -121,6 +121,7 @@ class WorkerProcess {
     const dependencies = {
       source: name,
       secrets: source.secrets,
+      kubernetes: source.kubernetes,
       temporal: client,
       schedulerSettings,
       imageLimit: readImageLimit(this.#env),

@@ -8,6 +8,8 @@ export { deleteMachine } from './operations/delete.ts';
 export { failedMachine } from './machine/failed.ts';
 export { gardenerWorker } from './gardener/index.ts';
 export { checkStore, homeRecord } from './home.ts';
+export { provisionKubernetes } from './kubernetes/front-door.ts';
+export { kubernetesCluster } from './kubernetes/index.ts';
 export { machine } from './machine/index.ts';
 export { managedOSImage } from './os-images/index.ts';
 export { migrateMachine } from './operations/migrate.ts';

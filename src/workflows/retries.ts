@@ -56,6 +56,29 @@ export const PROVISION_READ = {
   retry: { initialInterval: '1s', maximumAttempts: 7 },
 } satisfies ActivityOptions;
 
+/** Watches a bake, which ends it by its own deadline. A worker that is lost meanwhile costs nothing. */
+export const BAKE = {
+  startToCloseTimeout: '1d',
+  heartbeatTimeout: '20s',
+  retry: {
+    initialInterval: '1s',
+    maximumInterval: '10s',
+    nonRetryableErrorTypes: [...REASONS.needsPerson, 'HostOffline'],
+  },
+} satisfies ActivityOptions;
+
+/** A step of a KubernetesCluster. What fails in the end goes to its status, and a later round repeats it. */
+export const KUBERNETES_STEP = { ...PROXMOX_READ, startToCloseTimeout: '30m' } satisfies ActivityOptions;
+
+/** In milliseconds: when a KubernetesCluster looks again unasked, and for how long it leaves a step that has failed. */
+export const KUBERNETES_RECHECK = {
+  share: 0.05,
+  soonest: 1_000,
+  latest: 60_000,
+  afterFailure: 30_000,
+  backup: 10 * 60_000,
+};
+
 /** Runs for as long as it takes, on whichever worker is alive. */
 export const LASTING = {
   startToCloseTimeout: '365d',
@@ -122,7 +145,7 @@ export const GARDENER_STEP = {
 /** In milliseconds. As in Gardener, a `wait` for machines that runs out is reported as an error, and then goes on. */
 export const GARDENER_TIMING = {
   wait: 5 * 60_000,
-  pools: 60_000,
+
   again: { first: 2_000, longest: 60_000 },
   idle: 2 * 60 * 60_000,
 };

@@ -15,12 +15,13 @@ import type { Quarantine, Reservation } from '../../core/scheduler/placement.ts'
 import type { PlacementRequest } from '../../core/scheduler/protocol.ts';
 import { requireUsable } from '../../core/seed/usable.ts';
 import { checkOf, seedUseOf } from '../../core/seed/use.ts';
-import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
+import type { ProxmoxApi, ProxmoxClients, VmAddress } from '../../proxmox/client/index.ts';
 import { removeFiles } from '../../proxmox/files.ts';
 import { confirmSymptoms, findSilent } from '../../proxmox/health.ts';
 import { findIsoStorage } from '../../proxmox/hosts/inventory.ts';
 import { placeMachines, prepare, siteOf, type Preparation } from '../../proxmox/hosts/place.ts';
 import { placeSuccessors, unstagedAmong } from '../../proxmox/hosts/successors.ts';
+import { withChecksum } from '../../proxmox/images/checksum.ts';
 import { downloadImage, importTemplate, makeTemplate } from '../../proxmox/images/stage.ts';
 import { templateIdentity } from '../../proxmox/marks.ts';
 import { requireFreeAddresses } from '../../proxmox/vm/addresses.ts';
@@ -29,7 +30,7 @@ import { configureVm, ejectSeed, insertSeed, moveDisk, resizeDisk } from '../../
 import { createVm, type VmOrder } from '../../proxmox/vm/create.ts';
 import { destroyVm } from '../../proxmox/vm/destroy.ts';
 import { findPoolVms, findVm } from '../../proxmox/vm/find.ts';
-import { checkGuest, readAddresses } from '../../proxmox/vm/guest.ts';
+import { checkGuest, readAddresses, readGuestReport } from '../../proxmox/vm/guest.ts';
 import { awaitTasks } from '../../proxmox/vm/late-writes.ts';
 import { markFoundVm, retagVm } from '../../proxmox/vm/mark.ts';
 import { migrateVm, planMove } from '../../proxmox/vm/migrate.ts';
@@ -98,7 +99,7 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     importTemplate: onVm(importTemplate),
     makeTemplate: onVm(makeTemplate),
     writeSeed: onVm((api, claim, desired: DesiredVm, notAfter: number) =>
-      writeSeed(api, secrets, claim, desired, notAfter),
+      writeSeed(api, dependencies, claim, desired, notAfter),
     ),
     createVm: onVm((api, claim, order: VmOrder, notAfter: number) =>
       createVm(api, claim, { ...order, workerStart }, notAfter),
@@ -139,6 +140,8 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
       return confirmSymptoms(api, await Promise.all(members));
     }),
     findSilent: onCluster(findSilent),
+    readGuestReports: onCluster((api, vms: VmAddress[]) => Promise.all(vms.map((vm) => readGuestReport(api, vm)))),
+    withChecksum,
     checkSeedData: (vm: VmSpec) => checkSeedData(secrets, vm),
     awaitTasks: onVm(awaitTasks),
     nameSite: onCluster(siteOf),

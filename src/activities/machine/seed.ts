@@ -15,6 +15,8 @@ import type { ProxmoxApi } from '../../proxmox/client/index.ts';
 import { seedFileName } from '../../proxmox/marks.ts';
 import { nicsOf, tagOf } from '../../proxmox/vm/desired-config.ts';
 import { requireCluster } from '../../proxmox/vm/locate.ts';
+import type { ActivityDependencies } from '../dependencies.ts';
+import { kubeadmPayload } from '../kubernetes/seed.ts';
 
 const NO_TOKEN =
   "<<BOOTSTRAP_TOKEN>> is left in the user data, because the cluster's kubeconfig Secret does not exist. The Node cannot join with it.";
@@ -39,14 +41,14 @@ export async function checkSeedData(secrets: AppliedSecrets, vm: VmSpec): Promis
   return payloads && checkOf(payloads);
 }
 
-/** Whether the Secrets would give the seed that the VM booted with. Gardener's would need a new join token. */
+/** Whether the Secrets would give the seed that the VM booted with. Gardener's and a node's would need a new join token. */
 export async function canRemakeSeed(
   secrets: AppliedSecrets,
   vm: VmSpec,
   seedCheck: string | undefined,
 ): Promise<boolean> {
   const current = await checkSeedData(secrets, vm);
-  return !!current && !vm.bootstrap?.placeholders && (seedCheck ?? current) === current;
+  return !!current && !vm.bootstrap?.placeholders && !vm.kubeadm && (seedCheck ?? current) === current;
 }
 
 async function readKey(
@@ -67,15 +69,18 @@ const textOf = (bytes: Uint8Array | undefined): string | undefined => bytes && B
 /** Safe to repeat: the name is the machine's own, and an upload replaces what is there. */
 export async function writeSeed(
   api: ProxmoxApi,
-  secrets: AppliedSecrets,
+  dependencies: ActivityDependencies,
   claim: Claim,
   desired: DesiredVm,
   notAfter: number,
 ): Promise<string[]> {
+  const { secrets } = dependencies;
   const { uuid, placement } = claim;
   const { vm, ref, leases, member, kubernetesVersion } = desired;
   await requireCluster(api, claim);
-  const { bootstrap, cloudInit } = await readPayloads(secrets, vm, api.transport.destination);
+  const { cloudInit, ...stored } = await readPayloads(secrets, vm, api.transport.destination);
+  const ofNode = vm.kubeadm && (await kubeadmPayload(dependencies, vm.kubeadm, desired, uuid));
+  const bootstrap = ofNode ?? stored.bootstrap;
   // A VM that has run gets the seed that it had, whatever it made of it.
   if (!claim.macs && !claim.adopted) requireUsable(vm, { bootstrap, cloudInit });
   const warnings: string[] = [];
@@ -88,7 +93,17 @@ export async function writeSeed(
   }
   const network = { ...vm.network, nics: nicsOf(withLeases(vm, leases), uuid) };
   if (bootstrap) warnings.push(...warningsOn(bootstrap, network));
-  const bytes = buildSeed({ ...network, uuid, name: ref.name, member, kubernetesVersion, bootstrap, cloudInit });
+  const bytes = buildSeed({
+    ...network,
+    uuid,
+    name: ref.name,
+    member,
+    kubernetesVersion,
+    bootstrap,
+    cloudInit,
+    bringsAgent: !!ofNode,
+    files: ofNode?.files,
+  });
   const file = { name: seedFileName(tagOf(desired), uuid), bytes };
   const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
   return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];

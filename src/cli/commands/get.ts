@@ -9,7 +9,7 @@ import { kindNamed, KINDS } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
 import { LAYOUTS, type Column } from '../layouts/index.ts';
-import { formatHosts, formatClusters } from '../layouts/tables.ts';
+import { formatBackups, formatHosts, formatClusters } from '../layouts/tables.ts';
 import { printNote, withSession } from '../session.ts';
 import { formatTable, measure } from '../table.ts';
 import { scopeOf, escapeControls, formatDuration, formatJson, printable } from '../text.ts';
@@ -25,6 +25,7 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
   if (flags.output === 'ansible' || flags.output === 'ssh-config')
     return printInventory(kindName, flags.output, { ...flags, name });
   if (/^clusters?$/i.test(kindName)) return listClusters({ ...flags, name });
+  if (/^backups?$/i.test(kindName)) return listBackups({ ...flags, name });
   if (/^hosts?$/i.test(kindName)) return listHosts({ ...flags, name });
   const kind = kindNamed(kindName);
   const { output, watch: watching = false } = flags;
@@ -37,7 +38,7 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
 }
 
 async function printInventory(kindName: string, format: 'ansible' | 'ssh-config', flags: Flags): Promise<void> {
-  if (/^(cluster|host)s?$/i.test(kindName) || kindNamed(kindName) !== KINDS.machines || flags.watch)
+  if (/^(cluster|host|backup)s?$/i.test(kindName) || kindNamed(kindName) !== KINDS.machines || flags.watch)
     throw new InputError(`-o ${format} goes only with machines, and without --watch.`);
   const { hostsOf, INVENTORIES } = await import('../inventories.ts');
   const machines = await withSession((session) => get(session, KINDS.machines, flags));
@@ -52,6 +53,17 @@ async function listClusters(flags: Flags): Promise<void> {
   if (output === 'json' || output === 'yaml') await dataPrinter(output, false)(items);
   else if (items.length > 0) console.log(formatClusters(items, allNamespaces));
   else console.error(`No ProxmoxCluster has been applied in ${scopeOf(flags)}.`);
+}
+
+async function listBackups(flags: Flags): Promise<void> {
+  const { output, allNamespaces } = flags;
+  if (flags.watch || flags.pool || flags.cluster)
+    throw new InputError('--watch, --pool and --cluster do not go with backups.');
+  const { getBackups } = await import('../../operations/kubernetes/index.ts');
+  const items = await withSession((session) => Promise.resolve(getBackups(session, flags)));
+  if (output === 'json' || output === 'yaml') await dataPrinter(output, false)(items);
+  else if (items.length > 0) console.log(formatBackups(items, { allNamespaces, wide: output === 'wide' }));
+  else console.error(`There are no backups in ${scopeOf(flags)}.`);
 }
 
 async function listHosts(flags: Flags): Promise<void> {
@@ -81,7 +93,9 @@ function tablePrinter(kind: Kind, flags: Flags): Printer {
   let withSource: boolean | undefined;
   return (items) => {
     if (items.length === 0)
-      return console.error(`There are no ${kind.plural} in ${scopeOf(flags)}${watch ? ' yet' : ''}.`);
+      return console.error(
+        `There are no ${kind === KINDS.kubernetes ? 'Kubernetes clusters' : kind.plural} in ${scopeOf(flags)}${watch ? ' yet' : ''}.`,
+      );
     withSource ??= wide || items.some(({ source }) => source !== FILE_SOURCE);
     const columns: Column<Item>[] = [
       ...(allNamespaces ? [{ title: 'NAMESPACE', value: (item: Item) => item.namespace }] : []),

@@ -12,7 +12,7 @@ import {
   type Access,
   type ClusterFacts,
 } from '../../operations/init/inspect.ts';
-import { firstManifest } from '../../operations/init/manifest.ts';
+import { firstManifest, parseNetwork, type FirstNetwork } from '../../operations/init/manifest.ts';
 import { checkName } from '../../operations/kinds/index.ts';
 import { changedKeys, secretId, storeSecrets } from '../../operations/secrets.ts';
 import type { Session } from '../../operations/session.ts';
@@ -25,6 +25,10 @@ interface Flags {
   fingerprint?: string;
   ca?: string;
   sshKey?: string;
+  kubernetes?: boolean;
+  api?: string;
+  addresses?: string;
+  gateway?: string;
   name: string;
   output: string;
 }
@@ -34,12 +38,13 @@ export async function run(flags: Flags): Promise<void> {
   const name = checkName(flags.name);
   if (existsSync(output)) throw new InputError(`${output} exists. Remove it, or name another file with --output.`);
   const sshKeys = flags.sshKey === undefined ? [] : await readPublicKeys(flags.sshKey);
+  const network = await networkOf(flags);
   const given = await accessOf(flags);
   await withSession(async (session) => {
     refuseOtherToken(session, given);
     const { access, facts } = await reach(session, given);
     console.error(summaryOf(facts));
-    await writeFile(output, firstManifest(name, access, facts, sshKeys), { flag: 'wx' }).catch(
+    await writeFile(output, firstManifest(name, access, facts, { sshKeys, network }), { flag: 'wx' }).catch(
       cannot('written', output),
     );
     await storeSecrets(session, [access.secret]).catch(async (error: unknown) => {
@@ -49,8 +54,10 @@ export async function run(flags: Flags): Promise<void> {
     for (const note of notesOn(facts, output)) printNote(note);
     console.log(`Wrote ${output}, and stored the token under ${session.secrets.folder}. Next:`);
     console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
+    if (network) console.log(`  slipway kubeconfig ${name} > ${name}.kubeconfig`);
   });
-  if (sshKeys.length === 0) printNote(`To log in to the machine, first add your public SSH key to ${output}.`);
+  if (sshKeys.length === 0 && !network)
+    printNote(`To log in to the machine, first add your public SSH key to ${output}.`);
 }
 
 function notesOn({ others, pinned, hasOwnStorage }: ClusterFacts, output: string): string[] {
@@ -86,6 +93,20 @@ async function accessOf({ url, tokenId, fingerprint, ca: caFile, name }: Flags):
   const id = tokenId || env.PROXMOX_TOKENID || (await need('--token-id', 'API token ID (user@realm!name): '));
   const secret = env.PROXMOX_SECRET || (await need('the variable PROXMOX_SECRET', 'Its secret: ', { hidden: true }));
   return { endpoint, fingerprint: pin, ca, secret: secretOf(`${name}-proxmox`, id, secret) };
+}
+
+/** Undefined without --kubernetes. No API tells which addresses of a network are free, so a person must. */
+async function networkOf({ kubernetes, ...given }: Flags): Promise<FirstNetwork | undefined> {
+  if (!kubernetes && (given.api ?? given.addresses ?? given.gateway))
+    throw new InputError('--api, --addresses and --gateway go only with --kubernetes.');
+  if (!kubernetes) return undefined;
+  const api = given.api ?? (await need('--api', "A free address for the cluster's API (such as 192.0.2.9): "));
+  const isAsked = given.api === undefined && given.addresses === undefined;
+  const addresses = isAsked
+    ? await ask('Free addresses for its nodes (such as 192.0.2.10-192.0.2.49/24; none for DHCP): ')
+    : given.addresses;
+  const gateway = addresses ? (given.gateway ?? (await need('--gateway', 'Their gateway: '))) : given.gateway;
+  return parseNetwork({ api, addresses, gateway });
 }
 
 async function need(source: string, question: string, options?: { hidden: boolean }): Promise<string> {

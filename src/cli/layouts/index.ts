@@ -1,4 +1,5 @@
 import { stringify } from 'yaml';
+import type { KubernetesRecord, KubernetesStatus } from '../../core/kubernetes/record.ts';
 import type { AttemptSummary, MachineRecord } from '../../core/machine/record.ts';
 import { addressesOf, type MachineStatus } from '../../core/machine/status.ts';
 import { leavingConcern, stayingConcernsIn } from '../../core/pool/concerns.ts';
@@ -13,7 +14,7 @@ import type { OSImageRecord, OSImageSummary } from '../../integrations/rancher/r
 import type { ListedKind, Status } from '../../operations/kinds/kind.ts';
 import { pools } from '../../operations/kinds/pool.ts';
 import { formatTable } from '../table.ts';
-import { paint, printable } from '../text.ts';
+import { formatDuration, paint, printable } from '../text.ts';
 
 export interface Column<S extends Status> {
   title: string;
@@ -166,6 +167,49 @@ function memberRows(pool: PoolRecord): string[][] {
   });
 }
 
+const share = ({ available, replicas }: KubernetesStatus['servers']): string => `${available}/${replicas}`;
+
+const kubernetesLayout: Layout<KubernetesStatus, KubernetesRecord> = {
+  columns: [
+    ...STATE,
+    {
+      title: 'VERSION',
+      value: ({ version, running }) =>
+        [...new Set([...(running?.workers ?? []), ...(running?.servers ?? []), version])].join('>'),
+    },
+    { title: 'SERVERS', value: ({ servers }) => share(servers) },
+    { title: 'WORKERS', value: ({ workers }) => share(workers) },
+    { title: 'ADDRESS', value: ({ api }) => api },
+    {
+      title: 'BACKUP',
+      value: ({ lastBackup }) => lastBackup && `${formatDuration(Date.now() - Date.parse(lastBackup))} ago`,
+    },
+    { title: 'CLUSTER', wide: true, value: ({ cluster }) => cluster },
+  ],
+  brief: ({ phase, servers, workers }) =>
+    phase === 'Deleting' ? '' : `${share(servers)} servers, ${share(workers)} workers`,
+  sections: ({ pools: owned, spec: { network, backups, addons, servers } }) => [
+    {
+      title: 'Pools',
+      table: [
+        ['NAME', 'PHASE', 'AVAILABLE', 'UPDATED', 'DETAIL'],
+        ...Object.entries(owned).flatMap(([name, { status }]) =>
+          status ? [[`pool/${name}`, status.phase, share(status), String(status.updated), status.message ?? '']] : [],
+        ),
+      ],
+    },
+    {
+      title: 'Spec',
+      value: {
+        network,
+        backups,
+        addons: addons.map(({ file }) => file),
+        mirror: { ...servers.spec.template.vm.kubeadm?.mirror, ca: undefined },
+      },
+    },
+  ],
+};
+
 const workerLayout: Layout<WorkerStatus, WorkerRecord> = {
   columns: [
     { title: 'TYPE', value: ({ type }) => type },
@@ -216,6 +260,7 @@ const osImageLayout: Layout<OSImageSummary, OSImageRecord> = {
 export const LAYOUTS: Record<ListedKind, Layout> = {
   machine: machineLayout,
   pool: poolLayout,
+  kubernetes: kubernetesLayout,
   worker: workerLayout,
   osimage: osImageLayout,
 };

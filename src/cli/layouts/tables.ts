@@ -2,8 +2,9 @@ import { formatValue, type FieldChange } from '../../core/machine/field-changes.
 import { someOf } from '../../core/words.ts';
 import type { Cluster } from '../../operations/clusters/get.ts';
 import type { Host } from '../../operations/hosts/get.ts';
+import type { StoredBackup } from '../../operations/kubernetes/index.ts';
 import { formatTable } from '../table.ts';
-import { clip } from '../text.ts';
+import { formatDuration, clip } from '../text.ts';
 
 /** Enough for a URL. `-o json` has every value whole. */
 const VALUE_WIDTH = 100;
@@ -43,4 +44,16 @@ export function formatHosts(hosts: Host[], { allNamespaces = false, wide = false
     ],
   );
   return formatTable([heading, ...rows].map((row) => row.slice(allNamespaces ? 0 : 1)));
+}
+
+export function formatBackups(
+  backups: StoredBackup[],
+  { allNamespaces, wide }: { allNamespaces?: boolean; wide: boolean },
+): string {
+  const rows = backups.map(({ namespace, name, cluster, version, cause, bytes, takenAt, file }) => [
+    ...[namespace, name, cluster, version, cause, `${(bytes / 2 ** 20).toFixed(1)}M`],
+    ...[formatDuration(Date.now() - Date.parse(takenAt)), file],
+  ]);
+  const heading = ['NAMESPACE', 'NAME', 'KUBERNETES', 'VERSION', 'CAUSE', 'SIZE', 'AGE', 'FILE'];
+  return formatTable([heading, ...rows].map((row) => row.slice(allNamespaces ? 0 : 1, wide ? undefined : -1)));
 }

@@ -61,12 +61,14 @@ const NO_RETRY = [
   'StillInEtcd',
   'NoMajority',
   'BudgetSpent',
+  'VersionSkew',
+  'AddonRefused',
 ];
 
 /** For what has not come about, or not yet. */
 const UNFINISHED: Partial<Record<Action, string>> = {
   ...{ deleted: 'not gone', forgotten: 'not gone', moved: 'not moved', replaced: 'not replaced' },
-  ...{ stopped: 'not stopped', started: 'not started', restarted: 'not restarted' },
+  ...{ stopped: 'not stopped', started: 'not started', restarted: 'not restarted', restored: 'not restored' },
 };
 
 function printResults(all: Progress[]): void {

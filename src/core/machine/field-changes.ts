@@ -19,7 +19,7 @@ type Difference = Omit<FieldChange, 'cost'>;
 
 /** Its image made the disk, and the guest read the rest from its seed, at its first boot. */
 const BORN_WITH =
-  /^spec\.(image|bootstrap|cloudInit|network|addressSources|hardware\.bios|options\.pool)\b|\.(ipConfig|storage)\b/;
+  /^spec\.(image|bootstrap|cloudInit|kubeadm|network|addressSources|hardware\.bios|options\.pool)\b|\.(ipConfig|storage)\b/;
 
 const READ_AT_START =
   /^spec\.(hardware\.(memory|cpu|sockets|cpuType|pciDevices)|options\.(acpi|kvm|reboot|localTime|numa|timeDriftFix|osType|vcpus))\b/;

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { addressSourcesSchema, ipPoolSchema } from '../addresses/leases.ts';
 import { connectionSchema, secretKeyRefSchema } from '../connection.ts';
 import { catalogueEntrySchema, imageSpecSchema } from '../image.ts';
+import { kubeadmSchema } from '../kubernetes/node.ts';
 import { fileStorageSchema, schedulingRulesSchema } from '../scheduler/rules.ts';
 import { flag, number, numbers, text, texts } from '../schema.ts';
 import { parseSize } from '../sizes.ts';
@@ -124,6 +125,8 @@ export const vmSpecSchema = z.strictObject({
   cloudInit: secretKeyRefSchema.optional(),
   /** The addresses that come from IP pools. */
   addressSources: addressSourcesSchema.optional(),
+  /** Set for the VMs of a KubernetesCluster, whose bootstrap data Slipway writes itself. */
+  kubeadm: kubeadmSchema.optional(),
 });
 export type VmSpec = z.infer<typeof vmSpecSchema>;
 

@@ -16,6 +16,7 @@ import {
 import { isPausedDrain } from './nodes.ts';
 import { drainHold } from './power.ts';
 import type { Hold, PoolRecord } from './record.ts';
+import { isOrdinal } from './spec.ts';
 
 /** A Node that is not Ready so long after its VM started is unlikely to become so by itself. */
 const JOIN_DEADLINE_MS = 15 * 60_000;
@@ -91,21 +92,44 @@ function stayingConcern(
   const asked = askedInPlace(member);
   if (asked && !status.operation) return working('Changing', `It has been asked to ${asked}.`);
   if (member.down?.step === 'drain') return pool.hold?.member === member.name ? undefined : drainConcern(member);
+  if (member.guest?.hasFailed && status.phase === 'Running')
+    return {
+      urgency: 'stuck',
+      reason: 'JoinFailed',
+      message: `Its guest says: "${member.guest.message}" Mend that; \`retry\` then builds another VM.`,
+    };
   if (member.unhealthy && !isJoining(member, now))
     return healingConcern(member, member.unhealthy.symptom, pool, holdOn);
-  if (pool.spec.naming && isOnOfflineHost(member)) return onLostHost(member);
+  if (isOrdinal(pool.spec) && isOnOfflineHost(member)) return onLostHost(member);
   if (health === 'stopped' && !status.operation && !status.failedOperation) return undefined;
   const isOperated = status.failedOperation || (status.operation && status.operation !== 'migrate');
   if (status.phase !== 'Running' || isOperated) return machineConcern(member);
+  if (pool.workload.access === 'none' && pool.spec.nodes) return founderConcern(member, now);
   if (health === 'available' || pool.workload.access === 'failed') return undefined;
   if (member.silence) return silenceConcern(member, member.silence);
   if (member.down?.step === 'power' && status.awaitsPool) return working('StoppingVm', 'Its turn has come.');
   if (pool.workload.access === 'none') return bootConcern(member, pool);
   if (works(member, pool, now)) return working('WaitingForNode', 'Uncordoning its Node.');
-  const state = stateOfNode(node);
+  const state = member.guest?.message ?? stateOfNode(node);
   if (!node || now < status.since + JOIN_DEADLINE_MS) return working('WaitingForNode', state);
-  const cure = 'Look at cloud-init and the kubelet in the VM, or apply a template that works.';
+  const cure = pool.spec.nodes
+    ? whyNotJoined(member)
+    : 'Look at cloud-init and the kubelet in the VM, or apply a template that works.';
   return { urgency: 'stuck', reason: 'NodeNotReady', message: `${state} ${cure}` };
+}
+
+const whyNotJoined = ({ name }: Member): string =>
+  `Check that the guest reaches its gateway and the mirror, and that no other device has its address; its log is /var/log/slipway.log. Then run \`slipway replace ${name}\`.`;
+
+/** Its cluster tells the pool once the API answers. */
+function founderConcern(member: Member, now: number): Concern {
+  const state = member.guest?.message ?? 'It is starting the cluster.';
+  if (now < member.status.since + JOIN_DEADLINE_MS) return working('WaitingForApi', state);
+  return {
+    urgency: 'stuck',
+    reason: 'ApiUnreachable',
+    message: `${state} Check that this computer reaches the API's address. ${whyNotJoined(member)}`,
+  };
 }
 
 /** Every Node registers as not Ready, until its pod network is up. That halts no pool, even if all its members do so. */
@@ -150,7 +174,7 @@ function onLostHost(member: Member): Concern {
 }
 
 function healingConcern(member: Member, symptom: Symptom, pool: PoolRecord, holdOn: HoldOn): Concern {
-  if (pool.spec.naming && symptom === 'hostOffline') return onLostHost(member);
+  if (isOrdinal(pool.spec) && symptom === 'hostOffline') return onLostHost(member);
   const reason = symptom === 'nodeNotReady' ? 'NodeNotReady' : (member.status.reason ?? '');
   const [fault, objection] = [SYMPTOMS[symptom], whyNotHealed(member, pool)];
   const cure = pool.paused

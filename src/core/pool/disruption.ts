@@ -2,11 +2,12 @@
 // stops all ask it: once before the Node is drained, and again before the step that cannot be undone.
 import { FILE_SOURCE } from '../ids.ts';
 import { someOf } from '../words.ts';
+import { isSuperseded } from './joining.ts';
 import { assessMembers, isBlind, isOnOfflineHost, replicasOf, works } from './member-health.ts';
 import { isLeaving, leavingOf, LEFT_ETCD_ANNOTATION, type Member, type Overrides } from './member.ts';
 import { isBeyondReplicas } from './ordinals.ts';
 import type { Hold, PoolRecord } from './record.ts';
-import type { PoolSpec } from './spec.ts';
+import { isOrdinal, type PoolSpec } from './spec.ts';
 
 export interface Budget {
   replicas: number;
@@ -65,6 +66,8 @@ export function whyMustStay(
   standing: Standing,
 ): Hold | undefined {
   if (!member.status.built || pool.deleting) return undefined;
+  if (isSuperseded(pool, member))
+    return disruption.ends === 'destroyed' ? localData(member, disruption, pool) : undefined;
   return (
     (disruption.ends === 'destroyed' ? (localData(member, disruption, pool) ?? heldName(member, pool)) : undefined) ??
     unknownState(member, disruption, pool) ??
@@ -110,7 +113,7 @@ function localData(
 
 /** An ordinal member's successor needs its name and its address, which the old VM would come back with. */
 function heldName(member: Member, pool: PoolRecord): Hold | undefined {
-  if (!pool.spec.naming || !isOnOfflineHost(member) || isBeyondReplicas(pool, member.name)) return undefined;
+  if (!isOrdinal(pool.spec) || !isOnOfflineHost(member) || isBeyondReplicas(pool, member.name)) return undefined;
   return {
     reason: 'HostOffline',
     message: `${member.status.host} is offline. ${cureForLostHost(member)}`,
@@ -196,7 +199,7 @@ const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
 export function howItLeavesEtcd({ name, node }: Member, pool: PoolRecord): 'onRequest' | 'byHand' | undefined {
   const { leavesEtcd } = node?.server ?? {};
   if (leavesEtcd !== 'bySuccessor') return leavesEtcd === 'done' ? undefined : leavesEtcd;
-  return pool.spec.naming && !isBeyondReplicas(pool, name) ? undefined : 'byHand';
+  return isOrdinal(pool.spec) && !isBeyondReplicas(pool, name) ? undefined : 'byHand';
 }
 
 const takeOutByHand = ({ name }: Member): string =>

@@ -46,7 +46,7 @@ export const SYMPTOMS: Record<Symptom, string> = {
   nodeNotReady: 'its Node is not Ready',
 };
 
-function symptomOf(member: Member, { workload }: PoolRecord): Symptom | undefined {
+function symptomOf(member: Member, { workload, spec }: PoolRecord): Symptom | undefined {
   const { phase, reason, built, operation, stoppedOnRequest } = member.status;
   if (!built || isLeaving(member) || operation || member.down || stoppedOnRequest || isRetrying(member))
     return undefined;
@@ -54,9 +54,12 @@ function symptomOf(member: Member, { workload }: PoolRecord): Symptom | undefine
   if (phase === 'Stopped') return reason === 'VmStopped' ? 'stopped' : undefined;
   if (phase === 'Failed')
     return reason === 'VmMissing' ? 'missing' : reason === 'StartFailed' ? 'cannotStart' : undefined;
-  return phase === 'Running' && workload.access === 'read' && member.node?.state === 'NotReady'
-    ? 'nodeNotReady'
-    : undefined;
+  const { node, hasJoined } = member;
+  // Slipway knows that a node of its own has joined, so it also notices one that is gone, or a server that does not serve.
+  const isDown = spec.nodes
+    ? hasJoined && (node?.state !== 'Ready' || !!node.server?.lacks)
+    : node?.state === 'NotReady';
+  return phase === 'Running' && workload.access === 'read' && isDown ? 'nodeNotReady' : undefined;
 }
 
 /** Each symptom is timed from when the pool first saw it. */
@@ -92,10 +95,11 @@ export function acceptSilences(pool: PoolRecord, silences: Record<number, Silenc
 }
 
 /** Set if more than half are unhealthy. */
-export function whyTooMany({ members }: PoolRecord): string | undefined {
+export function whyTooMany({ members, spec }: PoolRecord): string | undefined {
   const staying = members.filter((member) => !isLeaving(member));
   const unhealthy = countOf(staying, isIll);
-  if (unhealthy <= staying.length / 2) return undefined;
+  // The only worker of a pool is always more than half of it.
+  if (unhealthy <= Math.max(staying.length / 2, spec.nodes ? 1 : 0)) return undefined;
   return `${unhealthy} of the pool's ${staying.length} members are unhealthy, which is more than half`;
 }
 
@@ -105,7 +109,8 @@ export function whyNotHealed(member: Member, pool: PoolRecord): string | undefin
   const { hardware } = pool.earlierVms[revisionOfMember(pool, member)] ?? pool.spec.template.vm;
   if (pool.paused) return 'the pool is paused';
   if (isBlind(pool)) return 'the workload cluster cannot be read';
-  const tooMany = whyTooMany(pool);
+  // Most of a small pool may well be on one host. Its cluster's API answers, and Proxmox confirms the loss.
+  const tooMany = pool.spec.nodes && symptom !== 'nodeNotReady' ? undefined : whyTooMany(pool);
   if (tooMany || symptom === 'stopped') return tooMany;
   if (isProtectedMember(pool, member)) return 'options.protection is set';
   return symptom !== 'missing' && hardware.extraDisks.length > 0 ? 'that would destroy its data disks' : undefined;

@@ -99,6 +99,7 @@ function healthOf(member: Member, pool: PoolRecord, now: number): Health {
   const { phase, reason, built, stoppedOnRequest } = member.status;
   if (isBeingPowered(member) && phase !== 'Unknown') return 'notReady';
   if (phase === 'Stopped' && stoppedOnRequest) return 'stopped';
+  if (phase === 'Running' && member.guest?.hasFailed) return 'failed';
   if (phase === 'Running') {
     const evidence = evidenceOf(member, pool, now);
     return evidence === 'available' && (member.down || member.node?.mark) ? 'notReady' : evidence;

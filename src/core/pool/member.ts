@@ -1,5 +1,6 @@
 // What a pool knows of one member.
 import { isTakenOver } from '../installation.ts';
+import type { GuestReport } from '../kubernetes/node.ts';
 import { isAsked, type Link } from '../link.ts';
 import type { MachineStatus } from '../machine/status.ts';
 import { kindOf } from '../reasons.ts';
@@ -36,6 +37,9 @@ export interface Member {
   silence?: Silence;
   /** Its drain was called off, and its Node is yet to be uncordoned. */
   isCalledBack?: boolean;
+  /** These two are for the pools of a KubernetesCluster. Its guest is asked how far it is until it has joined. */
+  hasJoined?: boolean;
+  guest?: Partial<GuestReport> & { askedAt: number };
 }
 
 /** What a person has allowed beyond the loss of the VM. */
@@ -75,7 +79,7 @@ export interface Leaving extends Draining, Overrides {
 }
 
 /** `secrets` goes with an `update`, and says that a Secret has changed. `change` and `restart` are for a change in place, and `turn` lets it go down. */
-export type MemberRequest = 'update' | 'secrets' | 'retry' | 'change' | 'restart' | 'turn';
+export type MemberRequest = 'update' | 'secrets' | 'retry' | 'change' | 'restart' | 'turn' | 'ejectSeed';
 
 export type MemberStatus = Pick<
   MachineStatus,
@@ -94,6 +98,8 @@ export interface NodeState {
   /** Our mark of a drain that has begun, before a deletion or before a stop. */
   mark?: 'leaving' | 'stopping';
   bootId?: string;
+  /** The kubelet's, in the pools of a KubernetesCluster. */
+  version?: string;
   server?: ServerState;
   /** The PersistentVolumes that it holds the only copy of. */
   volumes?: string[];

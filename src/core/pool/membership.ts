@@ -7,13 +7,15 @@ import type { VmSpec } from '../machine/spec.ts';
 import { isOperated, type MachineStatus } from '../machine/status.ts';
 import { overridesFor, spendConsent } from './consent.ts';
 import { budgetOf } from './disruption.ts';
+import { isSuperseded } from './joining.ts';
 import { countOf, isOnOfflineHost, noteLastBoot, replicasOf, revisionOfMember } from './member-health.ts';
 import { updateMembers } from './member-spec.ts';
 import { isLeaving, leave, leavingOf, type Member, type MemberStatus } from './member.ts';
-import { memberName, ordinalOf, parseMemberName, revisionOf } from './names.ts';
-import { forgetUnusedLeases, freeNames, noteForSuccessor } from './ordinals.ts';
+import { memberName, ordinalName, parseMemberName, revisionOf } from './names.ts';
+import { forgetUnusedLeases, freeNames, indexOf, noteForSuccessor } from './ordinals.ts';
 import type { MemberPlan } from './plan.ts';
 import { warnOfPool, type PoolRecord } from './record.ts';
+import { isOrdinal } from './spec.ts';
 import { rezone, zoneOfHost } from './zones.ts';
 
 /** A report from a member that is not on record means that the record is behind, as after a reset. */
@@ -102,7 +104,7 @@ export function acceptSearch(pool: PoolRecord, vms: PoolVm[], now: number): void
   if (assumed > 0)
     warnOfPool(pool, `The VMs that were taken over (${assumed}) are assumed to have this template. ${cure}`);
   // Whoever is found may be part of a cluster.
-  if (pool.spec.naming && pool.members.some(({ status }) => status.built)) pool.founded = true;
+  if (isOrdinal(pool.spec) && pool.members.some(({ status }) => status.built)) pool.founded = true;
   pool.members.sort((a, b) => numberOf(pool, a.name) - numberOf(pool, b.name));
   keepSize(pool);
   if (pool.members.some(({ zone, status }) => status.host && !zone)) rezone(pool, now);
@@ -113,8 +115,8 @@ export function acceptSearch(pool: PoolRecord, vms: PoolVm[], now: number): void
 function keepSize(pool: PoolRecord): void {
   const revisions = new Set(pool.members.map((member) => revisionOfMember(pool, member)));
   const { replicas, maxTotal } = budgetOf(pool.spec, replicasOf(pool));
-  const staying = pool.members.filter((member) => !isLeaving(member));
-  const highest = Math.max(0, ...staying.map(({ name }) => ordinalOf(pool.ref.name, name) ?? 0));
+  const staying = pool.members.filter((member) => !isLeaving(member) && !isSuperseded(pool, member));
+  const highest = Math.max(0, ...staying.map(({ name }) => indexOf(pool, name) ?? 0));
   const size = Math.max(highest, revisions.size > 1 ? pool.members.length - (maxTotal - replicas) : staying.length);
   if (size <= replicas || pool.scaledTo !== undefined) return;
   pool.scaledTo = size;
@@ -125,16 +127,24 @@ function keepSize(pool: PoolRecord): void {
 export function acceptPlan(pool: PoolRecord, { remove, create, isSpare, hold }: MemberPlan, now: number): void {
   pool.hold = hold;
   for (const member of remove) {
-    const stranded = (member.state.is === 'toReplace' && isOnOfflineHost(member) && !pool.spec.naming) || undefined;
+    const stranded = (member.state.is === 'toReplace' && isOnOfflineHost(member) && !isOrdinal(pool.spec)) || undefined;
     if (member.link.state === 'new') drop(pool, member);
     else leave(member, now, { stranded, ...overridesFor(pool, member) });
   }
+  // No host that is lost keeps a restore waiting.
+  for (const member of pool.members)
+    if (member.state.is === 'leaving' && isSuperseded(pool, member) && isOnOfflineHost(member))
+      member.state.stranded = true;
   spendConsent(pool, remove);
-  const revision = revisionOf(pool.spec);
-  const ordinals = pool.spec.naming && freeNames(pool);
+  const { ref, spec } = pool;
+  const revision = revisionOf(spec);
+  const ordinals = isOrdinal(spec) ? freeNames(pool) : [];
+  pool.lastNumber = Math.max(pool.lastNumber, (spec.firstNumber ?? 1) - 1);
+  const numbered = (number: number): string =>
+    spec.naming ? ordinalName(ref.name, number) : memberName(ref.name, revision, number);
   for (const zone of create) {
-    const name = ordinals?.shift() ?? memberName(pool.ref.name, revision, ++pool.lastNumber);
-    const status = { ...pending(now), ...(ordinals && { revision }) };
+    const name = ordinals.shift() ?? numbered(++pool.lastNumber);
+    const status = { ...pending(now), ...(spec.naming && { revision }) };
     pool.members.push({ name, zone, state: { is: isSpare ? 'spare' : 'staying' }, link: { state: 'new' }, status });
   }
   forgetUnusedLeases(pool);

@@ -27,4 +27,4 @@ export function ordinalOf(pool: string, name: string): number | undefined {
 
 /** For a name that nothing else ties to the pool. Beside a pool `web` without ordinals, `web-1` is anyone's. */
 export const isMemberName = (pool: string, name: string, naming: PoolSpec['naming']): boolean =>
-  parseMemberName(pool, name) !== undefined && (naming === 'ordinal' || ordinalOf(pool, name) === undefined);
+  parseMemberName(pool, name) !== undefined && (!!naming || ordinalOf(pool, name) === undefined);

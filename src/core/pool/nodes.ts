@@ -1,7 +1,9 @@
 // What a pool asks of the workload cluster, and what it makes of the answer.
 import { isTakenOver } from '../installation.ts';
+import type { NodeSettings } from '../kubernetes/node.ts';
 import { someOf } from '../words.ts';
 import { endsCluster, howItLeavesEtcd, standingOf, whyMustStay, type Standing } from './disruption.ts';
+import { learnOfJoin } from './joining.ts';
 import { replicasOf, updatedIn, works } from './member-health.ts';
 import { leave, leavingOf, type Draining, type Member, type NodeState } from './member.ts';
 import { drop } from './membership.ts';
@@ -14,7 +16,25 @@ export interface NodeRequest {
   task: 'read' | 'leaving' | 'stopping' | 'leaveEtcd' | 'uncordon' | 'remove';
   /** Its bootstrap token may still be there, and is revoked once its Node is Ready or removed. */
   hasToken: boolean;
+  /** Where its VM is, in the pools of a KubernetesCluster. */
+  place?: { host: string; vmid: number; zone?: string };
 }
+
+/** For the pools of a KubernetesCluster, whose Nodes and etcd members are Slipway's own. */
+export interface OwnNodes extends NodeSettings {
+  pool: string;
+  region: string;
+  areServers: boolean;
+  /** Set once they are known for sure. What has a member's name and is not among these has lost its VM. */
+  members?: string[];
+}
+
+export const ownNodesOf = ({ ref, spec, members, searched }: PoolRecord): OwnNodes | undefined =>
+  spec.nodes && {
+    ...{ ...spec.nodes, pool: ref.name, region: spec.template.cluster.name, areServers: !!spec.role },
+    members:
+      searched && !members.some(({ status }) => isTakenOver(status)) ? members.map(({ name }) => name) : undefined,
+  };
 
 export type NodeFindings =
   | Extract<Workload, { access: 'none' }>
@@ -38,8 +58,14 @@ export const nodeRequests = (pool: PoolRecord, now: number): NodeRequest[] =>
       name: member.name,
       providerID: member.status.providerID,
       task: taskFor(member, pool, now),
-      hasToken: pool.spec.template.vm.bootstrap?.placeholders !== undefined && member.node?.state !== 'Ready',
+      hasToken: pool.spec.nodes
+        ? !member.hasJoined
+        : pool.spec.template.vm.bootstrap?.placeholders !== undefined && member.node?.state !== 'Ready',
+      place: pool.spec.nodes && placeOf(member),
     }));
+
+const placeOf = ({ zone, status: { host, vmid } }: Member): NodeRequest['place'] =>
+  host && vmid ? { host, vmid, zone } : undefined;
 
 function taskFor(member: Member, pool: PoolRecord, now: number): NodeRequest['task'] {
   const { state, down, node, isCalledBack } = member;
@@ -89,6 +115,7 @@ export function acceptNodes(pool: PoolRecord, requests: NodeRequest[], findings:
 
 function learnFromNode(pool: PoolRecord, member: Member, node: NodeState, now: number): void {
   member.volumes = node.volumes;
+  learnOfJoin(pool, member, node);
   if (node.server || (pool.spec.role && node.state !== 'Absent')) member.isServer = true;
   // A drain that an earlier run of the pool began.
   if (node.mark === 'leaving' && !member.isCalledBack) leave(member, now);

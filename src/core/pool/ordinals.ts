@@ -6,6 +6,7 @@ import { replicasOf } from './member-health.ts';
 import type { Member } from './member.ts';
 import { ordinalName, ordinalOf } from './names.ts';
 import type { PoolRecord } from './record.ts';
+import { isOrdinal } from './spec.ts';
 
 /** The names up to `replicas` that no member has, not even one that is leaving. */
 export function freeNames(pool: PoolRecord): string[] {
@@ -16,10 +17,13 @@ export function freeNames(pool: PoolRecord): string[] {
 
 /** A scale-down takes the highest numbers. */
 export const isBeyondReplicas = (pool: PoolRecord, name: string): boolean =>
-  pool.spec.naming === 'ordinal' && (ordinalOf(pool.ref.name, name) ?? 0) > replicasOf(pool);
+  isOrdinal(pool.spec) && (ordinalOf(pool.ref.name, name) ?? 0) > replicasOf(pool);
+
+export const indexOf = ({ ref, spec }: PoolRecord, name: string): number | undefined =>
+  spec.naming === 'serial' ? undefined : ordinalOf(ref.name, name);
 
 export function membershipOf(pool: PoolRecord, { name }: Member): Membership {
-  const index = ordinalOf(pool.ref.name, name);
+  const index = indexOf(pool, name);
   if (!index) return { pool: pool.ref.name };
   const hasCluster = pool.founded && pool.members.some(({ status }) => status.built);
   return { pool: pool.ref.name, index, founder: index === 1 && !hasCluster };
@@ -27,7 +31,7 @@ export function membershipOf(pool: PoolRecord, { name }: Member): Membership {
 
 /** Notes what a member's successor will need. One that was not named by its number has none. */
 export function noteForSuccessor(pool: PoolRecord, { name }: Member, { built, leases }: MachineStatus): void {
-  const index = ordinalOf(pool.ref.name, name);
+  const index = indexOf(pool, name);
   if (built && index === 1) pool.founded = true;
   if (index && leases) (pool.leases ??= {})[name] = leases;
 }
@@ -36,7 +40,7 @@ export function noteForSuccessor(pool: PoolRecord, { name }: Member, { built, le
 export function forgetUnusedLeases(pool: PoolRecord): void {
   const present = new Set(pool.members.map(({ name }) => name));
   const isWanted = (name: string): boolean =>
-    !!pool.spec.naming && !!pool.spec.template.vm.addressSources && !isBeyondReplicas(pool, name);
+    isOrdinal(pool.spec) && !!pool.spec.template.vm.addressSources && !isBeyondReplicas(pool, name);
   for (const name of Object.keys(pool.leases ?? {}))
     if (!present.has(name) && !isWanted(name)) delete pool.leases?.[name];
 }

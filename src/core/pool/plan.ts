@@ -2,6 +2,7 @@
 import { isAsked } from '../link.ts';
 import { overridesFor, vetoesIn } from './consent.ts';
 import { budgetOf, countAsGoing, standingOf, whyMustStay, type Budget, type Standing } from './disruption.ts';
+import { hasOwnServers, isSuperseded, mayAddServer } from './joining.ts';
 import {
   assessMembers,
   countOf,
@@ -18,6 +19,7 @@ import { askedInPlace, isLeaving, leavingOf, takesRoom, type Member } from './me
 import { freeNames, isBeyondReplicas } from './ordinals.ts';
 import type { PoolRecord } from './record.ts';
 import { Roster, wasNeverBuilt } from './roster.ts';
+import { isOrdinal } from './spec.ts';
 import { provenIn } from './succession.ts';
 import { zonesToFill } from './zones.ts';
 
@@ -42,10 +44,13 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   const unproven: Member[] = [];
 
   const free = pool.members.filter((member) => !isLeaving(member) && !vetoOf(member));
-  // A member on an offline host halts all else, so one that someone wants replaced goes first.
-  const stranded = isHeld(pool)
-    ? []
-    : free.filter((member) => member.state.is === 'toReplace' && isOnOfflineHost(member));
+  const superseded = free.filter((member) => isSuperseded(pool, member));
+  if (superseded.length > 0)
+    return { remove: superseded.filter((member) => going.allows(member)), create: [], unproven, hold: going.hold };
+  // A member on an offline host halts all else, and so does a server that is down. One that someone wants replaced goes first.
+  const isInTheWay = (member: Member): boolean =>
+    isOnOfflineHost(member) || (hasOwnServers(pool) && !going.isAvailable(member));
+  const stranded = isHeld(pool) ? [] : free.filter((member) => member.state.is === 'toReplace' && isInTheWay(member));
   const surplus = free.filter(({ name }) => isBeyondReplicas(pool, name));
   for (const member of stranded.filter((one) => !surplus.includes(one)))
     if (going.allows(member)) going.take(member, isProven(member) ? undefined : unproven);
@@ -61,7 +66,7 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   const regulars = all.filter(({ member }) => member.state.is !== 'spare');
   const needsSpare =
     !!pool.spec.update &&
-    !pool.spec.naming &&
+    !isOrdinal(pool.spec) &&
     budget.minAvailable === budget.replicas &&
     isRestarting(regulars, spares);
   for (const { member, updated } of spares) if ((!needsSpare || !updated) && going.allows(member)) going.take(member);
@@ -81,7 +86,9 @@ export function planPool(pool: PoolRecord, now: number): MemberPlan {
   const stands = isHalted(staying) || isHeld(pool);
   const wanted = budget.replicas - (stands ? staying.length : lasting);
   const present = countOf(pool.members, takesRoom);
-  const room = Math.min(budget.maxTotal - present, pool.spec.naming ? freeNames(pool).length : Infinity);
+  const names = isOrdinal(pool.spec) ? freeNames(pool).length : Infinity;
+  const seats = hasOwnServers(pool) ? Number(remove.size === 0 && mayAddServer(pool, staying)) : Infinity;
+  const room = Math.min(budget.maxTotal - present, names, seats);
   const isSpare = needsSpare && spares.length === 0 && wanted <= 0 && !stands;
   const create = zonesToFill(pool.spec.zones, updated, Math.min(isSpare ? 1 : wanted, room));
   return { remove: [...remove], create, unproven, isSpare, hold: going.hold };

@@ -5,6 +5,7 @@ import { changesBetween, type FieldChange } from '../machine/field-changes.ts';
 import type { MachineSpec } from '../machine/spec.ts';
 import type { Succession } from '../machine/successors.ts';
 import { isProtectedMember, losesLocalData } from './consent.ts';
+import { isSuperseded } from './joining.ts';
 import { isTakenInPlace, revisionOfMember, updatedIn } from './member-health.ts';
 import { memberSpec, retiringIn } from './member-spec.ts';
 import { isLeaving, type Member, type MemberStatus } from './member.ts';
@@ -138,7 +139,8 @@ function rehearse(pool: PoolRecord, now: number): Change[] {
         ...change(
           'remove',
           member,
-          (isUpdated(member) ? 'scaled down' : whyOutdated(member)) + (member.volumes ? `, ${HAS_LOCAL_DATA}` : ''),
+          (isSuperseded(pool, member) ? 'restore' : isUpdated(member) ? 'scaled down' : whyOutdated(member)) +
+            (member.volumes ? `, ${HAS_LOCAL_DATA}` : ''),
         ),
         succession: member === unproven[0] ? succession : undefined,
         loss: built.delete(member.name) ? lossOf(pool, member, !isUpdated(member)) : undefined,
@@ -198,6 +200,7 @@ function succeed(pool: PoolRecord): void {
         restartNeeded: undefined,
       },
       down: undefined,
+      guest: undefined,
       silence: undefined,
       link: runningLink(),
 

@@ -123,6 +123,9 @@ export const poolStatusSchema = z.strictObject({
   warnings: texts,
   /** By the name of an ordinal member, the addresses that nobody else is given, even while it has no VM. */
   keptAddresses: z.record(text, texts).optional(),
+  /** With serial names: the highest number so far, and how many members have `firstNumber` or a later one. */
+  lastNumber: number.optional(),
+  counted: number.optional(),
 });
 export type PoolStatus = z.infer<typeof poolStatusSchema>;
 

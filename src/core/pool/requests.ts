@@ -1,6 +1,7 @@
 // What each request does to a pool's record. The workflow, the plan and the property tests all go through these.
 import { canonicalJson } from '../digest.ts';
 import { blankRecord, refused } from '../entity.ts';
+import { SERVER_COUNTS } from '../kubernetes/node.ts';
 import { dequeue, enqueue } from '../link.ts';
 import { overridesProtection, PROTECTED } from '../machine/deletion.ts';
 import { BEING_DELETED, PROTECTED_FROM_REPLACEMENT } from '../machine/operations.ts';
@@ -9,6 +10,7 @@ import { AWAITS_APPLY, type Explained } from '../reasons.ts';
 import type { ConnectionChange, DataOf, DeleteRequest } from '../signals.ts';
 import { acceptConsent, losesLocalData } from './consent.ts';
 import { ONLY_SERVER, standingOf, whyMustStay } from './disruption.ts';
+import { giveUpFailedJoins } from './joining.ts';
 import { revisionOfMember } from './member-health.ts';
 import { rememberImage, updateMembers } from './member-spec.ts';
 import { askedInPlace, isLeaving, leave, leavingOf, needsRetry, type Member } from './member.ts';
@@ -16,7 +18,7 @@ import { membersNamed } from './membership.ts';
 import { isMemberName, revisionOf } from './names.ts';
 import { whyOutdated } from './outdated.ts';
 import type { PoolRecord } from './record.ts';
-import type { POOL_SIGNALS, PoolInput, PoolSpec, ReplaceMembers } from './spec.ts';
+import { isOrdinal, type POOL_SIGNALS, type PoolInput, type PoolSpec, type ReplaceMembers } from './spec.ts';
 import { rezone } from './zones.ts';
 
 export function newPoolRecord(input: PoolInput): PoolRecord {
@@ -45,8 +47,8 @@ export function acceptSpec(pool: PoolRecord, applied: DataOf<typeof POOL_SIGNALS
   const before = pool.spec;
   const changed = (part: (spec: PoolSpec) => unknown): boolean =>
     canonicalJson(part(spec)) !== canonicalJson(part(before));
-  if (spec.naming && !before.naming) pool.founded = true;
-  if (spec.replicas !== before.replicas) pool.scaledTo = undefined;
+  if (isOrdinal(spec) && !isOrdinal(before)) pool.founded = true;
+  if (spec.replicas !== before.replicas || spec.firstNumber !== before.firstNumber) pool.scaledTo = undefined;
   // Another search keeps the size that it has, by the spec that holds now.
   if (pool.awaitsApply) Object.assign(pool, { awaitsApply: undefined, searched: false, scaledTo: undefined });
   // A request that only brings new Secrets leaves the consent for the change that is under way.
@@ -83,6 +85,19 @@ export function acceptScale(pool: PoolRecord, request: DataOf<typeof POOL_SIGNAL
   Object.assign(pool, { scaledTo: replicas, proof: undefined, warnings: [] });
 }
 
+/** A KubernetesCluster's servers. */
+export function objectionToScaling(
+  { spec }: PoolRecord,
+  request: DataOf<typeof POOL_SIGNALS.scale>,
+): Explained | undefined {
+  if (spec.template.vm.kubeadm?.joins?.role !== 'server') return undefined;
+  if (!spec.role) return refused('The cluster has no API yet. Scale its servers once it has.');
+  const replicas = typeof request === 'number' ? request : request.replicas;
+  return SERVER_COUNTS.includes(replicas)
+    ? undefined
+    : refused(`A cluster has 1, 3, 5 or 7 servers, since an even number survives no more losses than one fewer.`);
+}
+
 export function objectionToReplacing(
   pool: PoolRecord,
   { members = [], unprotect }: ReplaceMembers,
@@ -97,7 +112,7 @@ export function objectionToReplacing(
   const { reason, message } =
     (only &&
       others.length === 0 &&
-      pool.spec.naming &&
+      isOrdinal(pool.spec) &&
       whyMustStay(only, { ends: 'destroyed', deleteLocalData: true }, pool, standingOf(pool, 0))) ||
     {};
   if (reason === ONLY_SERVER.reason) return refused(message ?? '');
@@ -144,7 +159,8 @@ export function cancelReplacements(pool: PoolRecord, names: string[] | undefined
   pool.proof = undefined;
 }
 
-export function acceptRetry(pool: PoolRecord): void {
+export function acceptRetry(pool: PoolRecord, now: number): void {
+  giveUpFailedJoins(pool, now);
   for (const { link } of pool.members.filter(needsRetry)) enqueue(link, 'retry');
   if (pool.proof?.state === 'failed') pool.proof = undefined;
 }
@@ -155,8 +171,10 @@ export const objectionToDeletion = (
 ): Explained | undefined =>
   isProtected(spec.template) && !deleting && !overridesProtection(request) ? PROTECTED : undefined;
 
-export function acceptDeletion(pool: PoolRecord, { forget = false, unprotect }: DeleteRequest): void {
+export function acceptDeletion(pool: PoolRecord, { forget = false, unprotect, disrupt }: DeleteRequest): void {
   const before = pool.deleting;
+  // The whole cluster goes, so its pods have nowhere to move to.
+  if (disrupt && pool.spec.nodes) pool.spec = { ...pool.spec, kubeconfig: undefined };
   pool.deleting = { forget: forget || (before?.forget ?? false), unprotect: unprotect || before?.unprotect };
   pool.awaitsApply = undefined;
   for (const member of pool.members) {

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { secretKeyRefSchema } from '../connection.ts';
 import { objectRefSchema } from '../ids.ts';
+import { nodeSettingsSchema } from '../kubernetes/node.ts';
 import { machineSpecSchema } from '../machine/spec.ts';
 import { flag, number, text, texts } from '../schema.ts';
 import { APPLY_HELP, applyFields, signal, type DataOf } from '../signals.ts';
@@ -9,6 +10,12 @@ import { APPLY_HELP, applyFields, signal, type DataOf } from '../signals.ts';
 export const MAX_REPLICAS = 5000;
 
 export const replicasSchema = z.int().min(0).max(MAX_REPLICAS);
+
+/**
+ * With either, members are `<pool>-1` and so on. An `ordinal` successor has the name and the addresses of the one that it
+ * follows, and a `serial` number is never used again.
+ */
+export const namingSchema = z.enum(['ordinal', 'serial']);
 
 export const zonesSchema = z.array(z.strictObject({ name: text, hosts: texts }));
 export type Zone = z.infer<typeof zonesSchema>[number];
@@ -35,8 +42,11 @@ export const poolSpecSchema = z.strictObject({
   update: z.literal('in-place').optional(),
   /** For how long a member is unhealthy before it is started or replaced. Unset, none is. */
   healAfterSeconds: number.positive().optional(),
-  /** Members are `<pool>-1` and so on, and a successor has the name and the addresses of the one that it follows. */
-  naming: z.literal('ordinal').optional(),
+  naming: namingSchema.optional(),
+  /** Members are numbered from this on, and any with a lower number goes. */
+  firstNumber: number.optional(),
+  /** Set for the pools of a KubernetesCluster. */
+  nodes: nodeSettingsSchema.optional(),
   /** No member is replaced or restarted while the kubeconfig is missing. */
   requireKubeconfig: flag.optional(),
   /** Its members hold etcd, whatever their Nodes show. */
@@ -47,6 +57,8 @@ export const poolSpecSchema = z.strictObject({
   detachTimeoutSeconds: number.optional(),
 });
 export type PoolSpec = z.infer<typeof poolSpecSchema>;
+
+export const isOrdinal = ({ naming }: PoolSpec): boolean => naming === 'ordinal';
 
 /** What the person who asked for one change has agreed to. A request without one may destroy whatever is unprotected. */
 export const consentSchema = z.strictObject({

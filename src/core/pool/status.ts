@@ -14,6 +14,7 @@ import {
   type Concern,
 } from './concerns.ts';
 import { vetoesIn, type Veto } from './consent.ts';
+import { isSuperseded } from './joining.ts';
 import {
   assessMembers,
   countOf,
@@ -29,6 +30,7 @@ import { leavingOf, type Member } from './member.ts';
 import { isBeyondReplicas, keptAddressesOf } from './ordinals.ts';
 import { whyOutdated } from './outdated.ts';
 import type { PoolRecord, PoolStatus } from './record.ts';
+import { isOrdinal } from './spec.ts';
 
 export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const assessed = assessMembers(pool, now);
@@ -54,7 +56,8 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const phase = phaseOf(pool, assessed, concerns, isRolling);
   const finished = assessed.filter(({ member }) => isFinished(member));
   const oldData = countOf(finished, ({ member }) => hasOldData(member, pool));
-  const nodesUnchecked = pool.workload.access === 'none' && pool.members.some(({ status }) => status.built);
+  const nodesUnchecked =
+    pool.workload.access === 'none' && !pool.spec.nodes && pool.members.some(({ status }) => status.built);
   const calm = pool.paused ? paused(pool) : { reason: null, message: nodesUnchecked ? uncheckedNodes(pool) : null };
   return {
     phase,
@@ -81,6 +84,10 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
     ...(hasServers(pool) && { role: 'server' }),
     ...((isRolling || (pool.isRolling && phase !== 'Ready')) && { rolling: true }),
     ...(pool.paused && { paused: true }),
+    ...(pool.spec.naming === 'serial' && {
+      lastNumber: pool.lastNumber,
+      counted: countOf(pool.members, (member) => !isSuperseded(pool, member)),
+    }),
     ...(pool.leases && { keptAddresses: keptAddressesOf(pool) }),
   };
 }
@@ -185,7 +192,7 @@ function vetoConcerns(pool: PoolRecord, assessed: AssessedMember[]): Concern[] {
   if (pool.deleting || !pool.searched) return [];
   const [vetoOf, replicas] = [vetoesIn(pool), replicasOf(pool)];
   const vetoed = assessed.filter(({ member }) => vetoOf(member));
-  const isTooMany = countOf(vetoed, ({ updated }) => updated) > replicas && !pool.spec.naming;
+  const isTooMany = countOf(vetoed, ({ updated }) => updated) > replicas && !isOrdinal(pool.spec);
   const blocked = vetoed.filter(({ member, updated }) => !updated || isTooMany || isBeyondReplicas(pool, member.name));
   const outdated = blocked.find(({ updated }) => !updated);
   const { member } = outdated ?? blocked[0] ?? {};

@@ -5,6 +5,7 @@ import { assessMembers, countOf, replicasOf } from './member-health.ts';
 import { memberSpec, retiringIn } from './member-spec.ts';
 import { isLeaving, takesRoom, type Member } from './member.ts';
 import type { PoolRecord } from './record.ts';
+import { isOrdinal } from './spec.ts';
 import { zonesToFill } from './zones.ts';
 
 /** Whether the proof of the last round covers a member. */
@@ -21,7 +22,7 @@ export function successionOf(pool: PoolRecord, next: Member[], now: number): Suc
   const unbuilt = staying.filter(({ member }) => !member.status.built);
   const leaving = pool.members.filter((member) => isLeaving(member) && takesRoom(member));
   // One that waits for room is as good a successor as any, unless names matter.
-  const rivals = countOf(unbuilt, ({ health }) => !!spec.naming || health !== 'noRoom');
+  const rivals = countOf(unbuilt, ({ health }) => isOrdinal(spec) || health !== 'noRoom');
   const missing = replicasOf(pool) - (staying.length - unbuilt.length);
   const wanted = Math.max(0, Math.min(missing, next.length + leaving.length + rivals));
 

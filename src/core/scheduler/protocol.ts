@@ -19,6 +19,7 @@ import { connectionSchema } from '../connection.ts';
 import { objectRefSchema } from '../ids.ts';
 import { urlImageSchema } from '../image.ts';
 import type { ObservedVm } from '../machine/claim.ts';
+import { namingSchema } from '../pool/spec.ts';
 import type { Explained } from '../reasons.ts';
 import { flag, number, numbers, text } from '../schema.ts';
 import { question, signal, type Question, type SharedWorkflow } from '../signals.ts';
@@ -46,7 +47,7 @@ export const ledgerOf = ({ source, site }: Site): SharedWorkflow => ({
 export const slotIdOf = (leaseId: string): string => `${leaseId}/slot`;
 
 /** By these the VMs of a pool's members are recognised. */
-const poolIdentity = z.strictObject({ ref: objectRefSchema, cluster: text, naming: z.literal('ordinal').optional() });
+const poolIdentity = z.strictObject({ ref: objectRefSchema, cluster: text, naming: namingSchema.optional() });
 export type PoolIdentity = z.infer<typeof poolIdentity>;
 
 const placementRequest = schedulingRequestSchema.extend({

@@ -11,6 +11,10 @@ export interface SeedInput extends SeedNetwork, Payloads {
   name: string;
   member?: Membership;
   kubernetesVersion?: string;
+  /** The bootstrap data installs the guest agent itself. */
+  bringsAgent?: boolean;
+  /** Further files, which the bootstrap data reads. */
+  files?: Record<string, Uint8Array>;
 }
 
 /** A NoCloud ISO. Equal input gives equal bytes, so writing a seed again is harmless. */
@@ -18,10 +22,11 @@ export function buildSeed(input: SeedInput): Uint8Array {
   const { name, cloudInit } = input;
   const bootstrap = input.bootstrap?.data.length ? input.bootstrap : undefined;
   const files = {
+    ...input.files,
     'meta-data': toYaml(metaData(input)),
     'network-config': toYaml(networkConfig(input)),
     'user-data': userData(bootstrap, cloudInit),
-    'vendor-data': vendorData({ bootstrap, cloudInit }),
+    'vendor-data': vendorData({ bootstrap, cloudInit }, input.bringsAgent),
   };
   if (!bootstrap || !isIgnition(bootstrap)) return writeIso('cidata', files);
   return writeIso('cidata', {
@@ -84,8 +89,8 @@ install_agent() {
  * Slipway's own layer. As vendor data it leaves the payload's file alone, yields to any setting in it, runs before
  * its commands, and means nothing to a guest without cloud-init.
  */
-export function vendorData(data: Payloads): Uint8Array {
-  const getsAgent = !data.bootstrap || isCloudConfig(data.bootstrap);
+export function vendorData(data: Payloads, bringsAgent = false): Uint8Array {
+  const getsAgent = !bringsAgent && (!data.bootstrap || isCloudConfig(data.bootstrap));
   const parts = [
     { type: 'text/cloud-config', filename: 'slipway', body: NO_SETTINGS },
     !dropsCache(data) && { type: 'text/cloud-boothook', filename: 'slipway-keep-instance', body: OUTLIVE_SEED },

@@ -15,6 +15,7 @@ const MOST_UNPACKED = 64 << 20;
 
 /** Undefined where the guest is unknown. With no data, the seed holds no secret, and the guest may be Talos. */
 export function seedUseOf(vm: VmSpec, data: Payloads): SeedUse | undefined {
+  if (vm.kubeadm) return sets(data, DROPS_CACHE) || sets(data, SETS_VENDOR_DATA) ? 'everyBoot' : 'firstBoot';
   const bootstrap = data.bootstrap?.data.length ? data.bootstrap : undefined;
   // Windows reads its seed late, and over several boots.
   if ((!bootstrap && !data.cloudInit) || isWindows(vm.options)) return undefined;

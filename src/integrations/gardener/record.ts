@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { blankRecord, type EntityRecord } from '../../core/entity.ts';
+import { blankRecord } from '../../core/entity.ts';
 import { objectRefSchema, type ObjectRef } from '../../core/ids.ts';
-import { runningLink, type Link } from '../../core/link.ts';
-import type { PoolStatus } from '../../core/pool/record.ts';
-import { consentSchema, type PoolSpec } from '../../core/pool/spec.ts';
+import { runningLink } from '../../core/link.ts';
+import type { PoolOwnerRecord } from '../../core/pool/owner.ts';
+import { consentSchema } from '../../core/pool/spec.ts';
 import { flag } from '../../core/schema.ts';
-import { APPLY_HELP, applyFields, signal, type DeleteRequest } from '../../core/signals.ts';
+import { APPLY_HELP, applyFields, signal } from '../../core/signals.ts';
 import { imagesIn, poolPlanSchema, resolveImages, type PlanSummary, type PoolPlan } from './plan.ts';
 
 const EXTENSIONS_API = 'extensions.gardener.cloud/v1alpha1';
@@ -108,32 +108,11 @@ export const workerInputSchema = z.strictObject({
 });
 export type WorkerInput = z.infer<typeof workerInputSchema>;
 
-/** `secrets` goes with an `apply`, and says that a Secret has changed. */
-export type PoolRequest = 'apply' | 'secrets' | 'retry' | 'delete';
-
-/** A pool that a Worker has started or found, and not yet seen end. */
-export interface OwnedPool {
-  link: Link<PoolRequest>;
-  /** The latest that it was given. Unset for one that was found, and is not wanted. */
-  spec?: PoolSpec;
-  /** What it last reported. */
-  status?: PoolStatus;
-  /** Its last report has come, and its workflow is about to complete. */
-  isEnding?: boolean;
-  /** The terms on which it was last told to go. */
-  deletion?: DeleteRequest;
-}
-
 /** The answer to its `record` query, and what one run hands to the next. */
-export interface WorkerRecord extends WorkerInput, EntityRecord {
-  deletion?: { forget: boolean; unprotect?: boolean };
+export interface WorkerRecord extends WorkerInput, PoolOwnerRecord {
   /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */
   awaitsApply?: boolean;
   summary?: PlanSummary;
-  /** By name. */
-  pools: Record<string, OwnedPool>;
-  /** What has been asked of the Worker, and is yet to be queued for its pools. */
-  forPools: PoolRequest[];
 }
 
 export const newWorkerRecord = (input: WorkerInput): WorkerRecord => ({

@@ -68,21 +68,22 @@ export class FileClusters {
     return [...this.#known, ...this.#stored].some((known) => known.name === name || known.object.name === name);
   }
 
-  of(member: ManifestObject, mentions: Mention[]): Cluster | undefined {
-    const known = this.#find(member, mentions);
+  /** `cure` is for a member that must say which cluster it is in. */
+  of(member: ManifestObject, mentions: Mention[], cure = `Add the label ${CLUSTER_NAME_LABEL}.`): Cluster | undefined {
+    const known = this.#find(member, mentions, cure);
     if (known?.cluster && this.#stored.includes(known)) {
       this.#secrets.requireProxmoxCredentials(known.cluster.spec.connection.credentials, member.report.at('metadata'));
     }
     return known?.cluster;
   }
 
-  #find(member: ManifestObject, mentions: Mention[]): Known | undefined {
+  #find(member: ManifestObject, mentions: Mention[], cure: string): Known | undefined {
     const named = mentions.flatMap(({ name, report }) => {
       const known = name ? this.#named(member.namespace, name, report) : undefined;
       return name ? [{ known, report }] : [];
     });
     const [first, ...others] = named;
-    if (!first) return this.#only(member);
+    if (!first) return this.#only(member, cure);
     for (const { known, report } of others) {
       if (!known || !first.known || known === first.known) continue;
       report.problem(`names another cluster than "${first.known.name}", which is also given. Make them agree.`);
@@ -104,13 +105,13 @@ export class FileClusters {
     return void report.problem(`no ProxmoxCluster for cluster "${name}" is given in namespace ${namespace}. ${cure}`);
   }
 
-  #only({ namespace, report }: ManifestObject): Known | undefined {
+  #only({ namespace, report }: ManifestObject, cure: string): Known | undefined {
     const nearestFirst = [this.#known, this.#stored].flatMap((all) => [within(all, namespace), all]);
     const candidates = nearestFirst.find(({ length }) => length > 0) ?? [];
     if (candidates.length === 1) return candidates[0];
     const names = candidates.map((known) => known.name).join(', ');
     const message = names
-      ? `does not say which cluster it is in (${names}). Add the label ${CLUSTER_NAME_LABEL}.`
+      ? `does not say which cluster it is in (${names}). ${cure}`
       : 'has no ProxmoxCluster to say where Proxmox is. Add one to the files.';
     return void report.at('metadata').problem(message);
   }

@@ -91,8 +91,15 @@ function readIpPool(
   staticAddresses: string[],
 ): IpPool | undefined {
   const spec = parseShape(ipPoolSchema, value, whole)?.spec;
-  if (!spec) return undefined;
-  const report = whole.at('spec');
+  return spec && readRanges(`${kind}/${name}`, spec, whole.at('spec'), staticAddresses);
+}
+
+export function readRanges(
+  name: string,
+  spec: z.infer<typeof ipPoolSchema>['spec'],
+  report: Report,
+  staticAddresses: string[],
+): IpPool | undefined {
   const { prefix, allocateReservedIPAddresses } = spec;
   const gateway = spec.gateway?.trim() || undefined;
   const bits = bitsOf(spec.addresses[0] ?? '');
@@ -121,7 +128,7 @@ function readIpPool(
       "are all excluded, static, a control plane's, the gateway or the subnet's ends. Add others.",
     );
   return compact({
-    name: `${kind}/${name}`,
+    name,
     ranges: ranges.map(([first, last]): [string, string] => [toAddress(first, bits), toAddress(last, bits)]),
     ...{ prefix, gateway: gateway && normalized(gateway) },
   });

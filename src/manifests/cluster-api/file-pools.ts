@@ -179,7 +179,7 @@ const mentionsOf = ({ object, spec }: Deployment): Mention[] => [
 ];
 
 /** A pool that is tied to one host can use only that host's zone. */
-function usableZones(zones: Zone[], { scheduling }: MachineSpec, report: Report): Zone[] {
+export function usableZones(zones: Zone[], { scheduling }: MachineSpec, report: Report): Zone[] {
   const host = scheduling.node ?? scheduling.hosts?.[0];
   if (!host || zones.length === 0) return zones;
   const zone = zones.find(({ hosts }) => hosts.includes(host));

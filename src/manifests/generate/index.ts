@@ -2,6 +2,7 @@ import { stringify } from 'yaml';
 import { z } from 'zod';
 import { INFRASTRUCTURE_GROUP, INFRASTRUCTURE_VERSION } from '../cluster-api/kinds.ts';
 import { pluginConfigSchema } from '../cluster-api/plugin-config.ts';
+import { KUBERNETES_CLUSTER, kubernetesClusterSpecSchema } from '../kubernetes/schema.ts';
 import { metadataSchema, objectOf } from '../objects.ts';
 import { isMapping } from '../shape.ts';
 import { RESOURCES, type CustomResource } from './resources.ts';
@@ -30,29 +31,37 @@ const toJson = (schema: object): string => `${JSON.stringify({ $comment: NOTICE,
 // Draft 7 is the newest that every editor knows.
 const $schema = 'http://json-schema.org/draft-07/schema#';
 
-/** For a file of many documents: each Proxmox kind is checked, and other kinds are let through. */
+/** For a file of many documents: each of our kinds is checked, and other kinds are let through. */
 function manifestSchema(): object {
+  const kinds = [
+    ...RESOURCES.map(({ kind, spec }) => ({
+      kind,
+      spec,
+      apiVersion: `${INFRASTRUCTURE_GROUP}/${INFRASTRUCTURE_VERSION}`,
+    })),
+    { kind: KUBERNETES_CLUSTER.kind, spec: kubernetesClusterSpecSchema, apiVersion: 'slipway/v1alpha1' },
+  ];
   return {
     $schema,
     title: 'Slipway manifest',
     type: ['object', 'null'],
     required: ['apiVersion', 'kind'],
-    properties: { kind: { type: 'string', examples: RESOURCES.map(({ kind }) => kind) } },
-    allOf: RESOURCES.map((resource) => ({
+    properties: { kind: { type: 'string', examples: kinds.map(({ kind }) => kind) } },
+    allOf: kinds.map((resource) => ({
       if: { type: 'object', required: ['kind'], properties: { kind: { const: resource.kind } } },
       then: objectSchema(resource),
     })),
   };
 }
 
-function objectSchema({ spec }: CustomResource): JsonSchema {
+function objectSchema({ spec, apiVersion }: { spec: z.ZodType; apiVersion: string }): JsonSchema {
   const schema = toJsonSchema(objectOf({ spec }));
   return {
     ...schema,
     required: ['metadata', 'spec'],
     properties: {
       ...schema.properties,
-      apiVersion: { const: `${INFRASTRUCTURE_GROUP}/${INFRASTRUCTURE_VERSION}` },
+      apiVersion: { const: apiVersion },
       metadata: toJsonSchema(metadataSchema),
     },
   };

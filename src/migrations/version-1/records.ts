@@ -4,10 +4,11 @@ import { enqueue, runningLink } from '../../core/link.ts';
 import { ClaimKeeper } from '../../core/machine/claim.ts';
 import type { Due, MachineEvent, MachineRecord } from '../../core/machine/record.ts';
 import { needsRetry, type Leaving, type Member, type MemberState, type MemberStatus } from '../../core/pool/member.ts';
+import type { OwnedPool, PoolRequest } from '../../core/pool/owner.ts';
 import type { PoolRecord } from '../../core/pool/record.ts';
 import type { PoolSpec } from '../../core/pool/spec.ts';
 import type { Lease, LedgerState } from '../../core/scheduler/protocol.ts';
-import type { OwnedPool, PoolRequest, WorkerRecord } from '../../integrations/gardener/record.ts';
+import type { WorkerRecord } from '../../integrations/gardener/record.ts';
 
 type NewFields = 'version' | 'generation' | 'requests';
 

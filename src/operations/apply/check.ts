@@ -50,6 +50,8 @@ export async function checkedPlan(
   const trial = await tryClusters(session, manifests, clusterChanges, refuseConnection);
   const data = checkBootstrapData(session, manifests, objects, planner, options);
   refuseIfAny([...trial.problems, ...data.problems, ...objects.flatMap(({ problems }) => problems)]);
+  if (manifests.kubernetes.length > 0)
+    refuseIfAny(await (await import('../kubernetes/keys.ts')).checkKeys(session, manifests, objects, offline));
   if (!offline) refuseIfAny(await sharedAddresses(session, manifests, takingAddresses(manifests, objects)));
   const notes = [
     ...trial.notes,

@@ -4,6 +4,7 @@
 import pLimit from 'p-limit';
 import type { SecretKeyRef } from '../../core/connection.ts';
 import { digestOf } from '../../core/digest.ts';
+import { poolsOf } from '../../core/kubernetes/spec.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import type { VmSpec } from '../../core/machine/spec.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
@@ -39,10 +40,15 @@ interface Applied {
   machines(): Promise<MachineRecord[]>;
 }
 
-const ownersIn = ({ machines, pools }: Manifests): Owner[] =>
+const ownersIn = ({ machines, pools, kubernetes }: Manifests): Owner[] =>
   [
     ...machines.map((entry) => ({ kind: KINDS.machines, entry, vm: entry.spec.vm })),
-    ...pools.map((entry) => ({ kind: KINDS.pools, entry, vm: entry.spec.template.vm })),
+    ...[
+      ...pools,
+      ...kubernetes.flatMap(({ ref, spec, location }) =>
+        poolsOf(spec).map((pool) => ({ ref: { ...ref, name: pool.name }, spec: pool.spec, location })),
+      ),
+    ].map((entry) => ({ kind: KINDS.pools, entry, vm: entry.spec.template.vm })),
   ].flatMap(({ vm, ...owner }) => (vm.cloudInit ? [{ ...owner, vm, cloudInit: vm.cloudInit }] : []));
 
 const saltName = (salt: Uint8Array): string => nameFrom(Buffer.from(salt).toString('hex'));

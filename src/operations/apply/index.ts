@@ -192,6 +192,8 @@ async function store(
   grants.record(uses);
   const changed = await storeSecrets(session, manifests.secrets);
   grants.record(uses);
+  if (manifests.kubernetes.length > 0)
+    await (await import('../kubernetes/keys.ts')).makeMissingKeys(session, manifests);
   for (const secret of changed) onSecret?.(secret);
   for (const cluster of manifests.clustersToRemember) {
     if (await session.clusters.remember(cluster))

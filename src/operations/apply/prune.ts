@@ -17,7 +17,7 @@ import type { LoadedManifests, ManifestOptions } from '../manifests.ts';
 import type { Session } from '../session.ts';
 import type { ObjectPlan } from './plan.ts';
 
-const PRUNED_KINDS: FileKind[] = [KINDS.machines, KINDS.pools];
+const PRUNED_KINDS: FileKind[] = [KINDS.machines, KINDS.pools, KINDS.kubernetes];
 
 export const originOf = (
   { origins }: LoadedManifests,

@@ -32,9 +32,10 @@ export async function notesOnTakeovers(
   { adopt = false, offline = false }: { adopt?: boolean; offline?: boolean },
 ): Promise<Problem[]> {
   const workers = manifests.workers.filter(({ ref }) => !settled.has(workflowIdOf('worker', ref)));
+  const kubernetes = manifests.kubernetes.filter(({ ref }) => !settled.has(workflowIdOf('kubernetes', ref)));
   const objects: Objects = {
     machines: manifests.machines.filter(({ ref }) => !settled.has(workflowIdOf('machine', ref))),
-    pools: poolsIn({ ...manifests, workers }).filter(({ ref }) => !settled.has(workflowIdOf('pool', ref))),
+    pools: poolsIn({ ...manifests, workers, kubernetes }).filter(({ ref }) => !settled.has(workflowIdOf('pool', ref))),
   };
   const own = offline ? undefined : await readInstallation(await session.temporal());
   const namesByOwner = new Map<string, string[]>();

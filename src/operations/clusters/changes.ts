@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import type { Connection, SecretRef } from '../../core/connection.ts';
 import { canonicalJson, digestOf } from '../../core/digest.ts';
 import { FILE_SOURCE, workflowIdOf, type ObjectRef } from '../../core/ids.ts';
+import type { KubernetesStatus } from '../../core/kubernetes/record.ts';
 import type { ClusterSpec } from '../../core/machine/spec.ts';
 import type { ListedMachine } from '../../core/machine/status.ts';
 import { groupBy } from '../../core/maps.ts';
@@ -138,6 +139,11 @@ export async function tryClusters(
 
 /** `told` are the workflows that get a whole spec anyway. */
 export async function passOn(session: Session, changes: ClusterChange[], told: Set<string>): Promise<void> {
+  // A KubernetesCluster would otherwise give its pools the earlier connection again.
+  const owners =
+    changes.length > 0
+      ? ((await list(session, KINDS.kubernetes, { source: FILE_SOURCE })) as Item<KubernetesStatus>[])
+      : [];
   const allPools = changes.length > 0 ? await list(session, KINDS.pools, { source: FILE_SOURCE }) : [];
   for (const { namespace, name, connection, secretsChanged, isNew, machines } of changes) {
     const poolIdOf = ({ ref, status }: ListedMachine): string =>
@@ -157,7 +163,12 @@ export async function passOn(session: Session, changes: ClusterChange[], told: S
     const others = machines
       .filter(needsIt)
       .map(({ ref, workflowId }) => ({ kind: 'machine' as const, name: ref.name, workflowId }));
-    const receivers = [...pools, ...others].filter(({ workflowId }) => !told.has(workflowId));
+    const own = owners.filter(
+      (owner) =>
+        (owner.namespace === namespace && owner.cluster === name) ||
+        pools.some((pool) => pool.owner === owner.workflowId),
+    );
+    const receivers = [...own, ...pools, ...others].filter(({ workflowId }) => !told.has(workflowId));
     await pLimit(CONCURRENCY).map(receivers, (receiver) => request(session, receiver, SIGNALS.connection, change));
   }
 }

@@ -42,9 +42,11 @@ export async function getClusters(session: Session, options: GetOptions): Promis
   });
 }
 
-/** The machines and pools that came from files. */
+/** The machines, pools and KubernetesClusters that came from files. */
 export async function clusterUsers(session: Session): Promise<Item<MachineStatus | PoolStatus>[]> {
-  const lists = [KINDS.machines, KINDS.pools].map((kind) => list(session, kind, { source: FILE_SOURCE }));
+  const lists = [KINDS.machines, KINDS.pools, KINDS.kubernetes].map((kind) =>
+    list(session, kind, { source: FILE_SOURCE }),
+  );
   return (await Promise.all(lists)).flat() as Item<MachineStatus | PoolStatus>[];
 }
 

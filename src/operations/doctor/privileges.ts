@@ -96,6 +96,8 @@ function vmNeeds({ vms, major, templateVmids, hosts }: ManifestUse): RequiredRol
   const needs: RequiredRole[] = [{ role: ROLES.vms, path: '/vms', orAt }];
   if (vms.length === 0 || vms.some(usesDhcp)) {
     needs.push({ role: agentRole(major), path: '/vms', orAt, otherwise: 'addresses from DHCP stay unknown' });
+  } else if (vms.some(({ kubeadm }) => kubeadm)) {
+    needs.push({ role: agentRole(major), path: '/vms', orAt, otherwise: 'a node that fails cannot say why' });
   }
   if (hosts.length > 1)
     needs.push({ role: ROLES.migrate, path: '/vms', orAt, otherwise: '`slipway drain` can move no VM' });

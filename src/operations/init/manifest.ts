@@ -1,12 +1,54 @@
-import { Document, isScalar, type Node } from 'yaml';
+import { Document, isCollection, isScalar, type Node } from 'yaml';
 import { INFRASTRUCTURE_API } from '../../integrations/cluster-api/objects.ts';
+import { readNodeAddresses } from '../../manifests/kubernetes/network.ts';
+import { kubernetesClusterSpecSchema, type GivenNetwork } from '../../manifests/kubernetes/schema.ts';
+import { check } from '../../manifests/problems.ts';
+import { parseShape } from '../../manifests/shape.ts';
+import { InputError, refuseIfAny } from '../errors.ts';
 import type { Access, ClusterFacts } from './inspect.ts';
 
 const UBUNTU = 'https://cloud-images.ubuntu.com/releases/noble/release/ubuntu-24.04-server-cloudimg-amd64.img';
 
-/** A cluster and one machine, with comments. It names the Secret, and holds no secret. */
-export function firstManifest(name: string, access: Access, facts: ClusterFacts, sshKeys: string[]): string {
-  return [clusterDocument(name, access, facts), machineDocument(name, facts, sshKeys)]
+const KUBERNETES_VERSION = 'v1.34.3';
+const [SERVERS, WORKERS] = [3, 3];
+
+export type FirstNetwork = Pick<GivenNetwork, 'api' | 'addresses' | 'prefix' | 'gateway'>;
+
+/** By the manifest's own rules, so that the file which is written can be applied. */
+export function parseNetwork({
+  api,
+  addresses,
+  gateway,
+}: {
+  api: string;
+  addresses?: string;
+  gateway?: string;
+}): FirstNetwork {
+  const [, range, prefix] = /^(\S+-\S+)\/(\d+)$/.exec(addresses?.trim() ?? '') ?? [];
+  if (addresses && !range)
+    throw new InputError('Write the addresses as a range with its prefix length, such as 192.0.2.10-192.0.2.49/24.');
+  const network = { ...(range && { addresses: [range], prefix: Number(prefix) }), gateway, api };
+  const { problems } = check((report) => {
+    const whole = parseShape(kubernetesClusterSpecSchema.shape.network, { ...network, ...rangesBeside(api) }, report);
+    return whole && readNodeAddresses('', whole, { most: SERVERS + WORKERS + 1, reserved: [api] }, report);
+  });
+  refuseIfAny(problems);
+  return { ...network, ...rangesBeside(api) };
+}
+
+/** kubeadm's usual ranges lie in 10.0.0.0/8, where the site's own network may be. */
+const rangesBeside = (api: string): object =>
+  /^10\.(9[6-9]|10\d|11[01]|244)\./.test(api) ? { pods: '172.28.0.0/16', services: '172.29.0.0/16' } : {};
+
+/** A ProxmoxCluster, and with `network` a Kubernetes cluster, or else one machine. It has comments, and holds no secret. */
+export function firstManifest(
+  name: string,
+  access: Access,
+  facts: ClusterFacts,
+  { sshKeys, network }: { sshKeys: string[]; network?: FirstNetwork },
+): string {
+  const built = network ? kubernetesDocument(name, facts, sshKeys, network) : machineDocument(name, facts, sshKeys);
+  return [clusterDocument(name, access, facts), built]
     .map((document) => document.toString({ lineWidth: 0 }))
     .join('---\n');
 }
@@ -53,9 +95,32 @@ function machineDocument(name: string, { hosts, storages, bridges }: ClusterFact
   return document;
 }
 
+function kubernetesDocument(
+  name: string,
+  { bridges: [bridge = 'vmbr0'] }: ClusterFacts,
+  sshKeys: string[],
+  network: FirstNetwork,
+): Document {
+  const networkDevice = bridge === 'vmbr0' ? undefined : { bridge };
+  const spec = {
+    ...{ version: KUBERNETES_VERSION, network },
+    controlPlane: { replicas: SERVERS, machine: networkDevice && { hardware: { networkDevice } } },
+    pools: [{ name: 'general', replicas: WORKERS, machine: { hardware: { cpu: 4, memory: 8192, networkDevice } } }],
+    sshKeys: sshKeys.length > 0 ? sshKeys : undefined,
+  };
+  const document = documentOf('KubernetesCluster', name, spec, 'slipway/v1alpha1');
+  for (const field of ['network.addresses', 'pools.0.machine']) {
+    const node = document.getIn(['spec', ...field.split('.')], true);
+    if (isCollection(node)) node.flow = true;
+  }
+  comment(document, 'version', 'To upgrade, edit this and apply.');
+  comment(document, 'network.api', 'It follows a healthy server, and cannot change later.');
+  return document;
+}
+
 /** In YAML 1.1, so that a name such as `no` is quoted for Kubernetes' tools too. */
-const documentOf = (kind: string, name: string, spec: object): Document =>
-  new Document({ apiVersion: INFRASTRUCTURE_API, kind, metadata: { name }, spec }, { compat: 'yaml-1.1' });
+const documentOf = (kind: string, name: string, spec: object, apiVersion = INFRASTRUCTURE_API): Document =>
+  new Document({ apiVersion, kind, metadata: { name }, spec }, { compat: 'yaml-1.1', aliasDuplicateObjects: false });
 
 /** Does nothing for a field that was left out. */
 function comment(document: Document, field: string, text: string): void {

@@ -1,4 +1,5 @@
 // What differs between two specs of one object, and what that costs. A pool's costs follow from its members' plan.
+import { poolsOf, type KubernetesSpec } from '../../core/kubernetes/spec.ts';
 import { changesBetween, differences, type Cost, type FieldChange } from '../../core/machine/field-changes.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import { changedIdentity, changesFor } from '../../core/machine/spec-change.ts';
@@ -31,6 +32,49 @@ export function workerChanges(plan: PoolPlan, next: PoolPlan, preview: Change[])
     return [...costing(differences(was.bounds, is.bounds, field), 'live'), ...ofSpec];
   });
 }
+
+/** The fields are named as in the manifest. What follows from another field, in every pool, is left out. */
+export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, preview: Change[]): FieldChange[] {
+  const rolls = preview.some(({ loss }) => loss?.isReplaced);
+  const own = ({ version, sshKeys, addons, backups, servers }: KubernetesSpec): object => ({
+    version,
+    sshKeys,
+    addons,
+    backups,
+    mirror: servers.spec.template.vm.kubeadm?.mirror,
+  });
+  const ofCluster = differences(own(spec), own(next), 'spec').map((change): FieldChange => ({
+    ...change,
+    cost: rolls && /^spec\.(version|mirror)/.test(change.field) ? 'new VM' : 'live',
+  }));
+  const names = new Set([spec, next].flatMap(poolsOf).map(({ name }) => name));
+  const ofPools = [...names].flatMap((name): FieldChange[] => {
+    const [was, is] = [spec, next].map((one) => poolsOf(one).find((pool) => pool.name === name)?.spec);
+    const path =
+      name === spec.servers.name
+        ? 'spec.controlPlane'
+        : `spec.pools.${name.slice(spec.servers.name.length - 'cp'.length)}`;
+    if (!was || !is)
+      return [{ field: `${path}.replicas`, old: was?.replicas, new: is?.replicas, cost: is ? 'live' : 'new VM' }];
+    const changes = poolChanges(
+      was,
+      is,
+      preview.filter(({ pool }) => pool === name),
+    ).filter(({ field }) => !field.includes('.kubeadm.'));
+    return changes.map(({ field, ...change }) => ({
+      ...change,
+      field: path + AS_IN_A_CLUSTER.reduce((text, [from, to]) => text.replace(from, to), field),
+    }));
+  });
+  return [...ofCluster, ...ofPools];
+}
+
+const AS_IN_A_CLUSTER: [RegExp, string][] = [
+  [/^spec\.version$/, '.network'],
+  [/^template\.spec|^spec\.template/, '.machine'],
+  [/^spec(\.nodes)?/, ''],
+  [/^members$/, '.members'],
+];
 
 /** A pool that rolls gives each member a new VM, whatever has changed in its template. One that is taken back gives none. */
 export function poolChanges(spec: PoolSpec, next: PoolSpec, preview: Change[]): FieldChange[] {

@@ -2,6 +2,7 @@ import { FILE_SOURCE, type ObjectRef } from '../../core/ids.ts';
 import type { OSImageSummary } from '../../integrations/rancher/record.ts';
 import { InputError } from '../errors.ts';
 import type { FileKind, Item, Kind } from './kind.ts';
+import { kubernetes } from './kubernetes.ts';
 import { machines } from './machine.ts';
 import { pools } from './pool.ts';
 import { workers } from './worker.ts';
@@ -22,7 +23,7 @@ export const osimages: Kind<ObjectRef, OSImageSummary> = {
 };
 
 /** Every kind that the operations know, by the name that `get` takes. */
-export const KINDS = { machines, pools, workers, osimages };
+export const KINDS = { machines, pools, kubernetes, workers, osimages };
 
 export type KindName = keyof typeof KINDS;
 
@@ -37,7 +38,7 @@ export function kindNamed(name: string): Kind {
   const kind = allKinds.find((kind) => [kind.name, kind.plural].includes(name.toLowerCase()));
   if (kind) return kind;
   throw new InputError(
-    `There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}; get also takes clusters and hosts.`,
+    `There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}; get also takes clusters, hosts and backups.`,
   );
 }
 

@@ -15,7 +15,7 @@ import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
 
 /** The workflows that `get` lists. The others only serve a Kubernetes object. */
-export type ListedKind = Extract<EntityKind, 'machine' | 'pool' | 'worker' | 'osimage'>;
+export type ListedKind = Extract<EntityKind, 'machine' | 'pool' | 'kubernetes' | 'worker' | 'osimage'>;
 
 /** What every kind keeps in its memo. */
 export interface Status {
@@ -24,6 +24,8 @@ export interface Status {
   message: string | null;
   specDigest?: string;
   warnings?: string[];
+  /** In the last status of one whose Secrets go only if all its VMs have. */
+  isDestroyed?: boolean;
 }
 
 /** One machine, pool or the like, as `get` lists it. */
@@ -112,7 +114,7 @@ export interface Kind<Spec = unknown, S extends Status = Status> {
   hasSomethingToRetry(status: S): boolean;
   secretsOf(spec: Spec): SecretRef[];
   /** Stored secrets that nothing else can use, and that go when it does. */
-  ownSecrets(ref: ObjectRef): SecretRef[];
+  ownSecrets(item: ObjectRef & S): SecretRef[];
 }
 
 /** A kind that files can make. The others come only from Kubernetes clusters. */

@@ -1,3 +1,4 @@
+import type { SecretRef } from '../../core/connection.ts';
 import { canonicalJson, digestOf } from '../../core/digest.ts';
 import { isOutdated } from '../../core/machine/outdated.ts';
 import { startOfMachine, type MachineRecord } from '../../core/machine/record.ts';
@@ -35,7 +36,7 @@ export const machines: FileKind<MachineSpec, MachineStatus, MachineRecord> = {
   hasSomethingToRetry: ({ phase, failedOperation, stoppedOnRequest }) =>
     phase === 'Failed' || phase === 'Deleting' || !!failedOperation || (phase === 'Stopped' && !stoppedOnRequest),
   secretsOf,
-  ownSecrets: ({ namespace, name }) => [{ namespace, name: `${name}_cloud-init` }],
+  ownSecrets: (ref) => [inlineSecretOf(ref)],
 };
 
 function secretsOf({ cluster, vm }: MachineSpec): ReturnType<typeof machines.secretsOf> {
@@ -103,4 +104,9 @@ function noteNewBootstrapData({ ref, spec, location }: Entry<MachineSpec>, conte
   if (!bootstrap || !context.overwrites(bootstrap)) return [];
   const message = `${ref.name} is built, so it keeps the bootstrap data that it booted with. The new content of Secret ${bootstrap.name} reaches only new machines.`;
   return [{ ...location, field: '', message }];
+}
+
+/** Where an object's inline `cloudInit` is kept. */
+export function inlineSecretOf({ namespace, name }: SecretRef): SecretRef {
+  return { namespace, name: `${name}_cloud-init` };
 }

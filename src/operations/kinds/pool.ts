@@ -1,10 +1,11 @@
 import { digestOf } from '../../core/digest.ts';
-import { parseWorkflowId } from '../../core/ids.ts';
+import { parseWorkflowId, workflowIdOf, type EntityKind, type ObjectRef } from '../../core/ids.ts';
 import { missingFromCatalogue } from '../../core/machine/spec-change.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
 import { ordinalOf } from '../../core/pool/names.ts';
 import { acceptFindings } from '../../core/pool/outdated.ts';
-import { previewPool, type Change } from '../../core/pool/preview.ts';
+import type { PoolOwnerRecord } from '../../core/pool/owner.ts';
+import { previewPool, previewRemoval, type Change } from '../../core/pool/preview.ts';
 import { poolStatusSchema, startOfPool, type PoolRecord, type PoolStatus } from '../../core/pool/record.ts';
 import { POOL_SIGNALS, type PoolInput, type PoolSpec } from '../../core/pool/spec.ts';
 import { kindOf } from '../../core/reasons.ts';
@@ -21,7 +22,7 @@ import {
   type State,
   type Status,
 } from './kind.ts';
-import { machines } from './machine.ts';
+import { inlineSecretOf, machines } from './machine.ts';
 
 type Context = PlanContext<PoolStatus, PoolRecord>;
 
@@ -44,7 +45,7 @@ export const pools: FileKind<PoolSpec, PoolStatus, PoolRecord> = {
   stateOf,
   hasSomethingToRetry: ({ phase }) => phase !== 'Ready',
   secretsOf: ({ template, kubeconfig }) => [...machines.secretsOf(template), ...(kubeconfig ? [kubeconfig] : [])],
-  ownSecrets: (ref) => machines.ownSecrets(ref),
+  ownSecrets: (ref) => [inlineSecretOf(ref)],
 };
 
 function ownerOf({ owner }: PoolStatus): string | undefined {
@@ -114,7 +115,7 @@ function checkChange(entry: Entry<PoolSpec>, record: PoolRecord): Problem[] {
   return [{ ...entry.location, field: 'spec.clusterName', message }];
 }
 
-function checkNames({ ref, location }: Entry<PoolSpec>, others: Item<MachineStatus>[]): Problem[] {
+export function checkNames({ ref, location }: Entry<PoolSpec>, others: Item<MachineStatus>[]): Problem[] {
   return others
     .filter(
       ({ namespace, name, pool }) => namespace === ref.namespace && pool !== ref.name && ordinalOf(ref.name, name),
@@ -144,10 +145,33 @@ function notesOn(entry: Entry<PoolSpec>, context: Context, status: PoolStatus, b
   return messages.flatMap((message) => (message ? [{ ...location, field: '', message }] : []));
 }
 
-export async function planMembers(
+async function planMembers(
   input: PoolInput,
   record: PoolRecord | undefined,
   { findPoolVms }: Pick<Context, 'findPoolVms'>,
 ): Promise<Change[]> {
   return previewPool(input, record, Date.now(), record?.searched ? [] : await findPoolVms?.(input));
+}
+
+/** For an owner of pools: what its pools would do, and which of them it would delete. */
+export async function planOwnedPools(
+  kind: EntityKind,
+  ref: ObjectRef,
+  wanted: { name: string; spec: PoolSpec }[],
+  record: PoolOwnerRecord | undefined,
+  context: Pick<Context, 'others' | 'poolRecord' | 'findPoolVms'>,
+): Promise<Pick<KindPlan, 'machines' | 'droppedPools'>> {
+  const listed = (await context.others(pools)).filter(({ owner }) => owner === workflowIdOf(kind, ref));
+  const owned = new Set([...Object.keys(record?.pools ?? {}), ...listed.map(({ name }) => name)]);
+  const droppedPools = [...owned].filter((name) => !wanted.some((pool) => pool.name === name));
+  const changes = await Promise.all([
+    ...wanted.map(async ({ name, spec }) =>
+      planMembers({ ref: { ...ref, name }, spec }, await context.poolRecord({ ...ref, name }), context),
+    ),
+    ...droppedPools.map(async (name) => {
+      const pool = await context.poolRecord({ ...ref, name });
+      return pool ? previewRemoval(pool, !!record?.consent?.pools?.includes(name), Date.now()) : [];
+    }),
+  ]);
+  return { machines: changes.flat(), droppedPools };
 }

@@ -1,6 +1,6 @@
 import { digestOf } from '../../core/digest.ts';
-import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
-import { previewRemoval } from '../../core/pool/preview.ts';
+import { workflowIdOf } from '../../core/ids.ts';
+
 import { imageOf, summarizePools, type PoolPlan } from '../../integrations/gardener/plan.ts';
 import {
   initialWorkerStatus,
@@ -14,7 +14,7 @@ import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
 import { workerChanges } from './field-costs.ts';
 import type { FileKind, KindPlan, PlanContext } from './kind.ts';
-import { awaitsRequest, planMembers, pools } from './pool.ts';
+import { awaitsRequest, planOwnedPools, pools } from './pool.ts';
 
 /** One from Kubernetes has no `spec`, but is only ever listed and described. */
 type FileRecord = WorkerRecord & { spec: PoolPlan };
@@ -63,7 +63,7 @@ async function plan(entry: Entry<PoolPlan>, context: Context): Promise<KindPlan>
   const listsMachines = mayDestroy || !!findPoolVms;
   const record = listsMachines || !spec.pools.every(imageOf) ? await existing?.record() : undefined;
   const wanted = withKnownImages(spec, record);
-  const members = listsMachines ? await planPools(ref, wanted, record, context) : { machines: [] };
+  const members = listsMachines ? await planOwnedPools('worker', ref, wanted.pools, record, context) : { machines: [] };
   const secretsChanged = !!status && workers.secretsOf(spec).some((secret) => context.changes(secret));
   const isSent = mayDestroy || secretsChanged || (adopt && !!status);
   return {
@@ -80,24 +80,3 @@ const missingImages = ({ spec, location }: Entry<PoolPlan>): Problem[] =>
     const message = `${pool.image.name} ${pool.image.version} is not in the cloud profile's providerConfig.machineImages. Add it there, or name another.`;
     return imageOf(pool) ? [] : [{ ...location, field: `spec.pools[${index}].machineImage`, message }];
   });
-
-async function planPools(
-  ref: ObjectRef,
-  wanted: PoolPlan,
-  record: FileRecord | undefined,
-  context: Context,
-): Promise<Pick<KindPlan, 'machines' | 'droppedPools'>> {
-  const listed = (await context.others(pools)).filter(({ owner }) => owner === workflowIdOf('worker', ref));
-  const owned = new Set([...Object.keys(record?.pools ?? {}), ...listed.map(({ name }) => name)]);
-  const droppedPools = [...owned].filter((name) => !wanted.pools.some((pool) => pool.name === name));
-  const changes = await Promise.all([
-    ...wanted.pools.map(async ({ name, spec }) =>
-      planMembers({ ref: { ...ref, name }, spec }, await context.poolRecord({ ...ref, name }), context),
-    ),
-    ...droppedPools.map(async (name) => {
-      const pool = await context.poolRecord({ ...ref, name });
-      return pool ? previewRemoval(pool, !!record?.consent?.pools?.includes(name), Date.now()) : [];
-    }),
-  ]);
-  return { machines: changes.flat(), droppedPools };
-}

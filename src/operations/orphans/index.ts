@@ -2,18 +2,20 @@
 import pLimit from 'p-limit';
 import { type ObjectRef, uuidOfProviderId } from '../../core/ids.ts';
 import { resolve, type UrlImage } from '../../core/image.ts';
+import { recipeOf, type Recipe } from '../../core/kubernetes/node.ts';
 import type { Claim, FileRef } from '../../core/machine/claim.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
 import { isMemberName } from '../../core/pool/names.ts';
 import { explained } from '../../core/reasons.ts';
-import { storageIdOf } from '../../core/scheduler/placement.ts';
+
 import type { Manifests } from '../../integrations/manifests.ts';
 import { sha256 } from '../../integrations/sha256.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import { removeFiles } from '../../proxmox/files.ts';
 import { siteOf } from '../../proxmox/hosts/place.ts';
-import { imageFileName, machineTag, readImageVolume, templateIdentity } from '../../proxmox/marks.ts';
+import { isTemplateOf } from '../../proxmox/images/baked.ts';
+import { imageFileName, machineTag, readImageVolume } from '../../proxmox/marks.ts';
 import { keptForCopies } from '../../proxmox/vm/copies.ts';
 import { destroyVm, readOwnDisks } from '../../proxmox/vm/destroy.ts';
 import { readInstallation } from '../../temporal/records.ts';
@@ -131,11 +133,8 @@ function unclaimedOfMachines(site: SurveyedSite, known: KnownMachines, manifests
 async function unclaimedCaches(sites: SurveyedSite[], known: KnownMachines): Promise<Found[]> {
   if (sites.every(({ templates, images }) => templates.length + images.length === 0)) return [];
   const used = await known.images();
-  const fileNames = new Set(used.map(imageFileName));
-  const isUsed = ({ uuid, host, storage }: MarkedVm): boolean =>
-    [true, false]
-      .map((shared) => storageIdOf({ host, storage, shared }))
-      .some((id) => used.some((image) => image.cache && templateIdentity(image, id).uuid === uuid));
+  const fileNames = new Set(used.map(({ image }) => imageFileName(image)));
+  const isUsed = (vm: MarkedVm): boolean => used.some((template) => template.image.cache && isTemplateOf(template, vm));
   return sites.flatMap((site) => [
     ...site.templates
       .filter((template) => !isUsed(template))
@@ -256,10 +255,12 @@ class KnownMachines {
   }
 
   /** Asks every machine, which takes a worker. */
-  async images(): Promise<(UrlImage & { cache?: 'template' })[]> {
+  async images(): Promise<{ image: UrlImage & { cache?: 'template' }; recipe?: Recipe }[]> {
     const limit = pLimit(CONCURRENCY);
     const asking = limit.map(this.#machines, (item) => recordOf(this.#session, item) as Promise<MachineRecord>);
     const records = await asking.finally(() => limit.clearQueue());
-    return records.map(({ image, spec }) => image ?? resolve(spec) ?? spec.vm.image).filter((image) => 'url' in image);
+    return records.flatMap(({ spec, image = resolve(spec) ?? spec.vm.image }) =>
+      'url' in image ? [{ image, recipe: spec.vm.kubeadm && recipeOf(spec.vm.kubeadm) }] : [],
+    );
   }
 }

@@ -234,6 +234,10 @@ export class ProxmoxApi {
     return (await this.#get(`${VM}/agent/network-get-interfaces`, vmParams(vm), reply.guestInterfaces)).result;
   }
 
+  async guestOs(vm: VmAddress): Promise<z.infer<typeof reply.guestOs>['result']> {
+    return (await this.#get(`${VM}/agent/get-osinfo`, vmParams(vm), reply.guestOs)).result;
+  }
+
   #certificates(node: string): Promise<z.infer<typeof reply.certificate>[]> {
     return this.#get('/nodes/{node}/certificates/info', { node }, z.array(reply.certificate));
   }

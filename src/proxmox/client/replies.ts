@@ -111,6 +111,8 @@ export const guestInterfaces = z.object({
   ),
 });
 
+export const guestOs = z.object({ result: z.object({ variant: z.string(), 'variant-id': z.string() }).partial() });
+
 export const listedTask = z.object({ upid, status: z.string().optional(), endtime: z.coerce.number().optional() });
 export const taskStatus = z.object({ status: z.string(), exitstatus: z.string().optional() });
 export const logLine = z.object({ t: z.coerce.string() });

@@ -1,15 +1,17 @@
 // Where successors would go, once the VMs that they follow are gone. It only reads.
 import { randomUUID } from 'node:crypto';
+import type { ObjectRef } from '../../core/ids.ts';
 import { resolve } from '../../core/image.ts';
 import type { MachineSpec } from '../../core/machine/spec.ts';
 import type { Succession } from '../../core/machine/successors.ts';
+import type { PoolSpec } from '../../core/pool/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
-import { storageIdOf, type Demand, type Reservation } from '../../core/scheduler/placement.ts';
+import { storageIdOf, type Demand, type Placement, type Reservation } from '../../core/scheduler/placement.ts';
 import type { Granted, PlacementRequest, PlacementResponse } from '../../core/scheduler/protocol.ts';
 import type { SchedulerSettings } from '../../core/scheduler/rules.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../client/index.ts';
 import { isOwnedBy } from '../vm/read-config.ts';
-import { placeMachines, placementRequestOf, type Bookings } from './place.ts';
+import { placeMachines, placementRequestOf, siteOf, type Bookings } from './place.ts';
 
 const NOTHING: Demand = { cpus: 0, memoryBytes: 0, diskBytes: 0, otherDisks: [], bridges: [], pciMappings: [] };
 
@@ -41,6 +43,35 @@ export async function placeSuccessors(
     refusal.reason,
     refusal.message.replace(' It is placed as soon as one does:', ' To make one fit,'),
   );
+}
+
+/** A pool's first few members show which storages it uses. */
+const MEMBERS_PLACED = 32;
+
+/** Where new members of these pools would go, by pool, one for each storage. Those that find no place are left out. */
+export async function placeMembers(
+  clients: ProxmoxClients,
+  defaults: SchedulerSettings,
+  { ref, pools }: { ref: ObjectRef; pools: PoolSpec[] },
+  cordonsOf: Bookings['cordonsOf'],
+): Promise<{ site: string; places: Placement[][] }> {
+  const wanted = pools.map(({ template, replicas, zones }) =>
+    Array.from({ length: Math.min(replicas, MEMBERS_PLACED) }, (_, index) => {
+      const hosts = zones[index % zones.length]?.hosts ?? template.scheduling.hosts;
+      return requestFor(
+        { ...template, scheduling: { ...template.scheduling, hosts } },
+        { ref, successors: [], going: [] },
+      );
+    }),
+  );
+  const responses = await placeMachines(clients, defaults, wanted.flat(), { cordonsOf });
+  const places = wanted.map(({ length }) => {
+    const granted = responses
+      .splice(0, length)
+      .flatMap((one) => (one.kind === 'granted' ? one.reservation.placement : []));
+    return [...new Map(granted.map((placement) => [storageIdOf(placement), placement])).values()];
+  });
+  return { site: await siteOf(await clients.connect((pools[0] as PoolSpec).template.cluster.connection)), places };
 }
 
 /** One of each storage that would hold an image, and does not yet. */

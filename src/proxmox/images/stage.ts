@@ -104,14 +104,14 @@ export async function findHostsWithVolume(api: ProxmoxApi, { hosts }: Inventory,
 export async function importTemplate(
   api: ProxmoxApi,
   claim: Claim,
-  { name, tag, volid }: { name: string; tag: string; volid: string },
+  { name, tag, volid, holds }: { name: string; tag: string; volid: string; holds?: string },
   notAfter: number,
 ): Promise<string[]> {
   const config = {
     name,
     tags: tag,
     smbios1: `uuid=${claim.uuid}`,
-    description: `Slipway's template of ${volid}. \`slipway orphans\` lists it once nothing uses it.`,
+    description: `Slipway's template of ${holds ?? volid}. \`slipway orphans\` lists it once nothing uses it.`,
     scsihw: 'virtio-scsi-pci',
     scsi0: await importedDisk(api, claim.placement, volid),
     boot: 'order=scsi0',

@@ -5,7 +5,7 @@ import { indistinguishable } from '../../core/machine/attempt.ts';
 import type { ObservedVm } from '../../core/machine/claim.ts';
 import { getOrAdd } from '../../core/maps.ts';
 import type { PoolVm } from '../../core/pool/membership.ts';
-import { isMemberName } from '../../core/pool/names.ts';
+import { ordinalName, ordinalOf, isMemberName } from '../../core/pool/names.ts';
 import type { PoolSpec } from '../../core/pool/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import type { Guest } from '../../core/scheduler/inventory.ts';
@@ -202,3 +202,23 @@ export async function findPoolVms(
   }
   return vms;
 }
+
+/** The names of a KubernetesCluster's VMs. */
+export async function findClusterVms(
+  api: ProxmoxApi,
+  ref: ObjectRef,
+  cluster: string,
+  pools: string[],
+): Promise<string[]> {
+  const tagOf = (name: string): string => machineTag(cluster, { ...ref, name });
+  const guests = (await api.freshGuests()).filter(({ tags }) => tags.some(isMachineTag));
+  // The list has no name for a VM on a host that is offline, or for a new one. Its tag tells, among the likely names.
+  const likely = guests.some(({ name, vmid }) => (name ?? `VM ${vmid}`) === `VM ${vmid}`)
+    ? pools.flatMap((pool) => Array.from({ length: LIKELY_NUMBERS }, (_, index) => ordinalName(pool, index + 1)))
+    : [];
+  const named = guests.flatMap(({ name = '' }) => (pools.some((pool) => ordinalOf(pool, name)) ? name : []));
+  const tags = new Set(guests.flatMap((guest) => guest.tags));
+  return [...new Set([...named, ...likely])].filter((name) => tags.has(tagOf(name)));
+}
+
+const LIKELY_NUMBERS = 2_000;

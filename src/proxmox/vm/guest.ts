@@ -1,10 +1,11 @@
 import ipaddr from 'ipaddr.js';
 import { isIP } from 'node:net';
+import type { GuestReport } from '../../core/kubernetes/node.ts';
 import { SILENT_BOOT_SECONDS, type GuestProgress } from '../../core/machine/attempt.ts';
 import type { Claim } from '../../core/machine/claim.ts';
-import { ReasonError } from '../../core/reasons.ts';
+import { explained, ReasonError } from '../../core/reasons.ts';
 import { ignoring } from '../client/errors.ts';
-import type { ProxmoxApi } from '../client/index.ts';
+import type { ProxmoxApi, VmAddress } from '../client/index.ts';
 import type { GuestInterface } from '../client/replies.ts';
 import { readSeedVolume } from '../marks.ts';
 import { locateOurs } from './locate.ts';
@@ -25,6 +26,21 @@ export async function readAddresses(api: ProxmoxApi, claim: Claim, virtualIp: st
   const addresses = ownAddresses(interfaces, macs).filter((address) => address !== virtualIp);
   if (addresses.length === 0) throw notYet('its NICs have none');
   return addresses;
+}
+
+const LONGEST_REPORT = 500;
+
+/** What deploy/node/main.sh says of its work. Undefined if it says nothing, or if the agent cannot be asked. */
+export async function readGuestReport(api: ProxmoxApi, vm: VmAddress): Promise<GuestReport | undefined> {
+  const asking = api.transport.lane(`agent/${vm.host}`, 1)(() => api.guestOs(vm));
+  const { variant = '', 'variant-id': state } = (await asking.catch((error: unknown) => void explained(error))) ?? {};
+  if (!state?.startsWith('slipway-')) return undefined;
+  // kubeadm's errors may quote the join token.
+  const message = variant
+    .replace(/\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g, 'TOKEN')
+    .replace(/[^ -~]+/g, ' ')
+    .slice(0, LONGEST_REPORT);
+  return { hasFailed: state === 'slipway-failed', message: message.trim() };
 }
 
 const notYet = (why: string): ReasonError =>

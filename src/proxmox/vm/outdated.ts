@@ -96,7 +96,7 @@ export async function surveyPool(api: ProxmoxApi, survey: PoolSurvey): Promise<D
     const { name = '', node: host, status } = guest;
     if (known.has(name) || !isMemberName(ref.name, name, naming) || !guest.tags.includes(tagOf(name))) continue;
     const { revision, number = 0 } = parseMemberName(ref.name, name) ?? {};
-    const isNewer = revision ? number > lastNumber : status !== 'stopped';
+    const isNewer = revision || naming === 'serial' ? number > lastNumber : status !== 'stopped';
     if (isNewer && !seemsOthers(api, guest)) findings.newer.push({ name, host });
   }
   return findings;

@@ -15,7 +15,8 @@ import {
 import { canonicalJson } from '../../core/digest.ts';
 import type { Grants } from '../../core/grants.ts';
 import { resolve, type UrlImage } from '../../core/image.ts';
-import type { Bootstrap, MachineSpec } from '../../core/machine/spec.ts';
+import { KEYS_SUFFIX, settingsOf } from '../../core/kubernetes/node.ts';
+import type { Bootstrap, MachineSpec, VmSpec } from '../../core/machine/spec.ts';
 import { parseJson } from '../../core/schema.ts';
 import { isKubeconfig, KUBECONFIG_SUFFIX } from '../../manifests/secrets.ts';
 import type { FileSecrets } from './file-secrets.ts';
@@ -87,7 +88,14 @@ export class FileGrants implements Grants {
 
   /** It holds its own server's address, so it can go nowhere else. */
   allowsAsKubeconfig({ name, key }: SecretKeyRef): Promise<boolean> {
-    return Promise.resolve(name.endsWith(KUBECONFIG_SUFFIX) && key === 'value');
+    return Promise.resolve(
+      key === 'value' ? name.endsWith(KUBECONFIG_SUFFIX) : key === 'kubeconfig' && name.endsWith(KEYS_SUFFIX),
+    );
+  }
+
+  /** Whatever runs on a node can read the keys or the token in its seed. */
+  allowsNode(vm: VmSpec): boolean {
+    return this.#nodePaths(vm).some((path) => this.#has(path));
   }
 
   /** The checksum is part of the grant, so another file at the same path is never uploaded. */
@@ -151,6 +159,7 @@ export class FileGrants implements Grants {
     }
     for (const spec of machines) {
       const { bootstrap, image } = spec.vm;
+      for (const path of this.#nodePaths(spec.vm)) files.set(path, '');
       if (bootstrap) files.set(this.#seedPath(bootstrap), canonicalJson(bootstrap));
       if ('file' in image && spec.imageFileUrl)
         files.set(this.#imagePath(resolve(spec) as UrlImage), spec.imageFileUrl);
@@ -184,6 +193,12 @@ export class FileGrants implements Grants {
 
   #seedPath(ref: Bootstrap): string {
     return join(this.#secrets.folderOf(ref), SEED + hashOf(ref));
+  }
+
+  #nodePaths({ image, cloudInit, kubeadm }: VmSpec): string[] {
+    return kubeadm?.joins
+      ? [join(this.#secrets.folderOf(settingsOf(kubeadm.joins)), SEED + hashOf([image, cloudInit, kubeadm]))]
+      : [];
   }
 
   #imagePath({ url, checksum, checksumType }: UrlImage): string {

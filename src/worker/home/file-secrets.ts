@@ -72,6 +72,19 @@ export class FileSecrets implements SecretReader {
     }
   }
 
+  /** False if it exists. Of several processes that try at once, one wins, and the Secret is whole from the start. */
+  async create(ref: SecretRef, data: SecretData): Promise<boolean> {
+    const folder = this.folderOf(ref);
+    const draft = draftIn(dirname(folder));
+    try {
+      makePrivateFolder(draft);
+      for (const [key, value] of Object.entries(data)) await writeFile(join(draft, key), value, PRIVATE_FILE);
+      return await move(draft, folder, 'ENOTEMPTY', 'EEXIST');
+    } finally {
+      await rm(draft, { recursive: true, force: true });
+    }
+  }
+
   /** Whether it was there. */
   async remove(ref: SecretRef): Promise<boolean> {
     const folder = this.folderOf(ref);

@@ -89,7 +89,11 @@ const mayChangeUuid = ({ ref, spec, member }: AttemptInput): boolean =>
 
 const poolOf = ({ ref, spec, member }: AttemptInput): PoolIdentity | undefined =>
   member?.pool
-    ? { ref: { ...ref, name: member.pool }, cluster: spec.cluster.name, naming: member.index ? 'ordinal' : undefined }
+    ? {
+        ref: { ...ref, name: member.pool },
+        cluster: spec.cluster.name,
+        naming: spec.vm.kubeadm ? 'serial' : member.index ? 'ordinal' : undefined,
+      }
     : undefined;
 
 /** The machine's own UUID makes a VM ours. The tag alone does so only under `--adopt`. */

@@ -2,6 +2,7 @@
 import { digestOf } from '../../core/digest.ts';
 import { overridesProtection, PROTECTED } from '../../core/machine/deletion.ts';
 import { isProtected } from '../../core/machine/spec.ts';
+import { passOn } from '../../core/pool/owner.ts';
 import { AWAITS_APPLY } from '../../core/reasons.ts';
 import { SIGNALS, type DeleteRequest } from '../../core/signals.ts';
 import { summarizePools, type PoolPlan } from '../../integrations/gardener/plan.ts';
@@ -17,8 +18,8 @@ import {
 import { runEntity, type EntityDefinition, type Next } from '../entity/entity.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { wasStartedByHand } from '../entity/run.ts';
+import { restForPools, tendPools } from '../pool/owner.ts';
 import { GARDENER_TIMING } from '../retries.ts';
-import { restForPools, tendPools } from './pools.ts';
 import { followProtocol } from './protocol.ts';
 import { WorkerState } from './state.ts';
 
@@ -33,7 +34,7 @@ const WORKER: EntityDefinition<WorkerInput, WorkerRecord> = {
     entity.onNews(SIGNALS.nudge);
     entity.onRequest(
       SIGNALS.retry,
-      () => worker.passOn('apply', 'retry'),
+      () => passOn(record, 'apply', 'retry'),
       () => (record.awaitsApply ? AWAITS_APPLY : undefined),
     );
     return record.spec ? followFile(worker) : followProtocol(worker);
@@ -76,8 +77,8 @@ function listen(worker: WorkerState): void {
   entity.onRequest(WORKER_APPLY_SIGNAL, ({ spec, adopt, secretsChanged, consent }) => {
     if (consent || digestOf(spec) !== digestOf(record.spec)) record.consent = consent;
     Object.assign(record, { spec, adopt, awaitsApply: undefined });
-    worker.passOn('apply');
-    if (secretsChanged) worker.passOn('secrets');
+    passOn(record, 'apply');
+    if (secretsChanged) passOn(record, 'secrets');
   });
   const remove = (request?: DeleteRequest | null): void => {
     const { forget, unprotect } = record.deletion ?? {};

@@ -3,10 +3,11 @@ import { ApplicationFailure, proxyActivities } from '@temporalio/workflow';
 import type { GardenerActivities } from '../../activities/gardener/index.ts';
 import type { WaitGoal } from '../../activities/gardener/waits.ts';
 import { runningLink } from '../../core/link.ts';
+import { passOn } from '../../core/pool/owner.ts';
 import { summarizePools, type PlannedPool } from '../../integrations/gardener/plan.ts';
 import type { ErrorCode, Operation } from '../../integrations/gardener/record.ts';
+import { restForPools, tendPools } from '../pool/owner.ts';
 import { GARDENER_STEP, GARDENER_TIMING } from '../retries.ts';
-import { restForPools, tendPools } from './pools.ts';
 import type { WorkerState } from './state.ts';
 
 const steps = proxyActivities<GardenerActivities>(GARDENER_STEP);
@@ -24,7 +25,7 @@ export async function operateOwnMachines(worker: WorkerState, operation: Operati
   const { record } = worker;
   // The Worker is the record that VMs with its pools' tags are its own, here or after a move to another seed.
   record.adopt = true;
-  if (operation.asked) worker.passOn('apply', 'retry');
+  if (operation.asked) passOn(record, 'apply', 'retry');
   const forget = operation.type === 'Migrate' || operation.force;
   record.deletion = forget || operation.type === 'Delete' ? { forget } : undefined;
   if (record.deletion) {

@@ -14,7 +14,8 @@ export async function proveSuccessors(succession: Succession, inbox: Inbox): Pro
     readProxmox('Look for room for a successor', (proxmox) => proxmox.findSuccessorPlaces(spec, succession));
 
   const { site, unstaged } = await findPlaces();
-  if (!('url' in image) || unstaged.length === 0) return;
+  // A node is cloned from a template, which its cluster has baked before the pool heard of the change.
+  if (!('url' in image) || unstaged.length === 0 || spec.vm.kubeadm) return;
   const where = { source: succession.ref.source, site };
   await Promise.all(unstaged.map((placement) => askForImage(inbox, spec.cluster.connection, where, image, placement)));
   // A download can take long, and takes room itself.

@@ -9,7 +9,7 @@ import { fileOf, requestImage } from './stage.ts';
 import { requestTemplate } from './template.ts';
 
 /** Storage types on which a clone can share its template's disk. */
-const LINKING_TYPES = ['dir', 'nfs', 'cifs', 'btrfs', 'lvmthin', 'zfspool', 'rbd'];
+export const LINKING_TYPES = ['dir', 'nfs', 'cifs', 'btrfs', 'lvmthin', 'zfspool', 'rbd'];
 
 export function resolveImage(spec: MachineSpec, remembered: ResolvedImage | undefined): ResolvedImage {
   const { vm, cluster } = spec;
@@ -39,7 +39,14 @@ export async function stageDiskSource(attempt: Attempt, place: Place, image: Res
   if (image.cache === 'template') {
     const obstacle = await linkToTemplate(attempt, place, image);
     if (!obstacle) return { linked: true };
-    attempt.reporter.warn([`image.cache: template has no effect, so the image is imported. ${obstacle}`]);
+    const { kubeadm } = attempt.input.spec.vm;
+    const effect = kubeadm
+      ? 'No template is used, so the node downloads Kubernetes itself.'
+      : 'image.cache: template has no effect, so the image is imported.';
+    attempt.reporter.warn([`${effect} ${obstacle}`]);
+    const { cache: _cache, ...stock } = image;
+    if (kubeadm)
+      image = await attempt.steps.read("Find the image's checksum", (proxmox) => proxmox.withChecksum(stock));
   }
   return { volid: place.staged ?? (await requestImage(attempt, place.site, image, place.options)) };
 }
@@ -53,7 +60,9 @@ async function linkToTemplate(attempt: Attempt, place: Place, image: UrlImage): 
 
     return undefined;
   } catch (error) {
-    if (failedFor(error, 'PermissionDenied')) return explain(error).message;
+    // A template on shared storage is cloned by its own host, and a node must be replaceable when that host is lost.
+    if (failedFor(error, 'PermissionDenied') || (attempt.input.spec.vm.kubeadm && failedFor(error, 'HostOffline')))
+      return explain(error).message;
     throw error;
   }
 }

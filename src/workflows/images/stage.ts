@@ -38,7 +38,7 @@ export function stageImage(input?: unknown): Promise<void> {
 }
 
 /** With a great many machines waiting, the first few show it. */
-function passOn(progress: string, askers: string[]): void {
+export function passOn(progress: string, askers: string[]): void {
   showDetails(escapeMarkdown(progress));
   for (const asker of askers.slice(0, TOLD_OF_PROGRESS))
     void signals.signalIfRunning(asker, SIGNALS.transfer.name, progress);
@@ -48,17 +48,29 @@ const TOLD_OF_PROGRESS = 16;
 
 /** Returns the image's volume, on the import storage of the claimed place. */
 export function requestImage(
-  { claim, connection, steps, inbox, reporter }: StepContext,
+  context: StepContext,
   site: Site,
   image: UrlImage,
   options?: StepOptions,
 ): Promise<string> {
+  const {
+    claim: { placement },
+    connection,
+    steps,
+    inbox,
+  } = context;
+  return showingTransfer(
+    context,
+    steps.retrying(() => askForImage(inbox, connection, site, image, placement), options),
+  );
+}
+
+/** Shows what a shared workflow says of its progress, until its answer has come. */
+export function showingTransfer<T>({ reporter }: StepContext, answer: Promise<T>): Promise<T> {
   let isWaiting = true;
   onSignal(SIGNALS.transfer, (progress) => isWaiting && reporter.announce('StagingImage', progress));
-  const { placement } = claim;
-  const volid = steps.retrying(() => askForImage(inbox, connection, site, image, placement), options);
-  volid.finally(() => (isWaiting = false)).catch(() => undefined);
-  return volid;
+  answer.finally(() => (isWaiting = false)).catch(() => undefined);
+  return answer;
 }
 
 /** One try of the same, for any place. */

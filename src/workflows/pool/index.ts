@@ -22,6 +22,7 @@ import {
   objectionToCancellingIn,
   objectionToDeletion,
   objectionToReplacing,
+  objectionToScaling,
   poolAfterReset,
 } from '../../core/pool/requests.ts';
 import { POOL_SIGNALS, poolInputSchema, type PoolInput } from '../../core/pool/spec.ts';
@@ -35,10 +36,12 @@ import { PoolState } from './state.ts';
 import {
   changeMembers,
   deleteMembers,
+  ejectSeeds,
   findMembers,
   gatherReports,
   healMembers,
   launchMembers,
+  lookAtGuests,
   lookAtNodes,
   lookAtSeedData,
   lookAtServers,
@@ -83,7 +86,7 @@ function listen(state: PoolState): void {
   onRequest(
     POOL_SIGNALS.scale,
     (request) => acceptScale(record, request),
-    () => unlessDeleting() ?? untilApplied() ?? whyOutdated(record),
+    (request) => unlessDeleting() ?? untilApplied() ?? whyOutdated(record) ?? objectionToScaling(record, request),
   );
   onRequest(
     POOL_SIGNALS.replace,
@@ -97,7 +100,7 @@ function listen(state: PoolState): void {
   );
   onRequest(POOL_SIGNALS.pause, (paused) => (record.paused = paused || undefined), unlessDeleting);
   onRequest(SIGNALS.connection, (change) => acceptConnection(record, change));
-  onRequest(SIGNALS.retry, () => acceptRetry(record), untilApplied);
+  onRequest(SIGNALS.retry, () => acceptRetry(record, Date.now()), untilApplied);
   onRequest(
     SIGNALS.delete,
     (request) => acceptDeletion(record, request ?? {}),
@@ -120,7 +123,7 @@ async function round(state: PoolState): Promise<Next> {
 
   state.beginQuota();
   if (!(await sendUpdates(state))) return 'again';
-  await Promise.all([lookAtNodes(state), lookAtServers(state), lookAtSeedData(state)]);
+  await Promise.all([lookAtNodes(state), lookAtServers(state), lookAtSeedData(state), lookAtGuests(state)]);
   await lookAtVms(state);
   const ailing = await healMembers(state);
   await sendRetries(state);
@@ -149,6 +152,7 @@ async function round(state: PoolState): Promise<Next> {
     deleteMembers(state, drained),
     changeMembers(state, inPlace),
     tellTurns(state, turns),
+    ejectSeeds(state),
   ]);
   if (state.hasNewNodeTasks) entity.wake();
   return state.restAfter(status);

@@ -13,15 +13,17 @@ import {
   seeminglyWell,
 } from '../../core/pool/healing.ts';
 import type { InPlacePlan } from '../../core/pool/in-place.ts';
+import { acceptGuestReport, guestsToAsk } from '../../core/pool/joining.ts';
 import { hasServers, mustSearch } from '../../core/pool/member-health.ts';
 import { memberInput, retiringIn, updatesIn } from '../../core/pool/member-spec.ts';
 import { leavingOf, type Member } from '../../core/pool/member.ts';
 import { acceptEnded, acceptFound, acceptSearch, membersNamed } from '../../core/pool/membership.ts';
 import { revisionOf } from '../../core/pool/names.ts';
-import { acceptNodes, nodeRequests } from '../../core/pool/nodes.ts';
+import { acceptNodes, nodeRequests, ownNodesOf } from '../../core/pool/nodes.ts';
 import { isLarge, REQUESTS_AT_ONCE } from '../../core/pool/pace.ts';
 import { needsNewVmsOrRestarts } from '../../core/pool/plan.ts';
 import { messageFor, type Turn } from '../../core/pool/power.ts';
+import { isOrdinal } from '../../core/pool/spec.ts';
 import { provenIn } from '../../core/pool/succession.ts';
 import type { Explained } from '../../core/reasons.ts';
 import { SIGNALS } from '../../core/signals.ts';
@@ -100,22 +102,44 @@ export async function lookAtNodes(state: PoolState): Promise<void> {
   const { kubeconfig } = pool.spec;
   const requests = nodeRequests(pool, Date.now());
   const tasks = new Set(requests.flatMap(({ name, task }) => (task === 'read' ? [] : `${name} ${task}`)));
-  const look = { requests: JSON.stringify([kubeconfig, requests]), at: Date.now(), tasks };
+  const look = { requests: JSON.stringify([kubeconfig, requests, pool.spec.nodes]), at: Date.now(), tasks };
   if (!state.mustSeeVms && look.requests === lastLook.requests && look.at < lastLook.at + POOL_RECHECK.soonest) return;
   state.lastLook = look;
   if (requests.length === 0) return void (pool.workload = { access: kubeconfig ? 'read' : 'none' });
-  acceptNodes(pool, requests, kubeconfig ? await tendNodes(kubeconfig, requests) : { access: 'none' }, Date.now());
+  acceptNodes(
+    pool,
+    requests,
+    kubeconfig ? await tendNodes(kubeconfig, requests, ownNodesOf(pool)) : { access: 'none' },
+    Date.now(),
+  );
 }
 
 /** Workers may be older than their API servers, and never newer. */
 export async function lookAtServers({ record: pool }: PoolState): Promise<void> {
   const mustWait = !pool.deleting && !hasServers(pool) && needsNewVmsOrRestarts(pool);
-  pool.awaitsServers = mustWait ? await findRollingServers(pool.ref, pool.spec.template.cluster.name) : undefined;
+  pool.awaitsServers = mustWait
+    ? await findRollingServers(pool.ref, pool.spec.template.cluster.name, pool.owner?.workflowId)
+    : undefined;
+}
+
+export async function lookAtGuests({ record: pool }: PoolState): Promise<void> {
+  const due = guestsToAsk(pool, Date.now());
+  if (due.length === 0) return;
+  const vms = due.map(({ status }) => ({ host: status.host ?? '', vmid: status.vmid ?? 0 }));
+  const reports = await readProxmox('Ask the guests how far they are', (proxmox) =>
+    proxmox.readGuestReports(pool.spec.template.cluster.connection, vms),
+  ).catch((error: unknown) => void explain(error));
+  due.forEach((member, index) => acceptGuestReport(member, reports?.[index] ?? undefined, Date.now()));
+}
+
+export async function ejectSeeds({ record: pool, members }: PoolState): Promise<void> {
+  const joined = pool.members.filter(({ link }) => dequeue(link, 'ejectSeed'));
+  await Promise.all(joined.map(({ name }) => members.tell(name, MACHINE_SIGNALS.ejectSeed, null)));
 }
 
 export async function lookAtSeedData(state: PoolState): Promise<void> {
   const { record: pool, mustSeeSeedData } = state;
-  if (!mustSeeSeedData || pool.deleting) return;
+  if (!mustSeeSeedData || pool.deleting || pool.spec.nodes) return;
   state.mustSeeSeedData = false;
   const reading = readProxmoxLocally('Check the Secrets', (proxmox) => proxmox.checkSeedData(pool.spec.template.vm));
   pool.seedCheck = await reading.catch((error: unknown) => void explain(error));
@@ -176,7 +200,7 @@ export async function launchMembers(state: PoolState): Promise<void> {
   const batch = state.take(pool.members.filter(({ link }) => link.state !== 'running'));
   if (batch.length === 0) return;
   const { generation } = pool;
-  const ready = pool.spec.naming ? await prepareOrdinals(state, batch) : batch;
+  const ready = isOrdinal(pool.spec) ? await prepareOrdinals(state, batch) : batch;
   const uuids = await drawUuids(ready.length);
   // A spec that came meanwhile may not be the one that these were planned for.
   if (pool.generation !== generation || wasReset()) return;

@@ -108,7 +108,7 @@ test('a deletion drops the retries that are yet to be sent', () => {
   const pool = poolOf(150, { ...RUNNING, phase: 'Stopped' });
 
   const unsent = () => pool.members.filter(({ link }) => isQueued(link, 'retry')).length;
-  acceptRetry(pool);
+  acceptRetry(pool, 0);
   expect(unsent()).toBe(150);
   acceptDeletion(pool, {});
   expect(unsent()).toBe(0);

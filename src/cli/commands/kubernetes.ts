@@ -1,0 +1,47 @@
+import type { Doomed } from '../../operations/doomed.ts';
+import { backup, kubeconfig, restore } from '../../operations/kubernetes/index.ts';
+import { Consent, listLostMembers } from '../consent.ts';
+import { EXIT } from '../exit.ts';
+import type { DestroyFlags } from '../options.ts';
+import { showProgress } from '../progress/index.ts';
+import { withSession } from '../session.ts';
+
+export async function printKubeconfig(
+  name: string,
+  { namespace, ttl }: { namespace?: string; ttl: number },
+): Promise<void> {
+  process.stdout.write(await withSession((session) => kubeconfig(session, { name, namespace, ttlMs: ttl })));
+}
+
+export async function takeBackup(
+  name: string,
+  { namespace, output }: { namespace?: string; output?: string },
+): Promise<void> {
+  const taken = await withSession((session) => backup(session, { name, namespace, output }));
+  console.log(taken.name);
+  console.error(`Wrote ${output ?? taken.file}. It holds the cluster's keys and all its Secrets.`);
+}
+
+export function restoreCluster(
+  name: string,
+  flags: DestroyFlags & { from: string; keysOnly?: boolean },
+): Promise<number> {
+  const { namespace, from, keysOnly, unprotect, deleteLocalData, wait } = flags;
+  const consent = new Consent('restore', flags);
+  return withSession(async (session) => {
+    if (keysOnly) {
+      await restore(session, { name, namespace, from, keysOnly });
+      console.error('This home now has the keys and that backup. Next, run `slipway apply --adopt -f FILE`.');
+      return EXIT.done;
+    }
+    const confirm = (servers: Doomed[]): Promise<boolean> =>
+      consent.ask(
+        `Destroy ${listLostMembers(session, servers)}, and lose what the cluster has stored since the backup?`,
+      );
+    const options = { name, namespace, from, unprotect, deleteLocalData, wait, confirm };
+    return consent.exitCode(
+      await showProgress(flags, (waiting) => restore(session, { ...options, ...waiting })),
+      'Nothing was restored.',
+    );
+  });
+}

@@ -1,0 +1,64 @@
+// What runs in a cluster beside its control plane: kubeadm's two add-ons, the pod network, and the user's own.
+import { z } from 'zod';
+import { COREDNS_ANNOTATION } from '../../core/kubernetes/node.ts';
+import { ReasonError } from '../../core/reasons.ts';
+import type { KubeClient } from '../client.ts';
+import { isKubeError, type KubeError } from '../errors.ts';
+import type { Node } from '../node.ts';
+import type { KubeRef, Manifest } from '../objects.ts';
+
+const own = (kind: string, name: string): KubeRef => ({ apiVersion: 'apps/v1', kind, namespace: 'kube-system', name });
+const [KUBE_PROXY, COREDNS] = [own('DaemonSet', 'kube-proxy'), own('Deployment', 'coredns')];
+
+const workloadSchema = z.object({
+  spec: z.object({ template: z.object({ spec: z.object({ containers: z.array(z.object({ image: z.string() })) }) }) }),
+  status: z.object({ availableReplicas: z.number().default(0) }),
+});
+
+/** True also where someone has removed CoreDNS. */
+export async function hasDns(kube: KubeClient): Promise<boolean> {
+  const deployment = await kube.get(COREDNS);
+  return !deployment || workloadSchema.parse(deployment).status.availableReplicas > 0;
+}
+
+/** Gives kube-proxy and CoreDNS the images that go with the servers. One that was removed, or has another image, is left so. */
+export async function followServers(kube: KubeClient, version: string, nodes: Node[]): Promise<void> {
+  const coredns = nodes.flatMap(
+    (node) => (node.version === version && node.object.metadata.annotations?.[COREDNS_ANNOTATION]) || [],
+  );
+  for (const [ref, image] of [
+    [KUBE_PROXY, `registry.k8s.io/kube-proxy:${version}`],
+    [COREDNS, coredns[0]],
+  ] as const) {
+    const object = await kube.get(ref);
+    const present = object && workloadSchema.parse(object).spec.template.spec.containers[0]?.image;
+    if (!image || present === image || present?.split(':')[0] !== image.split(':')[0]) continue;
+    await kube.jsonPatch(ref, [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value: image }]);
+  }
+}
+
+/** One object may need another that comes later, so all are tried before the first failure is told. */
+export async function applyAll(kube: KubeClient, objects: Manifest[]): Promise<void> {
+  const failures: ReasonError[] = [];
+  const isFirst = ({ kind }: Manifest): number => Number(['Namespace', 'CustomResourceDefinition'].includes(kind));
+  for (const object of objects.toSorted((a, b) => isFirst(b) - isFirst(a))) {
+    try {
+      const isNamespaced = (await kube.discover(object))?.namespaced;
+      const namespace = isNamespaced ? (object.metadata.namespace ?? 'default') : undefined;
+      await kube.apply({ ...object, metadata: { ...object.metadata, namespace } });
+    } catch (error) {
+      if (!isKubeError(error)) throw error;
+      failures.push(refusalOf(object, error));
+    }
+  }
+  const failure = failures.find(({ reason }) => reason === 'AddonRefused') ?? failures[0];
+  if (failure) throw failure;
+}
+
+/** The refusal of a Secret may quote its data. */
+function refusalOf({ kind, metadata }: Manifest, error: KubeError): ReasonError {
+  const message = `The add-on ${kind} ${metadata.name} was not applied (${kind === 'Secret' ? error.kind : error.message.slice(0, 400)}).`;
+  return error.kind === 'Invalid'
+    ? new ReasonError('AddonRefused', `${message} Correct its file, and apply the cluster again.`)
+    : new ReasonError('WaitingForApi', `${message} It is tried again.`);
+}
