@@ -73,7 +73,8 @@ function bakeSpecOf({ node, kubeadm, placement }: BakeOrder, image: UrlImage): M
   return {
     ...{ cluster, ipPools, ejectSeed: false },
     vm: {
-      ...{ image, network: vm.network, addressSources: vm.addressSources, kubeadm: recipeOf(kubeadm) },
+      image: { ...image, cache: undefined },
+      ...{ network: vm.network, addressSources: vm.addressSources, kubeadm: recipeOf(kubeadm) },
       hardware: { cpu: 2, sockets: 1, memory: 2048, disk: '8G', cpuType, bios, ...devices },
       options: { pool, kvm },
     },

@@ -44,7 +44,7 @@ export async function stageDiskSource(attempt: Attempt, place: Place, image: Res
       ? 'No template is used, so the node downloads Kubernetes itself.'
       : 'image.cache: template has no effect, so the image is imported.';
     attempt.reporter.warn([`${effect} ${obstacle}`]);
-    const { cache: _cache, ...stock } = image;
+    const stock = image;
     if (kubeadm)
       image = await attempt.steps.read("Find the image's checksum", (proxmox) => proxmox.withChecksum(stock));
   }

@@ -5,7 +5,7 @@ import { startOfKubernetes, type KubernetesRecord, type KubernetesStatus } from 
 import type { Sight } from '../../core/kubernetes/sight.ts';
 import { founderOf, statusOf } from '../../core/kubernetes/status.ts';
 import { STATUS_MEMO } from '../../core/memo.ts';
-import { underWay, type PoolOwnerRecord, type Shortfall } from '../../core/pool/owner.ts';
+import { underWay, type Shortfall } from '../../core/pool/owner.ts';
 import { kindOf } from '../../core/reasons.ts';
 import type { Children } from '../entity/children.ts';
 import type { Entity, Next } from '../entity/entity.ts';
@@ -48,7 +48,7 @@ export class KubernetesState {
     this.record = entity.record;
     this.status =
       (workflowInfo().memo?.[STATUS_MEMO] as KubernetesStatus | undefined) ?? startOfKubernetes(this.record).status;
-    this.pools = ownPools(entity as Entity<PoolOwnerRecord>);
+    this.pools = ownPools(entity);
   }
 
   /** A worker may be older than its servers, and never newer. */
