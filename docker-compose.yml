@@ -105,6 +105,11 @@ services:
         read_only: true
         # Docker would make it root's, and `slipway apply` could not write to it.
         bind: { create_host_path: false }
+      # The worker writes the backups of Kubernetes clusters here, and `slipway restore` reads them.
+      - type: bind
+        source: ${SLIPWAY_HOME:-~/.local/state/slipway}/backups
+        target: /var/lib/slipway/backups
+        bind: { create_host_path: false }
       # Images are unpacked here. A tmpfs would hold them in memory.
       - { type: volume, source: spool, target: /tmp }
     stop_grace_period: 30s

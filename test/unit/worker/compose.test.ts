@@ -33,10 +33,16 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
   });
 
   test.each([
-    { env: {}, source: '/home/ada/.local/state/slipway/secrets' },
-    { env: { SLIPWAY_HOME: '/srv/slipway' }, source: '/srv/slipway/secrets' },
-  ])('gives the worker $source, read-only', ({ env, source }) => {
-    expect(services([], env).worker.volumes).toMatchObject([{ source, read_only: true }, { target: '/tmp' }]);
+    { env: {}, home: '/home/ada/.local/state/slipway' },
+    { env: { SLIPWAY_HOME: '/srv/slipway' }, home: '/srv/slipway' },
+  ])('lets the worker read the secrets of $home, and write its backups', ({ env, home }) => {
+    const { volumes } = services([], env).worker;
+    expect(volumes).toMatchObject([
+      { source: `${home}/secrets`, read_only: true },
+      { source: `${home}/backups`, target: '/var/lib/slipway/backups' },
+      { target: '/tmp' },
+    ]);
+    expect(volumes[1]).not.toHaveProperty('read_only', true);
   });
 
   test('gives all three users of the database one password', () => {
