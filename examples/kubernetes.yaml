@@ -43,5 +43,4 @@ spec:
       machine: { hardware: { cpu: 8, memory: 16384, disk: 100G } }
       labels: { example.com/work: batch }
       taints: [{ key: example.com/work, value: batch, effect: NoSchedule }]
-  sshKeys: ['${SSH_PUBLIC_KEY}']
   backups: { every: 6h, keep: 28 }

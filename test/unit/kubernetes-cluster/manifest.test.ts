@@ -94,9 +94,10 @@ describe('a KubernetesCluster', () => {
 
   test('is read as the example has it', () => {
     const values = { URL: 'https://pve1.example', FINGERPRINT: 'AB'.repeat(32), TOKENID: 'a@pve!b', SECRET: 'hush' };
-    const text = readFileSync('examples/kubernetes.yaml', 'utf8')
-      .replace(/\$\{PROXMOX_(\w+)\}/g, (_, name) => values[name])
-      .replace('${SSH_PUBLIC_KEY}', 'ssh-ed25519 AAAAC3 ada');
+    const text = readFileSync('examples/kubernetes.yaml', 'utf8').replace(
+      /\$\{PROXMOX_(\w+)\}/g,
+      (_, name) => values[name],
+    );
     expect(read(text)).toMatchObject({ problems: [], notes: [], kubernetes: [{ ref: { name: 'prod' } }] });
   });
 });
