@@ -64,7 +64,8 @@ configure_runtime() {
   ln -sf /usr/lib/cni/* /opt/cni/bin/
   if [ -n "$IMAGES_MIRROR" ]; then
     mkdir -p /etc/containerd/certs.d/_default
-    printf 'server = "%s"\n' "$IMAGES_MIRROR" >/etc/containerd/certs.d/_default/hosts.toml
+    # containerd 1.7 ignores a file that has no host table.
+    printf 'server = "%s"\n[host."%s"]\n' "$IMAGES_MIRROR" "$IMAGES_MIRROR" >/etc/containerd/certs.d/_default/hosts.toml
   fi
   cat >/etc/containerd/config.toml <<END
 version = 2

@@ -57,10 +57,9 @@ bake() {
   apt-get clean
   cloud-init clean --logs --machine-id
   rm -f /etc/netplan/50-cloud-init.yaml /etc/ssh/ssh_host_* /var/lib/dbus/machine-id
+    truncate -s 0 "$LOG"
   fstrim -a || true
-  stop_reporting
-  sync
-  systemctl poweroff
+
 }
 
 trap 'fail "$STEP failed: $(last_error)"' EXIT
@@ -70,3 +69,4 @@ check_network
 "$1"
 stop_reporting
 trap - EXIT
+if [ "$1" = bake ]; then sync && systemctl poweroff; fi

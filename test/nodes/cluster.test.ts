@@ -81,8 +81,9 @@ test('`init` and `apply` give three servers and two workers, though Slipway is k
 });
 
 test('nodes are linked clones that downloaded nothing, and keep no seed', async () => {
+  const clones = operator.site.sim.requests.filter(({ path, status }) => path.endsWith('/clone') && status === 200);
+  expect(clones.map(({ params }) => params.full)).toEqual(Array(5).fill('0'));
   for (const { config } of operator.vms()) {
-    expect(config.scsi0).toContain('base-');
     expect(await operator.site.shell(config.name, 'cat /var/log/slipway.log')).not.toMatch(
       /^== (Install|Download|Pull)/m,
     );
@@ -92,8 +93,13 @@ test('nodes are linked clones that downloaded nothing, and keep no seed', async 
 
 test('workers hold no key of the cluster, and no certificate expires within ten years', async () => {
   const { shell } = operator.site;
-  const keys = 'grep -rls "PRIVATE KEY" /etc/kubernetes /etc/slipway /var/lib/cloud /run/cloud-init || true';
-  for (const name of workers(1, 2)) expect(await shell(name, keys)).toBe('');
+  const lines = await shell(
+    'prod-cp-1',
+    'cd /etc/kubernetes/pki; sed -sn 3p ca.key sa.key etcd/ca.key front-proxy-ca.key',
+  );
+  const find = `grep -rlsF '${lines.trim()}' /etc /var/lib/cloud /run/cloud-init || true`;
+  expect(await shell('prod-cp-2', find)).toContain('sa.key');
+  for (const name of workers(1, 2)) expect(await shell(name, find)).toBe('');
   for (const name of [...servers(1, 2), ...workers(1)]) {
     const files = '$(find /etc/kubernetes -name "*.crt") /var/lib/kubelet/pki/kubelet-client-current.pem';
     const inKubeconfigs = `awk '/client-certificate-data/ { print $2 }' /etc/kubernetes/*.conf | base64 -d`;

@@ -176,7 +176,8 @@ function lossOf(pool: PoolRecord, member: Member, isReplaced: boolean): Loss {
     isProtected: isProtectedMember(pool, member),
     hasLocalData: member.volumes && true,
     isReplaced,
-    changes,
+    // A KubernetesCluster has no way to restart its nodes for a change.
+    changes: spec.nodes ? changes.map((change) => ({ ...change, cost: 'new VM' })) : changes,
     isAgreed: false,
   };
 }

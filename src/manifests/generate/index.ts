@@ -153,4 +153,6 @@ function tidy(node: JsonSchema): void {
   if (node.maximum === Number.MAX_SAFE_INTEGER) delete node.maximum;
   if (node.enum?.every(Number.isInteger)) node.type = 'integer';
   delete node.propertyNames;
+  // The pattern says as much, and not every validator knows zod's formats.
+  if (node.pattern) delete node.format;
 }

@@ -38,7 +38,7 @@ export function parseNetwork({
 
 /** kubeadm's usual ranges lie in 10.0.0.0/8, where the site's own network may be. */
 const rangesBeside = (api: string): object =>
-  /^10\.(9[6-9]|10\d|11[01]|244)\./.test(api) ? { pods: '172.28.0.0/16', services: '172.29.0.0/16' } : {};
+  api.startsWith('10.') ? { pods: '172.28.0.0/16', services: '172.29.0.0/16' } : {};
 
 /** A ProxmoxCluster, and with `network` a Kubernetes cluster, or else one machine. It has comments, and holds no secret. */
 export function firstManifest(

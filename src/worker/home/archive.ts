@@ -54,7 +54,9 @@ export function unpack<T>(file: string, parent: string, work: (content: Unpacked
 }
 
 async function read(file: string, cwd: string): Promise<Unpacked> {
-  const { extract } = await import('tar');
+  const { extract, list } = await import('tar');
+  // An extraction that fails goes on writing for a while, into a folder that is being removed.
+  await list({ file, strict: true });
   await extract({
     file,
     cwd,

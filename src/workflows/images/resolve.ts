@@ -21,10 +21,13 @@ export function resolveImage(spec: MachineSpec, remembered: ResolvedImage | unde
   throw failure({ reason: 'ImageNotFound', message });
 }
 
-export function announceStaging({ claim, reporter }: Attempt, { staged }: Place, image: ResolvedImage): void {
+export function announceStaging({ claim, reporter, input }: Attempt, { staged }: Place, image: ResolvedImage): void {
   const { host } = claim.placement;
   if ('url' in image && !staged)
-    reporter.announce('StagingImage', `Getting ${fileOf(image)} and the seed ready on ${host}.`);
+    reporter.announce(
+      'StagingImage',
+      `Getting ${input.spec.vm.kubeadm?.joins ? 'its template' : fileOf(image)} and the seed ready on ${host}.`,
+    );
   else reporter.announce('WritingSeed', `Uploading the seed to ${host}.`);
 }
 
