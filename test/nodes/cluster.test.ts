@@ -146,7 +146,7 @@ test('an upgrade by one minor version loses no acknowledged write, though Slipwa
   expect((await list('nodes')).map(({ status }) => status.nodeInfo.kubeletVersion)).toEqual(Array(5).fill(NEW));
   expect(await kubectl('-n kube-system get daemonset kube-proxy -o wide')).toContain(`kube-proxy:${NEW}`);
   expect(await operator.slipway('get backups')).toContain('upgrade');
-  await eventually(() => new Set(operator.templates().map(({ config }) => config.name)).size).toBe(1);
+  expect(operator.templates().filter(({ config }) => !config.name.includes(NEW))).toEqual([]);
   await expectService(servers(4)[0], 'second');
 });
 

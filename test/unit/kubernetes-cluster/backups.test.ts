@@ -81,6 +81,7 @@ function withChangedSnapshot(archive: Buffer) {
 test.each([
   { name: 'is empty', damage: () => '' },
   { name: 'is text', damage: () => 'apiVersion: v1\n' },
+  { name: 'was cut off', damage: (archive) => archive.subarray(0, archive.length - 500) },
   { name: 'has one wrong bit in its snapshot', damage: withChangedSnapshot },
 ])('an archive that $name is refused, and gives a new home nothing', async ({ damage }) => {
   const file = join(folder, 'copy.tar.gz');

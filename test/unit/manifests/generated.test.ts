@@ -11,8 +11,7 @@ test.each(Object.keys(files))('%s is up to date', (path) => {
 });
 
 describe("the editors' schemas", () => {
-  const compile = (name) =>
-    new Ajv({ allowUnionTypes: true, validateFormats: false }).compile(JSON.parse(files[`deploy/schemas/${name}`]));
+  const compile = (name) => new Ajv({ allowUnionTypes: true }).compile(JSON.parse(files[`deploy/schemas/${name}`]));
   const validate = compile('manifest.json');
   const text = readFileSync(new URL('every-field.yaml', import.meta.url), 'utf8');
   const faults = (yaml) =>
