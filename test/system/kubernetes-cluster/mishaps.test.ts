@@ -6,7 +6,17 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
-import { CONFIG_MAPS, hasManyLoopbacks, inOrder, namesOf, servers, startProd, workers, type Prod } from './prod.ts';
+import {
+  CONFIG_MAPS,
+  hasManyLoopbacks,
+  inOrder,
+  namesOf,
+  NEW,
+  servers,
+  startProd,
+  workers,
+  type Prod,
+} from './prod.ts';
 
 describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster of one server', () => {
   const [lab, newLab] = [labForFile(), labForFile()];
@@ -22,14 +32,19 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
     rmSync(folder, { recursive: true });
   });
 
-  test('`retry` after a failed bake makes the cluster, whose server takes pods', async () => {
-    const error = 'Downloading Kubernetes failed: curl: (22) The requested URL returned error: 503';
-    prod.guests.failureOf = () => error;
-    const halted = await prod.apply();
-    expect(halted).toMatchObject({ phase: 'Halted', reason: 'BakeFailed', message: expect.stringContaining(error) });
+  test("a founder that fails quotes its guest's error", async () => {
+    const error = `The API's address ${prod.spec.network.api} is in use by the device 02:00:00:00:00:01.`;
+    prod.guests.failureOf = ({ seed }) => (seed.action === 'found' ? error : undefined);
+    expect(await prod.apply()).toMatchObject({ phase: 'Halted', message: expect.stringContaining(error) });
+  });
+
+  test('`retry` builds another founder once that one is gone, and it takes pods', async () => {
     prod.guests.failureOf = () => undefined;
     expect(await prod.site.retry('kubernetes/prod')).toMatchObject([{ phase: 'Ready' }]);
-    await prod.expectCluster(servers(1), []);
+    expect(prod.events(/^prod.* (started|stopped|founded)$/)).toEqual([
+      ...['prod-cp-1 started', 'prod-cp-1 stopped', 'prod-cp-2 started', 'prod-cp-2 founded'],
+    ]);
+    await prod.expectCluster(servers(2), []);
     expect(await serverTaints()).not.toContain('node-role.kubernetes.io/control-plane');
   });
 
@@ -44,7 +59,7 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
   test('`retry` builds a worker that joins, and the server no longer takes pods', async () => {
     prod.guests.failureOf = () => undefined;
     expect(await prod.site.retry('kubernetes/prod')).toMatchObject([{ phase: 'Ready' }]);
-    await prod.expectCluster(servers(1), workers(2));
+    await prod.expectCluster(servers(2), workers(2));
     expect(await serverTaints()).toContain('node-role.kubernetes.io/control-plane');
   });
 
@@ -55,7 +70,7 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
     await eventually(prod.vmNames).toContain('prod-general-3');
     prod.spec.pools[0].healAfter = '10m';
     await prod.apply();
-    await prod.expectCluster(servers(1), workers(3));
+    await prod.expectCluster(servers(2), workers(3));
   });
 
   test('a new home makes no keys for it, and builds nothing', async () => {
@@ -81,8 +96,18 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
     await newLab.slipway.restore({ namespace, name: 'prod', from: join(folder, 'prod.tar.gz'), keysOnly: true });
     const applied = await newLab.slipway.apply({ namespace, files: prod.site.filesOf({}), adopt: true });
     expect(applied).toMatchObject([{ state: 'done', item: { phase: 'Ready' } }]);
-    await prod.expectCluster(servers(1), workers(3));
+    await prod.expectCluster(servers(2), workers(3));
     expect(prod.events(/./, from)).toEqual([]);
+    expect(namesOf(await prod.list(CONFIG_MAPS))).toEqual(['kept']);
+  });
+
+  test('the new home upgrades it, and its only server hands over to the next', async () => {
+    const [{ namespace }, from] = [prod.site, prod.guests.events.length];
+    prod.spec.version = NEW;
+    const applied = await newLab.slipway.apply({ namespace, files: prod.site.filesOf({}) });
+    expect(applied).toMatchObject([{ state: 'done', item: { running: { servers: [NEW], workers: [NEW] } } }]);
+    expect(prod.events(/(votes|left etcd|founded)$/, from)).toEqual(['prod-cp-3 votes', 'prod-cp-2 left etcd']);
+    await prod.expectCluster(servers(3), workers(4));
     expect(namesOf(await prod.list(CONFIG_MAPS))).toEqual(['kept']);
   });
 
@@ -100,7 +125,7 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
   auditLab(lab);
 
   async function serverTaints() {
-    const { taints = [] } = (await prod.kube('GET', '/api/v1/nodes/prod-cp-1')).spec;
+    const { taints = [] } = (await prod.kube('GET', '/api/v1/nodes/prod-cp-2')).spec;
     return taints.map(({ key }) => key);
   }
 });

@@ -37,7 +37,7 @@ export function inOrder(prodOf: () => Prod) {
 
 export async function startProd(lab: Lab, replicas: { servers: number; workers: number }) {
   const guests = new KubeadmGuests((vmid) => site.sim.stopGuest(vmid));
-  const nodes = [1, 2, 3, 4].map((number) => ({ name: `pve${number}`, memoryGiB: 128 }));
+  const nodes = [1, 2, 3, 4, 5].map((number) => ({ name: `pve${number}`, memoryGiB: 128 }));
   const storages = [
     { name: 'local', type: 'dir', content: ['iso', 'import'] },
     { name: 'zeph', type: 'rbd', content: ['images'] },
