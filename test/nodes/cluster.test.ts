@@ -24,9 +24,12 @@ const identityNow = () => kubectl('get namespace kube-system -o jsonpath={.metad
 const isReady = ({ status }) => status.conditions.some(({ type, status }) => type === 'Ready' && status === 'True');
 
 /** The Nodes, the VMs and etcd's members agree. Only `kubeadm init` writes super-admin.conf. */
-async function expectCluster(expected: { servers: string[]; workers: string[]; founders: string[] }) {
+async function expectCluster(
+  expected: { servers: string[]; workers: string[]; founders: string[] },
+  lost: string[] = [],
+) {
   const all = [...expected.servers, ...expected.workers].sort();
-  const nodes = await list('nodes');
+  const nodes = (await list('nodes')).filter(({ metadata }) => !lost.includes(metadata.name));
   expect([names(nodes), names(nodes.filter(isReady))]).toEqual([all, all]);
   for (const { metadata, spec } of nodes) {
     const { config, node } = vmOf(metadata.name);
@@ -162,8 +165,10 @@ test('the server and the worker of a lost host are replaced', async () => {
     workers: [...workers(3, 4).filter(survives), ...workers(5)],
     founders: [],
   };
+  // Their VMs may still run for all that Slipway knows, so their Nodes stay until the host is back.
+  const lost = [...servers(4, 5, 6), ...workers(3, 4)].filter((name) => !survives(name));
   await sim.crashNode(host);
-  await eventually(() => expectCluster(expected)).toBeUndefined();
+  await eventually(() => expectCluster(expected, lost)).toBeUndefined();
   await expectService(servers(7)[0], 'third');
 
   sim.bootNode(host);
