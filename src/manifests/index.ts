@@ -78,6 +78,8 @@ export interface Entry<Spec> {
   location: Location;
   /** Set for a pool whose manifest has no `replicas`. If the pool exists, it keeps its count. */
   keepsCount?: boolean;
+  /** For a KubernetesCluster, its pools of which that is true. */
+  uncounted?: string[];
 }
 
 export function entryOf<Spec>({ namespace, name, report }: ManifestObject, spec: Spec): Entry<Spec> {

@@ -98,7 +98,9 @@ export async function find(session: Session, kind: Kind, ref: ObjectRef): Promis
   const current = listed && (await look(session, kind, listed));
   if (current?.life === 'running') return current.item;
   const advice =
-    lookup.life === 'abandoned' ? ABANDONED : `\`slipway get ${kind.plural} -A\` lists all; a pool is pool/NAME.`;
+    lookup.life === 'abandoned'
+      ? ABANDONED
+      : `\`slipway get ${kind.plural} -A\` lists all; a pool is pool/NAME, and a cluster kubernetes/NAME.`;
   throw new InputError(`There is no ${kind.name} ${name} in namespace ${namespace}. ${advice}`);
 }
 

@@ -1,12 +1,14 @@
 // What Temporal knows of KubernetesClusters, for commands and activities alike.
 import type { Client } from '@temporalio/client';
 import { addressOf } from '../core/addresses/on-vm.ts';
+import { toNumber } from '../core/addresses/ranges.ts';
 import { digestOf } from '../core/digest.ts';
 import { parseWorkflowId, workflowIdOf, type ObjectRef } from '../core/ids.ts';
 import { kubernetesStatusSchema, type KubernetesStatus, type Template } from '../core/kubernetes/record.ts';
-import type { KubernetesSpec } from '../core/kubernetes/spec.ts';
+import { rangesOf, type KubernetesSpec } from '../core/kubernetes/spec.ts';
 import { addressesOf, type ListedMachine } from '../core/machine/status.ts';
 import { SEARCH_ATTRIBUTES, STATUS_MEMO } from '../core/memo.ts';
+import { ordinalOf } from '../core/pool/names.ts';
 import { holds } from '../core/schema.ts';
 import { listMachines } from './machines.ts';
 import { describeIfThere } from './workflows.ts';
@@ -43,24 +45,36 @@ export async function templatesInUse(temporal: Client, except: ObjectRef): Promi
   return (template) => used.includes(digestOf(template));
 }
 
-/** Says which other cluster or machine of the same ProxmoxCluster has this one's API address, if any does. */
-export async function whoHasAddress(
+/** What is wrong with its addresses, beside the other clusters and the machines of the same ProxmoxCluster. */
+export async function findAddressClash(
   temporal: Client,
   ref: ObjectRef,
-  { network: { api }, servers }: KubernetesSpec,
-): Promise<string | undefined> {
-  const { name: cluster } = servers.spec.template.cluster;
-  const [id] =
-    (await otherClusters(temporal, ref)).find(
-      ([id, other]) =>
-        other.api === api && other.cluster === cluster && parseWorkflowId(id)?.namespace === ref.namespace,
-    ) ?? [];
-  if (id) return `is the address of kubernetes/${parseWorkflowId(id)?.name}. Give each its own.`;
+  spec: KubernetesSpec,
+): Promise<{ field: string; message: string } | undefined> {
+  const { api } = spec.network;
+  const { name: cluster } = spec.servers.spec.template.cluster;
+  const ofApi = (message: string): { field: string; message: string } => ({ field: 'spec.network.api', message });
+  for (const [id, other] of await otherClusters(temporal, ref)) {
+    const { namespace, name } = parseWorkflowId(id) ?? {};
+    if (other.cluster !== cluster || namespace !== ref.namespace) continue;
+    if (other.api === api) return ofApi(`is the address of kubernetes/${name}. Give each its own.`);
+    if (covers(other.ranges ?? [], api))
+      return ofApi(`is among the nodes' addresses of kubernetes/${name}. Choose one outside them.`);
+    if (covers(rangesOf(spec), other.api))
+      return {
+        field: 'spec.network.addresses',
+        message: `include ${other.api}, the API's address of kubernetes/${name}. Leave it out.`,
+      };
+  }
   const holder = (await listMachines(temporal)).find(
-    ({ ref: { namespace }, status }) =>
+    ({ ref: { namespace, name }, status }) =>
       namespace === ref.namespace &&
       status.cluster === cluster &&
+      !ordinalOf(spec.servers.name, name) &&
       [...addressesOf(status), ...(status.leases ?? []).map(addressOf)].includes(api),
   );
-  return holder && `is the address of machine ${holder.ref.name}. Choose a free one.`;
+  return holder && ofApi(`is the address of machine ${holder.ref.name}. Choose a free one.`);
 }
+
+const covers = (ranges: [string, string][], address: string): boolean =>
+  ranges.some(([first, last]) => toNumber(first) <= toNumber(address) && toNumber(address) <= toNumber(last));

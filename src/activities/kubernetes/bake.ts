@@ -39,7 +39,7 @@ export async function awaitBake(
     const { status } = (await lookAtMachine(temporal, workflowIdOf('machine', ref))) ?? {};
     if (!status || status.phase === 'Deleting') throw failed('Someone has deleted its machine.');
     if (status.phase === 'Failed' || status.reason === 'HostOffline') throw failureOf(ref, status);
-    let progress = status.built ? (known ?? '') : (status.message ?? '');
+    let progress = status.built || status.phase === 'Pending' ? (known ?? '') : (status.message ?? '');
     const { host, vmid, providerID } = status;
     if (status.built && host && vmid && providerID) {
       const volid = await bakedDiskOf(api, {

@@ -10,7 +10,7 @@ import type { ReadOptions } from '../../manifests/index.ts';
 import { readKubernetesRequest } from '../../manifests/provision.ts';
 import { ProxmoxClients } from '../../proxmox/client/index.ts';
 import { findClusterVms } from '../../proxmox/vm/find.ts';
-import { lookAtKubernetes, whoHasAddress } from '../../temporal/kubernetes.ts';
+import { findAddressClash, lookAtKubernetes } from '../../temporal/kubernetes.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 
@@ -44,8 +44,8 @@ export function createFoundingActivities(
           'AlreadyExists',
           `kubernetes/${ref.name} exists, and only \`slipway apply\` changes a cluster. Take another name.`,
         );
-      const holder = await whoHasAddress(temporal, ref, spec);
-      if (holder) throw new ReasonError('InvalidSpec', `spec.network.api: ${holder}`);
+      const clash = await findAddressClash(temporal, ref, spec);
+      if (clash) throw new ReasonError('InvalidSpec', `${clash.field}: ${clash.message}`);
       const { newKeys } = await import('../../kubernetes/kubeadm/keys.ts');
       await home.establish(ref, {
         keys: await newKeys(ref.name, spec.network),

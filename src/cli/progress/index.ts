@@ -38,7 +38,8 @@ export async function showProgress(
   const interrupted = interruption.signal.aborted;
   if (!interrupted) printCauses(all, 'waiting', flags.wait);
   const why = interrupted ? 'Stopped waiting' : `Timed out after ${formatDuration(flags.timeout)}`;
-  const advice = `${why}, with ${count(unfinished, 'object')} unfinished. The work goes on; follow it with \`slipway get machines --watch\`.`;
+  const listed = all.some(({ item }) => item.kind === 'kubernetes') ? 'kubernetes' : 'machines';
+  const advice = `${why}, with ${count(unfinished, 'object')} unfinished. The work goes on; follow it with \`slipway get ${listed} --watch\`.`;
   console.error(`\n${labelled('', advice, widthOf(process.stderr))}`);
   return interrupted ? EXIT.interrupted : EXIT.failed;
 }

@@ -37,7 +37,8 @@ function statusOf(progress: Progress): { phase: string; reason?: string | null; 
   if (problem) return { phase: reason ? item.phase : 'Unknown', reason, message: problem };
   if (isGone(progress)) return { phase: action === 'forgotten' ? 'Forgotten' : 'Deleted' };
   // A request that has been received waits behind whatever the workflow is doing.
-  if (current || verdict) return { ...item, phase: printable(item.phase) };
+  if (current || (verdict && !['Ready', 'Halted'].includes(item.phase)))
+    return { ...item, phase: printable(item.phase) };
   return { phase: 'Requested', message: 'Waiting for a worker to act on the request.' };
 }
 

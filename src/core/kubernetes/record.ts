@@ -8,7 +8,7 @@ import type { PoolOwnerRecord } from '../pool/owner.ts';
 import type { Consent } from '../pool/spec.ts';
 import { flag, number, text, texts } from '../schema.ts';
 import type { Recipe } from './node.ts';
-import { poolsOf, type KubernetesInput } from './spec.ts';
+import { poolsOf, rangesOf, type KubernetesInput } from './spec.ts';
 import type { RunningVersions } from './versions.ts';
 
 export interface KubernetesRecord extends KubernetesInput, PoolOwnerRecord {
@@ -61,6 +61,8 @@ export const kubernetesStatusSchema = z.strictObject({
   version: text,
   running: z.strictObject({ servers: texts, workers: texts }).optional(),
   api: text,
+  /** The first and the last address of each range for its nodes. */
+  ranges: z.array(z.tuple([text, text])).optional(),
   servers: z.strictObject({ replicas: number, available: number }),
   workers: z.strictObject({ replicas: number, available: number }),
   /** The one machine whose seed starts a cluster, while there is one. */
@@ -102,7 +104,7 @@ export function startOfKubernetes(input: KubernetesInput): EntityStart<Kubernete
   const [phase, reason, cluster] = ['Pending', 'WaitingForWorker', spec.servers.spec.template.cluster.name] as const;
   const [servers = 0, ...workers] = poolsOf(spec).map((pool) => pool.spec.replicas);
   const status: KubernetesStatus = {
-    ...{ phase, reason, cluster, version: spec.version, api: spec.network.api },
+    ...{ phase, reason, cluster, version: spec.version, api: spec.network.api, ranges: rangesOf(spec) },
     message: 'No worker has picked this cluster up yet. If that lasts, start one with `slipway worker`.',
     servers: { replicas: servers, available: 0 },
     workers: { replicas: workers.reduce((sum, count) => sum + count, 0), available: 0 },

@@ -84,3 +84,8 @@ export const KUBERNETES_SIGNALS = {
     'Destroys the servers, and builds new ones from {"backup": "NAME"}. `slipway get backups` lists the names.',
   ),
 };
+
+export const rangesOf = ({ servers }: KubernetesSpec): [first: string, last: string][] =>
+  (servers.spec.template.ipPools ?? [])
+    .filter(({ name }) => name.startsWith('kubernetes/'))
+    .flatMap(({ ranges }) => ranges);

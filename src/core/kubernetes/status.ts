@@ -3,6 +3,7 @@ import { digestOf } from '../digest.ts';
 import type { Shortfall } from '../pool/owner.ts';
 import { countsOf, templatesOf } from './pools.ts';
 import type { KubernetesRecord, KubernetesStatus } from './record.ts';
+import { rangesOf } from './spec.ts';
 
 export const founderOf = ({ life }: KubernetesRecord): KubernetesStatus['founder'] =>
   life?.is === 'founding' ? { name: life.founder, backup: life.backup } : undefined;
@@ -23,6 +24,7 @@ export function statusOf(
     phase: deletion ? 'Deleting' : !shortfall ? 'Ready' : shortfall.stuck ? 'Halted' : undertaking,
     ...{ reason, message, cluster: spec.servers.spec.template.cluster.name, version: spec.version, running },
     api: spec.network.api,
+    ranges: rangesOf(spec),
     servers: countsOf(cluster, [spec.servers]),
     workers: countsOf(cluster, spec.workers),
     ...{ founder: founderOf(cluster), paused, pools: Object.keys(lastNumbers) },

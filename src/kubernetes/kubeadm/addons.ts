@@ -56,9 +56,12 @@ export async function applyAll(kube: KubeClient, objects: Manifest[]): Promise<v
 }
 
 /** The refusal of a Secret may quote its data. */
-function refusalOf({ kind, metadata }: Manifest, error: KubeError): ReasonError {
+function refusalOf({ apiVersion, kind, metadata }: Manifest, error: KubeError): ReasonError {
   const message = `The add-on ${kind} ${metadata.name} was not applied (${kind === 'Secret' ? error.kind : error.message.slice(0, 400)}).`;
-  return error.kind === 'Invalid'
+  // Only a group with a dot can be that of a CRD, which another add-on may still be installing.
+  const isMistyped =
+    error.kind === 'NoSuchKind' ? !apiVersion.includes('.') : ['Invalid', 'NotFound'].includes(error.kind);
+  return isMistyped
     ? new ReasonError('AddonRefused', `${message} Correct its file, and apply the cluster again.`)
-    : new ReasonError('WaitingForApi', `${message} It is tried again.`);
+    : new ReasonError('WaitingForApi', `${message} It is tried again. If that lasts, check its file.`);
 }

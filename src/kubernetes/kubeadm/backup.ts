@@ -14,14 +14,17 @@ export async function takeBackup(
   order: BackupOrder,
 ): Promise<Backup> {
   const servers = new Servers(home.keysOf(cluster));
-  const [source] = await servers.probeEtcd(addresses);
-  if (!source) {
-    const asked = addresses.join(', ') || 'any server, since none has an address';
+  if (addresses.length === 0)
     throw new ReasonError(
       'BackupFailed',
-      `etcd does not answer at ${asked}. Check that this computer reaches the servers' port 2379.`,
+      `kubernetes/${cluster.name} has no server with an address, so there is nothing to back up. \`slipway describe kubernetes/${cluster.name}\` says why.`,
     );
-  }
+  const [source] = await servers.probeEtcd(addresses);
+  if (!source)
+    throw new ReasonError(
+      'BackupFailed',
+      `etcd does not answer at ${addresses.join(', ')}. Check that this computer reaches the servers' port 2379.`,
+    );
   const seats = await servers.listSeats(source.address).catch(({ message }: Error) => {
     throw new ReasonError('BackupFailed', `etcd does not list its members (${message}). Try again.`);
   });

@@ -18,10 +18,7 @@ import { readNodeAddresses } from './network.ts';
 import { readInterval, readPool, type GivenPool } from './pools.ts';
 import { KUBERNETES_CLUSTER, kubernetesClusterSpecSchema, type GivenCluster } from './schema.ts';
 
-export interface KubernetesEntry extends Entry<KubernetesSpec> {
-  /** The pools that give no `replicas`, and so keep the count that they were applied with. */
-  uncounted: string[];
-}
+export type KubernetesEntry = Entry<KubernetesSpec> & { uncounted: string[] };
 
 export interface GivenKubernetes {
   object: ManifestObject;

@@ -1,12 +1,8 @@
 // `diff`: what `apply` would change, field by field, and how VMs have drifted. It writes nothing.
-import { differences, type FieldChange } from '../../core/machine/field-changes.ts';
-import type { PoolStatus } from '../../core/pool/record.ts';
-import type { PoolSpec } from '../../core/pool/spec.ts';
+import type { FieldChange } from '../../core/machine/field-changes.ts';
 import { readDrift } from '../drift.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
 import { costing } from '../kinds/field-costs.ts';
-import { KINDS } from '../kinds/index.ts';
-import type { Item } from '../kinds/kind.ts';
 import { loadManifests, type ManifestOptions } from '../manifests.ts';
 import { changedKeys } from '../secrets.ts';
 import type { Session } from '../session.ts';
@@ -64,11 +60,8 @@ const blank = (
   ...{ changes: [], drift: [] },
 });
 
-function differenceOf({ kind, entry, existing, applied = entry.spec, fields }: ObjectPlan): Difference {
+function differenceOf({ kind, entry, existing, scaled = [], fields }: ObjectPlan): Difference {
   const action = !existing ? 'created' : fields.length > 0 ? 'updated' : 'unchanged';
-  const isCounted = kind === KINDS.pools && existing && !entry.keepsCount;
-  const scaled = isCounted
-    ? differences((existing as Item<PoolStatus>).replicas, (applied as PoolSpec).replicas, 'spec.replicas')
-    : [];
+
   return { ...blank(kind.name, entry.ref, action), changes: fields, drift: costing(scaled, 'live') };
 }

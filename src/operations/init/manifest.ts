@@ -32,7 +32,7 @@ export function parseNetwork({
     const whole = parseShape(kubernetesClusterSpecSchema.shape.network, { ...network, ...rangesBeside(api) }, report);
     return whole && readNodeAddresses('', whole, { most: SERVERS + WORKERS + 1, reserved: [api] }, report);
   });
-  refuseIfAny(problems);
+  refuseIfAny(problems.map((problem) => ({ ...problem, field: `--${problem.field}` })));
   return { ...network, ...rangesBeside(api) };
 }
 

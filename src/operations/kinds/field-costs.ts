@@ -39,7 +39,7 @@ export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, pr
   const own = ({ version, sshKeys, addons, backups, servers }: KubernetesSpec): object => ({
     version,
     sshKeys,
-    addons,
+    addons: Object.fromEntries(addons.map(({ file, check }) => [file, `content ${check}`])),
     backups,
     mirror: servers.spec.template.vm.kubeadm?.mirror,
   });
@@ -50,10 +50,7 @@ export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, pr
   const names = new Set([spec, next].flatMap(poolsOf).map(({ name }) => name));
   const ofPools = [...names].flatMap((name): FieldChange[] => {
     const [was, is] = [spec, next].map((one) => poolsOf(one).find((pool) => pool.name === name)?.spec);
-    const path =
-      name === spec.servers.name
-        ? 'spec.controlPlane'
-        : `spec.pools.${name.slice(spec.servers.name.length - 'cp'.length)}`;
+    const path = fieldOfPool(spec, name);
     if (!was || !is)
       return [{ field: `${path}.replicas`, old: was?.replicas, new: is?.replicas, cost: is ? 'live' : 'new VM' }];
     const changes = poolChanges(
@@ -112,3 +109,6 @@ export function machineChanges(record: MachineRecord, next: MachineSpec): FieldC
   });
   return [...ofVm, ...others];
 }
+
+export const fieldOfPool = ({ servers }: KubernetesSpec, pool: string): string =>
+  pool === servers.name ? 'spec.controlPlane' : `spec.pools.${pool.slice(servers.name.length - 'cp'.length)}`;

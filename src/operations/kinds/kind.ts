@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import type { SecretKeyRef, SecretRef } from '../../core/connection.ts';
 import type { EntityStart } from '../../core/entity.ts';
 import type { EntityKind, ObjectRef } from '../../core/ids.ts';
-import type { FieldChange } from '../../core/machine/field-changes.ts';
+import type { Difference, FieldChange } from '../../core/machine/field-changes.ts';
 import type { ClusterSpec } from '../../core/machine/spec.ts';
 import type { PoolVm } from '../../core/pool/membership.ts';
 import type { Change } from '../../core/pool/preview.ts';
@@ -67,6 +67,8 @@ export interface KindPlan {
   applied?: unknown;
   /** What differs from what was applied, and what each difference costs. */
   fields: FieldChange[];
+  /** `old` is the count that a person has scaled a pool to, and `new` the one that was applied. */
+  scaled?: Difference[];
   /** The machines that would be built, changed and removed, in order. Only one that would be built at once has a `spec`. */
   machines: Change[];
   /** The pools that a Worker would delete. */

@@ -13,10 +13,10 @@ import { differences } from '../../core/machine/field-changes.ts';
 import { kindOf } from '../../core/reasons.ts';
 import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
-import { kubernetesChanges } from './field-costs.ts';
+import { fieldOfPool, kubernetesChanges } from './field-costs.ts';
 import { NOTHING, type FileKind, type KindPlan, type PlanContext } from './kind.ts';
 import { inlineSecretOf, machines } from './machine.ts';
-import { checkNames, planOwnedPools, pools } from './pool.ts';
+import { checkNames, planOwnedPools, pools, staysScaledTo } from './pool.ts';
 
 export const kubernetes: FileKind<KubernetesSpec, KubernetesStatus, KubernetesRecord> = {
   name: 'kubernetes',
@@ -65,15 +65,39 @@ async function plan(entry: Entry<KubernetesSpec>, context: Context): Promise<Kin
       : { machines: [] };
   const secretsChanged = !!status && kubernetes.secretsOf(spec).some((secret) => context.changes(secret));
   const isSent = mayDestroy || secretsChanged || (adopt && !!status);
+  const scaled = status?.phase === 'Ready' ? await scaledPools(entry, record?.spec ?? spec, context) : [];
   const hasNewKeys = record && digestOf(record.spec.sshKeys) !== digestOf(spec.sshKeys);
   const message = 'reach only the nodes that are built from now on. For the others, use `slipway replace pool/NAME`.';
   return {
     ...{ problems, ...members, mayDestroy },
-    notes: hasNewKeys ? [{ ...location, field: 'spec.sshKeys', message }] : [],
+    notes: [
+      ...(hasNewKeys ? [{ ...location, field: 'spec.sshKeys', message }] : []),
+      ...scaled.map(({ name, replicas }) => ({ ...location, field: '', message: staysScaledTo(name, replicas) })),
+    ],
+    scaled: scaled.flatMap(({ name, replicas, applied }) =>
+      differences(replicas, applied, `${fieldOfPool(spec, name)}.replicas`),
+    ),
     fields: record ? kubernetesChanges(record.spec, spec, members.machines) : [],
     request: isSent ? { secretsChanged } : undefined,
     retries: isSent && status?.phase === 'Halted',
   };
+}
+
+/** The pools that a person has scaled, and whose count the file gives and does not change. */
+async function scaledPools(
+  { ref, spec, uncounted }: Entry<KubernetesSpec>,
+  before: KubernetesSpec,
+  context: Context,
+): Promise<{ name: string; replicas: number; applied: number }[]> {
+  const owned = (await context.others(pools)).filter(({ owner }) => owner === workflowIdOf('kubernetes', ref));
+  return owned.flatMap(({ name, replicas }) => {
+    const [applied, wanted] = [before, spec].map(
+      (one) => poolsOf(one).find((pool) => pool.name === name)?.spec.replicas,
+    );
+    return applied === undefined || applied !== wanted || applied === replicas || uncounted?.includes(name)
+      ? []
+      : [{ name, replicas, applied }];
+  });
 }
 
 async function checkPoolNames({ ref, spec, location }: Entry<KubernetesSpec>, context: Context): Promise<Problem[]> {

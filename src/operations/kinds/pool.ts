@@ -1,5 +1,6 @@
 import { digestOf } from '../../core/digest.ts';
 import { parseWorkflowId, workflowIdOf, type EntityKind, type ObjectRef } from '../../core/ids.ts';
+import { differences } from '../../core/machine/field-changes.ts';
 import { missingFromCatalogue } from '../../core/machine/spec-change.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
 import { ordinalOf } from '../../core/pool/names.ts';
@@ -92,6 +93,7 @@ async function plan(entry: Entry<PoolSpec>, context: Context): Promise<KindPlan>
     problems: record && specChanged ? checkChange(entry, record) : [],
     notes: notesOn(entry, context, status, record?.spec ?? spec),
     applied: record?.spec,
+    scaled: entry.keepsCount ? [] : differences(status.replicas, (record?.spec ?? spec).replicas, 'spec.replicas'),
     fields: record ? poolChanges(record.spec, spec, members) : [],
     machines: members,
     request: isSent ? { secretsChanged } : undefined,
@@ -132,13 +134,16 @@ function checkCatalogue({ spec, location }: Entry<PoolSpec>): Problem[] {
   return message ? [{ ...location, field: 'spec.template.spec.infrastructureRef', message }] : [];
 }
 
+export const staysScaledTo = (name: string, replicas: number): string =>
+  `pool/${name} was scaled to ${replicas}, and stays so until spec.replicas changes.`;
+
 function notesOn(entry: Entry<PoolSpec>, context: Context, status: PoolStatus, before: PoolSpec): Problem[] {
   const { ref, spec, location, keepsCount } = entry;
   const { bootstrap } = spec.template.vm;
   const staysScaled = !keepsCount && spec.replicas === before.replicas && status.replicas !== spec.replicas;
   const newData = bootstrap && bootstrap.name === before.template.vm.bootstrap?.name && context.overwrites(bootstrap);
   const messages = [
-    staysScaled && `pool/${ref.name} was scaled to ${status.replicas}, and stays so until spec.replicas changes.`,
+    staysScaled && staysScaledTo(ref.name, status.replicas),
     newData &&
       `The new content of Secret ${bootstrap.name} reaches only new members. To roll the pool, run \`slipway replace pool/${ref.name}\`.`,
   ];

@@ -66,7 +66,7 @@ export async function kubeconfig(session: Session, options: KubeconfigOptions): 
   const keys = session.secrets.readSync(keysOf(ref));
   if (!keys)
     throw new InputError(
-      `This home has no keys of kubernetes/${ref.name} in namespace ${ref.namespace}. Apply its file, if it is new. If not: ${restoreKeys(ref)}`,
+      `This home has no keys of kubernetes/${ref.name} in namespace ${ref.namespace}. Apply its file, if it is new. Otherwise the home has lost them. ${restoreKeys(ref)}`,
     );
   const { adminKubeconfig } = await import('../../kubernetes/kubeadm/keys.ts');
   return adminKubeconfig(ref.name, networkIn(keys).api, keys, ttlMs);

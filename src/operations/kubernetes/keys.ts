@@ -9,7 +9,7 @@ import type { Manifests } from '../../integrations/manifests.ts';
 import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
 import { findClusterVms } from '../../proxmox/vm/find.ts';
-import { whoHasAddress } from '../../temporal/kubernetes.ts';
+import { findAddressClash } from '../../temporal/kubernetes.ts';
 import { restoreKeys } from '../../worker/home/kubernetes.ts';
 import type { ObjectPlan } from '../apply/plan.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -25,8 +25,8 @@ export async function checkKeys(
   const checks = manifests.kubernetes.map(async (entry): Promise<Problem[]> => {
     const { ref, spec, location } = entry;
     const exists = !!objects.find((object) => object.entry === entry)?.existing;
-    const holder = !exists && !offline && (await whoHasAddress(await session.temporal(), ref, spec));
-    if (holder) return [{ ...location, field: 'spec.network.api', message: holder }];
+    const clash = !offline && (await findAddressClash(await session.temporal(), ref, spec));
+    if (clash) return [{ ...location, ...clash }];
     const keys = session.secrets.readSync(keysOf(ref));
     if (keys)
       return differences(networkIn(keys), spec.network, 'spec.network').map(({ field, old }) => ({

@@ -99,6 +99,18 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     expect(await prod.site.diff({})).toEqual([]);
   });
 
+  test.each([
+    { api: 9, first: 60, refusal: 'spec.network.api: is the address of kubernetes/prod' },
+    { api: 40, first: 60, refusal: "spec.network.api: is among the nodes' addresses of kubernetes/prod" },
+    { api: 200, first: 5, refusal: "the API's address of kubernetes/prod" },
+  ])('a second cluster is refused where $refusal', async ({ api, first, refusal }) => {
+    const on = (number: number) => prod.spec.network.api.replace(/\d+$/, String(number));
+    const network = { ...prod.spec.network, api: on(api), addresses: [`${on(first)}-${on(99)}`] };
+    const [object] = prod.site.extras;
+    cli.write('test.yaml', JSON.stringify({ ...object, metadata: { name: 'test' }, spec: { ...prod.spec, network } }));
+    expect((await slipway('apply -f test.yaml', 2)).replace(/\s+/g, ' ')).toContain(refusal);
+  });
+
   test('another home makes no keys for it', async () => {
     const other = createCli();
     onTestFinished(() => other.dispose());
@@ -190,6 +202,10 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     await slipway('scale pool/prod-general --replicas 2');
     await prod.expectCluster(servers(5, 6, 7), workers(2, 3));
     expect(await slipway('get backups')).toContain('request');
+    await prod.reaches({ phase: 'Ready', workers: { replicas: 2 } });
+    await eventually(async () => (await prod.site.diff({}))[0]?.drift).toMatchObject([
+      { field: 'spec.pools.general.replicas', old: 2, new: 1 },
+    ]);
   });
 
   test('with no majority nothing is destroyed, and the status names `restore`', async () => {
