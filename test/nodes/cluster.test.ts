@@ -198,6 +198,8 @@ test('with every server lost nothing is destroyed, and `restore` brings the clus
     workers: before.filter((name) => !isServer(name)),
     founders: servers(8),
   });
+  const dns = await list('pods -n kube-system -l k8s-app=kube-dns');
+  expect(names(await list('nodes'))).toEqual(expect.arrayContaining(dns.map(({ spec }) => spec.nodeName)));
   expect(names(await list('configmaps -l !by'))).toEqual(['before', 'kube-root-ca.crt']);
   await expectService(servers(9)[0], 'fourth');
 });

@@ -17,12 +17,12 @@ import type { PoolSpec } from '../../core/pool/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { ignoringKube, isKubeError } from '../../kubernetes/errors.ts';
-import { applyAll, followServers, hasDns } from '../../kubernetes/kubeadm/addons.ts';
+import { applyAll, deleteWithPods, followServers, hasDns } from '../../kubernetes/kubeadm/addons.ts';
 import { takeBackup } from '../../kubernetes/kubeadm/backup.ts';
 import { runningVersions } from '../../kubernetes/kubeadm/join.ts';
 import { Servers } from '../../kubernetes/kubeadm/servers.ts';
 import { NODE, readNode, type Node } from '../../kubernetes/node.ts';
-import { refOf, type Manifest } from '../../kubernetes/objects.ts';
+import type { Manifest } from '../../kubernetes/objects.ts';
 import { isServerNode } from '../../kubernetes/servers.ts';
 import { withKubeconfig } from '../../kubernetes/workload-cluster.ts';
 import { placeMembers } from '../../proxmox/hosts/successors.ts';
@@ -62,7 +62,7 @@ export function createKubernetesActivities(
           servers: nodes
             .filter(({ object }) => object.metadata.annotations?.[COREDNS_ANNOTATION])
             .map(({ name }) => name),
-          hasDns: !nodes.some(({ conditions }) => conditions.Ready) || (await hasDns(kube)),
+          hasDns: !nodes.some(({ conditions }) => conditions.Ready) || (await hasDns(kube, nodes)),
         }));
       } catch (error) {
         if (!isKubeError(error)) throw error;
@@ -108,7 +108,7 @@ export function createKubernetesActivities(
     reconcileNodes: (ref: ObjectRef, firstServer: number, workerPools: string[]) =>
       inCluster(ref, async (kube, nodes) => {
         const gone = nodes.filter(({ name }) => (ordinalOf(serversPoolOf(ref.name), name) ?? Infinity) < firstServer);
-        for (const { object } of gone) await kube.delete(refOf(object));
+        for (const node of gone) await deleteWithPods(kube, node);
         const workers = (await Promise.all(workerPools.map((name) => listMembers(temporal, { ...ref, name })))).flat();
         for (const { ref: worker, status } of workers)
           if (status.phase === 'Running' && !status.operation && !nodes.some(({ name }) => name === worker.name))

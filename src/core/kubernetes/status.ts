@@ -19,7 +19,9 @@ export function statusOf(
   const { spec, deletion, undertaking = 'Updating', paused, pools, running, templates, lastNumbers } = cluster;
   const calm = paused ? { reason: 'Paused', message: pausedMessage(cluster) } : { reason: null, message: null };
   const { reason, message } = shortfall ?? calm;
-  const ofPools = Object.values(pools).flatMap(({ status }) => status?.warnings ?? []);
+  const ofPools = Object.entries(pools).flatMap(([name, { status }]) =>
+    (status?.warnings ?? []).map((warning) => `pool/${name}: ${warning}`),
+  );
   return {
     phase: deletion ? 'Deleting' : !shortfall ? 'Ready' : shortfall.stuck ? 'Halted' : undertaking,
     ...{ reason, message, cluster: spec.servers.spec.template.cluster.name, version: spec.version, running },

@@ -15,7 +15,7 @@ export interface FieldChange {
   cost: Cost;
 }
 
-type Difference = Omit<FieldChange, 'cost'>;
+export type Difference = Omit<FieldChange, 'cost'>;
 
 /** Its image made the disk, and the guest read the rest from its seed, at its first boot. */
 const BORN_WITH =

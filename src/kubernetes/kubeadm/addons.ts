@@ -5,7 +5,7 @@ import { ReasonError } from '../../core/reasons.ts';
 import type { KubeClient } from '../client.ts';
 import { isKubeError, type KubeError } from '../errors.ts';
 import type { Node } from '../node.ts';
-import type { KubeRef, Manifest } from '../objects.ts';
+import { refOf, type KubeRef, type Manifest } from '../objects.ts';
 
 const own = (kind: string, name: string): KubeRef => ({ apiVersion: 'apps/v1', kind, namespace: 'kube-system', name });
 const [KUBE_PROXY, COREDNS] = [own('DaemonSet', 'kube-proxy'), own('Deployment', 'coredns')];
@@ -15,10 +15,25 @@ const workloadSchema = z.object({
   status: z.object({ availableReplicas: z.number().default(0) }),
 });
 
-/** True also where someone has removed CoreDNS. */
-export async function hasDns(kube: KubeClient): Promise<boolean> {
+const POD = { apiVersion: 'v1', kind: 'Pod' };
+const podSchema = z.object({ spec: z.object({ nodeName: z.string().optional() }) });
+
+/** True also where someone has removed CoreDNS. After a restore, its status counts pods of Nodes that are gone. */
+export async function hasDns(kube: KubeClient, nodes: Node[]): Promise<boolean> {
   const deployment = await kube.get(COREDNS);
-  return !deployment || workloadSchema.parse(deployment).status.availableReplicas > 0;
+  if (!deployment) return true;
+  const pods = await kube.list(POD, { namespace: 'kube-system', labelSelector: 'k8s-app=kube-dns' });
+  const hosts = pods.flatMap((pod) => podSchema.parse(pod).spec.nodeName ?? []);
+  return (
+    workloadSchema.parse(deployment).status.availableReplicas > 0 &&
+    hosts.every((host) => nodes.some(({ name }) => name === host))
+  );
+}
+
+/** Its pods are then replaced at once, and not only when Kubernetes notices that they have no Node. */
+export async function deleteWithPods(kube: KubeClient, { name, object }: Node): Promise<void> {
+  for (const pod of await kube.list(POD, { fieldSelector: `spec.nodeName=${name}` })) await kube.delete(refOf(pod));
+  await kube.delete(refOf(object));
 }
 
 /** Gives kube-proxy and CoreDNS the images that go with the servers. One that was removed, or has another image, is left so. */
