@@ -23,6 +23,12 @@ export async function dryRun(options: PlanOptions, output?: 'json'): Promise<num
   for (const { url, host, storage } of machines.flatMap(({ download }) => download ?? [])) {
     console.log(printable(`Would ${needsUpload({ url }) ? 'upload' : 'download'} ${url} to ${storage} on ${host}.`));
   }
+  for (const object of objects.filter(({ kind }) => kind === 'kubernetes'))
+    if (
+      object.action === 'created' ||
+      object.changes?.some(({ field }) => /^spec\.(version|mirror)|\.image\b/.test(field))
+    )
+      console.log(`Would first bake a template for ${nameOf(object)}, on each storage that has none.`);
   for (const { name, summary } of objects) {
     const sections = (summary ? planSections(summary) : []).map((one) => ({
       ...one,

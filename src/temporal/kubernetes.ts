@@ -55,8 +55,9 @@ export async function findAddressClash(
   const { name: cluster } = spec.servers.spec.template.cluster;
   const ofApi = (message: string): { field: string; message: string } => ({ field: 'spec.network.api', message });
   for (const [id, other] of await otherClusters(temporal, ref)) {
-    const { namespace, name } = parseWorkflowId(id) ?? {};
-    if (other.cluster !== cluster || namespace !== ref.namespace) continue;
+    if (other.cluster !== cluster) continue;
+    const { namespace, name: own } = parseWorkflowId(id) ?? {};
+    const name = namespace === ref.namespace ? own : `${own} in namespace ${namespace}`;
     if (other.api === api) return ofApi(`is the address of kubernetes/${name}. Give each its own.`);
     if (covers(other.ranges ?? [], api))
       return ofApi(`is among the nodes' addresses of kubernetes/${name}. Choose one outside them.`);
@@ -68,9 +69,8 @@ export async function findAddressClash(
   }
   const holder = (await listMachines(temporal)).find(
     ({ ref: { namespace, name }, status }) =>
-      namespace === ref.namespace &&
       status.cluster === cluster &&
-      !ordinalOf(spec.servers.name, name) &&
+      !(namespace === ref.namespace && ordinalOf(spec.servers.name, name)) &&
       [...addressesOf(status), ...(status.leases ?? []).map(addressOf)].includes(api),
   );
   return holder && ofApi(`is the address of machine ${holder.ref.name}. Choose a free one.`);

@@ -31,7 +31,9 @@ export function restoreCluster(
   return withSession(async (session) => {
     if (keysOnly) {
       await restore(session, { name, namespace, from, keysOnly });
-      console.error('This home now has the keys and that backup. Next, run `slipway apply --adopt -f FILE`.');
+      console.error(
+        'This home now has the keys and that backup. If no other home looks after the cluster, run `slipway apply --adopt -f FILE`.',
+      );
       return EXIT.done;
     }
     const confirm = (servers: Doomed[]): Promise<boolean> =>

@@ -18,7 +18,8 @@ export function statusOf(
 ): KubernetesStatus {
   const { spec, deletion, undertaking = 'Updating', paused, pools, running, templates, lastNumbers } = cluster;
   const calm = paused ? { reason: 'Paused', message: pausedMessage(cluster) } : { reason: null, message: null };
-  const { reason, message } = shortfall ?? calm;
+  // A pool that waits would name only itself to be resumed.
+  const { reason, message } = !shortfall || (paused && shortfall.reason === 'Paused') ? calm : shortfall;
   const ofPools = Object.entries(pools).flatMap(([name, { status }]) =>
     (status?.warnings ?? []).map((warning) => `pool/${name}: ${warning}`),
   );

@@ -46,7 +46,8 @@ export async function planMachines(
     const doubts = outcome.state === 'unchecked' && isNews(image, outcome.message) ? [outcome.message] : [];
     const plan = { ref, response: { ...response, warnings: [...response.warnings, ...doubts] } };
     const { host, importStorage } = placement;
-    if (!image || !('url' in image) || !importStorage) return plan;
+    // A node is a clone of a template.
+    if (!image || !('url' in image) || !importStorage || spec.vm.kubeadm) return plan;
     const isFirst = isNews(image.url, connection, importStorage.name, importStorage.shared || host);
     return isFirst ? { ...plan, download: { host, storage: importStorage.name, url: image.url } } : plan;
   }

@@ -1,5 +1,5 @@
 // What differs between two specs of one object, and what that costs. A pool's costs follow from its members' plan.
-import { poolsOf, type KubernetesSpec } from '../../core/kubernetes/spec.ts';
+import { poolsOf, rangesOf, type KubernetesSpec } from '../../core/kubernetes/spec.ts';
 import { changesBetween, differences, type Cost, type FieldChange } from '../../core/machine/field-changes.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import { changedIdentity, changesFor } from '../../core/machine/spec-change.ts';
@@ -36,8 +36,15 @@ export function workerChanges(plan: PoolPlan, next: PoolPlan, preview: Change[])
 /** The fields are named as in the manifest. What follows from another field, in every pool, is left out. */
 export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, preview: Change[]): FieldChange[] {
   const rolls = preview.some(({ loss }) => loss?.isReplaced);
-  const own = ({ version, sshKeys, addons, backups, servers }: KubernetesSpec): object => ({
+  const own = (cluster: KubernetesSpec, { version, network, sshKeys, addons, backups, servers } = cluster): object => ({
     version,
+    network: {
+      ...network,
+      addresses:
+        rangesOf(cluster)
+          .map((range) => range.join('-'))
+          .join(', ') || undefined,
+    },
     sshKeys,
     addons: Object.fromEntries(addons.map(({ file, check }) => [file, `content ${check}`])),
     backups,
@@ -45,7 +52,9 @@ export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, pr
   });
   const ofCluster = differences(own(spec), own(next), 'spec').map((change): FieldChange => ({
     ...change,
-    cost: rolls && /^spec\.(version|mirror)/.test(change.field) ? 'new VM' : 'live',
+    cost: (rolls ? /^spec\.(version|mirror|network)/ : /^spec\.network\.(?!addresses)/).test(change.field)
+      ? 'new VM'
+      : 'live',
   }));
   const names = new Set([spec, next].flatMap(poolsOf).map(({ name }) => name));
   const ofPools = [...names].flatMap((name): FieldChange[] => {
@@ -57,7 +66,7 @@ export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, pr
       was,
       is,
       preview.filter(({ pool }) => pool === name),
-    ).filter(({ field }) => !field.includes('.kubeadm.'));
+    ).filter(({ field }) => !/\.(kubeadm\.|controlPlaneHost$|ipPools\[0\]\.ranges)/.test(field));
     return changes.map(({ field, ...change }) => ({
       ...change,
       field: path + AS_IN_A_CLUSTER.reduce((text, [from, to]) => text.replace(from, to), field),

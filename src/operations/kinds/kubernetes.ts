@@ -13,7 +13,7 @@ import { differences } from '../../core/machine/field-changes.ts';
 import { kindOf } from '../../core/reasons.ts';
 import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
-import { fieldOfPool, kubernetesChanges } from './field-costs.ts';
+import { costing, fieldOfPool, kubernetesChanges } from './field-costs.ts';
 import { NOTHING, type FileKind, type KindPlan, type PlanContext } from './kind.ts';
 import { inlineSecretOf, machines } from './machine.ts';
 import { checkNames, planOwnedPools, pools, staysScaledTo } from './pool.ts';
@@ -57,7 +57,8 @@ async function plan(entry: Entry<KubernetesSpec>, context: Context): Promise<Kin
   const mayDestroy = !!status && (status.specDigest !== digestOf(spec) || status.phase === 'Halted');
   const record = mayDestroy || findPoolVms ? await existing?.record() : undefined;
   const problems = [...(await checkPoolNames(entry, context)), ...(record ? checkChange(entry, record) : [])];
-  if (problems.length > 0) return { ...NOTHING, problems };
+  if (problems.length > 0)
+    return { ...NOTHING, problems, fields: record ? costing(kubernetesChanges(record.spec, spec, []), 'new VM') : [] };
 
   const members =
     mayDestroy || findPoolVms

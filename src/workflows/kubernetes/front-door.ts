@@ -8,7 +8,7 @@ import { faultsIn } from '../../core/schema.ts';
 import { startEntity } from '../entity/children.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
-import { failure } from '../failures.ts';
+import { explain, failure } from '../failures.ts';
 import { BAKE, PROXMOX_READ } from '../retries.ts';
 
 const { establishCluster } = proxyActivities<FoundingActivities>({
@@ -25,11 +25,14 @@ export async function provisionKubernetes(request: KubernetesRequest): Promise<K
   const faults =
     workflowInfo().taskQueue === queue ? faultsIn(kubernetesRequestSchema, request ?? {}) : `Use the queue ${queue}.`;
   if (faults) throw failure({ reason: 'InvalidSpec', message: `${faults} An input looks like this: ${EXAMPLE}` });
-  const start = startOfKubernetes(await establishCluster(request));
+  const start = startOfKubernetes(await establishCluster(request).catch(plainly));
   refuseOtherSignals(`To retry or delete the cluster, signal ${start.workflowId}.`);
   showDetails(
     escapeMarkdown(`The workflow ${start.workflowId} shows how the cluster is doing, and takes its signals.`),
   );
   await startEntity(start);
-  return awaitCluster(start.workflowId);
+  return awaitCluster(start.workflowId).catch(plainly);
 }
+
+/** The UI then shows the reason itself, and not that an activity has failed. */
+const plainly = (error: unknown): Promise<never> => Promise.reject(failure(explain(error)));

@@ -105,14 +105,15 @@ export async function dismantle(cluster: KubernetesState): Promise<Shortfall | u
   if (shortfall || record.deletion?.forget) return shortfall;
   if (cluster.bake && !cluster.bake.failedAt)
     return underWay('Baking', `It ends once its template can be removed. ${cluster.bake.shortfall.message}`);
-  await removeOldTemplates(cluster);
   const vms = await findVms(cluster);
-  const warnings = [
-    ...(vms.length > 0
-      ? [`Its keys stay, since Proxmox still has ${someOf(vms, 3)}, which it had not taken over.`]
-      : []),
-    ...(record.templates.length > 0 ? ['A template could not be removed. `slipway orphans` lists it.'] : []),
-  ];
-  cluster.end = { isDestroyed: vms.length === 0, warnings };
+  // VMs that it never took over may be those of another home, which then needs the templates too.
+  if (vms.length > 0) {
+    const warning = `Its keys and templates stay, since Proxmox still has ${someOf(vms, 3)}, which it had not taken over.`;
+    cluster.end = { isDestroyed: false, warnings: [warning] };
+    return undefined;
+  }
+  await removeOldTemplates(cluster);
+  const warnings = record.templates.length > 0 ? ['A template could not be removed. `slipway orphans` lists it.'] : [];
+  cluster.end = { isDestroyed: true, warnings };
   return undefined;
 }

@@ -56,7 +56,7 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
   afterAll(() => Promise.all([cli.dispose(), prod.guests.stop()]));
 
   test('a dry run makes no VM and no keys', async () => {
-    expect(await slipway('apply -f prod.yaml --dry-run')).toContain('kubernetes/prod');
+    expect(await slipway('apply -f prod.yaml --dry-run')).toContain('Would first bake a template for kubernetes/prod');
     expect(prod.site.writes()).toEqual([]);
     await expect(prod.kube('GET', NODES)).rejects.toThrow('This home has no keys of kubernetes/prod');
   });
@@ -144,6 +144,7 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     const before = prod.guests.all.length;
     prod.spec.version = version;
     expect(await slipway('apply -f prod.yaml --yes', 2)).toContain(cure);
+    expect(await slipway('diff -f prod.yaml', 1)).toContain(version);
     prod.spec.version = OLD;
     expect(prod.guests.all).toHaveLength(before);
   });
@@ -154,6 +155,7 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     prod.spec.version = NEW;
     await prod.apply({ wait: 'none' });
     await prod.reaches({ version: NEW, reason: 'Paused', phase: 'Halted' });
+    expect((await prod.status()).message).toContain('slipway resume kubernetes/prod');
     expect(prod.events(/started/, from)).toEqual([]);
   });
 

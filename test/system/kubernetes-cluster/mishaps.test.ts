@@ -91,6 +91,15 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
     expect(prod.vms()).toEqual(before);
   });
 
+  test('a home that has not taken it over deletes nothing of it', async () => {
+    const [{ namespace }, from] = [prod.site, prod.site.sim.requests.length];
+    await newLab.slipway.restore({ namespace, name: 'prod', from: join(folder, 'prod.tar.gz'), keysOnly: true });
+    const applied = await newLab.slipway.apply({ namespace, files: prod.site.filesOf({}) });
+    expect(applied).toMatchObject([{ item: { reason: 'AlreadyExists' } }]);
+    await newLab.slipway.delete({ namespace, names: ['kubernetes/prod'] });
+    expect(prod.site.sim.requests.slice(from).filter(({ method }) => method === 'DELETE')).toEqual([]);
+  });
+
   test("with a backup's keys, the new home takes the cluster over as it is", async () => {
     const [{ namespace }, from] = [prod.site, prod.guests.events.length];
     await newLab.slipway.restore({ namespace, name: 'prod', from: join(folder, 'prod.tar.gz'), keysOnly: true });
