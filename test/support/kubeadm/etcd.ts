@@ -8,6 +8,12 @@ import { startServer } from '../servers.ts';
 import { call, fileFlags, sign, type Tls } from './pki.ts';
 import type { Seed } from './seed.ts';
 
+/** Undefined where etcd came from envtest's archive, which has neither. */
+export async function findRestoreTool() {
+  const folder = dirname(await findKubeProgram('etcd'));
+  return ['etcdutl', 'etcdctl'].map((name) => join(folder, name)).find(existsSync);
+}
+
 export class EtcdMember {
   readonly name: string;
   readonly address: string;
@@ -37,12 +43,9 @@ export class EtcdMember {
 
   /** etcd's own tool checks the snapshot's hash. */
   async restore(snapshot: Buffer) {
-    const folder = dirname(await findKubeProgram('etcd'));
-    const tool = ['etcdutl', 'etcdctl'].map((name) => join(folder, name)).find(existsSync);
-    if (!tool) throw new Error(`A restore needs etcdutl or etcdctl in ${folder}.`);
     const file = join(this.#folder, 'snapshot.db');
     writeFileSync(file, snapshot);
-    await promisify(execFile)(tool, ['snapshot', 'restore', file, ...this.#identity()]);
+    await promisify(execFile)(await findRestoreTool(), ['snapshot', 'restore', file, ...this.#identity()]);
   }
 
   /** etcd refuses this until all its members have been connected for some seconds. */

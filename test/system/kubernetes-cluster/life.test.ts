@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createCli, type Cli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
+import { findRestoreTool } from '../../support/kubeadm/etcd.ts';
 import { COREDNS, corednsOf, KUBE_PROXY, NODES } from '../../support/kubeadm/objects.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import {
@@ -217,7 +218,10 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     expect(prod.vmNames()).toEqual(before);
   });
 
-  test('`restore` brings the backup back on new servers, and the workers rejoin, though the worker is interrupted', async () => {
+  test('`restore` brings the backup back on new servers, and the workers rejoin, though the worker is interrupted', async ({
+    skip,
+  }) => {
+    skip(!(await findRestoreTool()), 'it needs etcdutl or etcdctl beside etcd');
     const file = join(cli.folder, 'prod.tar.gz');
     await Promise.all([slipway(`restore prod --from ${file} --yes`), interruptAt('prod-cp-8')]);
     await prod.expectCluster(servers(8, 9, 10), workers(2, 3));
