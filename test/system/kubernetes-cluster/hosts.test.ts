@@ -41,7 +41,8 @@ describe.runIf(hasManyLoopbacks && !process.env.SLIPWAY_QUICK_TESTS)('a cluster 
     remaining = servers(1, 2, 3, 4).filter((name) => name !== config.name);
     await eventually(() => prod.vmNames().sort()).toEqual(remaining);
     await prod.reaches({ phase: 'Ready' });
-    await prod.expectCluster(remaining, []);
+    // Its kubelet may have registered again before its VM went. That Node goes once it is not Ready.
+    await eventually(() => prod.expectCluster(remaining, [])).toBeUndefined();
   });
 
   test('with two hosts lost nothing is replaced, and the same servers go on when they are back', async () => {
