@@ -36,21 +36,8 @@ export function workerChanges(plan: PoolPlan, next: PoolPlan, preview: Change[])
 /** The fields are named as in the manifest. What follows from another field, in every pool, is left out. */
 export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, preview: Change[]): FieldChange[] {
   const rolls = preview.some(({ loss }) => loss?.isReplaced);
-  const own = (cluster: KubernetesSpec, { version, network, sshKeys, addons, backups, servers } = cluster): object => ({
-    version,
-    network: {
-      ...network,
-      addresses:
-        rangesOf(cluster)
-          .map((range) => range.join('-'))
-          .join(', ') || undefined,
-    },
-    sshKeys,
-    addons: Object.fromEntries(addons.map(({ file, check }) => [file, `content ${check}`])),
-    backups,
-    mirror: servers.spec.template.vm.kubeadm?.mirror,
-  });
-  const ofCluster = differences(own(spec), own(next), 'spec').map((change): FieldChange => ({
+
+  const ofCluster = differences(ownFieldsOf(spec), ownFieldsOf(next), 'spec').map((change): FieldChange => ({
     ...change,
     cost: (rolls ? /^spec\.(version|mirror|network)/ : /^spec\.network\.(?!addresses)/).test(change.field)
       ? 'new VM'
@@ -73,6 +60,19 @@ export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, pr
     }));
   });
   return [...ofCluster, ...ofPools];
+}
+
+function ownFieldsOf(spec: KubernetesSpec): object {
+  const { version, network, sshKeys, addons, backups, servers } = spec;
+  const ranges = rangesOf(spec).map((range) => range.join('-'));
+  return {
+    version,
+    network: { ...network, addresses: ranges.join(', ') || undefined },
+    sshKeys,
+    addons: Object.fromEntries(addons.map(({ file, check }) => [file, `content ${check}`])),
+    backups,
+    mirror: servers.spec.template.vm.kubeadm?.mirror,
+  };
 }
 
 const AS_IN_A_CLUSTER: [RegExp, string][] = [
