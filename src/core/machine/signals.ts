@@ -34,7 +34,7 @@ const replacement = z.strictObject({
 });
 export type ReplaceRequest = z.infer<typeof replacement>;
 
-const migration = z.strictObject({ from: text });
+const migration = z.strictObject({ from: text, to: text.optional() });
 
 /** The parts of its spec that a pool gives a member. The member alone knows the rest, if its template is an old one. */
 const update = machineSpecSchema.pick({ cluster: true, ejectSeed: true }).extend({
@@ -62,7 +62,7 @@ export const MACHINE_SIGNALS = {
   migrate: signal(
     'migrate',
     migration,
-    'Moves the VM off a host, such as {"from": "pve1"}. `slipway drain` sends this.',
+    'Moves the VM off a host, such as {"from": "pve1"}, and with "to" onto that host. `slipway drain` sends this.',
   ),
   replace: signal(
     'replace',

@@ -38,7 +38,8 @@ export function place(
 
 function decide(need: Need, usage: Usage, vmids: Vmids): Decision {
   const from = need.existing?.placement;
-  const evaluated = usage.hosts.filter(({ name }) => name !== from?.host).map((host) => evaluate(host, need, usage));
+  const targets = usage.hosts.filter(({ name }) => name !== from?.host && name === (need.existing?.host ?? name));
+  const evaluated = targets.map((host) => evaluate(host, need, usage));
   const outcome = { machine: need.machine, verdicts: evaluated.map(({ verdict }) => verdict) };
   const vmid = from?.vmid ?? vmids.choose(need);
   if (typeof vmid !== 'number') return { ...outcome, refusal: vmid };
@@ -71,6 +72,7 @@ function sampleOf(verdicts: HostVerdict[]): HostVerdict[] {
 }
 
 function whyNoHost({ rules: { node }, existing }: Need, verdicts: HostVerdict[]): string {
+  if (existing?.host && verdicts.length === 0) return `The cluster has no other host named ${existing.host}.`;
   if (existing)
     return verdicts.length > 0 ? summarise(verdicts, 'It can move once one does') : 'The cluster has no other host.';
   const hosts = verdicts.map(({ host }) => host);

@@ -64,9 +64,11 @@ export const schedulingRequestSchema = z.strictObject({
   avoidVmids: numbers,
   /**
    * For a VM that exists, and is to grow where it is or to move elsewhere. `demand` has all its CPUs and memory, and
-   * of its disks what must be newly allocated.
+   * of its disks what must be newly allocated. With `host`, it moves there or nowhere.
    */
-  existing: z.strictObject({ placement: placementSchema, to: z.enum(['grow', 'move']) }).optional(),
+  existing: z
+    .strictObject({ placement: placementSchema, to: z.enum(['grow', 'move']), host: text.optional() })
+    .optional(),
 });
 
 export interface SchedulingRequest extends z.infer<typeof schedulingRequestSchema> {

@@ -18,13 +18,13 @@ import { hardwareIn } from './read-spec.ts';
 
 // What a VM needs of the host that it moves to, and what keeps it from moving at all. It only reads.
 
-type Input = Pick<AttemptInput, 'ref' | 'spec'> & { from: string };
+type Input = Pick<AttemptInput, 'ref' | 'spec'> & { from: string; to?: string };
 
 /** Undefined if the VM is not on `from`. */
 export async function planMove(
   api: ProxmoxApi,
   claim: Claim,
-  { ref, spec, from }: Input,
+  { ref, spec, from, to }: Input,
 ): Promise<MovePlan | undefined> {
   const ours = await locateOurs(api, claim);
   const { vm, config } = ours;
@@ -62,7 +62,7 @@ export async function planMove(
   const alike =
     status === 'running' && /^(host|max)\b/.test(cpuType ?? '') ? await hostsWithCpuOf(api, from) : undefined;
   const hosts = alike?.filter((host) => request.rules.hosts?.includes(host) ?? true) ?? request.rules.hosts;
-  const existing = { placement, to: 'move' } as const;
+  const existing = { placement, to: 'move', host: to } as const;
   return {
     site: await siteOf(api),
     request: { ...request, clusterId: claim.clusterId, demand, rules: { ...request.rules, hosts }, existing },

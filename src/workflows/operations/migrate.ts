@@ -37,12 +37,12 @@ export function migrateMachine(input: AttemptInput): Promise<AttemptStatus> {
 async function planMove(attempt: Attempt): Promise<MovePlan | undefined> {
   const { input, claim, steps } = attempt;
   const { ref, spec } = input;
-  const from = input.operation?.migration?.from ?? '';
+  const { from = '', to } = input.operation?.migration ?? {};
   await outwaitDoubt(attempt);
   // An earlier attempt may have been cut off with the drive empty.
   await restoreSeed(attempt);
   return steps.read(`See what VM ${claim.placement.vmid} needs`, (proxmox) =>
-    proxmox.planMove(vmOf(attempt), { ref, spec, from }),
+    proxmox.planMove(vmOf(attempt), { ref, spec, from, to }),
   );
 }
 
