@@ -26,7 +26,17 @@ join() {
   rm /etc/slipway/discovery.conf
 }
 
+open_seed() {
+  step 'Decrypting its keys'
+  # At each boot, cloud-init notes the serial number in a log that every user may read.
+  echo 'z /run/cloud-init/ds-identify.log 0600' >/etc/tmpfiles.d/slipway.conf
+  systemd-tmpfiles --create /etc/tmpfiles.d/slipway.conf
+  "$HERE/unseal.sh" /sys/class/dmi/id/product_serial /var/lib/slipway/sealed / ||
+    fail "The VM's SMBIOS serial number is not the key to its seed. Leave the VM's smbios1 as Slipway sets it, and retry."
+}
+
 prepare_node() {
+  open_seed
   step 'Preparing the node'
   sed -i "s/NODE_ADDRESS/$ADDRESS/" "$CONFIG"
   systemctl enable kubelet

@@ -4,6 +4,7 @@ import { mkdir, open, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { nicsOf } from '../../simulator/proxmox/schema/devices.ts';
 import { readIso } from '../support/iso.ts';
+import { serialOf } from '../support/kubeadm/seed.ts';
 import { askAgent } from './agent.ts';
 import { here, ip, run } from './commands.ts';
 import { BRIDGE } from './lan.ts';
@@ -53,6 +54,7 @@ export class Guest {
     const hardware = join(this.#folder, 'hardware');
     await mkdir(hardware, { recursive: true });
     await writeFile(join(hardware, 'product_uuid'), `${/uuid=([^,]+)/.exec(this.vm.config.smbios1)[1]}\n`);
+    await writeFile(join(hardware, 'product_serial'), `${serialOf(this.vm)}\n`);
     const seed = isos.map(readIso).find(({ label }) => label.toLowerCase() === 'cidata');
     if (!seed) return;
     await mkdir(join(hardware, 'cidata'));

@@ -3,40 +3,58 @@
 import { fixedAddressesOf, withLeases } from '../../core/addresses/on-vm.ts';
 import { notApplied } from '../../core/grants.ts';
 import { workflowIdOf } from '../../core/ids.ts';
-import { PKI, textIn } from '../../core/kubernetes/home.ts';
-import type { Kubeadm } from '../../core/kubernetes/node.ts';
-
+import { PKI, textIn, type ClusterHome } from '../../core/kubernetes/home.ts';
+import type { ClusterName, Kubeadm } from '../../core/kubernetes/node.ts';
 import type { DesiredVm } from '../../core/machine/attempt.ts';
-
+import type { VmSpec } from '../../core/machine/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
-
-import { kubeadmCloudConfig, SNAPSHOT_FILE, type NodeSeed } from '../../core/seed/kubeadm.ts';
+import { kubeadmPayloadOf, type KubeadmPayload, type NodeSeed } from '../../core/seed/kubeadm.ts';
+import { seedKeyOf } from '../../core/seed/seal.ts';
 import { isKubeError } from '../../kubernetes/errors.ts';
 import { prepareJoin } from '../../kubernetes/kubeadm/join.ts';
 import { withKubeconfig } from '../../kubernetes/workload-cluster.ts';
 import { lookAtKubernetes } from '../../temporal/kubernetes.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 
+/** For the activities that write a new VM's settings. The key never passes through a workflow. */
+export function withSeedKey(dependencies: ActivityDependencies, desired: DesiredVm, uuid: string): DesiredVm {
+  const cluster = desired.vm.kubeadm?.joins;
+  return { ...desired, seedKey: cluster && seedKeyFor(nodeSourcesOf(dependencies).home, cluster, desired.vm, uuid) };
+}
+
+function seedKeyFor(home: ClusterHome, cluster: ClusterName, vm: VmSpec, uuid: string): string {
+  const keys = home.keysOf(cluster);
+  home.requireApplied(vm);
+  return seedKeyOf(textIn(keys, 'ca.key'), uuid);
+}
+
+function nodeSourcesOf({ kubernetes }: ActivityDependencies): NonNullable<ActivityDependencies['kubernetes']> {
+  if (!kubernetes) throw notApplied('Only files make the VMs of a KubernetesCluster', 'Apply one.');
+  return kubernetes;
+}
+
 export async function kubeadmPayload(
-  { kubernetes, temporal }: ActivityDependencies,
+  dependencies: ActivityDependencies,
   kubeadm: Kubeadm,
   { ref, vm, leases, member }: DesiredVm,
   uuid: string,
-): Promise<{ data: Uint8Array; files?: Record<string, Uint8Array> }> {
-  if (!kubernetes) throw notApplied('Only files make the VMs of a KubernetesCluster', 'Apply one.');
-  const { home, scripts } = kubernetes;
+): Promise<KubeadmPayload> {
+  const { temporal } = dependencies;
+  const { home, scripts } = nodeSourcesOf(dependencies);
   const { joins: cluster } = kubeadm;
-  if (!cluster) return { data: kubeadmCloudConfig(kubeadm, scripts) };
+  if (!cluster) return kubeadmPayloadOf(kubeadm, scripts);
 
   const [keys, settings] = [home.keysOf(cluster), home.settingsOf(cluster)];
-  home.requireApplied(vm);
+  const seedKey = seedKeyFor(home, cluster, vm, uuid);
   const { name } = ref;
   const isServer = cluster.role === 'server';
   // Asked anew for each seed, so that a founder which is built again later joins like any other server.
   const { founder } =
     (isServer && (await lookAtKubernetes(temporal, workflowIdOf('kubernetes', { ...cluster, source: ref.source })))) ||
     {};
-  const backup = founder?.name === name ? founder.backup : undefined;
+  const found = async (backup?: string): Promise<NodeSeed['start']> => ({
+    snapshot: backup ? await home.readSnapshot(cluster, backup) : undefined,
+  });
   const join = async (): Promise<NodeSeed['start']> => ({
     joinsWith: await withKubeconfig(keys.kubeconfig, (kube) => prepareJoin(kube, keys, { name, uuid }, kubeadm)).catch(
       waitForApi,
@@ -50,10 +68,10 @@ export async function kubeadmPayload(
     authority: textIn(keys, 'ca.crt'),
     kubelet: await issue(authorityIn(keys), { name, servesAt: { names: [name], addresses } }),
     pki: isServer ? Object.fromEntries(Object.entries(PKI).map(([key, path]) => [path, textIn(keys, key)])) : undefined,
-    start: founder?.name === name ? { restores: !!backup } : await join(),
+    start: founder?.name === name ? await found(founder.backup) : await join(),
+    seedKey,
   };
-  const files = backup ? { [SNAPSHOT_FILE]: await home.readSnapshot(cluster, backup) } : undefined;
-  return { data: kubeadmCloudConfig(kubeadm, scripts, node), files };
+  return kubeadmPayloadOf(kubeadm, scripts, node);
 }
 
 function waitForApi(error: unknown): never {

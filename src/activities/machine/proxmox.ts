@@ -42,6 +42,7 @@ import { readCordons } from '../../temporal/records.ts';
 import { InstallationClients, type ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 import { grantAddresses } from '../hosts/addresses.ts';
+import { withSeedKey } from '../kubernetes/seed.ts';
 import { watchMachines } from './observe.ts';
 import { canRemakeSeed, checkSeedData, readPayloads, writeSeed } from './seed.ts';
 import { surveyMembers } from './survey.ts';
@@ -67,6 +68,7 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     <Args extends unknown[], Result>(work: (api: ProxmoxApi, claim: Claim, ...args: Args) => Promise<Result>) =>
     ({ connection, claim }: VmRef, ...args: Args): Promise<Result> =>
       onCluster(work)(connection, claim, ...args);
+  const keyed = (desired: DesiredVm, { uuid }: Claim): DesiredVm => withSeedKey(dependencies, desired, uuid);
 
   return withReasons({
     async prepare(ref: ObjectRef, spec: MachineSpec, uuid: string): Promise<Preparation> {
@@ -102,10 +104,14 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
       writeSeed(api, dependencies, claim, desired, notAfter),
     ),
     createVm: onVm((api, claim, order: VmOrder, notAfter: number) =>
-      createVm(api, claim, { ...order, workerStart }, notAfter),
+      createVm(api, claim, { ...order, blueprint: keyed(order.blueprint, claim), workerStart }, notAfter),
     ),
-    bootVm: onVm(bootVm),
-    configureVm: onVm(configureVm),
+    bootVm: onVm((api, claim, wanted: { desired: DesiredVm; diskBytes: number }, notAfter: number) =>
+      bootVm(api, claim, { ...wanted, desired: keyed(wanted.desired, claim) }, notAfter),
+    ),
+    configureVm: onVm((api, claim, desired: DesiredVm, notAfter: number) =>
+      configureVm(api, claim, keyed(desired, claim), notAfter),
+    ),
     moveDisk: onVm(moveDisk),
     resizeDisk: onVm(resizeDisk),
     startVm: onVm(startVm),

@@ -72,6 +72,8 @@ export interface DesiredVm {
   leases?: AddressLease[];
   member?: Membership;
   kubernetesVersion?: string;
+  /** What opens the seed of a KubernetesCluster's node. It is a secret, so only an activity sets it. */
+  seedKey?: string;
 }
 
 export function desiredVmOf(input: Pick<AttemptInput, 'ref' | 'spec' | 'leases' | 'member'>): DesiredVm {

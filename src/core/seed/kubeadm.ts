@@ -1,13 +1,18 @@
 // The cloud-config of a KubernetesCluster's VMs. The scripts that it runs are in deploy/node.
+import { gzipSync } from 'node:zlib';
 import { stringify } from 'yaml';
 import { providerIdOf } from '../ids.ts';
 import { FLANNEL_IMAGE } from '../kubernetes/flannel.ts';
 import { API_PORT, type Recipe, type Taint } from '../kubernetes/node.ts';
 import type { Settings } from '../kubernetes/spec.ts';
+import { seal } from './seal.ts';
 
-export const NODE_SCRIPTS = ['main.sh', 'install.sh', 'join.sh', 'staying.sh', 'arp.py', 'agent.py', 'kubelet.service'];
+export const NODE_SCRIPTS = [
+  ...['main.sh', 'install.sh', 'join.sh', 'unseal.sh', 'staying.sh'],
+  ...['arp.py', 'agent.py', 'kubelet.service'],
+];
 
-export const SNAPSHOT_FILE = 'snapshot.gz';
+const SNAPSHOT_FILE = 'snapshot';
 
 /** By path in the guest, or for scripts by name. */
 type Files = Record<string, string>;
@@ -23,18 +28,33 @@ export interface NodeSeed {
   kubelet: { certificate: string; key: string };
   /** Only for a server: the cluster's keys, by their path below kubeadm's `pki`. */
   pki?: Files;
-  start: { joinsWith: string } | { restores: boolean };
+  /** A founder that restores the cluster has etcd's snapshot, in gzip. */
+  start: { joinsWith: string } | { snapshot: Uint8Array | undefined };
+  seedKey: string;
 }
 
 const SCRIPTS = '/usr/local/lib/slipway';
+/** An encrypted file waits below this folder, at its own path. */
+const SEALED = '/var/lib/slipway/sealed';
 /** Twenty years. A node is replaced long before, and nothing has to be renewed meanwhile. */
 const VALIDITY = '175200h';
 /** The guest fills it in, since it may come from DHCP. */
 const ADDRESS = 'NODE_ADDRESS';
 
+export interface KubeadmPayload {
+  data: Uint8Array;
+  /** What is too large for a cloud-config lies beside it in the seed. */
+  files?: Record<string, Uint8Array>;
+}
+
 /** Without `node`, the VM installs Kubernetes and powers off. */
-export function kubeadmCloudConfig(recipe: Recipe, scripts: Files, node?: NodeSeed): Uint8Array {
-  const restores = !!node && 'restores' in node.start && node.start.restores;
+export function kubeadmPayloadOf(recipe: Recipe, scripts: Files, node?: NodeSeed): KubeadmPayload {
+  const snapshot = node && 'snapshot' in node.start ? node.start.snapshot : undefined;
+  const files = node && snapshot && { [SNAPSHOT_FILE]: seal(snapshot, node.seedKey) };
+  return { data: cloudConfig(recipe, scripts, node, !!snapshot), files };
+}
+
+function cloudConfig(recipe: Recipe, scripts: Files, node: NodeSeed | undefined, restores: boolean): Uint8Array {
   const { packages, programs = 'https://dl.k8s.io', images, ca } = recipe.mirror ?? {};
   const settings = {
     ...{ VERSION: recipe.version, FLANNEL_IMAGE, RESTORES: restores ? 'yes' : '' },
@@ -46,7 +66,7 @@ export function kubeadmCloudConfig(recipe: Recipe, scripts: Files, node?: NodeSe
   );
   const written = (files: Files, permissions: string, folder = ''): object[] =>
     Object.entries(files).map(([path, content]) => ({ path: folder + path, permissions, content }));
-  const action = !node ? 'bake' : 'restores' in node.start ? 'found' : 'join';
+  const action = !node ? 'bake' : 'snapshot' in node.start ? 'found' : 'join';
   const config = {
     ssh_authorized_keys: node?.settings.sshKeys.length ? node.settings.sshKeys : undefined,
     bootcmd: restores ? [['cloud-init-per', 'instance', 'slipway-snapshot', 'sh', '-ec', COPY_SNAPSHOT]] : undefined,
@@ -54,6 +74,7 @@ export function kubeadmCloudConfig(recipe: Recipe, scripts: Files, node?: NodeSe
       ...written(scripts, '0755', `${SCRIPTS}/`),
       ...written(ca ? { '/usr/local/share/ca-certificates/slipway-mirror.crt': ca } : {}, '0644'),
       ...written({ '/etc/slipway/settings': assignments.join(''), ...(node && filesOf(node, recipe)) }, '0600'),
+      ...(node ? sealedFilesOf(node) : []),
     ],
     runcmd: [['systemd-run', '--no-block', '--unit=slipway', `${SCRIPTS}/main.sh`, action]],
   };
@@ -62,10 +83,9 @@ export function kubeadmCloudConfig(recipe: Recipe, scripts: Files, node?: NodeSe
 
 /** Early in the boot, since the seed is ejected once the guest is up. */
 const COPY_SNAPSHOT = [
-  'umask 077',
-  'mkdir -p /run/slipway-seed /var/lib/slipway',
+  `mkdir -p /run/slipway-seed ${SEALED}/var/lib/slipway`,
   'mount -o ro LABEL=cidata /run/slipway-seed',
-  `gzip -dc /run/slipway-seed/${SNAPSHOT_FILE} >/var/lib/slipway/snapshot.db`,
+  `cp /run/slipway-seed/${SNAPSHOT_FILE} ${SEALED}/var/lib/slipway/snapshot.db`,
   'umount /run/slipway-seed',
 ].join('; ');
 
@@ -74,17 +94,27 @@ const toYaml = (value: object): string =>
 
 function filesOf(node: NodeSeed, { version }: Recipe): Files {
   const { pki, kubelet, authority, start } = node;
-  const documents = 'joinsWith' in start ? [joinConfig(node)] : initConfig(node, version, start.restores);
+  const documents = 'joinsWith' in start ? [joinConfig(node)] : initConfig(node, version, !!start.snapshot);
   return {
     '/etc/slipway/kubeadm.yaml': documents.map(toYaml).join('---\n'),
     '/etc/slipway/ca.crt': authority,
     // The kubelet would sign its own, for one year.
     '/var/lib/kubelet/pki/kubelet.crt': kubelet.certificate,
+    ...(pki && { '/etc/keepalived/keepalived.conf': keepalivedConfig(node) }),
+  };
+}
+
+function sealedFilesOf(node: NodeSeed): object[] {
+  const { pki = {}, kubelet, start, seedKey } = node;
+  const secrets: Files = {
     '/var/lib/kubelet/pki/kubelet.key': kubelet.key,
     ...('joinsWith' in start && { '/etc/slipway/discovery.conf': discoveryOf(node, start.joinsWith) }),
-    ...(pki && { '/etc/keepalived/keepalived.conf': keepalivedConfig(node) }),
-    ...Object.fromEntries(Object.entries(pki ?? {}).map(([path, pem]) => [`/etc/kubernetes/pki/${path}`, pem])),
+    ...Object.fromEntries(Object.entries(pki).map(([path, pem]) => [`/etc/kubernetes/pki/${path}`, pem])),
   };
+  return Object.entries(secrets).map(([path, text]) => ({
+    ...{ path: SEALED + path, permissions: '0600', encoding: 'b64' },
+    content: seal(gzipSync(text), seedKey).toString('base64'),
+  }));
 }
 
 const apiVersion = 'kubeadm.k8s.io/v1beta4';

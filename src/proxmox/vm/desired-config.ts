@@ -37,7 +37,7 @@ export function settingsOf(desired: DesiredVm, claim: Claim): Params {
   const { hardware, options } = desired.vm;
   return {
     name: desired.ref.name,
-    smbios1: formatProperties(undefined, { uuid: claim.uuid }),
+    smbios1: formatProperties(undefined, { uuid: claim.uuid, serial: desired.seedKey }),
     cores: hardware.cpu,
     sockets: hardware.sockets,
     memory: hardware.memory,

@@ -12,7 +12,7 @@ import { listenAsApi, startApiServer, type ApiServer } from './api.ts';
 import { EtcdMember } from './etcd.ts';
 import { COREDNS, corednsOf, initObjects, KUBEADM_CONFIG, nodeOf, NODES } from './objects.ts';
 import { call, ignoring, sign, type Tls } from './pki.ts';
-import { readSeed, type Seed } from './seed.ts';
+import { readSeed, serialOf, type Seed } from './seed.ts';
 
 /** A Node stays Ready for `grace` after its kubelet has stopped. */
 const MS = { tick: 250, grace: 1_000 };
@@ -98,7 +98,7 @@ export class KubeadmGuests {
     const { diskId } = volumes.find((volume) => volume.diskId && volume.url);
     const guest = this.#guestOf(vm) ?? {
       ...{ name: vm.config.name, uuid: uuidOf(vm), vmid: vm.vmid, installed: this.#disks.get(diskId) },
-      seed: readSeed(volumes.find(({ data }) => data).data),
+      seed: readSeed(volumes.find(({ data }) => data).data, serialOf(vm)),
     };
     const isFirstBoot = !this.all.includes(guest);
     if (isFirstBoot) this.all.push(guest);

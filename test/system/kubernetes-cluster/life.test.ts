@@ -89,7 +89,7 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
   test("only servers are given the cluster's keys, and a token lasts an hour at most", () => {
     const [bake, founder, ...joiners] = prod.guests.all.filter(({ failure }) => !failure);
     const keys = Object.entries(founder.seed.files).filter(([path]) => /^\/etc\/kubernetes\/.*\.key$/.test(path));
-    const keysIn = ({ seed }) => keys.filter(([, pem]) => seed.text.includes(pem.split('\n')[2])).length;
+    const keysIn = ({ seed }) => keys.filter(([, pem]) => Object.values(seed.files).includes(pem)).length;
     expect([founder, bake, prod.guests.named('prod-general-1')].map(keysIn)).toEqual([4, 0, 0]);
     for (const { tokenMs } of joiners) expect(tokenMs).toBeLessThanOrEqual(3_600_000);
   });
@@ -232,6 +232,13 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
   test('`delete` leaves no VM, disk, template or seed', async () => {
     await slipway('delete kubernetes/prod --yes');
     expect(prod.site.leftovers()).toEqual([]);
+  });
+
+  test('no seed alone gives a key or a join token away, and no two nodes have the same key to theirs', () => {
+    const seeds = prod.guests.all.map(({ seed }) => seed);
+    expect(prod.secrets().filter((secret) => seeds.some(({ text }) => text.includes(secret)))).toEqual([]);
+    const serials = seeds.filter(({ action }) => action !== 'bake').map(({ serial }) => serial);
+    expect(new Set(serials).size).toBe(serials.length);
   });
 
   test('no history or output holds a key or a join token', async () => {

@@ -89,12 +89,14 @@ export async function startProd(lab: Lab, replicas: { servers: number; workers: 
       expect(guests.errors).toEqual([]);
     },
 
-    /** The private keys and the join tokens of all seeds, in the forms that a leak could have. */
+    /** The private keys and the join tokens of all seeds, and what opens them, in the forms that a leak could have. */
     secrets() {
       const texts = guests.all.flatMap(({ seed }) => Object.values(seed.files));
       const keys = texts.filter((text) => text.startsWith('-----BEGIN PRIVATE KEY'));
       const tokens = guests.all.flatMap(({ seed }) => seed.discovery?.users[0].user.token.split('.')[1] ?? []);
-      return [...new Set([...keys.flatMap((pem) => [pem.split('\n')[2], btoa(pem).slice(100, 160)]), ...tokens])];
+      const serials = guests.all.flatMap(({ seed }) => seed.serial || []);
+      const parts = keys.flatMap((pem) => [pem.split('\n')[2], btoa(pem).slice(100, 160)]);
+      return [...new Set([...parts, ...tokens, ...serials])];
     },
   };
 }
