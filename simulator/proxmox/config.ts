@@ -17,6 +17,7 @@ const nodeSchema = z.strictObject({
   bridges: z.array(name).default(defaultBridges),
   /** The bridge or plain interface that holds the host's address; by default its first bridge. */
   managementInterface: name.optional(),
+  cpuModel: z.string().default('Simulated CPU'),
   kvm: z.boolean().default(true),
   /** Whether the CPU shows `vmx`, which it can do without a usable /dev/kvm; by default as `kvm`. */
   hvm: z.boolean().optional(),
@@ -129,6 +130,7 @@ export const secondsSchema = z.strictObject({
   migrate: duration.default(1),
   allocate: duration.default(0.01),
   ha: duration.default(1),
+  replication: duration.positive().default(1),
   fence: duration.positive().default(120),
   sample: duration.default(10),
   sampleExpiry: duration.default(300),
@@ -152,8 +154,26 @@ export const datacenterSchema = z.strictObject({
     .prefault({}),
 });
 
+/** Hosts with their priorities, as Proxmox writes them. */
+const rankedNodes = z.string().regex(/^[\w-]+(:\d+)?(,[\w-]+(:\d+)?)*$/, 'write it as pve1:2,pve2');
+const off = z.boolean().default(false);
+
+const haRuleSchema = z
+  .strictObject({
+    ...{ rule: name, resources: z.array(vmid).min(1), disable: off },
+    ...{ nodes: rankedNodes.optional(), strict: off, affinity: z.enum(['positive', 'negative']).optional() },
+  })
+  .refine((rule) => !rule.nodes !== !rule.affinity, 'give either nodes or affinity');
+
+/** Version 9 has rules, and version 8 groups. */
+export const haSchema = z.strictObject({
+  haRules: z.array(haRuleSchema).default([]),
+  haGroups: z.array(z.strictObject({ group: name, nodes: rankedNodes, restricted: off, nofailback: off })).default([]),
+});
+
 const configSchema = z.strictObject({
   ...datacenterSchema.shape,
+  ...haSchema.shape,
   version: z
     .union([z.string(), z.number().transform((version) => version.toFixed(1))])
     .pipe(z.string().regex(/^(8\.4|9\.\d)$/, 'use "8.4", "9.0", "9.1" or "9.2"'))
@@ -171,7 +191,7 @@ const configSchema = z.strictObject({
   ]),
   pools: z.array(z.string()).default([]),
   vnets: z.array(z.strictObject({ name, zone: name, nodes: z.array(name).optional() })).default([]),
-  mappings: z.array(z.strictObject({ id: name, nodes: z.array(name).optional() })).default([]),
+  mappings: z.array(z.strictObject({ id: name, nodes: z.array(name).optional(), liveMigration: off })).default([]),
   guests: z.array(guestSchema).default([]),
   volumes: z.array(volumeSchema).default([]),
   users: z.array(userSchema).default([]),
@@ -190,6 +210,7 @@ export type Seconds = z.output<typeof secondsSchema>;
 export type RemoteFile = z.output<typeof urlSchema>;
 export type Acl = z.output<typeof acl>;
 export type AgentState = z.output<typeof agentState>;
+export type HaRule = z.output<typeof haRuleSchema>;
 export type HaState = z.output<typeof haState>;
 export type GuestInterface = z.output<typeof interfaceSchema>;
 

@@ -17,10 +17,13 @@ import type { Host } from './cluster/host.ts';
 import { moveGuest } from './cluster/migration.ts';
 import { addGuest, addVolume, knownNode, knownStore } from './cluster/populate.ts';
 import { powerOff, startVm } from './cluster/power.ts';
+import { addJob } from './cluster/replication.ts';
 import { within } from './cluster/time.ts';
+import { deleteSnapshot, takeSnapshot } from './cluster/vm-snapshots.ts';
 import {
   datacenterSchema,
   guestSchema,
+  haSchema,
   interfaceSchema,
   outageSchema,
   parseWith,
@@ -113,6 +116,26 @@ export class OutsideWorld {
   setHa(vmid: number, state: HaState | null): void {
     if (state) setHa(this.cluster, this.#guest(vmid), state);
     else this.#guest(vmid).ha = undefined;
+  }
+
+  /** Replaces HA's rules and groups, and has HA act on them. */
+  setHaRules(rules: z.input<typeof haSchema>): void {
+    Object.assign(this.cluster.config, parseWith(haSchema, rules));
+    for (const guest of this.cluster.guests.values()) if (guest.ha) wakeHaManager(this.cluster, guest);
+  }
+
+  snapshotGuest(vmid: number, name: string, { withMemory = false } = {}): void {
+    takeSnapshot(this.cluster, this.#guest(vmid), name, withMemory);
+  }
+
+  deleteSnapshot(vmid: number, name: string): void {
+    deleteSnapshot(this.cluster, this.#guest(vmid), name);
+  }
+
+  /** Adds a replication job that has run once. */
+  replicateGuest(vmid: number, target: string): void {
+    const guest = this.#guest(vmid);
+    addJob(this.cluster, guest, { id: `${vmid}-${guest.replication?.length ?? 0}`, target });
   }
 
   setAgent(vmid: number, state: AgentState, interfaces?: z.input<typeof interfaceSchema>[]): void {

@@ -2,7 +2,12 @@
 import { readUpstream } from './upstream.ts';
 
 /** The copy of the schema that tests use leaves these routes out. */
-const UNLISTED = ['/cluster/mapping/pci', '/cluster/sdn/vnets/{vnet}'];
+const UNLISTED = [
+  '/cluster/replication',
+  '/cluster/replication/{id}',
+  '/cluster/mapping/pci',
+  '/cluster/sdn/vnets/{vnet}',
+];
 
 let schema;
 

@@ -13,6 +13,7 @@ export const instantSeconds = {
     storageCheck: 0,
     allocate: 0,
     ha: 0.05,
+    replication: 0.05,
     sample: 0,
     lockWait: 1,
     authDelay: 0,

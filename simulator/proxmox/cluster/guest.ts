@@ -23,13 +23,25 @@ export interface Guest {
   /** QEMU's monitor does not answer, so changes to a running VM's drives and NICs fail. */
   hotplugJammed?: boolean;
   pool?: string;
-  /** `home` is the host that it left for that host's maintenance. */
-  ha?: { state: HaState; options: Values; home?: string };
+  /** `home` is the host that it left for that host's maintenance. `failed` is HA's state `error`. */
+  ha?: { state: HaState; options: Values; home?: string; failed?: boolean };
+  /** The config that each has kept, by the snapshot's name. */
+  snapshots?: Record<string, Values>;
+  replication?: ReplicationJob[];
+}
+
+export interface ReplicationJob {
+  id: string;
+  target: string;
+  disable?: boolean;
+  /** It is marked for removal: with its replicas, or without. */
+  remove_job?: 'full' | 'local';
 }
 
 export const isRunning = (guest: Guest): boolean => guest.status !== 'stopped';
 export const isTemplate = (guest: Guest): boolean => guest.config.template === '1';
 export const isHaManaged = (guest: Guest): boolean => guest.ha !== undefined && guest.ha.state !== 'ignored';
+export const serviceStateOf = ({ ha }: Guest): string | undefined => (ha?.failed ? 'error' : ha?.state);
 export const hasAgent = ({ config }: Guest): boolean =>
   /^(1|on|yes|true)$/i.test(splitProperties(config.agent, 'enabled').enabled ?? '');
 export const cpusOf = ({ config }: Guest): number => Number(config.cores ?? 1) * Number(config.sockets ?? 1);

@@ -7,6 +7,7 @@ import { freeVolume } from './disks.ts';
 import { isRunning, keepAsUnused, withChanges, type Guest } from './guest.ts';
 import { describeName } from './store.ts';
 import type { Task } from './tasks.ts';
+import { isUsedBySnapshot } from './vm-snapshots.ts';
 
 interface Update {
   /** The keys of this request. A running VM gets only these; a stopped one gets all that is pending. */
@@ -77,6 +78,8 @@ async function apply(cluster: Cluster, vm: Guest, key: string, { force, task }: 
   const old = readDrive((isDriveKey(key) && vm.config[key]) || 'none');
   if (!isCdrom(old) && describeName(old.file)?.owner === vm.vmid && old.file !== readDrive(value ?? '').file) {
     const isFreed = key.startsWith('unused') || force || isCloudInit(old);
+    if (isFreed && isUsedBySnapshot(vm, old.file))
+      throw new ApiError(`unable to delete '${old.file}' - volume is still in use (snapshot?)`);
     if (isFreed) await freeVolume(cluster, cluster.storeOf(vm.node, old.file), old.file, task);
     else if (cluster.definitions.some(({ name }) => old.file.startsWith(`${name}:`))) keepAsUnused(vm, old.file);
   }

@@ -148,7 +148,7 @@ async function clone(call: Call, task: Task, plan: Plan): Promise<void> {
 
 /** Everything but the disks. The uuid and MACs are new; tags, CD-ROMs and protection come along. */
 function clonedOptions({ params }: Call, { source, disks }: Plan): Values {
-  const { template, smbios1, name = source.vmid, ...rest } = source.config;
+  const { template, parent, smbios1, name = source.vmid, ...rest } = source.config;
   const isCopied = (key: string): boolean =>
     !isDriveKey(key) || !(key.startsWith('unused') || disks.some((disk) => disk.key === key));
   const config = Object.fromEntries(Object.entries(rest).filter(([key]) => isCopied(key)));

@@ -1,4 +1,4 @@
-import type { Guest } from '../cluster/guest.ts';
+import { serviceStateOf, type Guest } from '../cluster/guest.ts';
 import { haStateOf } from '../cluster/ha.ts';
 import type { Host } from '../cluster/host.ts';
 import { GiB, nodeName } from '../schema/formats.ts';
@@ -38,7 +38,8 @@ function listResources(call: Call): unknown[] {
 }
 
 /** Where a guest is, its lock and its tags are live. All else is from the last sample, if there is one. */
-export function guestResource({ cluster, caller }: Call, { vmid, node, type, config, pool, ha }: Guest): object {
+export function guestResource({ cluster, caller }: Call, guest: Guest): object {
+  const { vmid, node, type, config, pool } = guest;
   const sample = cluster.samples.guest(vmid, node);
   return {
     id: `${type}/${vmid}`,
@@ -49,7 +50,7 @@ export function guestResource({ cluster, caller }: Call, { vmid, node, type, con
     lock: config.lock,
     tags: config.tags,
     pool: pool && caller.can(`/pool/${pool}`, 'Pool.Audit') ? pool : undefined,
-    hastate: ha?.state,
+    hastate: serviceStateOf(guest),
     ...(sample && { ...sample, diskread: 0, diskwrite: 0, memhost: cluster.release < 9 ? undefined : sample.mem }),
   };
 }

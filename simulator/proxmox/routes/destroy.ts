@@ -2,6 +2,7 @@ import { freeVolume, hasLinkedClones } from '../cluster/disks.ts';
 import { checkUnlocked, disksOf, isRunning, type Guest } from '../cluster/guest.ts';
 import { describeName, storageOf } from '../cluster/store.ts';
 import type { Task } from '../cluster/tasks.ts';
+import { savedStatesOf } from '../cluster/vm-snapshots.ts';
 import { ApiError, errorText } from '../errors.ts';
 import { each, flag, rootOnly } from '../schema/params.ts';
 import { onVm, route, VM, type Call } from './route.ts';
@@ -19,15 +20,19 @@ function checkRemovable(call: Call): Guest {
   if (vm.ha && !call.flag('purge')) {
     throw new ApiError(`unable to remove VM ${vmid} - used in HA resources and purge parameter not set.`);
   }
+  const [job] = vm.replication ?? [];
+  if (job && !call.flag('purge'))
+    throw new ApiError(`There is a replication job '${job.id}' for guest '${vmid}' - Please remove that first.`);
   if (isRunning(vm)) throw new ApiError(`VM ${vmid} is running - destroy failed`);
   return vm;
 }
 
+/** `purge` drops its replication jobs, and nothing then removes their replicas. */
 async function destroy(call: Call, task: Task): Promise<void> {
   const { cluster, node, vmid } = call;
   const vm = checkRemovable(call);
   if (!call.flag('skiplock')) checkUnlocked(vm);
-  const volids = disksOf(vm).filter((volid) => describeName(volid)?.owner === vmid);
+  const volids = [...disksOf(vm), ...savedStatesOf(vm)].filter((volid) => describeName(volid)?.owner === vmid);
   for (const volid of volids) {
     const store = cluster.storeAnyState(node, volid);
     if (store && hasLinkedClones(store, volid)) {

@@ -1,9 +1,9 @@
 import { digestOf, type Guest } from '../cluster/guest.ts';
-import { setHa } from '../cluster/ha.ts';
-import type { HaState } from '../config.ts';
-import { ApiError } from '../errors.ts';
+import { inErrorState, setHa } from '../cluster/ha.ts';
+import type { HaRule, HaState } from '../config.ts';
+import { ApiError, NoSuchRoute } from '../errors.ts';
 import { configId } from '../schema/formats.ts';
-import { each, flag, formatted, integer, oneOf, required, since9, upTo } from '../schema/params.ts';
+import { each, flag, formatted, integer, oneOf, required, since9, text, upTo } from '../schema/params.ts';
 import { needs, route, type Call } from './route.ts';
 
 const RESOURCES = '/cluster/ha/resources';
@@ -19,8 +19,24 @@ const settings = {
   failback: since9(flag),
   ...each('max_relocate max_restart', integer(0)),
 };
+const ruleFilters = { type: oneOf('node-affinity resource-affinity'), resource: text };
 
 export const haRoutes = [
+  route('GET /cluster/ha/rules', { permission: read, params: ruleFilters }, ({ cluster, params }) => {
+    if (cluster.release < 9) throw new NoSuchRoute('GET', '/cluster/ha/rules');
+    const named = Number(params.resource?.replace(/^\w+:/, ''));
+    return cluster.config.haRules
+      .filter(({ resources }) => !params.resource || resources.includes(named))
+      .map(describeRule)
+      .filter((rule) => (params.type ?? rule.type) === rule.type);
+  }),
+  route('GET /cluster/ha/groups', { permission: read }, ({ cluster }) => {
+    if (cluster.release >= 9) throw new ApiError('cannot index groups: ha groups have been migrated to rules');
+    return cluster.config.haGroups.map(({ restricted, nofailback, ...group }) => ({
+      ...{ ...group, type: 'group' },
+      ...{ restricted: Number(restricted), nofailback: Number(nofailback) },
+    }));
+  }),
   route(`GET ${RESOURCES}`, { permission: read, params: { type } }, ({ cluster, params }) =>
     [...cluster.guests.values()]
       .filter((guest) => guest.ha && (params.type ?? typeOf(guest)) === typeOf(guest))
@@ -56,6 +72,14 @@ function resource(call: Call, otherwise: string): Guest {
   return guest;
 }
 
+const describeRule = ({ resources, strict, disable, ...rule }: HaRule): Record<string, unknown> => ({
+  ...rule,
+  type: rule.nodes ? 'node-affinity' : 'resource-affinity',
+  resources: resources.map((vmid) => `vm:${vmid}`).join(','),
+  strict: strict ? 1 : undefined,
+  disable: disable ? 1 : undefined,
+});
+
 function describeResource(guest: Guest): object {
   const identity = { sid: `${typeOf(guest)}:${guest.vmid}`, type: typeOf(guest), digest: digestOf(guest) };
   return { ...guest.ha?.options, ...identity, state: guest.ha?.state };
@@ -66,6 +90,9 @@ function configure({ cluster, params }: Call, guest: Guest): void {
   if (options.group && cluster.release >= 9) {
     throw new ApiError("invalid parameter 'group': ha groups have been migrated to rules");
   }
+  if (options.group && !cluster.config.haGroups.some(({ group }) => group === options.group))
+    throw new ApiError(`HA group '${options.group}' does not exist`);
+  if (guest.ha?.failed && params.state !== 'disabled') throw new ApiError(inErrorState(guest));
   setHa(cluster, guest, (state === 'enabled' ? 'started' : state) as HaState);
   Object.assign(guest.ha?.options ?? {}, options);
 }

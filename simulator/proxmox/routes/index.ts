@@ -14,8 +14,10 @@ import { networkRoute, vnetRoute } from './network.ts';
 import { nodeRoutes } from './nodes.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
+import { replicationRoutes } from './replication.ts';
 import { resizeRoute } from './resize.ts';
 import type { Route } from './route.ts';
+import { snapshotRoutes } from './snapshots.ts';
 import { storageRoutes } from './storage.ts';
 import { taskRoutes } from './tasks.ts';
 import { templateRoutes } from './template.ts';
@@ -45,6 +47,8 @@ export const routes: Route[] = [
   ...agentRoutes,
   destroyRoute,
   ...migrateRoutes,
+  ...snapshotRoutes,
+  ...replicationRoutes,
   ...haRoutes,
   ...poolRoutes,
 ];

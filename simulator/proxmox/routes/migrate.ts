@@ -1,9 +1,12 @@
-import { checkUnlocked, disksOf, isHaManaged, isRunning } from '../cluster/guest.ts';
-import { migrateByHa } from '../cluster/ha.ts';
-import { localDrives, migrateVm, type Migration } from '../cluster/migration.ts';
+import { checkUnlocked, isHaManaged, isRunning } from '../cluster/guest.ts';
+import { relatedTo, rivalsOn, sidOf } from '../cluster/ha-rules.ts';
+import { checkNotFailed, migrateByHa, refuseInTask } from '../cluster/ha.ts';
+import { localDevicesOf, unmappedOn } from '../cluster/local-devices.ts';
+import { checkReplicationTarget, migrateVm, type Migration } from '../cluster/migration.ts';
 import { storageOf } from '../cluster/store.ts';
+import { localVolumesOf } from '../cluster/vm-volumes.ts';
 import { ApiError, badParams } from '../errors.ts';
-import { attachedDrives, hasVolume, isCdrom } from '../schema/devices.ts';
+import { attachedDrives, hasVolume } from '../schema/devices.ts';
 import { nodeName, splitList } from '../schema/formats.ts';
 import { each, flag, integer, oneOf, required, rootOnly, since9, text } from '../schema/params.ts';
 import { onVm, route, VM, type Call } from './route.ts';
@@ -25,29 +28,46 @@ export const migrateRoutes = [
   route(`POST ${VM}/migrate`, { permission, params }, startMigration),
 ];
 
-function preview({ cluster, node, vm }: Call): unknown {
+/** It knows nothing of dead hosts, room, snapshots' or replication's limits, or which hosts an HA rule allows. */
+function preview(call: Call): unknown {
+  const { cluster, node } = call;
+  cluster.checkQuorum();
+  const { vm } = call;
+  checkUnlocked(vm);
+  const devices = localDevicesOf(cluster, vm);
+  const asksHa = cluster.release >= 9 && isHaManaged(vm);
+  const storages = attachedDrives(vm.config).flatMap(([, drive]) => (hasVolume(drive) ? storageOf(drive.file) : []));
+  const obstaclesOn = (name: string): object => {
+    const lists = {
+      unavailable_storages: [...new Set(storages)]
+        .filter((storage) => !cluster.enabledStores(name).some((store) => store.name === storage))
+        .sort(),
+      'unavailable-resources': unmappedOn(cluster, devices, name),
+      'blocking-ha-resources': (asksHa ? rivalsOn(cluster, vm, name) : []).map((rival) => ({
+        sid: sidOf(rival),
+        cause: 'resource-affinity',
+      })),
+    };
+    return Object.fromEntries(Object.entries(lists).filter(([, list]) => list.length > 0));
+  };
   const others = [...cluster.hosts.keys()].filter((name) => name !== node);
-  const missingOn = (name: string): string[] => [
-    ...new Set(
-      disksOf(vm)
-        .filter((volid) => !cluster.storeAnyState(name, volid))
-        .map(storageOf),
-    ),
-  ];
-  const blocked = others.filter((name) => missingOn(name).length > 0);
   return {
     running: Number(isRunning(vm)),
-    allowed_nodes: others.filter((name) => !blocked.includes(name)),
-    not_allowed_nodes: Object.fromEntries(blocked.map((name) => [name, { unavailable_storages: missingOn(name) }])),
-    local_disks: localDrives(cluster, vm).map(([drivename, drive]) => ({
-      drivename,
-      volid: drive.file,
-      cdrom: Number(isCdrom(drive)),
-    })),
-    local_resources: [],
-    'mapped-resources': Object.keys(vm.config).filter((key) => key.startsWith('hostpci')),
+    allowed_nodes: others.filter((name) => Object.keys(obstaclesOn(name)).length === 0),
+    not_allowed_nodes: Object.fromEntries(others.map((name) => [name, obstaclesOn(name)])),
+    local_disks: localVolumesOf(cluster, vm)
+      .filter(({ shared }) => !shared)
+      .map(withNumbers),
+    local_resources: devices.blocking,
+    'mapped-resources': Object.keys(devices.mapped).sort(),
+    'mapped-resource-info': devices.mapped,
+    'dependent-ha-resources': asksHa ? relatedTo(cluster, vm, 'positive').map(sidOf) : undefined,
+    'has-dbus-vmstate': cluster.release < 9 ? undefined : 1,
   };
 }
+
+const withNumbers = (flags: object): object =>
+  Object.fromEntries(Object.entries(flags).map(([key, value]) => [key, typeof value === 'boolean' ? +value : value]));
 
 function startMigration(call: Call): string {
   const { cluster, node, vmid } = call;
@@ -58,12 +78,20 @@ function startMigration(call: Call): string {
   const { vm } = call;
   checkUnlocked(vm);
   if (isRunning(vm) && !call.flag('online')) throw new ApiError("can't migrate running VM without --online");
+  checkReplicationTarget(vm, target);
   const migration = { target, storageFor: storageMap(call, target), withLocalDisks: call.flag('with-local-disks') };
   if (!isHaManaged(vm))
     return call.spawnLocked('qmigrate', (task) => migrateVm(cluster, call.vm, task, migration)).upid;
   return call.spawn('hamigrate', vmid, async (task) => {
     task.print(`Requesting HA migration for VM ${vmid} to node ${target}`);
     await task.work();
+    const command = `migrate ${sidOf(vm)} ${target}`;
+    checkNotFailed(task, vm, command);
+    const [rival] = rivalsOn(cluster, vm, target);
+    if (rival) {
+      const why = `resource '${sidOf(rival)}' on target node '${target}' in negative affinity with resource '${sidOf(vm)}'`;
+      refuseInTask(task, command, `cannot migrate resource '${sidOf(vm)}' to node '${target}': - ${why}`);
+    }
     migrateByHa(cluster, vm, target);
   }).upid;
 }

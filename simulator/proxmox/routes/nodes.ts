@@ -1,4 +1,4 @@
-import { hasAgent, isHaManaged, isRunning, vitalsOf, type Guest } from '../cluster/guest.ts';
+import { hasAgent, isHaManaged, isRunning, serviceStateOf, vitalsOf, type Guest } from '../cluster/guest.ts';
 import { memoryInUse } from '../cluster/samples.ts';
 import { drivesOf, hasVolume, isCdrom, nicsOf } from '../schema/devices.ts';
 import { flag } from '../schema/params.ts';
@@ -13,7 +13,7 @@ export const nodeRoutes = [
     ...(isRunning(vm) && countersOf(vm, Date.now() - vm.startedAt >= cluster.seconds.boot * 1000)),
     qmpstatus: vm.status,
     agent: hasAgent(vm) ? 1 : undefined,
-    ha: isHaManaged(vm) ? { managed: 1, state: vm.ha?.state } : { managed: 0 },
+    ha: isHaManaged(vm) ? { managed: 1, state: serviceStateOf(vm) } : { managed: 0 },
   })),
 ];
 
@@ -23,7 +23,7 @@ function hostStatus({ cluster, host }: Call): unknown {
   const virtualisation = { hvm: hvm ? '1' : '', flags: `fpu sse sse2 ${hvm ? 'vmx ' : ''}aes avx2` };
   return {
     cpu: 0.05,
-    cpuinfo: { cpus: host.cpus, cores: host.cpus, sockets: 1, model: 'Simulated CPU', ...virtualisation },
+    cpuinfo: { cpus: host.cpus, cores: host.cpus, sockets: 1, model: host.cpuModel, ...virtualisation },
     loadavg: ['0.10', '0.10', '0.10'],
     memory: { total: host.memory, used, free: host.memory - used },
     pveversion: `pve-manager/${cluster.config.version}.1`,

@@ -1,5 +1,5 @@
 import { checkUnlocked, isHaManaged, isRunning, type Guest } from '../cluster/guest.ts';
-import { setHa } from '../cluster/ha.ts';
+import { checkNotFailed, setHa } from '../cluster/ha.ts';
 import { startVm, stopVm } from '../cluster/power.ts';
 import type { Task } from '../cluster/tasks.ts';
 import { ApiError, badParams } from '../errors.ts';
@@ -29,6 +29,11 @@ function askHaManager(call: Call, vm: Guest, action: 'start' | 'stop'): string {
   return call.spawn(`ha${action}`, vm.vmid, async (task) => {
     task.print(`Requesting HA ${action} for VM ${vm.vmid}`);
     await task.work();
+    checkNotFailed(
+      task,
+      vm,
+      action === 'start' ? `set vm:${vm.vmid} --state started` : `crm-command stop vm:${vm.vmid}`,
+    );
     if (vm.ha) setHa(call.cluster, vm, action === 'start' ? 'started' : 'stopped');
   }).upid;
 }

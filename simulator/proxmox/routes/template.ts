@@ -1,7 +1,8 @@
 import { isShared } from '../cluster/cluster.ts';
 import { freezeDisksInTask } from '../cluster/disks.ts';
 import { checkUnlocked, isRunning, isTemplate, type Guest } from '../cluster/guest.ts';
-import { describeName, isBase, storageOf } from '../cluster/store.ts';
+import { isBase, storageOf } from '../cluster/store.ts';
+import { canSnapshot } from '../cluster/vm-snapshots.ts';
 import { ApiError } from '../errors.ts';
 import { attachedDrives, hasVolume } from '../schema/devices.ts';
 import { oneOf, required, upTo } from '../schema/params.ts';
@@ -29,6 +30,8 @@ function convert(call: Call): string {
 
 function convertible({ vm, params }: Call): Guest {
   checkUnlocked(vm);
+  if (Object.keys(vm.snapshots ?? {}).length > 0)
+    throw new ApiError('unable to create template, because VM contains snapshots');
   if (isTemplate(vm) && !params.disk) throw new ApiError("you can't convert a template to a template");
   if (isRunning(vm)) throw new ApiError("you can't convert a VM to template if VM is running");
   return vm;
@@ -44,14 +47,8 @@ function hasFeature({ cluster, node, vm, params: { feature, snapname } }: Call):
       (storage) => storage.enabled && (storage.nodes?.includes(name) ?? (isShared(storage) || name === node)),
     ),
   );
-  const supports = (volid: string): boolean => {
-    if (feature !== 'snapshot') return feature === 'copy' || isBase(volid);
-    const { type } = cluster.definition(storageOf(volid));
-    return (
-      !isBase(volid) &&
-      (['lvmthin', 'zfspool', 'rbd', 'btrfs'].includes(type) || describeName(volid)?.format === 'qcow2')
-    );
-  };
+  const supports = (volid: string): boolean =>
+    feature === 'snapshot' ? canSnapshot(cluster, volid) : feature === 'copy' || isBase(volid);
   const disks = drives.filter(({ media }) => media !== 'cdrom');
   return { hasFeature: Number(disks.every((disk) => hasVolume(disk) && supports(disk.file))), nodes };
 }
