@@ -65,7 +65,8 @@ export function createManifests(settings, runName, image) {
       {
         apiVersion: 'cluster.x-k8s.io/v1beta2',
         kind: 'MachineDeployment',
-        metadata: { name },
+        // The image need not boot, so there is no guest to wait for.
+        metadata: { name, annotations: { 'slipway/boot-time': '1s' } },
         spec: { clusterName: runName, replicas, template: { spec: { clusterName: runName, infrastructureRef } } },
       },
     ];
