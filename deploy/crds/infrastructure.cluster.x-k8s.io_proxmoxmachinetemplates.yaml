@@ -266,7 +266,7 @@ spec:
                                     minimum: 1
                                     maximum: 4094
                             extraDisks:
-                              description: Empty disks, deleted with the machine.
+                              description: Further disks. One with no name is deleted with its VM.
                               maxItems: 28
                               type: array
                               items:
@@ -293,6 +293,10 @@ spec:
                                       - writeback
                                       - unsafe
                                       - directsync
+                                  name:
+                                    description: Makes it the volume MACHINE-NAME, which outlives its VM. It is also the serial number in the guest.
+                                    type: string
+                                    pattern: ^[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?$
                                   size:
                                     type: string
                                     pattern: ^\+?\d+(\.\d+)?[KMGT]?$

@@ -6,7 +6,8 @@ const faultSchema = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('loseReply'), reply: z.literal(['reset', 596]).default('reset') }),
   z.strictObject({ kind: z.literal('landLate'), reply: z.literal(['none', 'reset', 596]).default('none') }),
   z.strictObject({ kind: z.literal('taskFails'), message: z.string(), log: z.array(z.string()).default([]) }),
-  z.strictObject({ kind: z.literal('taskDies') }),
+  // Only the hand-over of a disk to another VM has the later two moments.
+  z.strictObject({ kind: z.literal('taskDies'), at: z.enum(['work', 'afterRename', 'afterRelease']).default('work') }),
   z.strictObject({ kind: z.literal('taskWarns'), message: z.string().default('something needs attention') }),
   z.strictObject({ kind: z.literal('taskHeld'), at: z.enum(['start', 'work']).default('work') }),
   z.strictObject({ kind: z.literal('leaveDisk'), message: z.string().default('volume is in use') }),

@@ -127,6 +127,11 @@ export class ProxmoxSimulator extends OutsideWorld {
   }
 
   /** A copy of the truth, free of the API's staleness and privileges. */
+  /** Tells that two disks hold the same data: it outlasts a rename and a migration. Undefined if there is no such disk. */
+  diskIdOf(volid: string, node: string): string | undefined {
+    return this.cluster.storeAnyState(node, volid)?.find(volid)?.diskId;
+  }
+
   state(): SimulatorState {
     return snapshot(this.cluster);
   }

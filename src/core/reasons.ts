@@ -92,6 +92,7 @@ export const REASONS = {
     'NoRoom',
     'CannotChange',
     'CannotMigrate',
+    'VolumeBlocked',
     'VmMissing',
     'VmStopped',
     'VmFrozen',

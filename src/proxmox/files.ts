@@ -9,7 +9,7 @@ import type { ListedTask } from './client/tasks.ts';
 import { machineTag } from './marks.ts';
 import { keptForCopies } from './vm/copies.ts';
 import { requireCluster } from './vm/locate.ts';
-import { drivesOf } from './vm/read-config.ts';
+import { drivesOf, driveWithSerial, volumeNamesOf } from './vm/read-config.ts';
 
 /** Long enough for the deletions of one batch to share one answer. */
 const RIGHTS_MAX_AGE_MS = 1_000;
@@ -103,6 +103,10 @@ async function isInUse(api: ProxmoxApi, disk: FileRef): Promise<boolean | undefi
     const cure = `If no task is working on it, run \`qm unlock ${vmid}\` on ${holder.node}.`;
     throw new ReasonError('VmLocked', `${disk.volid} may belong to the new VM ${vmid}, which is locked. ${cure}`);
   }
+  // A volume that is being handed over has its new name before any config lists it.
+  const awaited = volumeNamesOf(config).find((name) => !driveWithSerial(config, vmid, name));
+  if (awaited)
+    throw new ReasonError('VmLocked', `${disk.volid} may be the volume ${awaited}, on its way to VM ${vmid}.`);
   return drivesOf(config).some(({ volid }) => volid === disk.volid);
 }
 

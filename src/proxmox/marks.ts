@@ -6,6 +6,7 @@ import { canonicalJson } from '../core/digest.ts';
 import type { ObjectRef } from '../core/ids.ts';
 import type { UrlImage } from '../core/image.ts';
 import type { Recipe } from '../core/kubernetes/node.ts';
+import { isVolumeTag } from './volumes/marks.ts';
 
 const sha256 = (...parts: string[]): string => createHash('sha256').update(JSON.stringify(parts)).digest('hex');
 const shortHash = (...parts: string[]): string => sha256(...parts).slice(0, 16);
@@ -47,7 +48,10 @@ export function withInstallationLine(description: string | undefined, installati
 }
 
 export const isOurTag = (tag: string): boolean =>
-  /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag) || !!readAddressTag(tag) || !!readInstallationTag(tag);
+  /^slipway(|\.group|\.template)-[0-9a-f]{16}$/.test(tag) ||
+  !!readAddressTag(tag) ||
+  !!readInstallationTag(tag) ||
+  isVolumeTag(tag);
 
 /** A template that Slipway makes needs no record: its identity follows from what it holds and the storage. */
 export function templateIdentity(

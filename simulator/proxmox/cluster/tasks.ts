@@ -77,9 +77,14 @@ export class Task {
     const failure = this.strike('taskFails');
     for (const line of failure?.log ?? []) this.print(line);
     if (failure) throw new InjectedFailure(failure.message);
-    if (this.strike('taskDies')) throw new Killed();
+    this.mayDie('work');
     const warning = this.strike('taskWarns');
     if (warning) this.warn(warning.message);
+  }
+
+  mayDie(at: Extract<Fault, { kind: 'taskDies' }>['at']): void {
+    const fault = this.#sabotage?.injected.fault;
+    if (fault?.kind === 'taskDies' && fault.at === at && this.strike('taskDies')) throw new Killed();
   }
 
   /** Runs `body`; if that fails, cleans up and rewords the error. */

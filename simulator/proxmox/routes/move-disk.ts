@@ -2,15 +2,22 @@ import { DiskMaker, freeVolume, freezeDisksInTask } from '../cluster/disks.ts';
 import { checkUnlocked, digestOf, isTemplate, keepAsUnused } from '../cluster/guest.ts';
 import { describeName, storageOf } from '../cluster/store.ts';
 import type { Task } from '../cluster/tasks.ts';
+import { isUsedBySnapshot } from '../cluster/vm-snapshots.ts';
 import { ApiError, badParams, errorText } from '../errors.ts';
 import { hasVolume, isCdrom, isCloudInit, printDrive, readDrive, type Drive } from '../schema/devices.ts';
-import { storageId } from '../schema/formats.ts';
+import { storageId, vmId } from '../schema/formats.ts';
 import { flag, integer, matching, oneOf, required, upTo } from '../schema/params.ts';
+import { handOver } from './hand-over.ts';
 import { checkHoldsDisks } from './options.ts';
 import { onVm, route, VM, type Call } from './route.ts';
 
+const driveKey = matching(/(ide|sata|scsi|virtio|efidisk|tpmstate|unused)\d+/);
+
 const params = {
-  disk: required(matching(/(ide|sata|scsi|virtio|efidisk|tpmstate|unused)\d+/)),
+  disk: required(driveKey),
+  'target-vmid': vmId,
+  'target-disk': driveKey,
+  'target-digest': upTo(40),
   storage: storageId,
   format: oneOf('raw qcow2 vmdk'),
   delete: flag,
@@ -18,8 +25,12 @@ const params = {
   bwlimit: integer(0),
 };
 
-/** To another storage only; handing a disk to another VM is not simulated. */
 export const moveDiskRoute = route(`POST ${VM}/move_disk`, { params, permission: onVm('VM.Config.Disk') }, (call) => {
+  if (call.params['target-vmid']) {
+    const why = "either set 'storage' or 'target-vmid', but not both";
+    if (call.params.storage) throw badParams({ storage: why, 'target-vmid': why });
+    return handOver(call);
+  }
   if (!call.params.storage) {
     const why = "both 'storage' and 'target-vmid' missing, either needs to be set";
     throw badParams({ storage: why, 'target-vmid': why });
@@ -29,7 +40,8 @@ export const moveDiskRoute = route(`POST ${VM}/move_disk`, { params, permission:
   return call.spawnLocked('qmmove', (task) => move(call, task)).upid;
 });
 
-function movableDrive({ cluster, node, vm, params: { disk = '', storage = '', format, digest } }: Call): Drive {
+function movableDrive({ cluster, node, vm, params }: Call): Drive {
+  const { disk = '', storage = '', format, digest } = params;
   checkUnlocked(vm);
   if (digest && digest !== digestOf(vm)) {
     throw new ApiError('detected modified configuration - file changed by other user? Try again.');
@@ -41,6 +53,8 @@ function movableDrive({ cluster, node, vm, params: { disk = '', storage = '', fo
   if (storageOf(drive.file) === storage && (!format || format === describeName(drive.file)?.format)) {
     throw new ApiError("you can't move to the same storage with same format");
   }
+  if (params.delete === '1' && isUsedBySnapshot(vm, drive.file))
+    throw new ApiError("you can't move a disk with snapshots and delete the source");
   checkHoldsDisks(cluster.enabledStore(node, storage).config);
   return drive;
 }

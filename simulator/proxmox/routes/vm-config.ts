@@ -25,9 +25,12 @@ const params = {
 const taskParams = { ...params, background_delay: integer(1, 30), 'import-working-storage': storageId };
 
 export const vmConfigRoutes = [
-  route(`GET ${VM}/config`, { permission: onVm('VM.Audit'), params: { current: flag } }, (call) => {
+  route(`GET ${VM}/config`, { permission: onVm('VM.Audit'), params: { current: flag, snapshot: text } }, (call) => {
     const { vm } = call;
-    const config = Object.entries(call.flag('current') ? vm.config : withChanges(vm.config, vm.pending));
+    const { snapshot } = call.params;
+    const saved = snapshot && vm.snapshots?.[snapshot];
+    if (snapshot && !saved) throw new ApiError(`snapshot '${snapshot}' does not exist`);
+    const config = Object.entries(saved || (call.flag('current') ? vm.config : withChanges(vm.config, vm.pending)));
     return { ...Object.fromEntries(config.map(([key, value]) => [key, typed(key, value)])), digest: digestOf(vm) };
   }),
   route(`GET ${VM}/pending`, { permission: onVm('VM.Audit') }, ({ vm }) => [

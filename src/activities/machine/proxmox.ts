@@ -37,6 +37,7 @@ import { migrateVm, planMove } from '../../proxmox/vm/migrate.ts';
 import { checkRecord, requireCurrentRecord } from '../../proxmox/vm/outdated.ts';
 import { planChange, reviewVm } from '../../proxmox/vm/plan-change.ts';
 import { bootVm, inspectVm, setOnBoot, shutDownVm, startVm, stopVm, wasNeverStarted } from '../../proxmox/vm/power.ts';
+import { changeVolume, planKeeping } from '../../proxmox/volumes/change.ts';
 import { lookAtMachine } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { InstallationClients, type ActivityDependencies } from '../dependencies.ts';
@@ -129,6 +130,8 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     changeSettings: onVm(changeSettings),
     writeHeld: onVm(writeHeld),
     changeDisk: onVm(changeDisk),
+    changeVolume: onVm(changeVolume),
+    planKeeping: onVm(planKeeping),
     setHa: onVm(setHa),
     reviewVm: onVm(reviewVm),
     shutDownVm: onVm(shutDownVm),

@@ -68,7 +68,10 @@ export interface ObservedVm {
   /** The boot disk's. */
   storage: string;
   diskBytes: number;
+  /** Those that go with it, so none of its volumes. */
   disks: FileRef[];
+  /** The disks that are volumes. Unset if its tags name none. */
+  volumes?: FileRef[];
   /** Our seed, or CAPPX's snippet. */
   seeds: FileRef[];
   macs: string[];
@@ -152,6 +155,8 @@ export class ClaimKeeper {
     this.#change({ stage: 'seen', placement: { ...placement, host: vm.host, storage } });
     this.learnCluster(vm.clusterId);
     this.addFiles(vm);
+    // A disk that has been given a name is never again a leftover.
+    this.markRemoved({ disks: vm.volumes });
   }
 
   /** For a VM that no placement of ours accounts for. */

@@ -2,7 +2,8 @@
 import { canonicalJson } from '../digest.ts';
 import { UNKNOWN_IMAGE } from '../image.ts';
 import { parseSize } from '../sizes.ts';
-import type { NetworkDevice, VmSpec } from './spec.ts';
+import type { ExtraDisk, NetworkDevice, VmSpec } from './spec.ts';
+import { alignDisks, isNamed, withExtraDisks } from './volumes.ts';
 
 export type Cost = 'live' | 'restart' | 'new VM';
 
@@ -47,19 +48,33 @@ export function nicFieldOf(field: string): { slot: number; setting?: string } | 
 
 /** `imageBytes` is the size of the image that the boot disk was made from, where that is known. */
 export function changesBetween(before: VmSpec, after: VmSpec, imageBytes?: number, seedMtus?: number[]): FieldChange[] {
-  const dropsDisk = after.hardware.extraDisks.length < before.hardware.extraDisks.length;
+  const disks = alignDisks(before.hardware.extraDisks, after.hardware.extraDisks);
+  return changesByPosition(withExtraDisks(before, disks as ExtraDisk[]), after, imageBytes, seedMtus);
+}
+
+/** For a `before` whose extra disks are in the order of `after`. */
+export function changesByPosition(
+  before: VmSpec,
+  after: VmSpec,
+  imageBytes?: number,
+  seedMtus?: number[],
+): FieldChange[] {
+  const { extraDisks } = before.hardware;
+  const dropsDisk = extraDisks.slice(after.hardware.extraDisks.length).some((disk) => disk && !isNamed(disk));
   return differences(before, after, 'spec').map((difference) => {
     const { slot = 0, setting } = nicFieldOf(difference.field) ?? {};
     if (setting === 'mtu')
       return { ...difference, cost: costOfMtu(devicesOf(after)[slot], (seedMtus ?? seedMtusOf(before))[slot]) };
-    // Disks are known by their position, so this looks just like a drop from the middle.
-    const isAmbiguous = dropsDisk && EXTRA_DISK.test(difference.field) && !difference.field.endsWith(']');
+    // Disks with no name are known by their position, so this looks just like a drop from the middle.
+    const [, index] = /^spec\.hardware\.extraDisks\[(\d+)\]\./.exec(difference.field) ?? [];
+    const isAmbiguous = dropsDisk && index !== undefined && !isNamed(extraDisks[Number(index)]);
     return { ...difference, cost: isAmbiguous ? 'new VM' : costOf(difference, imageBytes) };
   });
 }
 
 function costOf({ field, old, new: next }: Difference, imageBytes: number | undefined): Cost {
   if (BORN_WITH.test(field)) return 'new VM';
+  if (EXTRA_DISK.test(field) && field.endsWith('.name')) return old === undefined ? 'live' : 'new VM';
   // The seed tells NICs apart by their MACs, and has the addresses of those that it knew.
   if (field.endsWith('.macAddr')) return next === undefined ? 'live' : 'new VM';
   if (isMapping(next) && next.ipConfig !== undefined) return 'new VM';
@@ -100,6 +115,8 @@ export function diskBytesOf(text: string, imageBytes: number | undefined): numbe
 
 /** Why a field whose cost is a new VM cannot change in place. */
 export function whyFixed({ field, old, new: next }: FieldChange): string {
+  if (EXTRA_DISK.test(field) && field.endsWith('.name') && old !== undefined)
+    return 'a volume is known by its name; to go on with another disk, apply the list without this one first, which keeps it';
   if (EXTRA_DISK.test(field) && !field.endsWith('.storage'))
     return 'a disk cannot shrink, and only the last extra disk can be dropped, with the others left as they are';
   if (field.endsWith('.mtu')) return 'the guest would keep the MTU that it had at its first boot';

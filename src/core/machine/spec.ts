@@ -8,6 +8,9 @@ import { fileStorageSchema, schedulingRulesSchema } from '../scheduler/rules.ts'
 import { flag, number, numbers, text, texts } from '../schema.ts';
 import { parseSize } from '../sizes.ts';
 
+/** A disk's name is its serial number, which has 20 bytes. */
+export const VOLUME_NAME = /^[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?$/;
+
 /** Those that a manifest can name. Proxmox has more. */
 export const NIC_MODELS = ['e1000', 'virtio', 'rtl8139', 'vmxnet3'] as const;
 
@@ -48,6 +51,8 @@ export const DISK_OPTIONS = diskOptions.keyof().options;
 const size = text.refine(parseSize, 'must be a size, such as 50G');
 
 const extraDisk = diskOptions.extend({
+  /** With one it is a volume, and outlives its VM. */
+  name: text.regex(VOLUME_NAME).optional(),
   /** Whole GiB are what Proxmox allocates; written like `100G`. */
   size,
   /** Default: the storage of the boot disk. */

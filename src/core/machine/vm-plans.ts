@@ -16,6 +16,9 @@ export type DiskChange = { drive: string } & (
   | { to: 'tune'; option: keyof DiskOptions; options?: DiskOptions }
 );
 
+/** `name` makes a volume of the disk in `drive`. `keep` takes one off the VM. */
+export type VolumeChange = { name: string } & ({ to: 'attach' } | { to: 'keep' } | { to: 'name'; drive: string });
+
 /** A NIC's setting and its new value, or a NIC that goes. */
 export type NicChange = NonNullable<Claim['held']>[number];
 
@@ -31,8 +34,11 @@ export interface ChangePlan {
   /** All that waits until the VM is down, from earlier changes too. */
   held?: NicChange[];
   disks: DiskChange[];
-  /** The drive of each extra disk, those to be added and detached included. */
+  volumes: VolumeChange[];
+  /** The drive of each extra disk that is no volume, those to be added, named and detached included. */
   extraDrives: string[];
+  /** The same, once the change is made. */
+  lastingDrives: string[];
   ha?: boolean;
   /** Set if the VM needs more of its host than it has. */
   room?: Room;

@@ -23,6 +23,13 @@ export function demandOf({ hardware, options }: VmSpec): Demand {
   };
 }
 
+/** For a disk of the demand that exists already. */
+export function withoutDisk(demand: Demand, { storage, bytes }: { storage?: string; bytes: number }): Demand {
+  if (!storage) return { ...demand, diskBytes: demand.diskBytes - bytes };
+  const index = demand.otherDisks.findIndex((disk) => disk.storage === storage && disk.bytes === bytes);
+  return { ...demand, otherDisks: demand.otherDisks.filter((_, at) => at !== index) };
+}
+
 function diskBytes(text: string): number {
   const size = parseSize(text);
   if (!size) throw new Error(`"${text}" is not a disk size such as 50G or +10G.`);

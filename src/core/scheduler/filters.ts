@@ -28,6 +28,12 @@ const inZone: Filter = ({ name }, { rules: { hosts } }) =>
     ? undefined
     : { reason: 'OutsideZone', detail: `${name} is outside the failure domain (${listOf(hosts)})` };
 
+const reachesVolumes: Filter = ({ name }, { reaches = [] }) => {
+  const { volume, where } = reaches.find(({ hosts }) => !hosts.includes(name)) ?? {};
+  if (!volume) return undefined;
+  return { reason: 'VolumeElsewhere', detail: `${name} cannot reach the volume ${volume}, which is on ${where}` };
+};
+
 const available: Filter = ({ name, unavailable }) =>
   unavailable === undefined
     ? undefined
@@ -94,6 +100,7 @@ const FILTERS = [
   matchesRegex,
   inZone,
   available,
+  reachesVolumes,
   open,
   enoughThreads,
   hasBridges,

@@ -20,6 +20,8 @@ const CURES = {
   Cordoned: 'run `slipway uncordon`',
   InMaintenance: "end the host's maintenance mode in Proxmox",
   HostUnavailable: 'bring the host back',
+  VolumeElsewhere:
+    'move the VM that has the volume to this host, with `slipway drain` or, if it only keeps it, `qm migrate`',
   NotPinnedHost: 'change spec.node',
   RegexMismatch: 'widen node.qemu-scheduler/regex',
   OutsideZone: 'add a host to the failure domain',

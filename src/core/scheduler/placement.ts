@@ -71,7 +71,16 @@ export const schedulingRequestSchema = z.strictObject({
     .optional(),
 });
 
+/** A volume that exists, and the hosts on which a VM can have it. */
+export interface VolumeReach {
+  volume: string;
+  /** Such as `local-lvm of pve1`. */
+  where: string;
+  hosts: string[];
+}
+
 export interface SchedulingRequest extends z.infer<typeof schedulingRequestSchema> {
+  reaches?: VolumeReach[];
   /** Absent for an image that is imported; the host then needs a storage for it. */
   clone?: { template: number | string; sources: CloneSource[] };
   /** Set for an image that must be there already. */

@@ -63,6 +63,13 @@ const placementRequest = schedulingRequestSchema.extend({
   volume: text.optional(),
   /** The image to import, if it is. */
   image: urlImageSchema.optional(),
+  /** The machine's named disks, which may exist already. */
+  volumes: z
+    .strictObject({
+      owner: z.strictObject({ tag: text, machine: text }),
+      disks: z.array(z.strictObject({ name: text, bytes: number, storage: text.optional() })),
+    })
+    .optional(),
   /** VMIDs under construction that may be this machine's; unset until the first look. */
   suspects: numbers.optional(),
   /** A VM is expected, so it is worth reading those that have lost both name and tag. */

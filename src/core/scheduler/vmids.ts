@@ -6,6 +6,8 @@ import type { SchedulingRules } from './rules.ts';
 
 const LOWEST_VMID = 100;
 const HIGHEST_VMID = 999_999_999;
+/** The Proxmox CSI plugin names its volumes after this one, so a VM that had it would take them along when destroyed. */
+const CSI_VMID = 9999;
 
 export interface VmidRefusal {
   reason: 'NoVmidFree' | 'VmidTaken';
@@ -60,7 +62,7 @@ export class Vmids {
     });
     for (; !cursor.at.done; cursor.at = cursor.rest.next()) {
       const vmid = cursor.at.value;
-      if (!this.#holders.has(vmid) && !this.#shunned.has(vmid)) return vmid;
+      if (!this.#holders.has(vmid) && !this.#shunned.has(vmid) && vmid !== CSI_VMID) return vmid;
     }
     return { reason: 'NoVmidFree', message: `No VMID ${among} is free. ${cure}, or delete a guest that holds one.` };
   }

@@ -18,6 +18,10 @@ import type { diskOptionsSchema, hardwareSchema, networkSchema } from './schemas
 export function readHardware(hardware: z.infer<typeof hardwareSchema>, report: Report): Hardware {
   const { sockets = 1, diskOptions = {}, extraDisks = [], extraNetworkDevices = [], pciDevices = [] } = hardware;
   checkBootDisk(hardware.disk, report.at('disk'));
+  for (const [index, { name }] of extraDisks.entries()) {
+    if (name && extraDisks.slice(0, index).some((disk) => disk.name === name))
+      report.at('extraDisks', index, 'name').problem(`is also the name of an earlier disk. Give each its own.`);
+  }
   if (!/^[\w.,;=+-]*$/.test(hardware.cpuType ?? '')) {
     report.at('cpuType').problem('is no CPU type. Give one such as host or x86-64-v2-AES.');
   }

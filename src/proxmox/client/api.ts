@@ -15,6 +15,12 @@ export interface VmAddress {
   vmid: number;
 }
 
+interface DriveAddress {
+  vm: VmAddress;
+  config: reply.VmConfig;
+  drive: string;
+}
+
 const VM = '/nodes/{node}/qemu/{vmid}';
 const ROOT_CA = 'pve-root-ca.pem';
 const STORAGE = '/nodes/{node}/storage/{storage}';
@@ -222,8 +228,14 @@ export class ProxmoxApi {
   }
 
   /** Pending changes show as if they were applied, unless `current` is set. */
-  config(vm: VmAddress, { current }: { current?: true } = {}): Promise<reply.VmConfig> {
-    return this.#get(`${VM}/config`, { ...vmParams(vm), current }, reply.vmConfig);
+  config(vm: VmAddress, options: { current?: true; snapshot?: string } = {}): Promise<reply.VmConfig> {
+    return this.#get(`${VM}/config`, { ...vmParams(vm), ...options }, reply.vmConfig);
+  }
+
+  /** Their names. */
+  async snapshots(vm: VmAddress): Promise<string[]> {
+    const listed = await this.#get(`${VM}/snapshot`, vmParams(vm), z.array(z.object({ name: z.coerce.string() })));
+    return listed.map(({ name }) => name).filter((name) => name !== 'current');
   }
 
   status(vm: VmAddress): Promise<reply.VmStatus> {
@@ -318,6 +330,13 @@ class ProxmoxWrites {
     params: { disk: string; storage: string; format?: string; digest?: string },
   ): Promise<string[]> {
     return this.#task('POST', `${VM}/move_disk`, { ...params, delete: true, ...vmParams(vm) });
+  }
+
+  /** Renames a disk for another VM of the same host. Neither config may have changed since it was read. */
+  handOverDisk(from: DriveAddress, to: DriveAddress): Promise<string[]> {
+    const source = { disk: from.drive, digest: from.config.digest, ...vmParams(from.vm) };
+    const target = { 'target-vmid': to.vm.vmid, 'target-disk': to.drive, 'target-digest': to.config.digest };
+    return this.#task('POST', `${VM}/move_disk`, { ...source, ...target });
   }
 
   /** With `disk`, it converts that disk of a VM that is flagged as a template already. */

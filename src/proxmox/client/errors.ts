@@ -110,7 +110,10 @@ const RULES: Rule[] = [
     reason: 'VmLocked',
     cure: 'If no backup, snapshot or migration is running, lift the lock with `qm unlock`.',
   },
-  { text: /checksum miss?match \(file change|is running - destroy failed/, reason: 'ConfigChanged' },
+  {
+    text: /checksum miss?match \(file change|detected modified configuration|is running - destroy failed/,
+    reason: 'ConfigChanged',
+  },
   {
     text: /checksum mismatch: got/,
     reason: 'ChecksumMismatch',

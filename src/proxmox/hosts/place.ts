@@ -24,6 +24,7 @@ import { findHostsWithVolume, imageAmong } from '../images/stage.ts';
 import { groupTag, machineTag, seedFileName } from '../marks.ts';
 import { ExistingVms, requireAudit } from '../vm/find.ts';
 import { requireCluster } from '../vm/locate.ts';
+import { volumesWantedBy, withVolumes } from '../volumes/reach.ts';
 import { readInventory } from './inventory.ts';
 
 const BUILDS_PER_STORAGE = 4;
@@ -62,6 +63,7 @@ export function placementRequestOf(
     pool: vm.options.pool,
     template: 'template' in vm.image ? vm.image.template : undefined,
     volume,
+    volumes: volumesWantedBy(vm, { tag: machineTag(cluster.name, ref), machine: ref.name }),
     demand: demandOf(vm),
     rules: scheduling,
     groupTag: scheduling.spread && groupTag(scheduling.spread.group),
@@ -126,7 +128,7 @@ async function placeGroup(
       if (!decision) return [request, faults.get(request.machine) ?? (screened[index] as PlacementResponse)];
       const { machine, verdicts } = decision;
       if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
-      const { demand, groupTag, existing } = request;
+      const { demand, groupTag, existing } = screened[index] as SchedulingRequest;
       const { placement, warnings } = decision;
       const reservation = { machine, placement, demand, groupTag, grows: existing?.to === 'grow' || undefined };
       const buildsPerStorage =
@@ -193,8 +195,9 @@ function screener(
       return { kind: 'refused', reason: 'WaitingForOtherCreate', message, suspects };
     }
     const { template, volume } = request;
-    if (volume) return { ...request, hostsWithImage: { volume, hosts: await hostsWith(volume) } };
-    return { ...request, clone: template === undefined ? undefined : { template, sources: await sourcesOf(template) } };
+    const tied = await withVolumes(api, inventory, request);
+    if (volume) return { ...tied, hostsWithImage: { volume, hosts: await hostsWith(volume) } };
+    return { ...tied, clone: template === undefined ? undefined : { template, sources: await sourcesOf(template) } };
   };
 }
 

@@ -6,6 +6,7 @@
 import { canonicalJson } from '../../core/digest.ts';
 import {
   changesBetween,
+  changesByPosition,
   devicesOf,
   differences,
   diskBytesOf,
@@ -21,12 +22,13 @@ import {
   type VmSpec,
 } from '../../core/machine/spec.ts';
 import type { DiskLayout } from '../../core/machine/status.ts';
+import { alignDisks } from '../../core/machine/volumes.ts';
 import { formatSize, parseSize } from '../../core/sizes.ts';
 import { editProperties, parseProperties } from '../client/encoding.ts';
 import type { VmConfig } from '../client/replies.ts';
-import { diskOptionsIn, extraDrivesOf } from './disks.ts';
+import { diskOptionsIn, listedDrivesOf } from './disks.ts';
 import { dataDisksOf } from './read-config.ts';
-import { extraDiskOf, hardwareIn, machineNameIn, optionsIn } from './read-spec.ts';
+import { extraDiskOf, hardwareIn, machineNameIn, nameOf, optionsIn } from './read-spec.ts';
 
 export interface FoundVm {
   vmid: number;
@@ -98,7 +100,7 @@ export function compareVm(wanted: VmSpec, found: FoundVm, earlier: VmSpec[] = []
   };
   // The wanted MTU is one that the guest can have, or its spec would have been refused.
   const seedMtus = devicesOf(wanted).map((nic) => nic?.mtu ?? 1);
-  return [...renamed(found), ...changesBetween(actual, wanted, layout.imageBytes, seedMtus)];
+  return [...renamed(found), ...changesByPosition(actual, wanted, layout.imageBytes, seedMtus)];
 }
 
 /** A VM that was taken over may have a name that no machine can have, such as one with capitals. */
@@ -171,16 +173,19 @@ function bootDiskAsFound(wanted: string, found: string, { imageBytes }: DiskLayo
 
 function extraDisksAsFound(wanted: VmSpec, found: FoundVm, earlier: VmSpec[]): (ExtraDisk | undefined)[] {
   const [applied = wanted] = earlier;
-  const { config, vmid, layout } = found;
+  const { config, vmid } = found;
   const disks = dataDisksOf(config, vmid);
-  const listed = extraDrivesOf(applied, layout, config, vmid).map((drive, index) => {
+  const aligned = [wanted, ...earlier].map((one) => alignDisks(one.hardware.extraDisks, wanted.hardware.extraDisks));
+  const listed = listedDrivesOf(wanted, applied, found).map((drive, index) => {
     const [own, disk] = [wanted.hardware.extraDisks[index], disks.find(({ key }) => key === drive)];
     const options = setIn<DiskOptions>(
-      [wanted, ...earlier].map((one) => one.hardware.extraDisks[index] ?? {}),
-      diskOptionsIn(config[drive]),
+      aligned.map((list) => list[index] ?? {}),
+      diskOptionsIn(drive && config[drive]),
     );
+    if (!disk) return undefined;
+    const { name } = nameOf(config, disk);
     // A migration may take a disk to another storage, so that is no difference.
-    return disk && (own ? overlay(own, { ...options, size: extraDiskOf(disk).size }) : extraDiskOf(disk));
+    return own ? overlay(own, { ...options, name, size: extraDiskOf(disk).size }) : { name, ...extraDiskOf(disk) };
   });
   return withoutEmptyEnd(listed);
 }

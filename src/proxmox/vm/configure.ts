@@ -11,6 +11,7 @@ import type { VmConfig } from '../client/replies.ts';
 import { templateObstacles } from '../images/clone-sources.ts';
 import { ownTags } from '../installation.ts';
 import { emptiedDriveSerial, isOurTag, readSeedVolume } from '../marks.ts';
+import { volumeTag } from '../volumes/marks.ts';
 import { asQ35, clonesOthersTemplate, finishOf, settingsOf, tagsOf } from './desired-config.ts';
 import { drivesFor, formatOn, newDisksOf, optionsSetIn, withOptions } from './disks.ts';
 import { locateOurs, type OurVm } from './locate.ts';
@@ -22,6 +23,7 @@ import {
   drivesOf,
   seedTagIn,
   tagsIn,
+  volumeNamesOf,
   type Drive,
 } from './read-config.ts';
 
@@ -73,7 +75,7 @@ export async function applySettings(
     ...Object.fromEntries(disks),
     ...(config.scsihw === 'virtio-scsi-single' && { scsihw: undefined }),
     hotplug: hotplugFor(config, desired.vm),
-    tags: [...tagsOf(desired), ...ownTags(api), ...tags].join(';'),
+    tags: [...tagsOf(desired), ...ownTags(api), ...volumeNamesOf(config).map(volumeTag), ...tags].join(';'),
     // Proxmox's own cloud-init drive has the same label as our seed, and the guest might read either.
     delete:
       [...cloudInitDrivesOf(config), ...unwantedIn(config)].filter((key) => !settings[key]).join(',') || undefined,

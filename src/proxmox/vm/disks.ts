@@ -2,13 +2,14 @@
 import { DISK_OPTIONS, type DiskOptions, type ExtraDisk, type Hardware, type VmSpec } from '../../core/machine/spec.ts';
 import type { DiskLayout } from '../../core/machine/status.ts';
 import type { DiskChange } from '../../core/machine/vm-plans.ts';
+import { alignDisks, isNamed, namedDisksOf, unnamedDisksOf } from '../../core/machine/volumes.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import type { CloneSource, Placement } from '../../core/scheduler/placement.ts';
 import { GiB, parseSize } from '../../core/sizes.ts';
 import { flagIn, formatProperties, parseProperties, type Params } from '../client/encoding.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import type { VmConfig } from '../client/replies.ts';
-import { dataDisksOf } from './read-config.ts';
+import { dataDisksOf, driveWithSerial, volumeNamesOf } from './read-config.ts';
 
 /** On these, only qcow2 has snapshots. Other storages have their own, and take only raw disks. */
 const QCOW2_TYPES = ['dir', 'nfs', 'cifs', 'glusterfs'];
@@ -52,12 +53,46 @@ export function usualDrivesOf({ image }: VmSpec, { templateSlots }: DiskLayout):
   return freeSlots(template).extraDisks.map((slot) => `scsi${slot}`);
 }
 
-/** The drive of each extra disk of `vm`. A VM that was taken over has them wherever its maker put them. */
-export function extraDrivesOf(vm: VmSpec, layout: DiskLayout, config: VmConfig, vmid: number): string[] {
-  if (layout.extraDrives) return layout.extraDrives;
-  const { length } = vm.hardware.extraDisks;
-  const usual = usualDrivesOf(vm, layout).slice(0, length);
-  const own = dataDisksOf(config, vmid).map(({ key }) => key);
+export interface FoundDisks {
+  vmid: number;
+  config: VmConfig;
+  layout: DiskLayout;
+}
+
+/** The drives that have volumes, by name. The specs' names count too, in case someone has removed a tag. */
+function volumeDrivesOf(specs: VmSpec[], { config, vmid }: FoundDisks): Map<string | undefined, string> {
+  const names = [...specs.flatMap(namedDisksOf).map(({ name }) => name), ...volumeNamesOf(config)];
+  const drives = names.map((name) => [name, driveWithSerial(config, vmid, name)?.key] as const);
+  return new Map(drives.flatMap(([name, drive]) => (drive ? [[name, drive]] : [])));
+}
+
+/**
+ * The drive of each extra disk of `wanted`, on a VM that was last given `applied`. Those of the disks that `wanted`
+ * drops follow. A disk that the VM has never had has none.
+ */
+export function listedDrivesOf(wanted: VmSpec, applied: VmSpec, found: FoundDisks): (string | undefined)[] {
+  const volumes = volumeDrivesOf([wanted, applied], found);
+  const volumeDrives = [...volumes.values()];
+  const others = extraDrivesOf(applied, found).filter((drive) => !volumeDrives.includes(drive));
+  const listed = alignDisks(applied.hardware.extraDisks, wanted.hardware.extraDisks).map((before, index) => {
+    const after = wanted.hardware.extraDisks[index];
+    if (isNamed(before)) return volumes.get(before.name);
+    return volumes.get(after?.name) ?? (before || !isNamed(after) ? others.shift() : undefined);
+  });
+  return [...listed, ...others, ...volumeDrives.filter((drive) => !listed.includes(drive))];
+}
+
+/** The drive of each extra disk of `vm` that has no name. A VM that was taken over has them wherever its maker put them. */
+export function extraDrivesOf(vm: VmSpec, found: FoundDisks): string[] {
+  const { layout, config, vmid } = found;
+  const volumeDrives = [...volumeDrivesOf([vm], found).values()];
+  const isNoVolume = (drive: string): boolean => !volumeDrives.includes(drive);
+  if (layout.extraDrives) return layout.extraDrives.filter(isNoVolume);
+  const { length } = unnamedDisksOf(vm);
+  const usual = usualDrivesOf(vm, layout).filter(isNoVolume).slice(0, length);
+  const own = dataDisksOf(config, vmid)
+    .map(({ key }) => key)
+    .filter(isNoVolume);
   // `import` lists the disks by slot, so one in scsi0 comes before those that only happen to be in the usual drives.
   const isUsual = usual.every((key) => own.includes(key)) && !(usual[0] === 'scsi1' && own[0] === 'scsi0');
   return layout.adopted && !isUsual ? own.slice(0, length) : usual;
@@ -91,15 +126,19 @@ export async function emptyDisk(api: ProxmoxApi, placement: Placement, disk: Ext
   const wholeGiB = Math.ceil((parseSize(size)?.bytes ?? 0) / GiB);
   return formatProperties(`${storage}:${wholeGiB}`, {
     ...propertiesOf(disk),
+    serial: disk.name,
     format: await formatOn(api, placement, storage),
   });
 }
 
-/** The disks to allocate besides the boot disk. */
+export const existingDisk = (volid: string, disk: ExtraDisk): string =>
+  formatProperties(volid, { ...propertiesOf(disk), serial: disk.name });
+
+/** The disks to allocate besides the boot disk. Volumes come later, since they may exist already. */
 export async function newDisksOf(api: ProxmoxApi, vm: VmSpec, placement: Placement): Promise<Params> {
   const drives = drivesFor(vm, placement).extraDisks;
   const disks: Params = {};
-  for (const [index, disk] of vm.hardware.extraDisks.entries()) {
+  for (const [index, disk] of unnamedDisksOf(vm).entries()) {
     disks[drives[index] as string] = await emptyDisk(api, placement, disk);
   }
   if (vm.hardware.bios !== 'ovmf') return disks;

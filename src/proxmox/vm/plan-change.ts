@@ -7,7 +7,8 @@ import { diskBytesOf, formatValue, nicFieldOf, whyFixed, type FieldChange } from
 import type { DueOperations } from '../../core/machine/signals.ts';
 import { DISK_OPTIONS, type ExtraDisk, type VmSpec } from '../../core/machine/spec.ts';
 import { diskLayoutOf } from '../../core/machine/status.ts';
-import type { ChangePlan, DiskChange } from '../../core/machine/vm-plans.ts';
+import type { ChangePlan, DiskChange, VolumeChange } from '../../core/machine/vm-plans.ts';
+import { isNamed } from '../../core/machine/volumes.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import { demandOf } from '../../core/scheduler/demand.ts';
 import type { Demand, Reservation } from '../../core/scheduler/placement.ts';
@@ -17,7 +18,7 @@ import { placementRequestOf, siteOf } from '../hosts/place.ts';
 import { requireFreeAfterMove } from './addresses.ts';
 import { askedBy, compareVm, cpuOptionsOf, pendingFields, type FoundVm } from './compare.ts';
 import { requireNoConflict } from './conflicts.ts';
-import { extraDrivesOf, usualDrivesOf } from './disks.ts';
+import { extraDrivesOf, listedDrivesOf, usualDrivesOf } from './disks.ts';
 import { locateOurs } from './locate.ts';
 import { nicIn } from './nics.ts';
 import { observeVm } from './observe.ts';
@@ -26,6 +27,9 @@ import { hardwareIn } from './read-spec.ts';
 
 type Change = NonNullable<DueOperations['change']>;
 type Input = Pick<AttemptInput, 'ref' | 'spec' | 'mayHaveVm'> & { change: Change; stoppedOnRequest?: boolean };
+
+/** By the index in the list of extra disks. */
+type Drives = (string | undefined)[];
 
 const DISK_FIELD = /^spec\.hardware\.(disk$|diskOptions|extraDisks\[(\d+)\])/;
 const HA_FIELD = 'spec.options.ha';
@@ -38,7 +42,7 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
   const ha = concernsHa && { ha: (await api.status(vm)).ha?.managed ?? false };
   // After a reset the record may not know of disks that were added.
   const layout = { ...diskLayoutOf(claim), ...(input.mayHaveVm && { adopted: true, extraDrives: undefined }) };
-  const extraDrives = extraDrivesOf(input.mayHaveVm ? spec.vm : applied, layout, config, vm.vmid);
+  const extraDrives = extraDrivesOf(input.mayHaveVm ? spec.vm : applied, { layout, config, vmid: vm.vmid });
   const found: FoundVm = {
     ...{ vmid: vm.vmid, config, layout: { ...layout, extraDrives }, stoppedOnRequest, ...ha },
     ...{ machineName: input.ref.name, held: claim.held?.map(({ field }) => field) },
@@ -51,8 +55,12 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
   const fields = possible
     .filter((one) => !DISK_FIELD.test(one.field) && one.field !== HA_FIELD && !mustBeHeld(one, found))
     .map(({ field }) => field);
-  const drives = assignDrives(spec.vm, found, possible);
+  const drives = assignDrives(spec.vm, applied, found, possible);
   const disks = possible.flatMap((one) => diskChangeOf(one, spec.vm, found, drives));
+  const volumes = possible.flatMap((one) => volumeChangeOf(one, drives));
+  const lastingDrives = spec.vm.hardware.extraDisks.flatMap((disk, index) =>
+    isNamed(disk) ? [] : (drives[index] ?? []),
+  );
   requireNoConflict(found, [spec.vm, ...change.earlier], possible, disks);
   const joinsHa = possible.some(({ field }) => field === HA_FIELD) ? !!spec.vm.options.ha : undefined;
   if (joinsHa) await requireSharedStorage(api, vm.host, found);
@@ -72,7 +80,8 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
       fields.length > 0
         ? { fields, tagsToDrop: tagsToDrop(due, change), cpuOptionsToDrop: cpuOptionsOf(change.earlier) }
         : undefined,
-    ...{ held: held.length > 0 ? held : undefined, disks, extraDrives: drives, ha: joinsHa },
+    ...{ held: held.length > 0 ? held : undefined, disks, volumes, ha: joinsHa },
+    ...{ lastingDrives, extraDrives: drivesMeanwhile(drives, extraDrives, lastingDrives) },
     room: request && { site: await siteOf(api), request },
     changed: possible.filter((one) => !wasHeld(one, claim)).map(describe),
     warnings: due.filter(({ cost }) => cost === 'new VM').map(unmendable),
@@ -103,11 +112,12 @@ function tagsToDrop(due: FieldChange[], { earlier, fixDrift }: Change): string[]
 }
 
 /** A new disk keeps the drive that an earlier try chose for it, unless someone else has taken that since. */
-function assignDrives(vm: VmSpec, { config, layout }: FoundVm, changes: FieldChange[]): string[] {
-  const drives = [...(layout.extraDrives ?? [])];
-  for (const index of vm.hardware.extraDisks.keys()) {
+function assignDrives(vm: VmSpec, applied: VmSpec, found: FoundVm, changes: FieldChange[]): Drives {
+  const { config, layout } = found;
+  const drives = listedDrivesOf(vm, applied, found);
+  for (const [index, disk] of vm.hardware.extraDisks.entries()) {
     const isNew = changes.some(({ field }) => field === `spec.hardware.extraDisks[${index}]`);
-    if (drives[index] && !(isNew && config[drives[index]])) continue;
+    if (isNamed(disk) || (drives[index] && !(isNew && config[drives[index]]))) continue;
     const free = usualDrivesOf(vm, layout).find((key) => !config[key] && !drives.includes(key));
     if (!free) throw new ReasonError('CannotChange', 'The VM has no free SCSI slot. Shorten hardware.extraDisks.');
     drives[index] = free;
@@ -115,11 +125,23 @@ function assignDrives(vm: VmSpec, { config, layout }: FoundVm, changes: FieldCha
   return drives;
 }
 
-function diskChangeOf(change: FieldChange, vm: VmSpec, found: FoundVm, drives: string[]): DiskChange[] {
+/** In their order, the drives that are no volumes now or afterwards. */
+const drivesMeanwhile = (drives: Drives, now: string[], afterwards: string[]): string[] =>
+  drives.flatMap((drive) => (drive && (now.includes(drive) || afterwards.includes(drive)) ? drive : []));
+
+function volumeChangeOf({ field, old, new: next }: FieldChange, drives: Drives): VolumeChange[] {
+  const [, index, part] = /^spec\.hardware\.extraDisks\[(\d+)\](?:\.(\w+))?$/.exec(field) ?? [];
+  const drive = drives[Number(index)];
+  if (part === 'name' && drive) return [{ to: 'name', name: next as string, drive }];
+  const disk = (next ?? old) as ExtraDisk;
+  return index && !part && isNamed(disk) ? [{ to: next ? 'attach' : 'keep', name: disk.name }] : [];
+}
+
+function diskChangeOf(change: FieldChange, vm: VmSpec, found: FoundVm, drives: Drives): DiskChange[] {
   const { config, vmid, layout } = found;
   const [isDisk, , index] = DISK_FIELD.exec(change.field) ?? [];
   const drive = index === undefined ? bootDiskOf(config)?.key : drives[Number(index)];
-  if (!isDisk || !drive) return [];
+  if (!isDisk || !drive || volumeChangeOf(change, drives).length > 0) return [];
   const option = DISK_OPTIONS.find((name) => change.field.endsWith(`.${name}`));
   const options = index === undefined ? vm.hardware.diskOptions : vm.hardware.extraDisks[Number(index)];
   if (option) return [{ drive, to: 'tune', option, options }];

@@ -6,12 +6,13 @@ import { ReasonError } from '../../core/reasons.ts';
 import { hasCode, ignoring } from '../client/errors.ts';
 import type { ProxmoxApi, VmAddress } from '../client/index.ts';
 import { readSeedVolume, readUnfinishedMark } from '../marks.ts';
+import { requireNoSnapshot } from '../volumes/snapshots.ts';
 import { requireSoleHolder } from './addresses.ts';
 import { applySettings, growBootDisk, markFinished } from './configure.ts';
 import { requireNoRival } from './copies.ts';
 import { locate, locateOurs, type OurVm } from './locate.ts';
 import { observeVm } from './observe.ts';
-import { drivesOf, type Drive } from './read-config.ts';
+import { dataDisksOf, drivesOf, volumeNameIn, type Drive } from './read-config.ts';
 
 export const HA_PATIENCE_MS = 120_000;
 
@@ -75,6 +76,8 @@ export async function stopVm(
   if (found.state !== 'ours') return { warnings: [] };
   const { vm, config } = found;
   const writes = api.until(notAfter);
+  const volumes = dataDisksOf(config, vm.vmid).filter((drive) => volumeNameIn(config, drive));
+  await requireNoSnapshot(api, vm, volumes);
   if (config.protection === '1') {
     // An unfinished clone has its template's.
     if (!mayUnprotect && !readUnfinishedMark(config.description)) throw protectedByHand(vm);
@@ -83,8 +86,11 @@ export async function stopVm(
   const { status, ha } = await api.status(vm);
   // Without the right to leave HA, the stop becomes a request to HA, and the destroy purges the resource.
   if (ha?.managed) await writes.leaveHa(vm.vmid).catch(ignoring('PermissionDenied'));
-  const warnings = status === 'stopped' && !ha?.managed ? [] : await writes.stop(vm);
-  if (ha?.managed) await awaitState(api, vm, 'stopped');
+  // A volume's data outlives the VM, so the guest is given time to write it out.
+  const stop = (): Promise<string[]> =>
+    volumes.length > 0 ? writes.shutDown(vm, { timeout: DEFAULT_GRACE_SECONDS, forceStop: true }) : writes.stop(vm);
+  const warnings = status === 'stopped' && !ha?.managed ? [] : await stop();
+  if (ha?.managed) await awaitState(api, vm, 'stopped', volumes.length > 0 ? DEFAULT_GRACE_SECONDS * 1000 : 0);
   return { vm: await observeVm(api, found, false), warnings };
 }
 

@@ -6,6 +6,7 @@ import { parseProperties } from '../client/encoding.ts';
 import type { VmAddress } from '../client/index.ts';
 import type { VmConfig } from '../client/replies.ts';
 import { addressesIn, readSeedVolume, readUnfinishedMark, tagInSerial } from '../marks.ts';
+import { volumeNamesIn } from '../volumes/marks.ts';
 
 export interface Drive {
   key: string;
@@ -44,6 +45,20 @@ export function dataDisksOf(config: VmConfig, vmid: number): Drive[] {
   const own = disksOf(config).filter(({ key, volid }) => key !== boot && isOwnedBy(vmid, volid));
   return own.filter((disk) => rank(disk) >= 100).sort((a, b) => rank(a) - rank(b));
 }
+
+export const serialOf = (config: VmConfig, { key }: Drive): string | undefined =>
+  parseProperties(config[key], 'file').serial;
+
+export const driveWithSerial = (config: VmConfig, vmid: number, serial: string): Drive | undefined =>
+  dataDisksOf(config, vmid).find((drive) => serialOf(config, drive) === serial);
+
+/** The volumes that its tags name. An unfinished clone has its template's tags. */
+export const volumeNamesOf = (config: VmConfig): string[] =>
+  readUnfinishedMark(config.description) ? [] : volumeNamesIn(tagsIn(config));
+
+/** Undefined unless the drive has a volume. */
+export const volumeNameIn = (config: VmConfig, drive: Drive): string | undefined =>
+  volumeNamesOf(config).find((name) => name === serialOf(config, drive));
 
 export const cloudInitDrivesOf = (config: VmConfig): string[] =>
   drivesOf(config)
@@ -93,8 +108,10 @@ export function observedVmOf(
   const seeds = [...volids.filter((volid) => readSeedVolume(volid)?.uuid === uuid), ...(snippet ? [snippet] : [])];
   const boot = bootDiskOf(config);
   const addresses = addressesIn(tagsIn(config));
+  const named = dataDisksOf(config, vmid).flatMap((drive) => (volumeNameIn(config, drive) ? drive.volid : []));
   return {
     ...(addresses.length > 0 && { addresses }),
+    ...(volumeNamesOf(config).length > 0 && { volumes: named.map((volid) => ({ host, volid })) }),
     uuid,
     host,
     vmid,
@@ -102,7 +119,7 @@ export function observedVmOf(
     unfinished: readUnfinishedMark(config.description) !== undefined,
     storage: storageOf(boot?.volid ?? ':'),
     diskBytes: boot?.bytes ?? 0,
-    disks: volids.filter((volid) => isOwnedBy(vmid, volid)).map((volid) => ({ host, volid })),
+    disks: volids.filter((volid) => isOwnedBy(vmid, volid) && !named.includes(volid)).map((volid) => ({ host, volid })),
     seeds: seeds.map((volid) => ({ host, volid })),
     macs: Object.keys(config)
       .filter((key) => /^net\d+$/.test(key))

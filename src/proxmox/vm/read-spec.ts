@@ -8,7 +8,7 @@ import { isOurTag, withInstallationLine } from '../marks.ts';
 import { OPTION_KEYS } from './desired-config.ts';
 import { diskOptionsIn } from './disks.ts';
 import { nicIn } from './nics.ts';
-import { bootDiskOf, dataDisksOf, tagsIn, type Drive } from './read-config.ts';
+import { bootDiskOf, dataDisksOf, tagsIn, volumeNameIn, type Drive } from './read-config.ts';
 
 const NUMBERS = ['balloon', 'shares', 'vcpus'];
 
@@ -38,13 +38,22 @@ export function hardwareIn(config: VmConfig, vmid: number): FoundHardware {
     bios: config.bios as Hardware['bios'],
     disk: formatSize(boot?.bytes ?? 0),
     diskOptions: boot && diskOptionsIn(config[boot.key]),
-    extraDisks: dataDisksOf(config, vmid).map((disk) => ({ ...extraDiskOf(disk), ...diskOptionsIn(config[disk.key]) })),
+    extraDisks: dataDisksOf(config, vmid).map((disk) => ({
+      ...nameOf(config, disk),
+      ...extraDiskOf(disk),
+      ...diskOptionsIn(config[disk.key]),
+    })),
     nics: numbered(config, 'net', (text) => nicIn(text).nic),
     pciDevices: numbered(config, 'hostpci', (text) => {
       const { mapping = '', pcie, mdev } = parseProperties(text, 'host');
       return { mapping, pcie: flagIn(pcie), mdev };
     }),
   };
+}
+
+export function nameOf(config: VmConfig, drive: Drive): Pick<ExtraDisk, 'name'> {
+  const name = volumeNameIn(config, drive);
+  return name ? { name } : {};
 }
 
 export const extraDiskOf = ({ bytes, volid }: Drive): ExtraDisk => ({

@@ -2,15 +2,20 @@
 import { canonicalJson } from '../../core/digest.ts';
 import { workflowIdOf } from '../../core/ids.ts';
 import { removalOf } from '../../core/machine/attempt.ts';
-import { isProtected } from '../../core/machine/spec.ts';
+import type { ObservedVm } from '../../core/machine/claim.ts';
+import { isProtected, type VmSpec } from '../../core/machine/spec.ts';
 import { signals } from '../shared-requests.ts';
 import { vmOf, type Attempt } from './context.ts';
 import { afterDoubt, giveUpClaim, outwaitDoubt } from './doubt.ts';
 import { requireCurrentRecord } from './find-vm.ts';
+import { keepVolumes } from './volumes.ts';
 
-export async function removeVm(attempt: Attempt): Promise<void> {
+/** `next` is the spec of the VM that is to follow. */
+export async function removeVm(attempt: Attempt, next?: VmSpec): Promise<void> {
   const { claim, input } = attempt;
-  if (claim.stage !== 'void' && (await stopVm(attempt))) await destroyVm(attempt);
+  const vm = claim.stage === 'void' ? undefined : await stopVm(attempt);
+  if (vm) await keepVolumes(attempt, vm, next);
+  if (vm) await destroyVm(attempt);
   else await requireCurrentRecord(attempt);
   await removeFiles(attempt);
   // Last, or another machine could be given room that is still in use.
@@ -18,8 +23,8 @@ export async function removeVm(attempt: Attempt): Promise<void> {
   if (ledger) await signals.signalIfRunning(ledger, 'release', workflowIdOf('machine', input.ref));
 }
 
-/** False if there is no VM. Its disks are on record before it is destroyed, since Proxmox may leave them behind. */
-async function stopVm(attempt: Attempt): Promise<boolean> {
+/** Undefined if there is no VM. Its disks are on record before it is destroyed, since Proxmox may leave them behind. */
+async function stopVm(attempt: Attempt): Promise<ObservedVm | undefined> {
   const { input, claim, steps, reporter } = attempt;
   const mayUnprotect = isProtected(input.spec) || input.unprotect === true;
   const { vm, warnings } = await steps.write(
@@ -28,11 +33,11 @@ async function stopVm(attempt: Attempt): Promise<boolean> {
     afterDoubt(attempt),
   );
   reporter.warn(warnings);
-  if (!vm) return false;
+  if (!vm) return undefined;
   const recorded = canonicalJson(claim.current);
   claim.markSeen(vm);
   if (canonicalJson(claim.current) !== recorded) await reporter.checkpoint();
-  return true;
+  return vm;
 }
 
 async function destroyVm(attempt: Attempt): Promise<void> {

@@ -8,17 +8,18 @@ import { formatSize } from '../../core/sizes.ts';
 import { vmOf, type Attempt } from '../attempt/context.ts';
 import { operationKind, reviewVm } from '../attempt/operation.ts';
 import { runAttempt } from '../attempt/run.ts';
+import { changeVolumes } from '../attempt/volumes.ts';
 import { withRoom } from '../hosts/placement-client.ts';
 
 export function changeMachine(input: AttemptInput): Promise<AttemptStatus> {
   return runAttempt(changing, input, async (attempt) => {
     const plan = await planChange(attempt);
-    const { settings, disks, ha } = plan;
+    const { settings, disks, volumes, ha } = plan;
     await withRoom(attempt, plan.room, async () => {
       // Protection forbids a detach, so it is lifted before one and set after.
       const protects = input.spec.vm.options.protection === true;
       if (settings && !protects) await changeSettings(attempt, settings);
-      if (disks.length > 0) await changeDisks(attempt, plan);
+      if (disks.length + volumes.length > 0) await changeDisks(attempt, plan);
       if (settings && protects) await changeSettings(attempt, settings);
     });
     attempt.claim.hold(plan.held);
@@ -58,8 +59,9 @@ export async function writeHeld(attempt: Attempt): Promise<void> {
   if (isWritten) claim.hold(undefined);
 }
 
-async function changeDisks(attempt: Attempt, { disks, extraDrives }: ChangePlan): Promise<void> {
-  const { input, claim, steps, reporter } = attempt;
+async function changeDisks(attempt: Attempt, plan: ChangePlan): Promise<void> {
+  const { disks, volumes, extraDrives, lastingDrives } = plan;
+  const { claim, steps, reporter } = attempt;
   claim.useExtraDrives(extraDrives);
   await reporter.checkpoint(); // A new disk's drive is durable before it is allocated, so no later try adds a second.
   for (const change of disks) {
@@ -68,7 +70,8 @@ async function changeDisks(attempt: Attempt, { disks, extraDrives }: ChangePlan)
     );
     reporter.warn(warnings);
   }
-  claim.useExtraDrives(extraDrives.slice(0, input.spec.vm.hardware.extraDisks.length));
+  await changeVolumes(attempt, volumes);
+  claim.useExtraDrives(lastingDrives);
 }
 
 function summaryOf(change: DiskChange): string {

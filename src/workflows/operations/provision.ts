@@ -2,10 +2,11 @@
 // with one that is there already, or builds one.
 import { knownAddresses } from '../../core/addresses/on-vm.ts';
 import { FILE_SOURCE } from '../../core/ids.ts';
-import type { AttemptInput, AttemptStatus } from '../../core/machine/attempt.ts';
+import type { AttemptInput, AttemptStatus, NewVm } from '../../core/machine/attempt.ts';
 import type { ObservedVm } from '../../core/machine/claim.ts';
 import { acceptChange, MACHINE_AWAITS_APPLY } from '../../core/machine/operations.ts';
 import { enterPhase, logEvent, rest } from '../../core/machine/phases.ts';
+import { namedDisksOf, withoutNames } from '../../core/machine/volumes.ts';
 import { followAddressTags, outwaitAddressRival, secureAddresses, takeOverAddresses } from '../attempt/addresses.ts';
 
 import { vmOf, type Attempt } from '../attempt/context.ts';
@@ -15,6 +16,7 @@ import { withPlace } from '../attempt/place.ts';
 import { bootVm, configureVm, resizeBootDisk, startVm, uploadSeed, uploadSeedAgain } from '../attempt/prepare-vm.ts';
 import { removeVm } from '../attempt/remove-vm.ts';
 import { runAttempt, type AttemptKind } from '../attempt/run.ts';
+import { attachVolumes, hasVolumes } from '../attempt/volumes.ts';
 import { failedFor, failure, together } from '../failures.ts';
 import { announceStaging, resolveImage, stageDiskSource } from '../images/resolve.ts';
 
@@ -51,8 +53,17 @@ async function buildVm(attempt: Attempt): Promise<ObservedVm> {
   });
   return 'found' in outcome
     ? resumeVm(attempt, outcome.found)
-    : unlessRivalled(attempt, bootVm(attempt, outcome.built));
+    : unlessRivalled(attempt, (hasVolumes(attempt) ? bootWithVolumes : bootVm)(attempt, outcome.built));
 }
+
+/** Volumes come last, so a build that fails leaves them where they were. */
+async function bootWithVolumes(attempt: Attempt, { unfinished }: NewVm): Promise<ObservedVm> {
+  if (unfinished) await configureVm(attempt);
+  await resizeBootDisk(attempt);
+  return startWithVolumes(attempt);
+}
+
+const startWithVolumes = (attempt: Attempt): Promise<ObservedVm> => attachVolumes(attempt).then(() => startVm(attempt));
 
 /** The VM is there already: an earlier attempt left it half built, or it has stopped, or it was found by its tag. */
 async function resumeVm(attempt: Attempt, vm: ObservedVm): Promise<ObservedVm> {
@@ -66,18 +77,22 @@ async function resumeVm(attempt: Attempt, vm: ObservedVm): Promise<ObservedVm> {
   if (isHalfBuilt) await uploadSeedAgain(attempt);
   if (isHalfBuilt || vm.unfinished) await configureVm(attempt);
   if (!hasRun) await resizeBootDisk(attempt);
+  // One that was taken over after its first start may have a disk that is yet to be given the name.
+  const lacksVolumes = !hasRun && hasVolumes(attempt) && (isHalfBuilt || (await wasNeverStarted(attempt)));
+  const starting = lacksVolumes ? startWithVolumes : startVm;
   // A record may be an old one, so only the VM's own mark proves that it has never run, and may go.
-  return (isHalfBuilt && vm.unfinished ? unlessRivalled : outwaitAddressRival)(attempt, startVm(attempt));
+  return (isHalfBuilt && vm.unfinished ? unlessRivalled : outwaitAddressRival)(attempt, starting(attempt));
 }
 
 /** A takeover leaves a VM as it is. Only a build that was cut off is finished. */
 async function staysStopped(attempt: Attempt, vm: ObservedVm): Promise<boolean> {
   const { adopt, ref, machineUuid } = attempt.input;
   if (!adopt || ref.source !== FILE_SOURCE || vm.unfinished || vm.uuid === machineUuid) return false;
-  return !(await attempt.steps.read('See whether it has ever run', (proxmox) =>
-    proxmox.wasNeverStarted(vmOf(attempt)),
-  ));
+  return !(await wasNeverStarted(attempt));
 }
+
+const wasNeverStarted = (attempt: Attempt): Promise<boolean> =>
+  attempt.steps.read('See whether it has ever run', (proxmox) => proxmox.wasNeverStarted(vmOf(attempt)));
 
 /** For a VM that has never run. If another home has built the machine or used its address meanwhile, ours goes. */
 async function unlessRivalled(attempt: Attempt, starting: Promise<ObservedVm>): Promise<ObservedVm> {
@@ -118,7 +133,11 @@ export const provisioning: AttemptKind = {
     // It joins HA once it runs. And a start has put in force what waited for one.
     const { ha, ...options } = spec.vm.options;
     const joinsHa = ha && !hadRun && status.phase === 'Running';
-    if (joinsHa || status.restartNeeded) acceptChange(record, {}, joinsHa ? { ...spec.vm, options } : undefined);
+    const applied = joinsHa ? { ...spec.vm, options } : spec.vm;
+    // The disks of a VM that was taken over may not have their names yet.
+    const namesDisks = event === 'Adopted' && namedDisksOf(spec.vm).length > 0;
+    if (joinsHa || namesDisks) acceptChange(record, {}, namesDisks ? withoutNames(applied) : applied);
+    else if (status.restartNeeded) acceptChange(record, {});
     rest(record, status.phase, Date.now());
     Object.assign(status, { built: true, addresses: knownAddresses(record) });
     if (record.owner?.founder) record.owner.founder = false;

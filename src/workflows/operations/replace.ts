@@ -19,7 +19,7 @@ export function replaceMachine(input: AttemptInput): Promise<AttemptStatus> {
     if (claim.stage === 'seen') await proveSuccessor(attempt);
     if (!claim.stage || claim.stage === 'void') await claimUnrecordedVm(attempt);
     reporter.announce('DestroyingVm', 'Destroying the old VM.');
-    if (claim.stage) await removeVm(attempt);
+    if (claim.stage) await removeVm(attempt, successorOf(input).spec.vm);
     reporter.noteOutcome({ nextUuid: await drawUuid() });
   });
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { DISK_CACHES, NIC_MODELS } from '../../../core/machine/spec.ts';
+import { DISK_CACHES, NIC_MODELS, VOLUME_NAME } from '../../../core/machine/spec.ts';
 import { either } from '../../shape.ts';
 import { count, flag, proxmoxName, text } from './fields.ts';
 
@@ -62,6 +62,14 @@ export const diskOptionsSchema = z.strictObject({
 });
 
 const extraDisk = diskOptionsSchema.extend({
+  name: z
+    .string()
+    .regex(
+      VOLUME_NAME,
+      "is the disk's serial number. Give at most 20 small letters, digits and inner hyphens, such as data.",
+    )
+    .optional()
+    .describe('Makes it the volume MACHINE-NAME, which outlives its VM. It is also the serial number in the guest.'),
   size: size.describe('Whole GiB, such as 100G.'),
   storage: proxmoxName.optional().describe("Default: the boot disk's storage."),
 });
@@ -83,7 +91,11 @@ export const hardwareSchema = z
     disk: size.default(HARDWARE.disk).describe("The boot disk's size, or with a leading + what to add to the image's."),
     diskOptions: diskOptionsSchema.optional().describe("The boot disk's options."),
     networkDevice: networkDeviceSchema.default(NETWORK_DEVICE).describe('The first network device.'),
-    extraDisks: z.array(extraDisk).max(28).optional().describe('Empty disks, deleted with the machine.'),
+    extraDisks: z
+      .array(extraDisk)
+      .max(28)
+      .optional()
+      .describe('Further disks. One with no name is deleted with its VM.'),
     extraNetworkDevices: z
       .array(networkDeviceSchema.extend({ ipConfig: ipConfigSchema.optional() }))
       .max(31)

@@ -1,0 +1,38 @@
+// The steps that give a VM its volumes, and take them off again.
+import type { ObservedVm } from '../../core/machine/claim.ts';
+import type { VmSpec } from '../../core/machine/spec.ts';
+import type { VolumeChange } from '../../core/machine/vm-plans.ts';
+import { namedDisksOf, volumeNameOf } from '../../core/machine/volumes.ts';
+import { vmOf, type Attempt } from './context.ts';
+
+const VERBS = { attach: 'Attach', keep: 'Keep', name: 'Name' };
+
+export async function changeVolumes(attempt: Attempt, changes: VolumeChange[]): Promise<void> {
+  const { input, steps, reporter } = attempt;
+  for (const change of changes) {
+    const volume = volumeNameOf({ machine: input.ref.name, name: change.name });
+    const warnings = await steps.write(`${VERBS[change.to]} the volume ${volume}`, (proxmox, notAfter) =>
+      proxmox.changeVolume(vmOf(attempt), { ref: input.ref, spec: input.spec, change }, notAfter),
+    );
+    reporter.warn(warnings);
+  }
+}
+
+export const hasVolumes = ({ input }: Attempt): boolean => namedDisksOf(input.spec.vm).length > 0;
+
+/** For a VM that has not run yet. */
+export const attachVolumes = (attempt: Attempt): Promise<void> =>
+  changeVolumes(
+    attempt,
+    namedDisksOf(attempt.input.spec.vm).map(({ name }) => ({ to: 'attach', name })),
+  );
+
+/** For a VM that is about to be destroyed. `next` is the spec of its successor, which may give a disk its name. */
+export async function keepVolumes(attempt: Attempt, vm: ObservedVm, next?: VmSpec): Promise<void> {
+  const { input, steps } = attempt;
+  if (!vm.volumes && !hasVolumes(attempt) && !(next && namedDisksOf(next).length > 0)) return;
+  const changes = await steps.read(`Look for volumes on VM ${vm.vmid}`, (proxmox) =>
+    proxmox.planKeeping(vmOf(attempt), { ref: input.ref, spec: input.spec, next }),
+  );
+  await changeVolumes(attempt, changes);
+}
