@@ -110,6 +110,11 @@ services:
         source: ${SLIPWAY_HOME:-~/.local/state/slipway}/backups
         target: /var/lib/slipway/backups
         bind: { create_host_path: false }
+      # The worker keeps a copy of each seed here, to give it to a VM on another host.
+      - type: bind
+        source: ${SLIPWAY_HOME:-~/.local/state/slipway}/seeds
+        target: /var/lib/slipway/seeds
+        bind: { create_host_path: false }
       # Images are unpacked here. A tmpfs would hold them in memory.
       - { type: volume, source: spool, target: /tmp }
     stop_grace_period: 30s

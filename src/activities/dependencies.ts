@@ -3,6 +3,7 @@ import type { Connection } from '../core/connection.ts';
 import type { AppliedSecrets } from '../core/grants.ts';
 import type { ClusterHome } from '../core/kubernetes/home.ts';
 import type { SchedulerSettings } from '../core/scheduler/rules.ts';
+import type { KeptSeeds } from '../core/seed/remake.ts';
 import { ProxmoxClients, type ProxmoxApi } from '../proxmox/client/index.ts';
 import { installationReader } from '../temporal/records.ts';
 
@@ -15,6 +16,8 @@ export interface ActivityDependencies {
   schedulerSettings: SchedulerSettings;
   /** The most bytes that an uploaded image may unpack to. */
   imageLimit: number;
+  /** Only a worker with a home has this. */
+  seeds?: KeptSeeds;
   /** Only the workers of applied files have this. `scripts` are the files of deploy/node, by name. */
   kubernetes?: { home: ClusterHome; scripts: Record<string, string> };
 }

@@ -4,6 +4,7 @@ import { openClient } from '../temporal/client.ts';
 import { DEFAULT_ADDRESS, remoteVariableIn, type TemporalService } from '../temporal/settings.ts';
 import { FileSecrets } from '../worker/home/file-secrets.ts';
 import { slipwayHome } from '../worker/home/folder.ts';
+import { FileSeeds } from '../worker/home/kept-seeds.ts';
 import { RememberedClusters } from '../worker/home/remembered-clusters.ts';
 import { ServiceError } from '../worker/process/settings.ts';
 import { ServiceFolder } from '../worker/service/folder.ts';
@@ -16,6 +17,7 @@ export class Session {
   readonly env: NodeJS.ProcessEnv;
   readonly home: string;
   readonly secrets: FileSecrets;
+  readonly seeds: FileSeeds;
   readonly clusters: RememberedClusters;
   readonly #options: SessionOptions;
   #connecting: Promise<TemporalConnection> | undefined;
@@ -26,6 +28,7 @@ export class Session {
     this.env = options.env ?? process.env;
     this.home = slipwayHome(this.env);
     this.secrets = new FileSecrets(this.home);
+    this.seeds = new FileSeeds(this.home);
     this.clusters = new RememberedClusters(this.secrets);
   }
 

@@ -121,6 +121,7 @@ class WorkerProcess {
     const dependencies = {
       source: name,
       secrets: source.secrets,
+      seeds: source.seeds,
       kubernetes: source.kubernetes,
       temporal: client,
       schedulerSettings,

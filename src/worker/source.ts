@@ -17,6 +17,7 @@ import { FileGrants } from './home/file-grants.ts';
 import { FileSecrets } from './home/file-secrets.ts';
 import { slipwayHome } from './home/folder.ts';
 import { GuardedSecrets } from './home/guarded-secrets.ts';
+import { FileSeeds } from './home/kept-seeds.ts';
 import { FileClusterHome } from './home/kubernetes.ts';
 import { RememberedClusters } from './home/remembered-clusters.ts';
 import { namesOf, storeMarkOf, tokenFileOf } from './home/store-identity.ts';
@@ -28,6 +29,7 @@ export interface Source {
   /** Fails with a transient `ServiceError` while the name cannot be learnt. */
   name(): Promise<string>;
   secrets: AppliedSecrets;
+  seeds?: ActivityDependencies['seeds'];
   kubernetes?: ActivityDependencies['kubernetes'];
   /** Brings what an earlier release stored up to date, before the worker takes any work. */
   migrate?(temporal: Client, log: Logger): Promise<void>;
@@ -47,6 +49,7 @@ export function fileSource(env: NodeJS.ProcessEnv): Source {
   };
   return {
     name: () => Promise.resolve(FILE_SOURCE),
+    seeds: new FileSeeds(slipwayHome(env)),
     kubernetes: { home, scripts },
     secrets: new GuardedSecrets(secrets, grants),
     async migrate(temporal, log) {

@@ -1,6 +1,7 @@
 export { addresses } from './hosts/addresses.ts';
 export { buildTemplate } from './images/template.ts';
 export { changeMachine } from './operations/change.ts';
+export { checkSeed } from './machine/check-seed.ts';
 export { proxmoxCluster, proxmoxMachineTemplate } from './cluster-api/proxmox-cluster.ts';
 export { proxmoxMachine } from './cluster-api/proxmox-machine.ts';
 export { cordons, drain } from './hosts/drain.ts';

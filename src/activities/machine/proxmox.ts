@@ -5,7 +5,7 @@ import type { AddressRequest, Grant } from '../../core/addresses/leases.ts';
 import type { Connection } from '../../core/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
 import { isLocalFile, type ImagePlace, type UrlImage } from '../../core/image.ts';
-import type { DesiredVm, Sweep, VmRef } from '../../core/machine/attempt.ts';
+import type { DesiredVm, FileRemoval, Sweep, VmRef } from '../../core/machine/attempt.ts';
 import type { Claim } from '../../core/machine/claim.ts';
 import type { MachineSpec, VmSpec } from '../../core/machine/spec.ts';
 import type { Succession, SuccessorPlaces } from '../../core/machine/successors.ts';
@@ -13,6 +13,7 @@ import type { UnhealthyMember } from '../../core/pool/healing.ts';
 import type { PoolSurvey } from '../../core/pool/outdated.ts';
 import type { Quarantine, Reservation } from '../../core/scheduler/placement.ts';
 import type { PlacementRequest } from '../../core/scheduler/protocol.ts';
+import type { SeedMove } from '../../core/seed/move.ts';
 import { requireUsable } from '../../core/seed/usable.ts';
 import { checkOf, seedUseOf } from '../../core/seed/use.ts';
 import type { ProxmoxApi, ProxmoxClients, VmAddress } from '../../proxmox/client/index.ts';
@@ -45,7 +46,8 @@ import { withReasons } from '../edge.ts';
 import { grantAddresses } from '../hosts/addresses.ts';
 import { withSeedKey } from '../kubernetes/seed.ts';
 import { watchMachines } from './observe.ts';
-import { canRemakeSeed, checkSeedData, readPayloads, writeSeed } from './seed.ts';
+import { canRemakeSeed, dropCopies, planSeed, remakeSeed, type SeedPlace } from './remake-seed.ts';
+import { checkSeedData, readPayloads, writeSeed } from './seed.ts';
 import { surveyMembers } from './survey.ts';
 import { watchForLateVm } from './sweep.ts';
 import { stageByUpload } from './upload-image.ts';
@@ -137,7 +139,12 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     shutDownVm: onVm(shutDownVm),
     setOnBoot: onVm(setOnBoot),
     planMove: onVm(planMove),
-    canRemakeSeed: (vm: VmSpec, seedCheck?: string) => canRemakeSeed(secrets, vm, seedCheck),
+    planSeed: async (move: SeedMove) =>
+      planSeed(await clients.connect(move.spec.cluster.connection), dependencies, move),
+    canRemakeSeed: (claim: Claim, vm: VmSpec) => canRemakeSeed(dependencies, claim, vm),
+    remakeSeed: onVm((api, claim, order: { desired: DesiredVm; to: SeedPlace }, notAfter: number) =>
+      remakeSeed(api, dependencies, claim, order, notAfter),
+    ),
     migrateVm: onVm(migrateVm),
     insertSeed: onVm(insertSeed),
 
@@ -157,7 +164,11 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     watchForLateVm: onCluster((api, sweep: Sweep) => watchForLateVm(api, temporal, sweep)),
     stopVm: onVm(stopVm),
     destroyVm: onVm(destroyVm),
-    removeFiles: onCluster(removeFiles),
+    removeFiles: onCluster(async (api, removal: FileRemoval, notAfter: number) => {
+      const kept = await removeFiles(api, removal, notAfter);
+      await dropCopies(dependencies, removal);
+      return kept;
+    }),
     watchMachines: () => watchMachines(clients, temporal, source),
   });
 }

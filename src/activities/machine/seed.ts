@@ -21,6 +21,8 @@ import { kubeadmPayload } from '../kubernetes/seed.ts';
 const NO_TOKEN =
   "<<BOOTSTRAP_TOKEN>> is left in the user data, because the cluster's kubeconfig Secret does not exist. The Node cannot join with it.";
 
+const NO_COPY = 'No copy of the seed is kept, so the VM may be unable to migrate once its Secrets change.';
+
 /** Throws until the Secrets are there. `to` is the cluster that will get them. */
 export async function readPayloads(
   secrets: AppliedSecrets,
@@ -35,20 +37,18 @@ export async function readPayloads(
   };
 }
 
-/** The check of what a seed would hold now. Undefined while its Secrets are not there. */
-export async function checkSeedData(secrets: AppliedSecrets, vm: VmSpec): Promise<string | undefined> {
-  const payloads = await readPayloads(secrets, vm).catch(ignoring('WaitingForBootstrapData', 'NotApplied'));
-  return payloads && checkOf(payloads);
-}
-
-/** Whether the Secrets would give the seed that the VM booted with. Gardener's and a node's would need a new join token. */
-export async function canRemakeSeed(
+/** Undefined while the Secrets are not there. */
+export const readPayloadsIfThere = (
   secrets: AppliedSecrets,
   vm: VmSpec,
-  seedCheck: string | undefined,
-): Promise<boolean> {
-  const current = await checkSeedData(secrets, vm);
-  return !!current && !vm.bootstrap?.placeholders && !vm.kubeadm && (seedCheck ?? current) === current;
+  to?: Destination,
+): Promise<Payloads | undefined> =>
+  readPayloads(secrets, vm, to).catch(ignoring('WaitingForBootstrapData', 'NotApplied'));
+
+/** The check of what a seed would hold now. Undefined while its Secrets are not there. */
+export async function checkSeedData(secrets: AppliedSecrets, vm: VmSpec): Promise<string | undefined> {
+  const payloads = await readPayloadsIfThere(secrets, vm);
+  return payloads && checkOf(payloads);
 }
 
 async function readKey(
@@ -74,11 +74,24 @@ export async function writeSeed(
   desired: DesiredVm,
   notAfter: number,
 ): Promise<string[]> {
-  const { secrets } = dependencies;
-  const { uuid, placement } = claim;
-  const { vm, ref, leases, member, kubernetesVersion } = desired;
   await requireCluster(api, claim);
-  const { cloudInit, ...stored } = await readPayloads(secrets, vm, api.transport.destination);
+  const payloads = await readPayloads(dependencies.secrets, desired.vm, api.transport.destination);
+  const { bytes, warnings } = await makeSeed(dependencies, claim, desired, payloads);
+  const file = { name: seedFileName(tagOf(desired), claim.uuid), bytes };
+  const { host, isoStorage: storage, isoShared: shared = false } = claim.placement;
+  return [...warnings, ...(await api.until(notAfter).uploadIso({ host, storage, shared }, file))];
+}
+
+/** It keeps a copy before any upload, since one of unknown outcome may have landed. */
+export async function makeSeed(
+  dependencies: ActivityDependencies,
+  claim: Claim,
+  desired: DesiredVm,
+  { cloudInit, ...stored }: Payloads,
+): Promise<{ bytes: Uint8Array; warnings: string[] }> {
+  const { secrets, seeds } = dependencies;
+  const { uuid } = claim;
+  const { vm, ref, leases, member, kubernetesVersion } = desired;
   const ofNode = vm.kubeadm && (await kubeadmPayload(dependencies, vm.kubeadm, desired, uuid));
   const bootstrap = ofNode ?? stored.bootstrap;
   // A VM that has run gets the seed that it had, whatever it made of it.
@@ -104,7 +117,7 @@ export async function writeSeed(
     bringsAgent: !!ofNode,
     files: ofNode?.files,
   });
-  const file = { name: seedFileName(tagOf(desired), uuid), bytes };
-  const to = { host: placement.host, storage: placement.isoStorage, shared: placement.isoShared ?? false };
-  return [...warnings, ...(await api.until(notAfter).uploadIso(to, file))];
+  // A worker may have its home read-only, and builds VMs all the same.
+  await seeds?.keep(claim, bytes).catch((error: Error) => warnings.push(`${NO_COPY} ${error.message}`));
+  return { bytes, warnings };
 }

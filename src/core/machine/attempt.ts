@@ -8,7 +8,7 @@ import { explainedSchema, ReasonError } from '../reasons.ts';
 import { hostVerdictSchema } from '../scheduler/placement.ts';
 import { flag, number, text, texts } from '../schema.ts';
 import { signal } from '../signals.ts';
-import { claimSchema, nameVms, type Claim, type FileRef, type ObservedVm } from './claim.ts';
+import { claimSchema, nameVms, without, type Claim, type FileRef, type ObservedVm } from './claim.ts';
 import { machineInputSchema, membershipSchema, type Membership } from './record.ts';
 import { dueOperationsSchema } from './signals.ts';
 import type { MachineSpec, VmSpec } from './spec.ts';
@@ -117,15 +117,18 @@ export const indistinguishable = (vms: ObservedVm[]): ReasonError =>
 export interface FileRemoval extends Pick<Claim, 'seeds' | 'disks' | 'clusterId'> {
   /** `vmid` is that of its own VM, while it has one. */
   machine?: { ref: ObjectRef; cluster: string; uuid: string; vmid?: number };
+  /** The machine's other seeds, which are not to be removed. */
+  otherSeeds?: FileRef[];
 }
 
 export function removalOf(
   { ref, spec }: Pick<AttemptInput, 'ref' | 'spec'>,
-  { uuid, clusterId, stage, placement }: Claim,
+  { uuid, clusterId, stage, placement, seeds: all }: Claim,
   { seeds, disks }: Pick<Claim, 'seeds' | 'disks'>,
 ): FileRemoval {
   const vmid = stage === 'void' ? undefined : placement.vmid;
-  return { seeds, disks, clusterId, machine: { ref, cluster: spec.cluster.name, uuid, vmid } };
+  const otherSeeds = without(all, seeds);
+  return { seeds, disks, otherSeeds, clusterId, machine: { ref, cluster: spec.cluster.name, uuid, vmid } };
 }
 
 /** What a removal has left, for the sake of copies. */

@@ -280,7 +280,7 @@ export class ClaimKeeper {
   }
 }
 
-const without = (files: FileRef[], others: FileRef[]): FileRef[] =>
+export const without = (files: FileRef[], others: FileRef[]): FileRef[] =>
   files.filter((file) => !others.some(({ host, volid }) => host === file.host && volid === file.volid));
 
 const union = (known: FileRef[], added: FileRef[]): FileRef[] => [...known, ...without(added, known)];

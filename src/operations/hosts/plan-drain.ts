@@ -16,6 +16,7 @@ import { placeMachines } from '../../proxmox/hosts/place.ts';
 import { planMove } from '../../proxmox/vm/migrate.ts';
 import { listMachinesOn } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
+import { requireSeedCanMove } from '../../temporal/seeds.ts';
 import { CONCURRENCY } from '../../temporal/workflows.ts';
 import { readVms, type DoomedVm } from '../doomed.ts';
 import { KINDS } from '../kinds/index.ts';
@@ -80,7 +81,9 @@ export async function planDrain(
     const why = whyItCannotMove(machine);
     if (why || !record.claim) return { machine, record, why };
     try {
-      return { machine, record, request: (await planMove(api, record.claim, { ...record, from: on.host }))?.request };
+      const plan = await planMove(api, record.claim, { ...record, from: on.host });
+      await requireSeedCanMove(temporal, session.seeds, known, plan?.seed);
+      return { machine, record, request: plan?.request };
     } catch (error) {
       return { machine, record, why: explained(error) };
     }

@@ -89,8 +89,15 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
     const items = options.delete
       ? await removeAll(found, options.delete, options.confirm)
       : found.map(({ orphan }) => orphan);
+    await dropSeedCopies(session, items, known);
     return { items, unchecked };
   });
+}
+
+/** Unless a machine, or an orphan that stays, has the same UUID and with it the same seed. */
+async function dropSeedCopies(session: Session, items: Orphan[], known: KnownMachines): Promise<void> {
+  const isGone = (uuid: string): boolean => items.every((item) => item.uuid !== uuid || item.deleted);
+  for (const { uuid } of items) if (isGone(uuid) && !known.hasUuid(uuid)) await session.seeds.drop(uuid);
 }
 
 type SurveyedSite = Survey & { api: ProxmoxApi; cluster: string };
@@ -248,6 +255,10 @@ class KnownMachines {
     if (owner) return vmid === undefined || vmid === owner.vmid || !isSettled(owner);
     const machine = this.#byTag.get(tag);
     return machine !== undefined && !isSettled(machine);
+  }
+
+  hasUuid(uuid: string): boolean {
+    return this.#byUuid.has(uuid);
   }
 
   machineWith(tag: string): Machine | undefined {

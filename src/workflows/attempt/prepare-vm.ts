@@ -4,6 +4,7 @@ import type { FileRef, ObservedVm } from '../../core/machine/claim.ts';
 import { formatSize, parseSize } from '../../core/sizes.ts';
 import { failureDetailsOf } from '../failures.ts';
 import { vmOf, type Attempt } from './context.ts';
+import { canRemakeSeed, findIsoStorage, remakeSeed, restoreSeed } from './remake-seed.ts';
 import type { StepOptions } from './step-runner.ts';
 
 // The steps from a VM that exists to one that runs, and the seed that it boots with.
@@ -19,16 +20,10 @@ export async function uploadSeed(attempt: Attempt, options?: StepOptions): Promi
 
 /** For a VM that was found rather than placed, whose claim may name neither a seed nor a storage for one. */
 export async function uploadSeedAgain(attempt: Attempt): Promise<void> {
-  const { input, claim, steps, reporter, connection } = attempt;
+  const { input, claim, steps, reporter } = attempt;
   const { uuid, placement } = claim.current;
   reporter.announce('WritingSeed', `Uploading the seed to ${placement.host}.`);
-  claim.useIsoStorage(
-    placement.isoStorage ||
-      input.spec.cluster.storage.iso ||
-      (await steps.read('Find a storage for the seed', (proxmox) =>
-        proxmox.findIsoStorage(connection, placement.host),
-      )),
-  );
+  claim.useIsoStorage(placement.isoStorage || (await findIsoStorage(attempt)));
   const prepared = await steps.readLocally('Check the Secrets', (proxmox) =>
     proxmox.prepare(input.ref, input.spec, uuid),
   );
@@ -93,6 +88,8 @@ async function imageBytes(attempt: Attempt): Promise<number> {
 
 /** A seed is lost to a late upload that fails, to someone who tidies up, or to a migration by hand. */
 export async function startVm(attempt: Attempt): Promise<ObservedVm> {
+  // A migration may have been cut off with the drive empty.
+  await restoreSeed(attempt);
   try {
     return await sendStart(attempt);
   } catch (error) {
@@ -100,14 +97,10 @@ export async function startVm(attempt: Attempt): Promise<ObservedVm> {
     if (!lost || !(await canRemakeSeed(attempt))) throw error;
     attempt.claim.markMigrated(lost.host);
     attempt.claim.useIsoStorage(storageOf(lost.volid));
-    await uploadSeedAgain(attempt);
+    await remakeSeed(attempt, lost.volid, attempt.claim.placement);
     return sendStart(attempt);
   }
 }
-
-/** Whether the Secrets would give the seed that the VM was built with. */
-export const canRemakeSeed = ({ input, claim, steps }: Attempt): Promise<boolean> =>
-  steps.readLocally('Check the Secrets', (proxmox) => proxmox.canRemakeSeed(input.spec.vm, claim.current.seedCheck));
 
 async function sendStart(attempt: Attempt): Promise<ObservedVm> {
   const { claim, steps, reporter } = attempt;

@@ -1,12 +1,15 @@
 // Cordons and drains, and pruning.
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { orphans } from '../../../src/operations/orphans/index.ts';
+import { Session } from '../../../src/operations/session.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { aclsAfter, shellLinesOf } from '../../support/pveum.ts';
-import { IMAGE_URL, poolOf, ROUTES, several } from '../../support/site.ts';
+import { IMAGE_URL, poolOf, ROUTES, SECRET_MARK, several } from '../../support/site.ts';
+import { uuidOf } from '../../support/workload.ts';
 
 const lab = labForFile();
 
@@ -27,6 +30,11 @@ async function crowded(machines: object, config = {}, prepare = (_site) => undef
   for (const host of others) await site.run('uncordon', { host });
   return site;
 }
+
+const TALOS = `version: v1alpha1\nmachine:\n  token: ${SECRET_MARK}\n`;
+
+/** Where the home keeps the seed of the machine `a`. */
+const copiesOf = (site) => join(lab.env.SLIPWAY_HOME, 'seeds', uuidOf(site.vm('a')));
 
 const seedsOf = (site) => site.files().filter(({ content }) => content === 'iso');
 
@@ -90,23 +98,57 @@ describe.concurrent('drain', () => {
 
   test('puts the seed back if the migration fails, and gives a VM no new bootstrap data', async () => {
     const site = await crowded({ a: small });
-    const before = site.vm('a').config.scsi30.split(',')[0];
+    const [before, booted] = [site.vm('a').config.scsi30.split(',')[0], site.seed('a')];
+    site.payload += '  - reboot\n';
+    await site.apply({ a: small });
     site.sim.inject({ match: ROUTES.migrate, fault: { kind: 'taskFails', message: 'migration aborted' } });
     expect((await site.run('drain', { host: 'pve1' })).progress).toMatchObject([{ reason: 'CannotMigrate' }]);
     expect(site.vm('a')).toMatchObject({ node: 'pve1', config: { scsi30: expect.stringContaining(before) } });
     expect(seedsOf(site)).toMatchObject([{ node: 'pve1' }]);
 
-    site.payload += '  - reboot\n';
-    await site.apply({ a: small });
     const { progress } = await site.run('drain', { host: 'pve1' });
-    expect(progress).toMatchObject([
-      { state: 'done', item: { warnings: [expect.stringContaining('without a seed')] } },
-    ]);
-    expect([site.vm('a').node, site.vm('a').config.scsi30, seedsOf(site)]).toEqual([
-      'pve2',
-      expect.stringMatching(/^none,media=cdrom,serial=[0-9a-f]{20}$/),
-      [],
-    ]);
+    expect(progress).toMatchObject([{ state: 'done', item: { warnings: [] } }]);
+    expect([site.seed('a'), seedsOf(site)]).toMatchObject([booted, [{ node: 'pve2' }]]);
+    const copies = copiesOf(site);
+    expect(readdirSync(copies).map((name) => statSync(join(copies, name)).mode & 0o777)).toEqual([0o600]);
+    await site.delete(['a']);
+    expect(existsSync(copies)).toBe(false);
+  });
+
+  test('gives a VM its seed on a host that nobody planned, though its Secret is deleted', async () => {
+    const site = await crowded({ a: small }, { nodes: hosts(3) }, (one) => (one.payload = TALOS));
+    const booted = site.seed('a');
+    rmSync(join(lab.env.SLIPWAY_HOME, 'secrets', site.namespace, 'bootstrap'), { recursive: true });
+    await site.run('cordon', { host: 'pve3' });
+    const held = site.sim.inject({ match: ROUTES.migrate, fault: { kind: 'taskHeld', at: 'start' } });
+    const draining = site.run('drain', { host: 'pve1' });
+    await eventually(() => held.fired).toBe(1);
+    site.sim.migrateGuest(site.vm('a').vmid, 'pve3');
+    held.release();
+    await draining;
+    expect([site.vm('a').node, site.seed('a'), seedsOf(site)]).toMatchObject(['pve3', booted, [{ node: 'pve3' }]]);
+  });
+
+  test('leaves a VM with a seed that it needs and that cannot be made again, and says so beforehand', async () => {
+    const site = await crowded({ a: small }, {}, (one) => (one.payload = TALOS));
+    rmSync(copiesOf(site), { recursive: true });
+    const planned = async () => (await site.run('drain', { host: 'pve1', dryRun: true })).plan.machines;
+    expect(await planned()).toMatchObject([{ action: 'move' }]);
+
+    site.payload += '  type: worker\n';
+    await site.apply({ a: small });
+    const { vmid } = site.vm('a');
+    const writes = site.writes().length;
+    const why = {
+      reason: 'CannotMigrate',
+      message: expect.stringContaining(`qm set ${vmid} --scsi30 none,media=cdrom`),
+    };
+    expect(await planned()).toMatchObject([{ action: 'stay', why }]);
+    expect((await site.run('drain', { host: 'pve1' })).progress).toMatchObject([{ reason: 'CannotMigrate' }]);
+    expect(site.writes()).toHaveLength(writes);
+
+    site.sim.setGuestConfig(vmid, { scsi30: 'none,media=cdrom' });
+    expect((await site.run('drain', { host: 'pve1' })).progress).toMatchObject([{ state: 'done' }]);
   });
 
   test.for([{}, { 'slipway/naming': 'ordinal' }])(
@@ -166,6 +208,8 @@ describe.concurrent('a seed that is not where its VM is', () => {
   test.for(Object.keys(lose))('is made again for a start, if it was %s', async (how) => {
     const site = await crowded({ a: small });
     const before = site.seed('a');
+    site.payload += '  - reboot\n';
+    await site.apply({ a: small });
     lose[how](site);
     expect(await site.run('restart', { names: ['a'] })).toMatchObject([{ state: 'done' }]);
     expect([site.vm('a').status, site.seed('a')]).toEqual(['running', before]);
@@ -173,8 +217,18 @@ describe.concurrent('a seed that is not where its VM is', () => {
     expect(seedsOf(site)).toEqual([]);
   });
 
+  test('is made from the same Secrets if the home has no copy', async () => {
+    const site = await crowded({ a: small });
+    const before = site.seed('a');
+    rmSync(copiesOf(site), { recursive: true });
+    lose.deleted(site);
+    expect(await site.run('restart', { names: ['a'] })).toMatchObject([{ state: 'done' }]);
+    expect(site.seed('a')).toEqual(before);
+  });
+
   test('is not made from other bootstrap data, and the cure for that works', async () => {
     const site = await crowded({ a: small });
+    rmSync(copiesOf(site), { recursive: true });
     site.payload += '  - reboot\n';
     await site.apply({ a: small });
     lose.deleted(site);
@@ -184,6 +238,22 @@ describe.concurrent('a seed that is not where its VM is', () => {
     await site.run('retry', { names: ['a'] });
     expect([site.vm('a').status, seedsOf(site)]).toEqual(['running', []]);
   });
+});
+
+test("a forgotten VM's copy of its seed stays until that VM is deleted as an orphan", async () => {
+  const site = await crowded({ a: small });
+  const [vm, copies] = [site.vm('a'), copiesOf(site)];
+  await site.delete(['a'], { forget: true });
+  await site.sim.stopGuest(vm.vmid);
+  const session = new Session({ env: lab.env });
+  onTestFinished(() => session.close());
+  const options = { files: site.filesOf({}), namespace: site.namespace };
+  await eventually(async () => (await orphans(session, options)).items).toContainEqual(
+    expect.objectContaining({ kind: 'vm' }),
+  );
+  expect(existsSync(copies)).toBe(true);
+  await orphans(session, { ...options, delete: [uuidOf(vm)] });
+  expect(existsSync(copies)).toBe(false);
 });
 
 describe.concurrent('apply --prune', () => {

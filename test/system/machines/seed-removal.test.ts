@@ -1,9 +1,12 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, test } from 'vitest';
 import { orphans } from '../../../src/operations/orphans/index.ts';
 import { Session } from '../../../src/operations/session.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { SECRET_MARK, type Site } from '../../support/site.ts';
+import { uuidOf } from '../../support/workload.ts';
 
 const lab = labForFile();
 const STATIC = { network: { ipConfig: { ip: '192.0.2.5/24' } } };
@@ -32,8 +35,9 @@ describe.concurrent("a new machine's seed", () => {
   }) => {
     const site = await siteWith();
     const [{ vmid, host, specDigest }] = await site.apply({ a: {} });
-    expect(seedsOf(site)).toHaveLength(1);
-    await eventually(() => seedsOf(site)).toEqual([]);
+    const hasCopy = () => existsSync(join(lab.env.SLIPWAY_HOME, 'seeds', uuidOf(site.vm('a'))));
+    expect([seedsOf(site).length, hasCopy()]).toEqual([1, true]);
+    await eventually(() => [seedsOf(site), hasCopy()]).toEqual([[], false]);
     expect(site.vm('a').config.scsi30).toMatch(/^none,media=cdrom/);
     expect([site.vm('a').config.boot, site.vm('a').pending]).toEqual(['order=scsi0', {}]);
     expect(await site.apply({ a: {} })).toMatchObject([{ specDigest, warnings: [] }]);

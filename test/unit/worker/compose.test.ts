@@ -35,14 +35,15 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
   test.each([
     { env: {}, home: '/home/ada/.local/state/slipway' },
     { env: { SLIPWAY_HOME: '/srv/slipway' }, home: '/srv/slipway' },
-  ])('lets the worker read the secrets of $home, and write its backups', ({ env, home }) => {
+  ])('lets the worker read the secrets of $home, and write its backups and seeds', ({ env, home }) => {
     const { volumes } = services([], env).worker;
     expect(volumes).toMatchObject([
       { source: `${home}/secrets`, read_only: true },
       { source: `${home}/backups`, target: '/var/lib/slipway/backups' },
+      { source: `${home}/seeds`, target: '/var/lib/slipway/seeds' },
       { target: '/tmp' },
     ]);
-    expect(volumes[1]).not.toHaveProperty('read_only', true);
+    expect(volumes.filter(({ read_only }) => read_only)).toHaveLength(1);
   });
 
   test('gives all three users of the database one password', () => {
