@@ -6,6 +6,7 @@ const SLOW = [
   'cli/examples',
   'cli/init',
   'cluster-api/install',
+  'pools/overcommit',
   'proxmox/hosts',
   'simulator/control',
 ].map((name) => `test/system/${name}.test.ts`);

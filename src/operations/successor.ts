@@ -1,6 +1,8 @@
 import type { MachineRecord } from '../core/machine/record.ts';
 import type { MachineSpec } from '../core/machine/spec.ts';
 import { explained } from '../core/reasons.ts';
+import { diskBytesOfVm } from '../core/scheduler/demand.ts';
+import { inPlaceOf } from '../core/scheduler/overcommit.ts';
 import type { ProxmoxClients } from '../proxmox/client/index.ts';
 import { placeSuccessors } from '../proxmox/hosts/successors.ts';
 import { readCordons } from '../temporal/records.ts';
@@ -10,12 +12,13 @@ import type { Session } from './session.ts';
 export async function whySuccessorFails(
   session: Session,
   clients: ProxmoxClients,
-  { ref, claim }: MachineRecord,
+  { ref, claim, spec: former }: MachineRecord,
   spec: MachineSpec,
   alsoCordoned: string[] = [],
 ): Promise<string | undefined> {
   const temporal = await session.temporal();
-  const succession = { ref, successors: [{ spec, count: 1 }], going: claim?.stage === 'seen' ? [claim.placement] : [] };
+  const successors = [{ spec: inPlaceOf(diskBytesOfVm(former.vm), spec), count: 1 }];
+  const succession = { ref, successors, going: claim?.stage === 'seen' ? [claim.placement] : [] };
   const cordonsOf = async (site: string): Promise<string[]> => [
     ...(await readCordons(temporal, site)),
     ...alsoCordoned,

@@ -32,13 +32,29 @@ const NAMES_SHOWN = 4;
 
 const gibibytes = (mebibytes: number): string => `${Math.round(mebibytes / 102.4) / 10}`;
 
+function formatStorage({ name, sizeGiB, promisedGiB, overcommit }: Host['storages'][number]): string {
+  const ratio = overcommit === false ? '(no bound)' : `× ${overcommit}`;
+  return `${name} ${promisedGiB ?? '?'} of ${sizeGiB} GiB ${ratio}`;
+}
+
 export function formatHosts(hosts: Host[], { allNamespaces = false, wide = false }): string {
-  const heading = ['NAMESPACE', 'CLUSTER', 'NAME', 'STATE', 'VCPUS', 'MEMORY FREE', 'OTHERS', 'MACHINES'];
+  const heading = [
+    'NAMESPACE',
+    'CLUSTER',
+    'NAME',
+    'STATE',
+    'VCPUS',
+    'MEMORY FREE',
+    'DISKS PROMISED',
+    'OTHERS',
+    'MACHINES',
+  ];
   const rows = hosts.map(
-    ({ namespace, cluster, name, state, cordoned, cpus, memoryMiB, promised, machines, otherGuests }) => [
+    ({ namespace, cluster, name, state, cordoned, cpus, memoryMiB, promised, storages, machines, otherGuests }) => [
       ...[namespace, cluster, name, cordoned ? `${state},cordoned` : state],
       cpus > 0 ? `${promised.cpus} on ${cpus}` : '-',
       cpus > 0 ? `${gibibytes(memoryMiB - promised.memoryMiB)} of ${gibibytes(memoryMiB)} GiB` : '-',
+      storages.map(formatStorage).join(', ') || '-',
       String(otherGuests),
       someOf(machines, wide ? Infinity : NAMES_SHOWN) || '-',
     ],

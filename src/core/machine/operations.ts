@@ -3,6 +3,7 @@ import { canonicalJson, digestOf } from '../digest.ts';
 import { isOpen, refused, settle } from '../entity.ts';
 import { FILE_SOURCE } from '../ids.ts';
 import type { Explained } from '../reasons.ts';
+import { diskBytesOfVm } from '../scheduler/demand.ts';
 import { isOutdated } from './outdated.ts';
 import type { MachineRecord } from './record.ts';
 import type { ChangeRequest, DueOperations, PowerAction, ReplaceRequest, ShutdownRequest } from './signals.ts';
@@ -165,6 +166,7 @@ export function beginAnew(record: MachineRecord, request: ReplaceRequest = {}): 
   const spec = { ...(request.spec ?? record.spec) };
   spec.cluster = { ...spec.cluster, connection: record.spec.cluster.connection };
   const image = canonicalJson(spec.vm.image) === canonicalJson(record.spec.vm.image) ? record.image : undefined;
+  if (record.status.built) record.formerDiskBytes = diskBytesOfVm(spec.vm);
   Object.assign(record, { uuid, spec, image, claim: undefined, adopt: undefined });
   const { paused, deletion } = record.due;
   record.due = { provision: true, paused, deletion };

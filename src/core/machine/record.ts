@@ -54,6 +54,8 @@ export interface MachineRecord extends MachineInput, Omit<EntityRecord, 'owner'>
   due: Due;
   /** Someone has reset the workflow, so it may have forgotten a VM. */
   wasReset?: boolean;
+  /** The size of the disks that it had, or was granted, when its last VM went. */
+  formerDiskBytes?: number;
 }
 
 export interface Due extends DueOperations {

@@ -5,6 +5,7 @@ import { enqueue } from '../link.ts';
 import type { MachineInput } from '../machine/record.ts';
 import type { MemberUpdate } from '../machine/signals.ts';
 import type { MachineSpec } from '../machine/spec.ts';
+import { hasHadItsDisks } from './disks.ts';
 import { updatedIn } from './member-health.ts';
 import { isLeaving, needsRetry, type Member } from './member.ts';
 import { membershipOf } from './ordinals.ts';
@@ -42,13 +43,14 @@ export function retiringIn(pool: PoolRecord): number[] {
   return retiring.length > MOST_RETIRING ? [] : retiring.flatMap(({ status }) => status.vmid ?? []);
 }
 
-export function memberSpec({ spec }: PoolRecord, { zone }: Pick<Member, 'zone'>, retiring: number[]): MachineSpec {
-  const { template, zones } = spec;
+export function memberSpec(pool: PoolRecord, { zone }: Pick<Member, 'zone'>, retiring: number[]): MachineSpec {
+  const { template, zones } = pool.spec;
   const { hosts, spread } = template.scheduling;
   const scheduling = {
     ...template.scheduling,
     hosts: zones.find(({ name }) => name === zone)?.hosts ?? hosts,
     spread: spread && { ...spread, retiring },
+    ...(hasHadItsDisks(pool) && { successor: true }),
   };
   return { ...template, scheduling };
 }

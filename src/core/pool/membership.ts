@@ -6,6 +6,7 @@ import { enqueue, hasReported, runningLink, takeReport, type ChildLookup, type R
 import type { VmSpec } from '../machine/spec.ts';
 import { isOperated, type MachineStatus } from '../machine/status.ts';
 import { overridesFor, spendConsent } from './consent.ts';
+import { noteDiskBytes } from './disks.ts';
 import { budgetOf } from './disruption.ts';
 import { isSuperseded } from './joining.ts';
 import { countOf, isOnOfflineHost, noteLastBoot, replicasOf, revisionOfMember } from './member-health.ts';
@@ -126,6 +127,7 @@ function keepSize(pool: PoolRecord): void {
 
 export function acceptPlan(pool: PoolRecord, { remove, create, isSpare, hold }: MemberPlan, now: number): void {
   pool.hold = hold;
+  noteDiskBytes(pool);
   for (const member of remove) {
     const stranded = (member.state.is === 'toReplace' && isOnOfflineHost(member) && !isOrdinal(pool.spec)) || undefined;
     if (member.link.state === 'new') drop(pool, member);

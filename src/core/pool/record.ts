@@ -24,6 +24,8 @@ export interface PoolRecord extends PoolInput, EntityRecord {
   earlierVms: Record<string, VmSpec>;
   /** By name, what ordinal members hold of IP pools, and hand on to their successors. */
   leases?: Record<string, AddressLease[]>;
+  /** The most that its members' disks have come to, and at most what its spec asks for. */
+  diskBytes?: number;
   /** Its first ordinal member has run, so a successor of that one joins the others. */
   founded?: boolean;
   /** Why nothing was healed at the last look. */

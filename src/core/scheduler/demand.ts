@@ -1,8 +1,6 @@
 import type { VmSpec } from '../machine/spec.ts';
 import { GiB, MiB, parseSize } from '../sizes.ts';
-import type { Inventory } from './inventory.ts';
-import { place } from './place.ts';
-import type { Decision, Demand, SchedulingRequest } from './placement.ts';
+import type { Demand } from './placement.ts';
 
 /** An image's real size is unknown until it has been imported. Cloud images run from 2 to 10 GiB. */
 const NOMINAL_IMAGE_BYTES = 10 * GiB;
@@ -30,19 +28,12 @@ export function withoutDisk(demand: Demand, { storage, bytes }: { storage?: stri
   return { ...demand, otherDisks: demand.otherDisks.filter((_, at) => at !== index) };
 }
 
+/** All its disks together, wherever they go. */
+export const diskBytesOfVm = ({ hardware }: VmSpec): number =>
+  hardware.extraDisks.reduce((sum, { size }) => sum + diskBytes(size), diskBytes(hardware.disk));
+
 function diskBytes(text: string): number {
   const size = parseSize(text);
   if (!size) throw new Error(`"${text}" is not a disk size such as 50G or +10G.`);
   return size.bytes + (size.grow ? NOMINAL_IMAGE_BYTES : 0);
-}
-
-/** What would be decided for this request alone, if no host had a guest or a disk, and none were closed to new ones. */
-export function placeOnEmptyCluster(inventory: Inventory, request: SchedulingRequest): Decision {
-  const hosts = inventory.hosts.map((host) => ({
-    ...host,
-    cordoned: false,
-    maintenance: false,
-    storages: host.storages.map((storage) => ({ ...storage, availableBytes: storage.totalBytes })),
-  }));
-  return place({ hosts, guests: [], nextId: 100 }, [], [request], {})[0] as Decision;
 }

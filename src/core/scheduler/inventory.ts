@@ -15,6 +15,10 @@ export interface HostStorage {
   content: string[];
   totalBytes: number;
   availableBytes: number;
+  /** Its disks at their whole sizes. Unset where they were not listed. */
+  disks?: { vmid: number; bytes: number }[];
+  /** Why listing them failed. */
+  whyUnlisted?: string;
 }
 
 export interface Host {

@@ -8,6 +8,8 @@ const CURES = {
   InsufficientCpu: 'free vCPUs, lower hardware.cpu or raise slipway/cpu-overcommit',
   TooFewThreads: 'lower hardware.cpu or hardware.sockets',
   InsufficientStorage: 'free disk space or ask for smaller disks',
+  StorageOvercommitted: 'delete disks that are not needed, ask for smaller ones or raise slipway/disk-overcommit',
+  DisksUnlisted: 'mend the storage, or set slipway/disk-overcommit to off',
   NoDiskStorage: 'enable a storage with content "images" or name another in spec.storage',
   NoSharedStorage: 'add a shared storage for disks and ISOs, or take options.ha out',
   NoIsoStorage: 'enable a storage with content "iso" or name another in storage.iso of the ProxmoxCluster',

@@ -26,7 +26,7 @@ export function place(
     const nodePattern = rules.nodeRegex === undefined ? undefined : RE2JS.compile(rules.nodeRegex);
     const need = { ...request, rules, settings, nodePattern };
     const stays = request.existing?.to === 'grow' && request.existing.placement;
-    const decision = stays ? decideGrowth(need, stays, usage) : decide(need, usage, vmids);
+    const decision = stays ? decideGrowth(need, stays, usage) : decideWithinBound(need, usage, vmids);
     decision.verdicts = sampleOf(decision.verdicts);
     if ('refusal' in decision) return decision;
     const reservation = stays ? growthOf(need, stays, usage) : { ...request, placement: decision.placement };
@@ -34,6 +34,20 @@ export function place(
     vmids.reserve(reservation);
     return { ...decision, warnings: [...warnings, ...decision.warnings] };
   });
+}
+
+/** A move or a successor adds no disk to the cluster, so it goes beyond the bound on overcommit if it fits nowhere else. */
+function decideWithinBound(need: Need, usage: Usage, vmids: Vmids): Decision {
+  const decision = decide(need, usage, vmids);
+  const beyond = decision.verdicts.filter(({ reason }) => ['StorageOvercommitted', 'DisksUnlisted'].includes(reason));
+  if ('placement' in decision || beyond.length === 0 || !(need.existing || need.rules.successor)) return decision;
+  const unbounded = decide({ ...need, settings: { ...need.settings, diskOvercommit: false } }, usage, vmids);
+  if ('refusal' in unbounded) return unbounded;
+  const overruled = beyond.filter(({ host }) => host === unbounded.placement.host);
+  const warnings = overruled.map(
+    ({ detail }) => `${detail}. It goes there anyway, since it adds no disk to the cluster.`,
+  );
+  return { ...unbounded, warnings: [...unbounded.warnings, ...warnings] };
 }
 
 function decide(need: Need, usage: Usage, vmids: Vmids): Decision {

@@ -95,6 +95,8 @@ export const reservationSchema = z.strictObject({
   groupTag: text.optional(),
   /** It is for a VM that is there already, so it is no build. */
   grows: flag.optional(),
+  /** It is for a VM that will be gone, with its disks. */
+  goes: flag.optional(),
 });
 export type Reservation = z.infer<typeof reservationSchema>;
 

@@ -16,6 +16,8 @@ export const schedulerSettingsSchema = z
     cpuOvercommit: ratio,
     /** Memory promised per memory fitted; default 1. */
     memoryOvercommit: ratio,
+    /** The whole sizes of a storage's disks per size of the storage; default 2. */
+    diskOvercommit: ratio,
     /** Builds that may copy to one storage at once; default 4. */
     buildsPerStorage: number,
   })
@@ -42,6 +44,8 @@ export const schedulingRulesSchema = z
       /** VMIDs that a rollout will remove. The preference ignores them, so that the spread is even once they are gone. */
       retiring: numbers.optional(),
     }),
+    /** Its disks take the place of others that were no smaller, so the bound on overcommit does not refuse them. */
+    successor: flag,
     settings: schedulerSettingsSchema,
   })
   .partial();

@@ -12,6 +12,7 @@ const BUILT_IN: Settings = {
   vmidRegex: true,
   cpuOvercommit: DEFAULT_CPU_OVERCOMMIT,
   memoryOvercommit: 1,
+  diskOvercommit: 2,
   buildsPerStorage: 4,
 };
 

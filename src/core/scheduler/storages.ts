@@ -1,4 +1,5 @@
 import { MiB } from '../sizes.ts';
+import type { Need } from './filters.ts';
 import { ownStorageFirst, type Host, type HostStorage } from './inventory.ts';
 import { amount, isObjection, listOf, type Objection } from './objection.ts';
 import type { CloneSource, Placement, SchedulingRequest } from './placement.ts';
@@ -13,7 +14,7 @@ type Content = keyof typeof LACKING;
 const FILE_BYTES = MiB;
 
 /** Where on this host the machine's disks, seed and image would go. */
-export function chooseStorages(host: Host, request: SchedulingRequest, usage: Usage): StorageChoice | Objection {
+export function chooseStorages(host: Host, request: Need, usage: Usage): StorageChoice | Objection {
   const boot = chooseBootStorage(host, request, usage);
   if (isObjection(boot)) return boot;
   const lack = checkOtherDisks(host, request, usage);
@@ -40,15 +41,17 @@ export function chooseStorages(host: Host, request: SchedulingRequest, usage: Us
   return isObjection(staging) ? staging : { ...choice, importStorage: { name: staging.name, shared: staging.shared } };
 }
 
-export function checkOtherDisks(host: Host, request: SchedulingRequest, usage: Usage): Objection | undefined {
+export function checkOtherDisks(host: Host, request: Need, usage: Usage): Objection | undefined {
   const roomOn = ({ storage }: { storage: string }): HostStorage | Objection =>
-    firstWithRoom(host, offering(host, 'images', storage, request), usage, (each) => otherBytes(request, each));
+    firstForDisks(host, offering(host, 'images', storage, request), request, usage, (each) =>
+      otherBytes(request, each),
+    );
   return request.demand.otherDisks.map(roomOn).find(isObjection);
 }
 
 function chooseBootStorage(
   host: Host,
-  request: SchedulingRequest,
+  request: Need,
   usage: Usage,
 ): { storage: HostStorage; source?: CloneSource } | Objection {
   const offered = offering(host, 'images', request.rules.storage, request);
@@ -57,7 +60,7 @@ function chooseBootStorage(
   if (routes && isObjection(routes)) return routes;
   const candidates = routes?.map(({ storage }) => storage) ?? offered;
   const needed = (each: HostStorage): number => request.demand.diskBytes + otherBytes(request, each);
-  const storage = firstWithRoom(host, candidates, usage, needed);
+  const storage = firstForDisks(host, candidates, request, usage, needed);
   if (isObjection(storage)) return storage;
   return { storage, source: routes?.find((route) => route.storage === storage)?.source };
 }
@@ -118,6 +121,40 @@ function offering(
   const fault = storage?.active ? `does not allow content "${content}" on` : storage ? 'cannot activate' : 'has no';
   const others = listOf(usable.map(({ name }) => name));
   return { reason, detail: `${host.name} ${fault} storage ${named} (usable: ${others})` };
+}
+
+/** The first that has the disks' whole size free, and stays within the bound on overcommit. */
+function firstForDisks(
+  host: Host,
+  candidates: HostStorage[] | Objection,
+  { settings: { diskOvercommit: ratio } }: Need,
+  usage: Usage,
+  neededOn: (storage: HostStorage) => number,
+): HostStorage | Objection {
+  const roomy = firstWithRoom(host, candidates, usage, neededOn);
+  if (isObjection(candidates) || isObjection(roomy) || ratio === false) return roomy;
+  const beyond = (storage: HostStorage): Objection | undefined =>
+    checkOvercommit(host, storage, { ratio, needed: neededOn(storage), promised: usage.promisedBytes(host, storage) });
+  const within = candidates.filter((storage) => !beyond(storage));
+  const found = within.length > 0 ? firstWithRoom(host, within, usage, neededOn) : undefined;
+  return found && !isObjection(found) ? found : (beyond(roomy) ?? roomy);
+}
+
+function checkOvercommit(
+  host: Host,
+  { name, totalBytes, whyUnlisted }: HostStorage,
+  { ratio, needed, promised }: Record<'ratio' | 'needed' | 'promised', number>,
+): Objection | undefined {
+  if (needed === 0) return undefined;
+  if (whyUnlisted !== undefined) {
+    const detail = `${host.name} cannot list the disks on ${name} (${whyUnlisted.replace(/\.$/, '')})`;
+    return { reason: 'DisksUnlisted', detail };
+  }
+  const left = totalBytes * ratio - promised;
+  if (needed <= left) return undefined;
+  const sum = `${amount(promised, Math.ceil)} promised of ${amount(totalBytes)} × ${ratio}`;
+  const detail = `${host.name} has ${amount(left)} left to promise on ${name} (${sum}), needs ${amount(needed, Math.ceil)}`;
+  return { reason: 'StorageOvercommitted', detail };
 }
 
 /** Without `usage`, reserved disks are not counted. */

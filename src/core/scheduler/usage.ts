@@ -34,6 +34,9 @@ export class Usage {
   readonly #hostsByName: Map<string, Host>;
   readonly #onHost = new Map<string, HostUsage>();
   readonly #reservedBytes = new Tally();
+  readonly #promisedBytes = new Tally();
+  /** What each storage lists for each VMID. */
+  readonly #listedBytes = new Tally();
   readonly #builds = new Tally();
   readonly #counted = new Map<number, Guest>();
 
@@ -42,10 +45,11 @@ export class Usage {
     this.#hostsByName = new Map(this.hosts.map((host) => [host.name, host]));
     const reserved = new Set(reservations.map(({ placement }) => placement.vmid));
     for (const guest of guests) if (!guest.template && !reserved.has(guest.vmid)) this.#addGuest(guest);
+    this.#addDisks(new Set(reservations.flatMap(({ goes, placement }) => (goes ? placement.vmid : []))));
     for (const reservation of reservations) this.reserve(reservation);
   }
 
-  reserve({ placement, demand, groupTag, grows }: Reservation): void {
+  reserve({ placement, demand, groupTag, grows, goes }: Reservation): void {
     const used = this.on(placement.host);
     used.cpus += demand.cpus;
     used.memoryBytes += demand.memoryBytes;
@@ -57,11 +61,18 @@ export class Usage {
 
     const bootStorage = storageKey(placement.host, { name: placement.storage, shared: placement.shared });
     this.#builds.add(bootStorage, grows ? 0 : 1);
-    this.#reservedBytes.add(bootStorage, demand.diskBytes);
+    const needed = new Map([[bootStorage, demand.diskBytes]]);
     for (const { storage: name, bytes } of demand.otherDisks) {
       // Asked of every host, since the reservation's own may have gone offline and then lists no storages.
       const shared = this.hosts.some(({ storages }) => storages.some((each) => each.name === name && each.shared));
-      this.#reservedBytes.add(storageKey(placement.host, { name, shared }), bytes);
+      const key = storageKey(placement.host, { name, shared });
+      needed.set(key, (needed.get(key) ?? 0) + bytes);
+    }
+    for (const [key, bytes] of needed) {
+      this.#reservedBytes.add(key, bytes);
+      // A build's disks are listed as soon as they are made, and must not count twice.
+      const listed = grows ? 0 : this.#listedBytes.of(`${key}/${placement.vmid}`);
+      this.#promisedBytes.add(key, goes ? 0 : Math.max(0, bytes - listed));
     }
   }
 
@@ -82,8 +93,29 @@ export class Usage {
     return this.#reservedBytes.of(storageKey(host.name, storage));
   }
 
+  /** The whole sizes of its disks, built or reserved. */
+  promisedBytes(host: Host, storage: HostStorage): number {
+    return this.#promisedBytes.of(storageKey(host.name, storage));
+  }
+
   buildsOnto(host: string, storage: StorageName): number {
     return this.#builds.of(storageKey(host, storage));
+  }
+
+  #addDisks(going: Set<number>): void {
+    const storages = this.hosts.flatMap((host) =>
+      host.storages.map((one) => [storageKey(host.name, one), one] as const),
+    );
+    for (const [key, { disks = [], totalBytes, availableBytes }] of new Map(storages.filter(([, one]) => one.active))) {
+      let [listed, freed] = [0, 0];
+      for (const { vmid, bytes } of disks) {
+        this.#listedBytes.add(`${key}/${vmid}`, bytes);
+        listed += bytes;
+        if (going.has(vmid)) freed += bytes;
+      }
+      // What is in use is the least that was promised, whatever the token may not see.
+      this.#promisedBytes.add(key, Math.max(listed, totalBytes - availableBytes) - freed);
+    }
   }
 
   #addGuest(guest: Guest): void {

@@ -14,7 +14,12 @@ import { IPAM_GROUP } from './kinds.ts';
 export const annotationsSchema = z
   .strictObject({
     ...schedulingRulesSchema.pick({ nodeRegex: true, vmidRange: true, vmidRegex: true }).shape,
-    ...schedulerSettingsSchema.pick({ cpuOvercommit: true, memoryOvercommit: true, buildsPerStorage: true }).shape,
+    ...schedulerSettingsSchema.pick({
+      cpuOvercommit: true,
+      memoryOvercommit: true,
+      diskOvercommit: true,
+      buildsPerStorage: true,
+    }).shape,
     spread: z.enum(['soft', 'hard', 'none']),
     spreadGroup: text,
     ejectSeed: flag,
@@ -39,6 +44,7 @@ const READERS: Record<string, (text: string, report: Report) => Annotations> = {
   'slipway/spread-group': (text) => ({ spreadGroup: text }),
   'slipway/cpu-overcommit': (text, report) => ({ cpuOvercommit: readRatio(text, report) }),
   'slipway/memory-overcommit': (text, report) => ({ memoryOvercommit: readRatio(text, report) }),
+  'slipway/disk-overcommit': (text, report) => ({ diskOvercommit: readRatio(text, report) }),
   'slipway/builds-per-storage': (text, report) => ({
     buildsPerStorage: /^[1-9]\d{0,3}$/.test(text) ? Number(text) : void report.problem('must be from 1 to 9999.'),
   }),

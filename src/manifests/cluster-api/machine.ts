@@ -128,10 +128,11 @@ export function assembleMachine(declared: DeclaredMachine, context: MachineConte
 
 function schedulingRules(declared: DeclaredMachine, context: MachineContext): SchedulingRules {
   const { pins, providerID, report } = declared;
-  const { nodeRegex, vmidRange, vmidRegex, cpuOvercommit, memoryOvercommit, buildsPerStorage } = context.annotations;
+  const { nodeRegex, vmidRange, vmidRegex } = context.annotations;
+  const { cpuOvercommit, memoryOvercommit, diskOvercommit, buildsPerStorage } = context.annotations;
   const settings = {
     ...context.cluster.settings,
-    ...compact({ cpuOvercommit, memoryOvercommit, buildsPerStorage }),
+    ...compact({ cpuOvercommit, memoryOvercommit, diskOvercommit, buildsPerStorage }),
   };
   const domain = context.failureDomain || declared.failureDomain;
   if (domain && pins.node && domain !== pins.node && !providerID) {

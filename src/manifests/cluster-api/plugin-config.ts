@@ -15,7 +15,13 @@ const overcommit = z.strictObject({ enable, config: z.strictObject({ ratio }).op
 
 export const pluginConfigSchema = z.strictObject({
   filters: z
-    .strictObject({ NodeName: plain, NodeRegex: plain, CPUOvercommit: overcommit, MemoryOvercommit: overcommit })
+    .strictObject({
+      NodeName: plain,
+      NodeRegex: plain,
+      CPUOvercommit: overcommit,
+      MemoryOvercommit: overcommit,
+      DiskOvercommit: overcommit,
+    })
     .default({}),
   scores: z.strictObject({ NodeResource: plain, Random: plain }).default({}),
   vmids: z.strictObject({ Range: plain, Regex: plain }).default({}),
@@ -39,11 +45,13 @@ function readSettings(value: unknown, report: Report): SchedulerSettings | undef
   if (scores.Random?.enable) report.at('scores', 'Random').note('has no effect, as in CAPPX.');
   const cpu = isOn(filters.CPUOvercommit, report.at('filters', 'CPUOvercommit'));
   const memory = isOn(filters.MemoryOvercommit, report.at('filters', 'MemoryOvercommit'));
+  const disk = isOn(filters.DiskOvercommit, report.at('filters', 'DiskOvercommit'));
   return compact({
     nodeName: isOn(filters.NodeName, report.at('filters', 'NodeName')),
     nodeRegex: isOn(filters.NodeRegex, report.at('filters', 'NodeRegex')),
     cpuOvercommit: cpu && (filters.CPUOvercommit?.config?.ratio ?? 4),
     memoryOvercommit: memory && (filters.MemoryOvercommit?.config?.ratio ?? 1),
+    diskOvercommit: disk && (filters.DiskOvercommit?.config?.ratio ?? 2),
     nodeResource: isOn(scores.NodeResource, report.at('scores', 'NodeResource')),
     vmidRange: isOn(vmids.Range, report.at('vmids', 'Range')),
     vmidRegex: isOn(vmids.Regex, report.at('vmids', 'Regex')),

@@ -4,7 +4,7 @@ import type { ObjectRef } from '../../core/ids.ts';
 import { resolve, UNKNOWN_IMAGE } from '../../core/image.ts';
 import type { MachineSpec } from '../../core/machine/spec.ts';
 import type { PoolSpec } from '../../core/pool/spec.ts';
-import { placeOnEmptyCluster } from '../../core/scheduler/demand.ts';
+import { placeOnEmptyCluster } from '../../core/scheduler/empty-cluster.ts';
 import type { Inventory } from '../../core/scheduler/inventory.ts';
 import type { Decision } from '../../core/scheduler/placement.ts';
 import type { PlacementResponse } from '../../core/scheduler/protocol.ts';

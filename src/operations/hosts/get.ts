@@ -1,7 +1,10 @@
+import type { HostStorage } from '../../core/scheduler/inventory.ts';
+import { applySettings } from '../../core/scheduler/settings.ts';
 import { Usage } from '../../core/scheduler/usage.ts';
-import { MiB } from '../../core/sizes.ts';
+import { GiB, MiB } from '../../core/sizes.ts';
 import { readInventory } from '../../proxmox/hosts/inventory.ts';
 import { siteOf } from '../../proxmox/hosts/place.ts';
+import { readPromisedDisks } from '../../proxmox/hosts/promised-disks.ts';
 import { listMachines } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { clustersFor } from '../clusters/get.ts';
@@ -25,10 +28,24 @@ export interface Host {
   memoryMiB: number;
   /** What its guests have been given, as the scheduler counts it. */
   promised: { cpus: number; memoryMiB: number };
+  /** The active ones that take disks. A shared one has the same figures on each host. */
+  storages: DiskStorage[];
   /** Ours, of every source. Those of other namespaces are `NAMESPACE/NAME`. */
   machines: string[];
   /** How many other guests the token sees there, templates aside. */
   otherGuests: number;
+}
+
+export interface DiskStorage {
+  name: string;
+  type: string;
+  shared: boolean;
+  sizeGiB: number;
+  freeGiB: number;
+  /** The whole sizes of its disks. Null if they could not be listed. */
+  promisedGiB: number | null;
+  /** The cluster's `slipway/disk-overcommit`: new disks may bring `promisedGiB` to this many times its size. */
+  overcommit: number | false;
 }
 
 export async function getHosts(session: Session, options: GetOptions): Promise<Host[]> {
@@ -39,15 +56,18 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
   const machines = await listMachines(temporal);
   const lists = await withProxmox(session, [], (clients) =>
     Promise.all(
-      clusters.map(async ({ namespace, spec }) => {
+      clusters.map(async ({ namespace, spec, settings = {}, annotations }) => {
         const api = await clients.connect(spec.connection);
         const [inventory, clusterId] = await Promise.all([readInventory(api), api.clusterId()]);
         const cordons = await readCordons(temporal, await siteOf(api));
+        await readPromisedDisks(api, inventory);
+        const ratio = annotations.diskOvercommit ?? applySettings({}, settings).settings.diskOvercommit;
         const usage = new Usage(inventory, []);
         const ours = machines.filter(({ vm, status }) =>
           vm ? vm.clusterId === clusterId : status.cluster === spec.name,
         );
-        return usage.hosts.map(({ name, cpus, memoryBytes, unavailable, maintenance }): Host => {
+        return usage.hosts.map((host): Host => {
+          const { name, cpus, memoryBytes, unavailable, maintenance } = host;
           const here = ours.filter(({ status }) => status.host === name);
           const others = inventory.guests.filter(
             ({ host, vmid, template }) =>
@@ -63,6 +83,9 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
             message: state === 'unavailable' ? unavailable : undefined,
             ...{ cordoned: cordons.includes(name), cpus, memoryMiB: Math.floor(memoryBytes / MiB) },
             promised: { cpus: usage.on(name).cpus, memoryMiB: Math.ceil(usage.on(name).memoryBytes / MiB) },
+            storages: host.storages
+              .filter(({ active, content }) => active && content.includes('images'))
+              .map((storage) => describeStorage(storage, usage.promisedBytes(host, storage), ratio)),
             machines: here
               .map(({ ref }) => (ref.namespace === namespace ? ref.name : `${ref.namespace}/${ref.name}`))
               .sort(),
@@ -76,6 +99,16 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
   if (hosts.length === 0 && options.name !== undefined)
     throw new InputError(`There is no host ${options.name}. \`slipway get hosts\` lists them.`);
   return hosts;
+}
+
+function describeStorage(storage: HostStorage, promisedBytes: number, ratio: number | false): DiskStorage {
+  const { name, type, shared, totalBytes, availableBytes, whyUnlisted } = storage;
+  const gibibytes = (bytes: number): number => Math.round((bytes / GiB) * 10) / 10;
+  return {
+    ...{ name, type, shared, sizeGiB: gibibytes(totalBytes), freeGiB: gibibytes(availableBytes) },
+    promisedGiB: whyUnlisted === undefined ? gibibytes(promisedBytes) : null,
+    overcommit: ratio,
+  };
 }
 
 function stateOf(unavailable?: string, maintenance?: boolean): Host['state'] {

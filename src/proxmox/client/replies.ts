@@ -81,7 +81,13 @@ export const storage = z.object({
   avail: amount,
 });
 
-export const volume = z.object({ volid: z.string(), size: amount, used: z.coerce.number().optional(), ctime: amount });
+export const volume = z.object({
+  volid: z.string(),
+  vmid: z.coerce.number().optional(),
+  size: amount,
+  used: z.coerce.number().optional(),
+  ctime: amount,
+});
 export const networkInterface = z.object({
   iface: z.string(),
   type: z.string().optional(),

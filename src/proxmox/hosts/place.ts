@@ -26,6 +26,7 @@ import { ExistingVms, requireAudit } from '../vm/find.ts';
 import { requireCluster } from '../vm/locate.ts';
 import { volumesWantedBy, withVolumes } from '../volumes/reach.ts';
 import { readInventory } from './inventory.ts';
+import { boundedStorages, readPromisedDisks } from './promised-disks.ts';
 
 const BUILDS_PER_STORAGE = 4;
 
@@ -112,7 +113,10 @@ async function placeGroup(
   ]);
   for (const host of inventory.hosts) if (cordons.includes(host.name)) host.cordoned = true;
   const screen = screener(api, inventory, new ExistingVms(api, inventory.guests, reservations));
-  const screened = await Promise.all(requests.map((request) => screen(request).catch(refusal)));
+  const [screened] = await Promise.all([
+    Promise.all(requests.map((request) => screen(request).catch(refusal))),
+    readPromisedDisks(api, inventory, boundedStorages(requests, defaults)),
+  ]);
   const schedulable = screened.filter((result) => 'demand' in result);
   const schedule = (some: SchedulingRequest[]): Decision[] =>
     place({ ...inventory, quarantined: reservations.quarantined }, reservations.others, some, defaults);

@@ -30,7 +30,7 @@ export async function placeSuccessors(
   // A reservation takes the place of its VM in the inventory, so an empty one frees that VM's room.
   const freed = succession.going.map((vm): Reservation => {
     const placement = { ...vm, storage: '', shared: false, storageType: '', isoStorage: '' };
-    return { machine: '', placement, demand: NOTHING, grows: true };
+    return { machine: '', placement, demand: NOTHING, grows: true, goes: true };
   });
 
   let responses = await placeWith(freed);

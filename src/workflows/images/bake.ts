@@ -85,7 +85,7 @@ function bakeSpecOf({ node, kubeadm, placement }: BakeOrder, image: UrlImage): M
         vmidRange: scheduling.vmidRange,
         vmidRegex: scheduling.vmidRegex,
       },
-      settings: { nodeName: true, cpuOvercommit: false, memoryOvercommit: false },
+      settings: { nodeName: true, cpuOvercommit: false, memoryOvercommit: false, diskOvercommit: false },
     },
   };
 }

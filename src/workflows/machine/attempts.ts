@@ -14,6 +14,7 @@ import type { AttemptSummary, MachineRecord } from '../../core/machine/record.ts
 import { hasVm } from '../../core/machine/status.ts';
 import { VERSION_MEMO } from '../../core/memo.ts';
 import type { Explained } from '../../core/reasons.ts';
+import { inPlaceOf } from '../../core/scheduler/overcommit.ts';
 import type { AttemptKind } from '../attempt/run.ts';
 import { isLongRun, startOnlyChild, wasReset } from '../entity/run.ts';
 import { explain, failure, INTERRUPTED } from '../failures.ts';
@@ -105,7 +106,8 @@ function end(
 }
 
 function inputOf(record: MachineRecord, operation: AttemptInput['operation']): AttemptInput {
-  const { ref, uuid: machineUuid, spec, adopt, image, claim, due, wasReset, owner } = record;
+  const { ref, uuid: machineUuid, adopt, image, claim, due, wasReset, owner } = record;
+  const spec = operation ? record.spec : inPlaceOf(record.formerDiskBytes ?? 0, record.spec);
   // A pool starts a member with `adopt` when its earlier workflow was ended.
   const mayHaveVm = wasReset || (adopt && owner !== undefined);
   const { unprotect } = due.deletion ?? operation?.replacement ?? {};

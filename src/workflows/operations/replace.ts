@@ -3,6 +3,8 @@ import { canonicalJson } from '../../core/digest.ts';
 import type { AttemptInput, AttemptStatus } from '../../core/machine/attempt.ts';
 import { beginAnew } from '../../core/machine/operations.ts';
 import { logEvent } from '../../core/machine/phases.ts';
+import { diskBytesOfVm } from '../../core/scheduler/demand.ts';
+import { inPlaceOf } from '../../core/scheduler/overcommit.ts';
 import { SIGNALS } from '../../core/signals.ts';
 import type { Attempt } from '../attempt/context.ts';
 import { claimUnrecordedVm } from '../attempt/find-vm.ts';
@@ -28,7 +30,8 @@ export function replaceMachine(input: AttemptInput): Promise<AttemptStatus> {
 async function proveSuccessor({ input, claim, steps, inbox, reporter }: Attempt): Promise<void> {
   const { spec, image } = successorOf(input);
   const { host, vmid } = claim.placement;
-  const succession = { ref: input.ref, successors: [{ spec, count: 1 }], image, going: [{ host, vmid }] };
+  const successors = [{ spec: inPlaceOf(diskBytesOfVm(input.spec.vm), spec), count: 1 }];
+  const succession = { ref: input.ref, successors, image, going: [{ host, vmid }] };
   onSignal(SIGNALS.transfer, (progress) => reporter.announce('StagingImage', progress));
   await steps.retrying(() => proveSuccessors(succession, inbox), { giveUpOn: ['NoHostFits', 'NoVmidFree'] });
 }

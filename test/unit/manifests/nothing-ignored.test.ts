@@ -159,7 +159,7 @@ const MARKS = {
     ...{ 'slipway/zones': 'a=pve1', 'slipway/drain-timeout': '1m', 'slipway/update': 'in-place' },
     ...{ 'slipway/heal-after': '1m', 'slipway/naming': 'ordinal', 'slipway/require-kubeconfig': 'true' },
     ...{ 'slipway/bootstrap-secret': 'other', 'slipway/ip-pool': 'InClusterIPPool/nodes', 'slipway/from-file': 'a' },
-    ...{ 'slipway/role': 'server', 'slipway/boot-time': '1m' },
+    ...{ 'slipway/role': 'server', 'slipway/boot-time': '1m', 'slipway/disk-overcommit': '3' },
     ...{ 'slipway/retry': '', 'slipway/release': '', 'cluster.x-k8s.io/paused': '' },
     'cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size': '9',
   },

@@ -75,6 +75,7 @@ describe('the plugin config', () => {
       { cpuOvercommit: 4, memoryOvercommit: 1 },
     ],
     ['filters: {CPUOvercommit: {enable: true, config: {ratio: 2.0}}}', { cpuOvercommit: 2 }],
+    ['filters: {DiskOvercommit: {enable: true, config: {ratio: 3}}}', { diskOvercommit: 3 }],
     ['filters: {NodeName: {enable: no}, NodeRegex: {enable: yes}}', { nodeName: false, nodeRegex: true }],
     ['scores: {NodeResource: {enable: false}}', { nodeResource: false }],
     ['vmids: {Range: {enable: false}, Regex: {enable: true}}', { vmidRange: false, vmidRegex: true }],

@@ -13,7 +13,7 @@ const NOW = 3_600_000;
 const [STOP, DESTROY] = [{ ends: 'stopped' }, { ends: 'destroyed' }];
 const template = {
   cluster: { name: 'lab' },
-  vm: { image: { template: 1 }, hardware: { extraDisks: [] }, options: {} },
+  vm: { image: { template: 1 }, hardware: { disk: '10G', extraDisks: [] }, options: {} },
   scheduling: {},
 };
 

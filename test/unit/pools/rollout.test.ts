@@ -16,7 +16,7 @@ const specOf = ({ replicas, maxSurge, maxUnavailable, zones }, image: number) =>
   zones: Array.from({ length: zones }, (_, index) => ({ name: `z${index}`, hosts: [`pve${index}`] })),
   template: {
     cluster: { name: 'lab', machineImages: [] },
-    vm: { image: { template: image }, hardware: { extraDisks: [] }, options: {} },
+    vm: { image: { template: image }, hardware: { disk: '10G', extraDisks: [] }, options: {} },
     scheduling: {},
   },
 });

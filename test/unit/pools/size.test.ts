@@ -18,7 +18,7 @@ import {
 import { dataConverter } from '../../../src/temporal/compression.ts';
 
 const cluster = { name: 'lab', machineImages: [], connection: { endpoints: ['https://pve1'] } };
-const vm = { image: { template: 1 }, hardware: { extraDisks: [] }, options: {} };
+const vm = { image: { template: 1 }, hardware: { disk: '10G', extraDisks: [] }, options: {} };
 const template = { cluster, vm, scheduling: {} };
 const ref = { source: 'file', namespace: 'default', name: 'web' };
 const RUNNING = { phase: 'Running', reason: null, built: true, attempt: 1, guestAnswered: true };

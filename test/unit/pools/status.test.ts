@@ -3,7 +3,11 @@ import { acceptPlan, acceptSearch } from '../../../src/core/pool/membership.ts';
 import { newPoolRecord } from '../../../src/core/pool/requests.ts';
 import { statusOf } from '../../../src/core/pool/status.ts';
 
-const template = { cluster: { name: 'lab', machineImages: [] }, vm: { image: { template: 1 } }, scheduling: {} };
+const template = {
+  cluster: { name: 'lab', machineImages: [] },
+  vm: { image: { template: 1 }, hardware: { disk: '10G', extraDisks: [] } },
+  scheduling: {},
+};
 const pool = newPoolRecord({
   ref: { name: 'web' },
   spec: { replicas: 3, maxSurge: 1, maxUnavailable: 0, zones: [], template },
