@@ -152,7 +152,8 @@ export class ClaimKeeper {
   markSeen(vm: ObservedVm): void {
     const { placement } = this;
     const storage = (!placement.movesDisks && vm.storage) || placement.storage;
-    this.#change({ stage: 'seen', placement: { ...placement, host: vm.host, storage } });
+    const storageType = storage === placement.storage ? placement.storageType : '';
+    this.#change({ stage: 'seen', placement: { ...placement, host: vm.host, storage, storageType } });
     this.learnCluster(vm.clusterId);
     this.addFiles(vm);
     // A disk that has been given a name is never again a leftover.
@@ -254,9 +255,8 @@ export class ClaimKeeper {
 
   /** A migration takes the local disks along, perhaps under other names, and frees the old ones. */
   markMoved(vm: ObservedVm): void {
-    const { storage, storageType } = this.placement;
     this.#change({ disks: [] });
-    this.#place({ storageType: vm.storage === storage ? storageType : '', importStorage: undefined });
+    this.#place({ importStorage: undefined });
     this.markSeen(vm);
   }
 

@@ -20,7 +20,7 @@ export type Difference = Omit<FieldChange, 'cost'>;
 
 /** Its image made the disk, and the guest read the rest from its seed, at its first boot. */
 const BORN_WITH =
-  /^spec\.(image|bootstrap|cloudInit|kubeadm|network|addressSources|hardware\.bios|options\.pool)\b|\.(ipConfig|storage)\b/;
+  /^spec\.(image|bootstrap|cloudInit|kubeadm|network|addressSources|hardware\.bios|options\.pool)\b|\.ipConfig\b/;
 
 const READ_AT_START =
   /^spec\.(hardware\.(memory|cpu|sockets|cpuType|pciDevices)|options\.(acpi|kvm|reboot|localTime|numa|timeDriftFix|osType|vcpus))\b/;
@@ -117,7 +117,7 @@ export function diskBytesOf(text: string, imageBytes: number | undefined): numbe
 export function whyFixed({ field, old, new: next }: FieldChange): string {
   if (EXTRA_DISK.test(field) && field.endsWith('.name') && old !== undefined)
     return 'a volume is known by its name; to go on with another disk, apply the list without this one first, which keeps it';
-  if (EXTRA_DISK.test(field) && !field.endsWith('.storage'))
+  if (EXTRA_DISK.test(field))
     return 'a disk cannot shrink, and only the last extra disk can be dropped, with the others left as they are';
   if (field.endsWith('.mtu')) return 'the guest would keep the MTU that it had at its first boot';
   if (field !== 'spec.hardware.disk') return 'the VM was built with it';

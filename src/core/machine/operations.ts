@@ -102,7 +102,7 @@ export function whyItCannotMove({ status, vm }: ListedMachine): Explained | unde
 /** `before` is the VM of the spec that is being given up. Without it, the spec stays as it is. */
 export function acceptChange(
   { due, spec }: MachineRecord,
-  { restart, fixDrift }: ChangeRequest,
+  { restart, fixDrift, movesBootDisk }: ChangeRequest & { movesBootDisk?: boolean },
   before?: VmSpec,
 ): void {
   const [applied = before ?? spec.vm, ...failed] = due.change?.earlier ?? [];
@@ -110,7 +110,12 @@ export function acceptChange(
   const earlier = [applied, ...[...failed, ...(isNew ? [before] : [])].slice(-EARLIER_KEPT)];
   // What a change that failed was allowed to do is not handed on.
   const waiting = due.change?.failure ? undefined : due.change;
-  due.change = { earlier, restart: restart || waiting?.restart, fixDrift: fixDrift || waiting?.fixDrift };
+  due.change = {
+    earlier,
+    restart: restart || waiting?.restart,
+    fixDrift: fixDrift || waiting?.fixDrift,
+    movesBootDisk: movesBootDisk || due.change?.movesBootDisk,
+  };
 }
 
 /** The latest request wins. It also calls off a replacement that has failed. */

@@ -7,7 +7,7 @@ import { acceptChange, isDue, startAfterChange } from './operations.ts';
 import { clearWarnings, isStuck, warn } from './phases.ts';
 import type { AttemptSummary, MachineRecord } from './record.ts';
 import type { MemberUpdate, PendingSpec } from './signals.ts';
-import { reviewSpec } from './spec-change.ts';
+import { movesBootDisk, reviewSpec } from './spec-change.ts';
 import type { MachineSpec } from './spec.ts';
 
 const SPEC_REFUSED = 'The last manifest was refused:';
@@ -73,7 +73,8 @@ function considerSpec(record: MachineRecord, pending: PendingSpec): Explained | 
   const review = reviewSpec(record, spec);
   if (review.verdict === 'refused') return { reason: 'CannotChange', message: `${SPEC_REFUSED} ${review.message}` };
   if (review.verdict === 'rebuilds') record.status.built = false;
-  if (review.verdict === 'changes') acceptChange(record, { restart, fixDrift }, record.spec.vm);
+  if (review.verdict === 'changes')
+    acceptChange(record, { restart, fixDrift, movesBootDisk: movesBootDisk(record, spec) }, record.spec.vm);
   else if (record.status.built && (restart || fixDrift)) acceptChange(record, { restart, fixDrift });
   if (review.verdict === 'changes') startAfterChange(record);
   if (record.due.replacement?.failure && review.verdict !== 'unchanged') record.due.replacement = undefined;

@@ -85,7 +85,12 @@ const failure = explainedSchema.optional();
 export const dueOperationsSchema = z
   .strictObject({
     /** `earlier` begins with the spec that the VM last had in full. It may have parts of the others. */
-    change: change.extend({ earlier: z.array(vmSpecSchema), failure }),
+    change: change.extend({
+      earlier: z.array(vmSpecSchema),
+      failure,
+      /** spec.storage has changed, so the boot disk goes there. */
+      movesBootDisk: flag.optional(),
+    }),
     power: shutdown.extend({
       action: z.enum(['stop', 'start', 'restart']),
       failure,

@@ -21,7 +21,8 @@ export function reviewSpec(record: MachineRecord, next: MachineSpec): SpecReview
   if (canonicalJson(record.spec) === canonicalJson(next)) return { verdict: 'unchanged' };
   const vmFields = differences(record.spec.vm, next.vm, 'spec').map(({ field }) => field);
   const [ofVm, identity] = [fixedVmFields(record, vmFields), changedIdentity(record, next)];
-  if (ofVm.length + identity.length === 0) return { verdict: 'accepted', retry: !record.status.built };
+  if (ofVm.length + identity.length === 0 && !movesBootDisk(record, next))
+    return { verdict: 'accepted', retry: !record.status.built };
   if (hasLostVm(record) && next.cluster.name === record.spec.cluster.name) return { verdict: 'rebuilds' };
   const exists = (field: string): { field: string; why: string } => ({ field, why: 'the VM exists' });
   if (!takesChanges(record)) return refusal([...ofVm, ...identity].map(exists));
@@ -38,6 +39,16 @@ export function changesFor({ spec, due, claim }: MachineRecord, next: VmSpec): F
 /** Under Cluster API a spec is immutable. */
 const takesChanges = ({ ref, owner, status, claim }: MachineRecord): boolean =>
   status.built && vmMayExist(claim) && (ref.source === FILE_SOURCE || owner?.pool !== undefined);
+
+/** A pool rolls for another spec.storage. */
+const takesOtherStorage = (record: MachineRecord): boolean => takesChanges(record) && !record.owner?.pool;
+
+/** Whether spec.storage asks for a move in place, or takes back one that is not done. */
+export function movesBootDisk(record: MachineRecord, { scheduling: { storage } }: MachineSpec): boolean {
+  const { spec, claim, due } = record;
+  if (!takesOtherStorage(record) || storage === spec.scheduling.storage) return false;
+  return !!due.change?.movesBootDisk || (storage !== undefined && storage !== claim?.placement.storage);
+}
 
 function refusal(fixed: { field: string; why: string }[]): SpecReview {
   const fields = fixed.map(({ field, why }) => ({ field: manifestPath(field), why }));
@@ -72,7 +83,8 @@ export function changedIdentity(record: MachineRecord, next: MachineSpec): strin
   ] as const;
   return pins
     .filter(([, wanted, before, actual]) => wanted !== undefined && wanted !== before && wanted !== actual)
-    .map(([path]): string => path);
+    .map(([path]): string => path)
+    .filter((path) => path !== 'spec.storage' || !takesOtherStorage(record));
 }
 
 export function missingFromCatalogue({ vm: { image }, cluster }: MachineSpec): string | undefined {

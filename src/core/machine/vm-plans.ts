@@ -12,6 +12,7 @@ export interface Room {
 export type DiskChange = { drive: string } & (
   | { to: 'grow'; bytes: number; by: number; storage: string }
   | { to: 'add'; disk: ExtraDisk }
+  | { to: 'move'; bytes: number; storage: string }
   | { to: 'detach' }
   | { to: 'tune'; option: keyof DiskOptions; options?: DiskOptions }
 );

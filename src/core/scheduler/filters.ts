@@ -46,6 +46,11 @@ const open: Filter = ({ name, cordoned, maintenance }, { existing }) => {
   return maintenance ? { reason: 'InMaintenance', detail: `${name} is in maintenance mode` } : undefined;
 };
 
+const notBarred: Filter = ({ name }, { existing }) => {
+  const barred = existing?.barred?.find(({ host }) => host === name);
+  return barred && { reason: barred.reason, detail: barred.detail };
+};
+
 /** Whatever the overcommit, Proxmox refuses to start a VM with more vCPUs than its host has threads. */
 const enoughThreads: Filter = ({ name, cpus }, { demand }) =>
   demand.cpus <= cpus
@@ -102,6 +107,7 @@ const FILTERS = [
   available,
   reachesVolumes,
   open,
+  notBarred,
   enoughThreads,
   hasBridges,
   keepsSpread,

@@ -6,6 +6,7 @@ import type { Decision, HostVerdict, Placement, Reservation, SchedulingRequest }
 import type { SchedulerSettings } from './rules.ts';
 import { applySettings, DEFAULT_CPU_OVERCOMMIT } from './settings.ts';
 import { checkOtherDisks, chooseStorages, type StorageChoice } from './storages.ts';
+import { chooseTargetStorages, demandAt } from './target-storages.ts';
 import { Tally, Usage, type HostUsage } from './usage.ts';
 import { Vmids } from './vmids.ts';
 
@@ -29,7 +30,9 @@ export function place(
     const decision = stays ? decideGrowth(need, stays, usage) : decideWithinBound(need, usage, vmids);
     decision.verdicts = sampleOf(decision.verdicts);
     if ('refusal' in decision) return decision;
-    const reservation = stays ? growthOf(need, stays, usage) : { ...request, placement: decision.placement };
+    const reservation = stays
+      ? growthOf(need, stays, usage)
+      : { ...request, placement: decision.placement, demand: demandAt(request.demand, decision.placement) };
     usage.reserve(reservation);
     vmids.reserve(reservation);
     return { ...decision, warnings: [...warnings, ...decision.warnings] };
@@ -139,13 +142,6 @@ function growthOf({ machine, demand }: Need, placement: Placement, usage: Usage)
   return { machine, placement, demand: { ...demand, cpus, memoryBytes }, grows: true };
 }
 
-/** Disks keep the name of their storage where they can. Only a local one that nobody has pinned may take another. */
-function chooseTargetStorages(host: Host, need: Need, from: Placement, usage: Usage): StorageChoice | Objection {
-  const same = chooseStorages(host, { ...need, rules: { ...need.rules, storage: from.storage } }, usage);
-  const mayDiffer = !from.shared && need.rules.storage === undefined;
-  return isObjection(same) && mayDiffer ? chooseStorages(host, need, usage) : same;
-}
-
 /** A host that fits, and how well. */
 interface Candidate {
   verdict: HostVerdict;
@@ -187,9 +183,12 @@ function resourceScore(host: Host, { demand }: Need, used: HostUsage): number {
   return 100 - 50 * memory - 25 * cpus - 25 * host.cpuLoad;
 }
 
+const standInsOf = ({ storages }: Candidate): number => Object.keys(storages.targetStorages ?? {}).length;
+
 const compare = (a: Candidate, b: Candidate): number =>
   a.members - b.members ||
   Number(b.preferred) - Number(a.preferred) ||
+  standInsOf(a) - standInsOf(b) ||
   a.rounds - b.rounds ||
   b.score - a.score ||
   a.builds - b.builds;

@@ -45,12 +45,36 @@ export const placementSchema = z.strictObject({
   cloneSource: cloneSourceSchema.optional(),
   /** The clone is made on its template's storage, and its disks have yet to move to `storage`. */
   movesDisks: flag.optional(),
+  /** For a VM that moves here: the storages that take the place of those that it has, where those are others. */
+  targetStorages: z.record(text, text).optional(),
 });
 export type Placement = z.infer<typeof placementSchema>;
 
 /** A storage that is not shared is a different one on each host. */
 export const storageIdOf = ({ host, storage, shared }: Pick<Placement, 'host' | 'storage' | 'shared'>): string =>
   shared ? storage : `${host}/${storage}`;
+
+/** A host that a VM must not move to, whatever room it has. */
+const barredHostSchema = z.strictObject({
+  host: text,
+  reason: z.enum([
+    ...['MissingStorage', 'MissingDevice', 'OtherCpu', 'NoReplica', 'ReplicationFails'],
+    ...['HaRuleForbids', 'HaFailsBack', 'MigrationFailed'],
+  ] as const),
+  detail: text,
+});
+export type BarredHost = z.infer<typeof barredHostSchema>;
+
+/** A storage from which a VM that moves takes disks along. */
+const localStorageSchema = z.strictObject({
+  name: text,
+  type: text,
+  /** No storage of another name can take its place. */
+  keepsName: flag,
+  /** A volume there that only these types of storage can take. */
+  unconverted: z.strictObject({ what: text, types: texts }).optional(),
+});
+export type LocalStorage = z.infer<typeof localStorageSchema>;
 
 export const schedulingRequestSchema = z.strictObject({
   /** The machine's workflow id. */
@@ -67,7 +91,13 @@ export const schedulingRequestSchema = z.strictObject({
    * of its disks what must be newly allocated. With `host`, it moves there or nowhere.
    */
   existing: z
-    .strictObject({ placement: placementSchema, to: z.enum(['grow', 'move']), host: text.optional() })
+    .strictObject({
+      placement: placementSchema,
+      to: z.enum(['grow', 'move']),
+      host: text.optional(),
+      barred: z.array(barredHostSchema).optional(),
+      localStorages: z.array(localStorageSchema).optional(),
+    })
     .optional(),
 });
 

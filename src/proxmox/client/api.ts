@@ -242,6 +242,30 @@ export class ProxmoxApi {
     return this.#get(`${VM}/status/current`, vmParams(vm), reply.vmStatus);
   }
 
+  /** What Proxmox knows against a migration before it tries one. It takes VM.Migrate, and fails on a locked VM. */
+  migrationCheck(vm: VmAddress): Promise<reply.MigrationCheck> {
+    return this.#get(`${VM}/migrate`, vmParams(vm), reply.migrationCheck);
+  }
+
+  /** Those of the guests that we may see. */
+  replicationJobs(): Promise<reply.ReplicationJob[]> {
+    return this.#get('/cluster/replication', {}, z.array(reply.replicationJob));
+  }
+
+  /** It takes Sys.Audit on /, as HA's rules and groups do. */
+  haResource(vmid: number): Promise<z.infer<typeof reply.haResource>> {
+    return this.#get('/cluster/ha/resources/{sid}', { sid: `vm:${vmid}` }, reply.haResource);
+  }
+
+  /** Version 9 has these in place of groups. */
+  haRules(): Promise<z.infer<typeof reply.haRule>[]> {
+    return this.#get('/cluster/ha/rules', {}, z.array(reply.haRule));
+  }
+
+  haGroups(): Promise<z.infer<typeof reply.haGroup>[]> {
+    return this.#get('/cluster/ha/groups', {}, z.array(reply.haGroup));
+  }
+
   async guestInterfaces(vm: VmAddress): Promise<reply.GuestInterface[]> {
     return (await this.#get(`${VM}/agent/network-get-interfaces`, vmParams(vm), reply.guestInterfaces)).result;
   }
@@ -369,6 +393,16 @@ class ProxmoxWrites {
   async joinHa(vmid: number, state: 'started' | 'stopped'): Promise<void> {
     const params = { sid: `vm:${vmid}`, state };
     await this.#send({ method: 'POST', route: '/cluster/ha/resources', params }, reply.nothing);
+  }
+
+  async disableHa(vmid: number): Promise<void> {
+    const params = { sid: `vm:${vmid}`, state: 'disabled' };
+    await this.#send({ method: 'PUT', route: '/cluster/ha/resources/{sid}', params }, reply.nothing);
+  }
+
+  /** It only marks the job, which the VM's host then removes with its replicas. */
+  async removeReplicationJob(id: string): Promise<void> {
+    await this.#send({ method: 'DELETE', route: '/cluster/replication/{id}', params: { id } }, reply.nothing);
   }
 
   async leaveHa(vmid: number): Promise<void> {

@@ -48,7 +48,7 @@ const CAUSES: Rule[] = [
 /** These say only which step failed. */
 const STEPS: Rule[] = [
   {
-    text: /migration (aborted|problems)|cannot migrate|can't migrate/,
+    text: /migration (aborted|problems)|cannot migrate|can't migrate|Cannot live-migrate|'ha-manager migrate /,
     reason: 'CannotMigrate',
     cure: 'Fix the cause, and drain the host again.',
   },
@@ -86,6 +86,12 @@ const RULES: Rule[] = [
   { text: /unable to get any free VMID/, reason: 'NoVmidFree', code: 'VmidRangeFull' },
   { text: /VM \d+ already running/, reason: 'ConfigChanged', code: 'AlreadyRunning' },
   { text: /resource ID '.*' already defined|not HA managed/, reason: 'ConfigChanged', code: 'HaAsWanted' },
+  { text: /no such job '/, reason: 'ConfigChanged' },
+  {
+    text: /can't move a disk with snapshots/,
+    reason: 'CannotChange',
+    cure: "Delete the VM's snapshots with `qm delsnapshot`, then retry.",
+  },
   { text: /hotplug problem/, reason: 'ProxmoxRefused', code: 'HotplugFailed' },
   {
     text: /VM quit\/powerdown failed|VM is paused - cannot shutdown/,

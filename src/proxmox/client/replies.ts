@@ -100,12 +100,59 @@ export const vmStatus = z.object({
   status: z.string(),
   qmpstatus: z.string().optional(),
   lock: z.string().optional(),
-  ha: z.object({ managed: flag }).optional(),
+  ha: z.object({ managed: flag, state: z.string().nullish() }).optional(),
   uptime: amount,
   /** Bytes that the guest has sent. */
   netout: amount,
   /** By drive. It is missing if QEMU did not answer in time. */
   blockstat: z.record(z.string(), z.object({ rd_bytes: amount, wr_bytes: amount })).catch({}),
+});
+
+const names = z.array(z.string()).default([]);
+
+/** A volume that the VM's config, a pending change or a snapshot names, and that only its host has. */
+const localVolume = z.object({
+  volid: z.string(),
+  drivename: z.string().optional(),
+  size: amount,
+  ...{ cdrom: flag, replicate: flag, is_attached: flag, is_unused: flag, is_tpmstate: flag, is_vmstate: flag },
+  referenced_in_pending: flag,
+  referenced_in_snapshot: z.record(z.string(), z.unknown()).optional(),
+});
+
+export const migrationCheck = z.object({
+  running: flag,
+  /** Every other host, with nothing listed if it is allowed. */
+  not_allowed_nodes: z
+    .record(
+      z.string(),
+      z.object({
+        unavailable_storages: names,
+        'unavailable-resources': names,
+        'blocking-ha-resources': z.array(z.object({ sid: z.string(), cause: z.string() })).default([]),
+      }),
+    )
+    .default({}),
+  local_disks: z.array(localVolume).default([]),
+  local_resources: names,
+  'mapped-resource-info': z.record(z.string(), z.unknown()).default({}),
+  'dependent-ha-resources': names,
+});
+
+export const replicationJob = z.object({
+  ...{ id: z.string(), guest: vmid, target: z.string(), disable: flag },
+  remove_job: z.string().optional(),
+});
+
+export const haResource = z.object({
+  group: z.string().optional(),
+  failback: z.coerce.number().default(1).transform(Boolean),
+});
+export const haGroup = z.object({ group: z.string(), nodes: z.string(), restricted: flag, nofailback: flag });
+/** Only a node affinity rule has `nodes`. HA ignores a rule that has `errors`. */
+export const haRule = z.object({
+  ...{ rule: z.string(), resources: list(/,/), nodes: z.string().optional(), strict: flag, disable: flag },
+  errors: z.unknown().optional(),
 });
 
 export const guestInterfaces = z.object({
@@ -130,6 +177,9 @@ export type GuestEntry = z.infer<typeof guest>;
 export type HostGuestEntry = z.infer<typeof hostGuest>;
 export type StorageEntry = z.infer<typeof storage>;
 export type Volume = z.infer<typeof volume>;
+export type LocalVolume = z.infer<typeof localVolume>;
+export type MigrationCheck = z.infer<typeof migrationCheck>;
+export type ReplicationJob = z.infer<typeof replicationJob>;
 export type VmStatus = z.infer<typeof vmStatus>;
 export type GuestInterface = z.infer<typeof guestInterfaces>['result'][number];
 export type VmConfig = Record<string, string | undefined>;

@@ -17,6 +17,7 @@ import type {
 } from '../../core/scheduler/placement.ts';
 import type { PlacementRequest, PlacementResponse } from '../../core/scheduler/protocol.ts';
 import type { SchedulerSettings } from '../../core/scheduler/rules.ts';
+import { demandAt } from '../../core/scheduler/target-storages.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../client/index.ts';
 import type { Volume } from '../client/replies.ts';
 import { findCloneSources } from '../images/clone-sources.ts';
@@ -134,7 +135,8 @@ async function placeGroup(
       if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
       const { demand, groupTag, existing } = screened[index] as SchedulingRequest;
       const { placement, warnings } = decision;
-      const reservation = { machine, placement, demand, groupTag, grows: existing?.to === 'grow' || undefined };
+      const grows = existing?.to === 'grow' || undefined;
+      const reservation = { machine, placement, demand: demandAt(demand, placement), groupTag, grows };
       const buildsPerStorage =
         request.rules.settings?.buildsPerStorage ?? defaults.buildsPerStorage ?? BUILDS_PER_STORAGE;
       const staged = request.image && (await stagedAt(request.image, placement));

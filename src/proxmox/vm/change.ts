@@ -13,6 +13,7 @@ import type { ProxmoxApi } from '../client/index.ts';
 import type { VmConfig } from '../client/replies.ts';
 import { readInstallationLine, withInstallationLine } from '../marks.ts';
 import { requireFreeWithNics } from './addresses.ts';
+import { changeStorage } from './change-storage.ts';
 import { NAME_FIELD } from './compare.ts';
 import { hotplugFor } from './configure.ts';
 import { finishOf, OPTION_KEYS, settingsOf } from './desired-config.ts';
@@ -117,7 +118,8 @@ export async function changeDisk(
   change: DiskChange,
   notAfter: number,
 ): Promise<string[]> {
-  const { vm, config } = await locateOurs(api, claim);
+  const ours = await locateOurs(api, claim);
+  const { vm, config } = ours;
   const { digest } = config;
   const writes = api.until(notAfter);
   const present = drivesOf(config).find(({ key }) => key === change.drive);
@@ -130,6 +132,8 @@ export async function changeDisk(
         ...(await writes.resize(vm, { disk: change.drive, size: formatSize(change.bytes), digest })),
         ...(await resizePending(api, claim, change, notAfter)),
       ];
+    case 'move':
+      return changeStorage(api, claim, ours, change, notAfter);
     case 'tune': {
       const { drive, option, options } = change;
       if (!present) return [];

@@ -4,6 +4,7 @@
 // is not Slipway's, so it is not read, and a person or a template may set it. Tags, NICs and PCI devices are read
 // whole, as far as a manifest can say them. Of the drives, only the boot disk and the manifest's own extra disks are.
 import { canonicalJson } from '../../core/digest.ts';
+import { storageOf } from '../../core/ids.ts';
 import {
   changesBetween,
   changesByPosition,
@@ -184,8 +185,11 @@ function extraDisksAsFound(wanted: VmSpec, found: FoundVm, earlier: VmSpec[]): (
     );
     if (!disk) return undefined;
     const { name } = nameOf(config, disk);
-    // A migration may take a disk to another storage, so that is no difference.
-    return own ? overlay(own, { ...options, name, size: extraDiskOf(disk).size }) : { name, ...extraDiskOf(disk) };
+    // A migration may take a disk to another storage, so that differs only for a change that names a new one.
+    const movesIt = own?.storage && aligned.some((list) => list[index] && list[index].storage !== own.storage);
+    const storage = movesIt && { storage: storageOf(disk.volid) };
+    const { size } = extraDiskOf(disk);
+    return own ? overlay(own, { ...options, ...storage, name, size }) : { name, ...extraDiskOf(disk) };
   });
   return withoutEmptyEnd(listed);
 }

@@ -13,8 +13,8 @@ import { drivesFor, formatOn, importedDisk, newDisksOf } from './disks.ts';
 import { locate, requireCluster } from './locate.ts';
 import { requireUnspentUuid } from './uuids.ts';
 
-/** When a create fails at joining its pool, Proxmox frees the VMID but not the disks. */
-class LeftDisks extends ReasonError {
+/** A failure that leaves disks behind, as a create's at joining its pool does. They go on the claim. */
+export class LeftDisks extends ReasonError {
   readonly details: { strays: FileRef[] };
 
   constructor(cause: ReasonError, strays: FileRef[]) {

@@ -1,105 +1,145 @@
-import { setTimeout as delay } from 'node:timers/promises';
+// What a VM needs of the host that it moves to, and the move itself.
 import { storageOf } from '../../core/ids.ts';
 import type { AttemptInput } from '../../core/machine/attempt.ts';
 import type { Claim, ObservedVm } from '../../core/machine/claim.ts';
 import type { MovePlan } from '../../core/machine/vm-plans.ts';
+import { groupBy } from '../../core/maps.ts';
 import { ReasonError } from '../../core/reasons.ts';
-import type { Placement } from '../../core/scheduler/placement.ts';
+import type { BarredHost, Demand, LocalStorage, Placement } from '../../core/scheduler/placement.ts';
 import { MiB } from '../../core/sizes.ts';
-import { ignoring, hasReason } from '../client/errors.ts';
-import type { ProxmoxApi, VmAddress } from '../client/index.ts';
+import { hasReason } from '../client/errors.ts';
+import type { ProxmoxApi } from '../client/index.ts';
+import type { LocalVolume } from '../client/replies.ts';
 import { placementRequestOf, siteOf } from '../hosts/place.ts';
 import { readSeedVolume } from '../marks.ts';
-import { locateOurs, type OurVm } from './locate.ts';
+import { barredByCpu, barredByProxmox, barredByReplication } from './barred-hosts.ts';
+import { disableCommand, hasHaError, hostsBarredByHa, migrateByHa } from './ha.ts';
+import { locateOurs } from './locate.ts';
 import { observeVm } from './observe.ts';
-import { HA_PATIENCE_MS } from './power.ts';
-import { bootDiskOf, drivesOf, isOwnedBy, type Drive } from './read-config.ts';
+import { bootDiskOf, drivesOf } from './read-config.ts';
 import { hardwareIn } from './read-spec.ts';
+import { jobsOf } from './replication.ts';
+import { isReplica, tiesOf, unconvertedAmong, type MovingVm } from './ties.ts';
 
-// What a VM needs of the host that it moves to, and what keeps it from moving at all. It only reads.
+type Input = Pick<AttemptInput, 'ref' | 'spec'> & {
+  from: string;
+  to?: string;
+  /** The targets that this attempt has tried. */
+  refused?: BarredHost[];
+};
 
-type Input = Pick<AttemptInput, 'ref' | 'spec'> & { from: string; to?: string };
-
-/** Undefined if the VM is not on `from`. */
-export async function planMove(
-  api: ProxmoxApi,
-  claim: Claim,
-  { ref, spec, from, to }: Input,
-): Promise<MovePlan | undefined> {
-  const ours = await locateOurs(api, claim);
-  const { vm, config } = ours;
+/** Undefined if the VM is not on `from`. It fails if no host could take the VM as it is, and only reads. */
+export async function planMove(api: ProxmoxApi, claim: Claim, input: Input): Promise<MovePlan | undefined> {
+  const { ref, spec, from, to, refused = [] } = input;
+  const { vm, config: next } = await locateOurs(api, claim);
   if (vm.host !== from) return undefined;
   if (spec.scheduling.node === from) {
     throw new ReasonError('NoRoom', `spec.node ties it to ${from}. Take that out of its manifest, and apply it.`);
   }
-  const [storages, { status }] = await Promise.all([api.storages(from, ['images', 'iso']), api.status(vm)]);
-  const isShared = ({ volid }: Drive): boolean =>
-    storages.some((one) => one.shared && one.storage === storageOf(volid));
-  const drives = drivesOf(config).filter(({ volid }) => volid.includes(':'));
-  const local = drives.filter((drive) => !isShared(drive));
-  const seed = local.find(({ volid }) => readSeedVolume(volid)?.uuid === claim.uuid);
-  const others = local.filter((drive) => drive !== seed);
-  const blocker = blockerOf(ours, others, status === 'running');
-  if (blocker) throw new ReasonError('CannotMigrate', blocker);
+  const [current, check, status, storages, jobs] = await Promise.all([
+    api.config(vm, { current: true }),
+    api.migrationCheck(vm),
+    api.status(vm),
+    api.storages(from, ['images', 'iso']),
+    jobsOf(api, vm),
+  ]);
+  const isLocal = (volid: string): boolean => check.local_disks.some((one) => one.volid === volid);
+  const seed = drivesOf(next).find(({ volid }) => isLocal(volid) && readSeedVolume(volid)?.uuid === claim.uuid);
+  const moving: MovingVm = { vm, current, next, check, storages, seed: seed?.volid, isReplicated: jobs.length > 0 };
+  const ties = tiesOf(moving);
+  if (hasHaError(status)) ties.push(`HA has given up on it. Retry the machine, or run ${disableCommand(vm.vmid)}.`);
+  if (ties.length > 0) throw new ReasonError('CannotMigrate', ties.join(' '));
 
-  const boot = bootDiskOf(config);
+  // HA passes no choice of storage on, and a replica is on the storage of the same name.
+  const localStorages = localStoragesOf(moving, !!status.ha?.managed || moving.isReplicated);
+  const ownChoice = [...localStorages.map(({ name }) => name), ...(seed ? [storageOf(seed.volid)] : [])];
+  const targets = Object.keys(check.not_allowed_nodes);
+  const ha = { running: check.running, companions: check['dependent-ha-resources'], targets };
+  const barred = [
+    ...refused,
+    ...barredByProxmox(moving, ownChoice),
+    ...barredByReplication(moving, jobs, targets),
+    ...(await barredByCpu(api, moving)),
+    ...(status.ha?.managed ? await hostsBarredByHa(api, vm, ha) : []),
+  ];
+
+  const boot = bootDiskOf(current);
   const storage = boot ? storageOf(boot.volid) : claim.placement.storage;
-  const disks = drives
-    .filter(({ cdrom }) => !cdrom)
-    .map((disk) => ({ storage: storageOf(disk.volid), bytes: isShared(disk) ? 0 : disk.bytes }));
-  const { cpu, sockets, memory, nics, cpuType } = hardwareIn(config, vm.vmid);
+  const placement = { ...claim.placement, host: from, storage, shared: !!boot && !isLocal(boot.volid) };
   const request = placementRequestOf(ref, spec, claim.uuid);
-  const nextBridges = (claim.held ?? []).flatMap(({ field, value }) =>
-    field.endsWith('.bridge') ? String(value) : [],
-  );
-  const demand = {
-    ...{ ...request.demand, cpus: cpu * sockets, memoryBytes: memory * MiB },
-    diskBytes: disks.reduce((sum, disk) => sum + (disk.storage === storage ? disk.bytes : 0), 0),
-    otherDisks: disks.filter((disk) => disk.storage !== storage),
-    bridges: [...new Set([...nics.flatMap((nic) => nic?.bridge || []), ...nextBridges])],
-  };
-  const placement = { ...claim.placement, host: from, storage, shared: !!boot && isShared(boot) };
-  const alike =
-    status === 'running' && /^(host|max)\b/.test(cpuType ?? '') ? await hostsWithCpuOf(api, from) : undefined;
-  const hosts = alike?.filter((host) => request.rules.hosts?.includes(host) ?? true) ?? request.rules.hosts;
-  const existing = { placement, to: 'move', host: to } as const;
+  const demand = { ...request.demand, ...hardwareNeeds(moving, claim), ...(await diskNeeds(api, moving, storage)) };
+  const rules = { ...request.rules, preferredHost: jobs[0]?.target ?? request.rules.preferredHost };
+  const existing = { placement, to: 'move', host: to, barred, localStorages } as const;
   return {
     site: await siteOf(api),
-    request: { ...request, clusterId: claim.clusterId, demand, rules: { ...request.rules, hosts }, existing },
+    request: { ...request, clusterId: claim.clusterId, demand, rules, existing },
     seed: seed && { drive: seed.key, file: seed.volid.replace(/^.*\//, '') },
   };
 }
 
-/** Proxmox would find these only in the task, and name them only in its log. */
-function blockerOf({ vm, config }: OurVm, local: Drive[], running: boolean): string | undefined {
-  const device = Object.keys(config).find((key) => /^(hostpci|usb)\d+$/.test(key) && !config[key]?.startsWith('spice'));
-  if (device && running)
-    return `Its device ${device} is the host's, so it cannot move while it runs. Stop the machine first.`;
-  for (const { key, volid, cdrom } of local) {
-    if (cdrom && !/cloudinit(\.\w+)?$/.test(volid))
-      return `Its drive ${key} holds ${volid}, which is only on ${vm.host}. Eject that.`;
-    if (!isOwnedBy(vm.vmid, volid))
-      return `Its drive ${key} holds ${volid}, which is another's and only on ${vm.host}. Have its owner detach it.`;
-    if (/base-\d+-[^/]+\//.test(volid))
-      return `Its disk ${volid} is a linked clone of a template on ${vm.host}. Move the disk to another storage with \`qm disk move\`, or replace the machine.`;
-  }
-  return undefined;
+/** The VM's local disks, by the storages that the token sees. Any other keeps its name, and Proxmox judges it. */
+function localDisksOf({ check, storages, seed }: MovingVm): Map<string, LocalVolume[]> {
+  const isSeen = (volid: string): boolean => storages.some(({ storage }) => storage === storageOf(volid));
+  const disks = check.local_disks.filter(({ volid }) => volid !== seed && isSeen(volid));
+  return groupBy(
+    disks.sort((a, b) => a.volid.localeCompare(b.volid)),
+    ({ volid }) => storageOf(volid),
+  );
 }
 
-/** Proxmox does not check this, and a guest that loses CPU features under its feet crashes. */
-async function hostsWithCpuOf(api: ProxmoxApi, from: string): Promise<string[]> {
-  const online = await api.onlineHosts();
-  const models = await Promise.all(online.map((host) => api.cpuModel(host).catch(ignoring('HostOffline'))));
-  const own = models[online.indexOf(from)];
-  const alike = online.filter((host, index) => host !== from && models[index] === own);
-  if (alike.length > 0 || online.length === 1) return alike;
-  const message = `It uses its host's own CPU type, and no other host has a ${own}. Stop the machine first, or give it another hardware.cpuType.`;
-  throw new ReasonError('CannotMigrate', message);
+const localStoragesOf = (moving: MovingVm, keepsName: boolean): LocalStorage[] =>
+  [...localDisksOf(moving)].map(([name, volumes]) => ({
+    ...{ name, type: moving.storages.find(({ storage }) => storage === name)?.type ?? '' },
+    ...{ keepsName, unconverted: unconvertedAmong(moving, volumes) },
+  }));
+
+/** The VM arrives as it runs, and must fit there after its next start too. */
+function hardwareNeeds(
+  { vm, current, next }: MovingVm,
+  { held = [] }: Claim,
+): Pick<Demand, 'cpus' | 'memoryBytes' | 'bridges'> {
+  const both = [current, next].map((config) => hardwareIn(config, vm.vmid));
+  const bridges = [
+    ...both.flatMap(({ nics }) => nics.flatMap((nic) => nic?.bridge || [])),
+    ...held.flatMap(({ field, value }) => (field.endsWith('.bridge') ? String(value) : [])),
+  ];
+  return {
+    cpus: Math.max(...both.map(({ cpu, sockets }) => cpu * sockets)),
+    memoryBytes: Math.max(...both.map(({ memory }) => memory)) * MiB,
+    bridges: [...new Set(bridges)],
+  };
+}
+
+/** A shared disk takes no room, but its storage must be up there. So it is with a replica that the VM must go to. */
+async function diskNeeds(
+  api: ProxmoxApi,
+  moving: MovingVm,
+  bootStorage: string,
+): Promise<Pick<Demand, 'diskBytes' | 'otherDisks' | 'ha'>> {
+  const { vm, current, check, storages } = moving;
+  const bytes = new Map<string, number>();
+  for (const { volid, cdrom } of drivesOf(current))
+    if (!cdrom && storages.some(({ storage, shared }) => shared && storage === storageOf(volid)))
+      bytes.set(storageOf(volid), 0);
+  for (const [storage, volumes] of localDisksOf(moving)) {
+    const copied = volumes.filter((volume) => !(check.running && isReplica(moving, volume)));
+    // The config has no size for an unused disk.
+    const listed = copied.every(({ size }) => size) ? [] : await api.volumes(vm.host, storage, { vmid: vm.vmid });
+    const sizeOf = ({ volid, size }: LocalVolume): number =>
+      size || (listed.find((one) => one.volid === volid)?.size ?? 0);
+    bytes.set(
+      storage,
+      copied.reduce((sum, volume) => sum + sizeOf(volume), 0),
+    );
+  }
+  const otherDisks = [...bytes].flatMap(([storage, bytes]) => (storage === bootStorage ? [] : { storage, bytes }));
+  // An HA resource takes its disks along as they are, whether shared or replicated.
+  return { diskBytes: bytes.get(bootStorage) ?? 0, otherDisks, ha: undefined };
 }
 
 export interface Move {
-  from: Pick<Placement, 'host' | 'storage'>;
-  to: Pick<Placement, 'host' | 'storage'>;
+  from: Pick<Placement, 'host'>;
+  to: Pick<Placement, 'host' | 'targetStorages'>;
 }
 
 /** Safe to repeat: a VM that has left `from`, for whatever host, is not moved again. */
@@ -109,14 +149,14 @@ export async function migrateVm(
   { from, to }: Move,
   notAfter: number,
 ): Promise<{ vm: ObservedVm; warnings: string[] }> {
-  const { vm, config } = await locateOurs(api, claim);
+  const { vm } = await locateOurs(api, claim);
   const warnings: string[] = [];
-  if (vm.host === from.host) {
-    const storages = new Set(drivesOf(config).flatMap(({ volid, cdrom }) => (cdrom ? [] : storageOf(volid) || [])));
-    // A list of pairs leaves a storage that it does not name without a target.
-    const pairs = [...storages].map((name) => `${name}:${name === from.storage ? to.storage : name}`);
-    const targetstorage = to.storage === from.storage ? undefined : pairs.join(',');
-    const { ha } = await api.status(vm);
+  const request = async (): Promise<void> => {
+    // A storage that the list does not name keeps its name.
+    const targetstorage =
+      Object.entries(to.targetStorages ?? {})
+        .map((pair) => pair.join(':'))
+        .join(',') || undefined;
     try {
       warnings.push(...(await api.until(notAfter).migrate(vm, { target: to.host, targetstorage })));
     } catch (error) {
@@ -124,21 +164,9 @@ export async function migrateVm(
       if (!hasReason(error, 'CannotMigrate') || (await locateOurs(api, claim)).vm.host === from.host) throw error;
       warnings.push(error.message);
     }
-    if (ha?.managed) await awaitHaMove(api, vm);
-  }
+  };
+  if (vm.host === from.host) await ((await api.status(vm)).ha?.managed ? migrateByHa(api, vm, request) : request());
   const moved = await locateOurs(api, claim);
   if (moved.config.lock === 'migrate') throw new ReasonError('VmLocked', `VM ${vm.vmid} is still being migrated.`);
   return { vm: await observeVm(api, moved), warnings };
-}
-
-/** For an HA resource, the task only files a request. If HA's own migration fails, the VM just stays. */
-async function awaitHaMove(api: ProxmoxApi, { host, vmid }: VmAddress): Promise<void> {
-  for (let deadline = Date.now() + HA_PATIENCE_MS; ; await delay(1_000)) {
-    const guest = (await api.guests()).find((one) => one.vmid === vmid);
-    if (guest?.lock === 'migrate') deadline = Date.now() + HA_PATIENCE_MS;
-    else if (guest?.node !== host) return;
-    if (Date.now() < deadline) continue;
-    const message = `HA has not moved VM ${vmid}. Look at \`ha-manager status\`, and at the tasks of ${host}.`;
-    throw new ReasonError('CannotMigrate', message);
-  }
 }

@@ -16,14 +16,16 @@ import { MiB, parseSize } from '../../core/sizes.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import { placementRequestOf, siteOf } from '../hosts/place.ts';
 import { requireFreeAfterMove } from './addresses.ts';
+import { bootStorageMoves, moveOf, movesFirst, requireMovable } from './change-storage.ts';
 import { askedBy, compareVm, cpuOptionsOf, pendingFields, type FoundVm } from './compare.ts';
 import { requireNoConflict } from './conflicts.ts';
 import { extraDrivesOf, listedDrivesOf, usualDrivesOf } from './disks.ts';
 import { locateOurs } from './locate.ts';
 import { nicIn } from './nics.ts';
 import { observeVm } from './observe.ts';
-import { bootDiskOf, dataDisksOf, drivesOf } from './read-config.ts';
+import { bootDiskOf, dataDisksOf } from './read-config.ts';
 import { hardwareIn } from './read-spec.ts';
+import { replicaHostsOf, requireRecoverable } from './replication.ts';
 
 type Change = NonNullable<DueOperations['change']>;
 type Input = Pick<AttemptInput, 'ref' | 'spec' | 'mayHaveVm'> & { change: Change; stoppedOnRequest?: boolean };
@@ -36,7 +38,8 @@ const HA_FIELD = 'spec.options.ha';
 
 export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): Promise<ChangePlan> {
   const { spec, change, stoppedOnRequest } = input;
-  const { vm, config } = await locateOurs(api, claim);
+  const ours = await locateOurs(api, claim);
+  const { vm, config } = ours;
   const [applied = spec.vm] = change.earlier;
   const concernsHa = [spec.vm, ...change.earlier].some(({ options }) => options.ha !== undefined);
   const ha = concernsHa && { ha: (await api.status(vm)).ha?.managed ?? false };
@@ -56,14 +59,19 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
     .filter((one) => !DISK_FIELD.test(one.field) && one.field !== HA_FIELD && !mustBeHeld(one, found))
     .map(({ field }) => field);
   const drives = assignDrives(spec.vm, applied, found, possible);
-  const disks = possible.flatMap((one) => diskChangeOf(one, spec.vm, found, drives));
+  const bootStorage = change.movesBootDisk ? spec.scheduling.storage : undefined;
+  const placed = spec.vm.hardware.extraDisks.flatMap(({ storage }, index) => (storage && drives[index]) || []);
+  const bootMoves = bootStorage ? bootStorageMoves(ours, bootStorage, placed) : [];
+  const ofFields = possible.flatMap((one) => diskChangeOf(one, spec.vm, found, drives));
+  const disks = movesFirst([...bootMoves, ...ofFields], bootStorage);
+  await requireMovable(api, ours, disks);
   const volumes = possible.flatMap((one) => volumeChangeOf(one, drives));
   const lastingDrives = spec.vm.hardware.extraDisks.flatMap((disk, index) =>
     isNamed(disk) ? [] : (drives[index] ?? []),
   );
   requireNoConflict(found, [spec.vm, ...change.earlier], possible, disks);
   const joinsHa = possible.some(({ field }) => field === HA_FIELD) ? !!spec.vm.options.ha : undefined;
-  if (joinsHa) await requireSharedStorage(api, vm.host, found);
+  const haWarnings = joinsHa ? await requireRecoverable(api, ours, disks) : [];
   const movesNic = possible.some(({ field }) => /\.(bridge|tag)$/.test(field));
   if (movesNic) await requireFreeAfterMove(api, { vm, config }, spec.vm);
 
@@ -72,7 +80,8 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
   const request = demand && {
     ...placementRequestOf(input.ref, spec, claim.uuid),
     clusterId: claim.clusterId,
-    demand,
+    // Proxmox itself keeps a replicated VM's new disks on storages that replicate.
+    demand: demand.ha && (await replicaHostsOf(api, vm)).length > 0 ? { ...demand, ha: undefined } : demand,
     existing,
   };
   return {
@@ -83,8 +92,11 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
     ...{ held: held.length > 0 ? held : undefined, disks, volumes, ha: joinsHa },
     ...{ lastingDrives, extraDrives: drivesMeanwhile(drives, extraDrives, lastingDrives) },
     room: request && { site: await siteOf(api), request },
-    changed: possible.filter((one) => !wasHeld(one, claim)).map(describe),
-    warnings: due.filter(({ cost }) => cost === 'new VM').map(unmendable),
+    changed: [
+      ...(bootMoves.length > 0 ? [`storage to ${bootStorage}`] : []),
+      ...possible.filter((one) => !wasHeld(one, claim)).map(describe),
+    ],
+    warnings: [...due.filter(({ cost }) => cost === 'new VM').map(unmendable), ...haWarnings],
   };
 }
 
@@ -148,6 +160,7 @@ function diskChangeOf(change: FieldChange, vm: VmSpec, found: FoundVm, drives: D
   if (change.new === undefined) return [{ drive, to: 'detach' }];
   if (change.old === undefined) return [{ drive, to: 'add', disk: vm.hardware.extraDisks[Number(index)] as ExtraDisk }];
   const disk = [bootDiskOf(config), ...dataDisksOf(config, vmid)].find((one) => one?.key === drive);
+  if (change.field.endsWith('.storage')) return disk ? [moveOf(disk, change.new as string)] : [];
   const bytes = diskBytesOf(change.new as string, layout.imageBytes) ?? 0;
   return disk ? [{ drive, to: 'grow', bytes, by: bytes - disk.bytes, storage: storageOf(disk.volid) }] : [];
 }
@@ -168,30 +181,16 @@ function growthOf(
   const pciMappings = wants.pciMappings.filter((mapping, index) => has.pciDevices[index]?.mapping !== mapping);
   const otherDisks = disks.flatMap((change) => {
     if (change.to === 'grow') return [{ storage: change.storage, bytes: change.by }];
+    if (change.to === 'move') return [{ storage: change.storage, bytes: change.bytes }];
     if (change.to !== 'add') return [];
     return [
       { storage: change.disk.storage ?? claim.placement.storage, bytes: parseSize(change.disk.size)?.bytes ?? 0 },
     ];
   });
   const isLarger = vm.hardware.memory > has.memory || wants.cpus > has.cpu * has.sockets;
-  const concernsHost = changes.some(({ field }) => field.startsWith('spec.hardware.'));
+  const concernsHost = otherDisks.length > 0 || changes.some(({ field }) => field.startsWith('spec.hardware.'));
   const grows = concernsHost && (isLarger || [bridges, pciMappings, otherDisks].flat().length > 0);
   return grows ? { ...wants, diskBytes: 0, otherDisks, bridges, pciMappings } : undefined;
-}
-
-/** HA moves only the config, so a VM with anything on local storage would not start on its new host. */
-async function requireSharedStorage(api: ProxmoxApi, host: string, { config }: FoundVm): Promise<void> {
-  const shared = (await api.storages(host, ['images', 'iso']))
-    .filter((one) => one.shared)
-    .map(({ storage }) => storage);
-  const attached = drivesOf(config).filter(({ key, volid }) => volid.includes(':') && !key.startsWith('unused'));
-  const local = attached.filter(({ volid }) => !shared.includes(storageOf(volid))).map(({ volid }) => volid);
-  if (local.length === 0) return;
-  throw new ReasonError(
-    'CannotChange',
-    `HA could not start this VM on another host, since only ${host} has ${local.join(' and ')}. Take options.ha out, ` +
-      'or build the machine on shared storage with `slipway replace`.',
-  );
 }
 
 export interface VmReview {

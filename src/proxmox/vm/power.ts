@@ -10,11 +10,11 @@ import { requireNoSnapshot } from '../volumes/snapshots.ts';
 import { requireSoleHolder } from './addresses.ts';
 import { applySettings, growBootDisk, markFinished } from './configure.ts';
 import { requireNoRival } from './copies.ts';
+import { clearHaError, endedHaTasks, HA_PATIENCE_MS, HA_POLL_MS, hasHaError } from './ha.ts';
 import { locate, locateOurs, type OurVm } from './locate.ts';
 import { observeVm } from './observe.ts';
 import { dataDisksOf, drivesOf, volumeNameIn, type Drive } from './read-config.ts';
-
-export const HA_PATIENCE_MS = 120_000;
+import { removeReplicas } from './replication.ts';
 
 /** Undefined only if it is certain that the claim's VM does not exist. */
 export async function inspectVm(api: ProxmoxApi, claim: Claim): Promise<ObservedVm | undefined> {
@@ -43,10 +43,14 @@ async function startLocated(api: ProxmoxApi, claim: Claim, ours: OurVm, notAfter
   const hasBeenAround = claim.macs || claim.adopted;
   if (!hasBeenAround) await requireNoRival(api, ours);
   if (!claim.macs) await requireSoleHolder(api, ours);
-  const starting = api.until(notAfter).start(vm).catch(ignoring('AlreadyRunning'));
-  const warnings = (await starting.catch((error: unknown) => throwNamingLostSeed(error, ours, claim))) ?? [];
-  // Only such a VM can be an HA resource.
-  if (hasBeenAround) await awaitState(api, vm, 'running');
+  const start = async (): Promise<string[]> => {
+    // Only a VM that has been around can be an HA resource.
+    if (hasBeenAround && hasHaError(await api.status(vm))) await clearHaError(api, vm, notAfter);
+    const warnings = await api.until(notAfter).start(vm).catch(ignoring('AlreadyRunning'));
+    if (hasBeenAround) await awaitState(api, vm, 'running');
+    return warnings ?? [];
+  };
+  const warnings = await start().catch((error: unknown) => throwNamingLostSeed(error, ours, claim));
   return { vm: await observeVm(api, ours, true), warnings };
 }
 
@@ -78,18 +82,18 @@ export async function stopVm(
   const writes = api.until(notAfter);
   const volumes = dataDisksOf(config, vm.vmid).filter((drive) => volumeNameIn(config, drive));
   await requireNoSnapshot(api, vm, volumes);
-  if (config.protection === '1') {
-    // An unfinished clone has its template's.
-    if (!mayUnprotect && !readUnfinishedMark(config.description)) throw protectedByHand(vm);
-    await writes.setConfig(vm, { protection: false, digest: config.digest });
-  }
+  const isProtected = config.protection === '1';
+  // An unfinished clone has its template's.
+  if (isProtected && !mayUnprotect && !readUnfinishedMark(config.description)) throw protectedByHand(vm);
+  await removeReplicas(api, vm, notAfter);
+  if (isProtected) await writes.setConfig(vm, { protection: false, digest: config.digest });
   const { status, ha } = await api.status(vm);
   // Without the right to leave HA, the stop becomes a request to HA, and the destroy purges the resource.
   if (ha?.managed) await writes.leaveHa(vm.vmid).catch(ignoring('PermissionDenied'));
   // A volume's data outlives the VM, so the guest is given time to write it out.
   const stop = (): Promise<string[]> =>
     volumes.length > 0 ? writes.shutDown(vm, { timeout: DEFAULT_GRACE_SECONDS, forceStop: true }) : writes.stop(vm);
-  const warnings = status === 'stopped' && !ha?.managed ? [] : await stop();
+  const warnings = status === 'stopped' && (!ha?.managed || hasHaError({ ha })) ? [] : await stop();
   if (ha?.managed) await awaitState(api, vm, 'stopped', volumes.length > 0 ? DEFAULT_GRACE_SECONDS * 1000 : 0);
   return { vm: await observeVm(api, found, false), warnings };
 }
@@ -103,7 +107,8 @@ export async function shutDownVm(
 ): Promise<string[]> {
   const { vm } = await locateOurs(api, claim);
   const { status, ha } = await api.status(vm);
-  if (status === 'stopped' && !ha?.managed) return [];
+  if (status === 'stopped' && (!ha?.managed || hasHaError({ ha }))) return [];
+  if (hasHaError({ ha })) await clearHaError(api, vm, notAfter);
   // To Proxmox a timeout of 0 is none, or for HA a hard stop.
   const warnings = await api.until(notAfter).shutDown(vm, { timeout: Math.max(graceSeconds, 1), forceStop: force });
   if (ha?.managed) await awaitState(api, vm, 'stopped', graceSeconds * 1000);
@@ -126,9 +131,14 @@ const protectedByHand = ({ vmid }: VmAddress): ReasonError =>
 /** For an HA resource, a start or stop only files a request. */
 async function awaitState(api: ProxmoxApi, vm: VmAddress, wanted: string, graceMs = 0): Promise<void> {
   const deadline = Date.now() + HA_PATIENCE_MS + graceMs;
-  while ((await api.status(vm)).status !== wanted) {
+  for (let now; (now = await api.status(vm)).status !== wanted; await delay(HA_POLL_MS)) {
+    if (wanted === 'running' && hasHaError(now)) {
+      const [start] = await endedHaTasks(api, vm, 'qmstart');
+      if (start) await api.tasks.follow(start);
+      const cure = `Look at the tasks of ${vm.host}, fix the cause, then retry.`;
+      throw new ReasonError('StartFailed', `HA has given up on starting VM ${vm.vmid}. ${cure}`);
+    }
     if (Date.now() > deadline) throw new ReasonError('ProxmoxBusy', `HA has not got VM ${vm.vmid} ${wanted} yet.`);
-    await delay(1_000);
   }
 }
 

@@ -6,6 +6,7 @@ import { logEvent } from '../../core/machine/phases.ts';
 import type { ChangePlan, DiskChange, SettingsChange } from '../../core/machine/vm-plans.ts';
 import { formatSize } from '../../core/sizes.ts';
 import { vmOf, type Attempt } from '../attempt/context.ts';
+import { afterDoubt } from '../attempt/doubt.ts';
 import { operationKind, reviewVm } from '../attempt/operation.ts';
 import { runAttempt } from '../attempt/run.ts';
 import { changeVolumes } from '../attempt/volumes.ts';
@@ -65,8 +66,11 @@ async function changeDisks(attempt: Attempt, plan: ChangePlan): Promise<void> {
   claim.useExtraDrives(extraDrives);
   await reporter.checkpoint(); // A new disk's drive is durable before it is allocated, so no later try adds a second.
   for (const change of disks) {
-    const warnings = await steps.write(summaryOf(change), (proxmox, notAfter) =>
-      proxmox.changeDisk(vmOf(attempt), change, notAfter),
+    const warnings = await steps.write(
+      summaryOf(change),
+      (proxmox, notAfter) => proxmox.changeDisk(vmOf(attempt), change, notAfter),
+      // A move holds the VM's lock for as long as it copies.
+      change.to === 'move' ? afterDoubt(attempt) : {},
     );
     reporter.warn(warnings);
   }
@@ -76,6 +80,7 @@ async function changeDisks(attempt: Attempt, plan: ChangePlan): Promise<void> {
 
 function summaryOf(change: DiskChange): string {
   if (change.to === 'grow') return `Grow ${change.drive} to ${formatSize(change.bytes)}`;
+  if (change.to === 'move') return `Move ${change.drive} to ${change.storage}`;
   if (change.to === 'tune') return `Set ${change.option} of ${change.drive}`;
   return change.to === 'add' ? `Add a disk of ${change.disk.size} as ${change.drive}` : `Detach ${change.drive}`;
 }

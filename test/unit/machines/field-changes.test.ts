@@ -38,11 +38,11 @@ test.for([
     want: ['new VM', 'live'],
   },
   {
-    name: 'a disk keeps its storage',
+    name: 'a disk moves to another storage live',
     path: 'hardware.extraDisks',
     from: disks('1G'),
     to: [{ size: '1G', storage: 'b' }],
-    want: ['new VM'],
+    want: ['live'],
   },
   ...[
     { name: 'a rate limit is live', to: { rate: '10' }, want: 'live' },
