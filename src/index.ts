@@ -23,6 +23,9 @@ import type { ReplaceOptions } from './operations/replace.ts';
 import { retry, type RetryOptions } from './operations/retry.ts';
 import { scale, type ScaleOptions } from './operations/scale.ts';
 import { Session, type SessionOptions } from './operations/session.ts';
+import type { DeletedVolume, DeleteVolumesOptions } from './operations/volumes/delete.ts';
+import type { Volume } from './operations/volumes/get.ts';
+import { namesVolumes } from './operations/volumes/names.ts';
 
 export { InputError } from './operations/errors.ts';
 export { StatusUpdater } from './operations/status-updater.ts';
@@ -30,7 +33,9 @@ export type {
   ApplyOptions,
   BackupOptions,
   Cluster,
+  DeletedVolume,
   DeleteOptions,
+  DeleteVolumesOptions,
   Description,
   Difference,
   Doomed,
@@ -53,6 +58,7 @@ export type {
   StartOptions,
   StopOptions,
   StoredBackup,
+  Volume,
 };
 export type Machine = ItemOf<'machines'>;
 export type Pool = ItemOf<'pools'>;
@@ -93,6 +99,7 @@ export class Slipway {
   }
 
   get(kind: 'hosts', options?: GetOptions): Promise<Host[]>;
+  get(kind: 'volumes', options?: GetOptions): Promise<Volume[]>;
   get(kind: 'backups', options?: GetOptions): Promise<StoredBackup[]>;
   get(kind: 'clusters', options?: GetOptions): Promise<Cluster[]>;
   get<Name extends KindName>(kind: Name, options?: GetOptions): Promise<ItemOf<Name>[]>;
@@ -100,6 +107,7 @@ export class Slipway {
     checkArguments('get', { ...options, kind });
     if (kind === 'backups')
       return (await import('./operations/kubernetes/index.ts')).getBackups(this.#session, options);
+    if (kind === 'volumes') return (await import('./operations/volumes/get.ts')).getVolumes(this.#session, options);
     if (kind === 'hosts') return (await import('./operations/hosts/get.ts')).getHosts(this.#session, options);
     return kind === 'clusters' ? getClusters(this.#session, options) : get(this.#session, kindNamed(kind), options);
   }
@@ -195,9 +203,13 @@ export class Slipway {
     return (await import('./operations/import.ts')).importVm(this.#session, options);
   }
 
-  async delete(options: DeleteOptions): Promise<Progress[]> {
+  delete(options: DeleteVolumesOptions): Promise<DeletedVolume[]>;
+  delete(options: DeleteOptions): Promise<Progress[]>;
+  async delete(options: DeleteOptions | DeleteVolumesOptions): Promise<Progress[] | DeletedVolume[]> {
     checkArguments('delete', options);
-    return remove(this.#session, options);
+    if (!namesVolumes(options.names)) return remove(this.#session, options as DeleteOptions);
+    const { deleteVolumes } = await import('./operations/volumes/delete.ts');
+    return deleteVolumes(this.#session, options as DeleteVolumesOptions);
   }
 
   /** Lets the process end, and the embedded service leave once it is idle. */

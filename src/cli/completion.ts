@@ -41,6 +41,12 @@ async function operandsOf(command: Command, given: number): Promise<string[]> {
   if (subcommands.length > 0) return subcommands.map((each) => each.name());
   const argument = command.registeredArguments[given];
   if (argument?.name() === 'kind')
-    return [...Object.keys((await import('../operations/kinds/index.ts')).KINDS), 'backups', 'clusters', 'hosts'];
+    return [
+      ...Object.keys((await import('../operations/kinds/index.ts')).KINDS),
+      'backups',
+      'clusters',
+      'hosts',
+      'volumes',
+    ];
   return argument?.argChoices ?? [];
 }

@@ -93,6 +93,8 @@ export function listVms(vms: Row[], title = 'The disks that would be destroyed:'
   const heading = ['MACHINE', 'HOST', 'VMID', 'DISK', 'SIZE', 'STORAGE', vms.some(whyOf) ? 'WHY' : ''];
   say(title);
   console.error(formatTable([heading, ...rows], { stream: process.stderr, indent: '  ' }));
+  const kept = vms.flatMap(({ volumes = [] }) => volumes);
+  if (kept.length > 0) say(`${kept.length === 1 ? 'This volume is' : 'These volumes are'} kept: ${kept.join(', ')}.`);
   const first = vms.find(({ unread }) => unread);
   const names = vms.filter(({ unread }) => unread).map(({ name }) => name);
   if (first) say(`The disks of ${someOf(names, 1)} are those of the manifest, and there may be more. ${first.unread}`);

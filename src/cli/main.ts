@@ -41,7 +41,7 @@ slipway
 slipway
   .command('get')
   .description('list machines and their state')
-  .argument('<kind>', 'machines, pools, kubernetes, backups, clusters, hosts, workers or osimages')
+  .argument('<kind>', 'machines, pools, kubernetes, volumes, backups, clusters, hosts, workers or osimages')
   .argument('[name]', 'only this one')
   .scopeOptions()
   .outputOption('table', ['wide', 'json', 'yaml', 'ansible', 'ssh-config'])

@@ -2,8 +2,10 @@ import pLimit from 'p-limit';
 import { sharesEndpoint, type SecretRef } from '../core/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../core/ids.ts';
 import { isTakenOver } from '../core/installation.ts';
+import { namedDisksOf } from '../core/machine/volumes.ts';
 import { SIGNALS, type DeleteRequest } from '../core/signals.ts';
 import type { Manifests } from '../integrations/manifests.ts';
+import type { NamedCluster } from '../manifests/cluster-api/cluster.ts';
 import type { Entry } from '../manifests/index.ts';
 import { CONCURRENCY } from '../temporal/workflows.ts';
 import { clusterUsers } from './clusters/get.ts';
@@ -72,7 +74,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   const gone = await removeOwnSecrets(session, trackers);
   if (manifests && gone.length === trackers.length) {
     const goneIds = new Set(gone.map(({ progress }) => progress.item.workflowId));
-    await forgetUnusedClusters(session, manifests, goneIds);
+    await forgetUnusedClusters(session, manifests, goneIds, options);
     await removeUnusedSecrets(session, secretsIn(manifests), goneIds, options.onNote);
   }
   return progress;
@@ -102,15 +104,37 @@ export async function removeOwnSecrets(session: Session, trackers: Tracker[]): P
 }
 
 /** A cluster of the same name at other addresses is not the one that the files hold. */
-async function forgetUnusedClusters(session: Session, manifests: Manifests, goneIds: Set<string>): Promise<void> {
+async function forgetUnusedClusters(
+  session: Session,
+  manifests: Manifests,
+  goneIds: Set<string>,
+  { onNote }: DeleteOptions,
+): Promise<void> {
   if (manifests.clustersToRemember.length === 0) return;
   const users = (await clusterUsers(session)).filter(({ workflowId }) => !goneIds.has(workflowId));
   for (const { namespace, spec } of manifests.clustersToRemember) {
     const remembered = session.clusters.find(namespace, spec.name);
     const isUsed = users.some((user) => user.namespace === namespace && user.cluster === spec.name);
-    if (remembered && !isUsed && sharesEndpoint(remembered.spec.connection, spec.connection))
-      await session.clusters.forget(remembered);
+    if (!remembered || isUsed || !sharesEndpoint(remembered.spec.connection, spec.connection)) continue;
+    if (await keepsVolumes(session, manifests, remembered))
+      onNote?.(unplaced(`Cluster ${spec.name} stays applied, for its volumes. \`slipway get volumes\` lists them.`));
+    else await session.clusters.forget(remembered);
   }
+}
+
+/** Without its cluster, a volume could be neither listed nor deleted. Proxmox is asked only if the files name a disk. */
+async function keepsVolumes(
+  session: Session,
+  manifests: Manifests,
+  { namespace, spec }: NamedCluster,
+): Promise<boolean> {
+  const specs = [...manifests.machines.map((one) => one.spec), ...manifests.pools.map((one) => one.spec.template)];
+  if (!specs.some(({ cluster, vm }) => cluster.name === spec.name && namedDisksOf(vm).length > 0)) return false;
+  const { getVolumes } = await import('./volumes/get.ts');
+  return getVolumes(session, { namespace, cluster: spec.name }).then(
+    ({ length }) => length > 0,
+    () => true,
+  );
 }
 
 const namedIn = (manifests: Manifests): Named[] =>

@@ -7,6 +7,7 @@ import { isTakenOver } from '../core/installation.ts';
 import type { FieldChange } from '../core/machine/field-changes.ts';
 import type { VmSpec } from '../core/machine/spec.ts';
 import type { ListedMachine, MachineStatus } from '../core/machine/status.ts';
+import { volumeNameOf } from '../core/machine/volumes.ts';
 import { getOrAdd } from '../core/maps.ts';
 import type { PoolStatus } from '../core/pool/record.ts';
 import { explained, type Explained } from '../core/reasons.ts';
@@ -42,7 +43,10 @@ export interface DoomedVm {
   name: string;
   host: string;
   vmid: number;
+  /** Those that are destroyed with it. */
   disks: OwnDisk[];
+  /** The names of its volumes, which are kept. Unset if it has none. */
+  volumes?: string[];
   /** Its Node holds the only copy of a PersistentVolume. */
   hasLocalData?: boolean;
   /** Why Proxmox could not be asked. The disks are then those of the manifest. */
@@ -136,16 +140,26 @@ export async function readVms(
       if (!host || !vmid || !providerID) return;
       const vm: DoomedVm = { name: machine.ref.name, host, vmid, disks: [] };
       const found = await Promise.race([disksOf(clients, machine, vm).catch(explained), overdue]);
-      if (Array.isArray(found)) return void vms.set(machine.workflowId, { ...vm, disks: found });
+      if (Array.isArray(found)) return void vms.set(machine.workflowId, { ...vm, ...sortDisks(vm.name, found) });
       if (isTakenOver(found)) return void taken.set(machine.workflowId, found.message);
       const disks = declaredDisks((await specOf(temporal, machine)).vm);
-      vms.set(machine.workflowId, { ...vm, disks, unread: found.message });
+      vms.set(machine.workflowId, { ...vm, ...sortDisks(vm.name, disks), unread: found.message });
     }),
   );
   return { vms, taken };
 }
 
+export function sortDisks(machine: string, all: OwnDisk[]): Pick<DoomedVm, 'disks' | 'volumes'> {
+  const volumes = all.flatMap(({ volume: name }) => (name ? volumeNameOf({ machine, name }) : []));
+  return { disks: all.filter(({ volume }) => !volume), ...(volumes.length > 0 && { volumes }) };
+}
+
 const declaredDisks = ({ hardware: { disk, extraDisks } }: VmSpec): OwnDisk[] => [
   { drive: 'disk', size: disk },
-  ...extraDisks.map(({ size, storage }, index) => ({ drive: `extraDisks[${index}]`, size, storage })),
+  ...extraDisks.map(({ size, storage, name }, index) => ({
+    drive: `extraDisks[${index}]`,
+    size,
+    storage,
+    ...(name && { volume: name }),
+  })),
 ];

@@ -2,6 +2,7 @@ import { FILE_SOURCE } from '../core/ids.ts';
 import type { FieldChange } from '../core/machine/field-changes.ts';
 import type { MachineSpec } from '../core/machine/spec.ts';
 import type { MachineStatus } from '../core/machine/status.ts';
+import { namedDisksOf, volumeNameOf } from '../core/machine/volumes.ts';
 import { lookAtMachine, RECORD_TIMEOUT_MS } from '../temporal/machines.ts';
 import { BRIEFLY_MS, canDrift, checkOf, readDrift } from './drift.ts';
 import { InputError } from './errors.ts';
@@ -46,6 +47,8 @@ export interface Description {
   record?: Recorded;
   /** Its page in the Temporal UI, where that is known. */
   link?: string;
+  /** The names of a machine's volumes. Unset if it has none. */
+  volumes?: string[];
   /** For a built machine from a file: `old` is what its VM has, and `new` what its spec says. */
   drift?: FieldChange[];
   /** Why that is not known. */
@@ -60,5 +63,7 @@ export async function describe(session: Session, name: string, namespace?: strin
   const machine = isOurs && (await lookAtMachine(await session.temporal(), item.workflowId));
   const checks = machine && canDrift(machine) ? [checkOf(machine, record.spec as MachineSpec)] : [];
   const [{ fields: drift, unread: driftUnread } = {}] = await readDrift(session, [], checks, BRIEFLY_MS);
-  return { item, record, link: session.linkTo(item.workflowId), drift, driftUnread };
+  const disks = isOurs ? namedDisksOf((record.spec as MachineSpec).vm) : [];
+  const volumes = disks.length > 0 ? disks.map((disk) => volumeNameOf({ ...disk, machine: item.name })) : undefined;
+  return { item, record, link: session.linkTo(item.workflowId), volumes, drift, driftUnread };
 }

@@ -16,6 +16,7 @@ import { OPTION_KEYS } from '../proxmox/vm/desired-config.ts';
 import { nicIn } from '../proxmox/vm/nics.ts';
 import { bootDiskOf, dataDisksOf, identityOf } from '../proxmox/vm/read-config.ts';
 import { hardwareIn, machineNameIn, optionsIn } from '../proxmox/vm/read-spec.ts';
+import { readHolderMark } from '../proxmox/volumes/marks.ts';
 import { listMachines } from '../temporal/machines.ts';
 import { chooseCluster, type ClusterOptions } from './clusters/get.ts';
 import { InputError } from './errors.ts';
@@ -79,6 +80,10 @@ export function manifestOf(guest: GuestEntry, found: FoundVm, context: Context):
   const uuid = identityOf(found.config);
   if (found.config.template === '1')
     throw new InputError(`VM ${vmid} is a template. Name it in a machine's image.template.`);
+  if (readHolderMark(found.config.description))
+    throw new InputError(
+      `VM ${vmid} only keeps a volume, which comes back when its machine is applied. See \`slipway get volumes\`.`,
+    );
   if (!uuid)
     throw new InputError(
       `VM ${vmid} has no UUID to be known by. Give it one with \`qm set ${vmid} --smbios1 uuid=$(uuidgen)\`.`,

@@ -7,7 +7,7 @@ import type { MachineStatus } from '../core/machine/status.ts';
 import { holdersOfLocalData, isProtectedMember } from '../core/pool/consent.ts';
 import type { PoolRecord, PoolStatus } from '../core/pool/record.ts';
 import { objectionToReplacing } from '../core/pool/requests.ts';
-import { POOL_SIGNALS } from '../core/pool/spec.ts';
+import { POOL_SIGNALS, type PoolSpec } from '../core/pool/spec.ts';
 import { SIGNALS } from '../core/signals.ts';
 import type { Entry } from '../manifests/index.ts';
 import { newVmUuid } from '../proxmox/vm/uuids.ts';
@@ -23,7 +23,7 @@ import { grantsOf } from './grants.ts';
 import { KINDS, nameOf, parseNames } from './kinds/index.ts';
 import type { FileKind, Item } from './kinds/kind.ts';
 import { checkCatalogue } from './kinds/machine.ts';
-import { holdsServers } from './kinds/pool.ts';
+import { checkNoNaming, holdsServers } from './kinds/pool.ts';
 import { findAll, look, recordOf } from './lookup.ts';
 import { loadManifests, type LoadedManifests } from './manifests.ts';
 import { withProxmox } from './proxmox.ts';
@@ -139,7 +139,14 @@ function objectionTo({ item, record, entry }: Target): string | undefined {
 async function checkFiles(session: Session, manifests: LoadedManifests, targets: Target[]): Promise<void> {
   await requireSameClusters(session, manifests, targets);
   const machines = manifests.machines.filter(isAmong(targets));
-  refuseIfAny([...machines.flatMap(checkCatalogue), ...(await sharedAddresses(session, manifests, machines))]);
+  const namings = targets.flatMap(({ record, entry }) =>
+    'members' in record ? checkNoNaming(entry as Entry<PoolSpec>, record) : [],
+  );
+  refuseIfAny([
+    ...namings,
+    ...machines.flatMap(checkCatalogue),
+    ...(await sharedAddresses(session, manifests, machines)),
+  ]);
 }
 
 /** A machine of its own loses its VM before it gets the next. */

@@ -1,6 +1,7 @@
 import { remove } from '../../operations/delete.ts';
 import type { Doomed } from '../../operations/doomed.ts';
 import { InputError } from '../../operations/errors.ts';
+import { namesVolumes } from '../../operations/volumes/names.ts';
 import { Consent, listDoomed } from '../consent.ts';
 import type { DestroyFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
@@ -13,6 +14,7 @@ export async function run(names: string[], flags: Flags): Promise<number> {
   if (!files === (names.length === 0)) throw new InputError('Name the machines to delete, or give -f, but not both.');
   const consent = new Consent('delete', flags);
   consent.requireTerminal();
+  if (namesVolumes(names)) return (await import('./volumes.ts')).remove(names, flags);
   if (forget && unprotect) throw new InputError('--forget keeps the VMs and --unprotect destroys them. Give one.');
   const code = await withSession((session) => {
     const ask = (items: Doomed[]): Promise<boolean> => {

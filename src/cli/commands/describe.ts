@@ -1,11 +1,14 @@
 import { describe, type Description } from '../../operations/get.ts';
 import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
+import { volumeNamedBy } from '../../operations/volumes/names.ts';
 import { LAYOUTS, formatSection } from '../layouts/index.ts';
 import { changeRows } from '../layouts/tables.ts';
 import { printNote, withSession } from '../session.ts';
 import { formatJson, labelled, widthOf } from '../text.ts';
 
 export async function run(name: string, { namespace, output }: { namespace?: string; output?: 'json' }): Promise<void> {
+  const volume = volumeNamedBy(name);
+  if (volume !== undefined) return (await import('./volumes.ts')).describe(volume, { namespace, output });
   const description = await withSession((session) => describe(session, name, namespace));
   const { item, record, drift = [], driftUnread } = description;
   const sections = [
@@ -20,13 +23,14 @@ export async function run(name: string, { namespace, output }: { namespace?: str
     printNote('No worker answered, so this is only the last status that was saved. Is `slipway worker` running?');
 }
 
-function summaryOf({ item, link }: Description): string {
+function summaryOf({ item, link, volumes }: Description): string {
   const kind = kindNamed(item.kind);
   const facts: [string, string | number | null | undefined][] = [
     ['Name', item.name],
     ['Namespace', item.namespace],
     ['Source', item.source],
     ...LAYOUTS[item.kind].columns.map((column): (typeof facts)[number] => [labelOf(column.title), column.value(item)]),
+    ['Volumes', volumes?.join(', ')],
     ['Message', item.message],
     ...(item.warnings ?? []).map((warning): (typeof facts)[number] => ['Warning', warning]),
     ['Workflow', item.workflowId],

@@ -9,7 +9,7 @@ import { kindNamed, KINDS } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
 import type { Session } from '../../operations/session.ts';
 import { LAYOUTS, type Column } from '../layouts/index.ts';
-import { formatBackups, formatHosts, formatClusters } from '../layouts/tables.ts';
+import { formatBackups, formatHosts, formatClusters, formatVolumes } from '../layouts/tables.ts';
 import { printNote, withSession } from '../session.ts';
 import { formatTable, measure } from '../table.ts';
 import { scopeOf, escapeControls, formatDuration, formatJson, printable } from '../text.ts';
@@ -27,6 +27,7 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
   if (/^clusters?$/i.test(kindName)) return listClusters({ ...flags, name });
   if (/^backups?$/i.test(kindName)) return listBackups({ ...flags, name });
   if (/^hosts?$/i.test(kindName)) return listHosts({ ...flags, name });
+  if (/^volumes?$/i.test(kindName)) return listVolumes({ ...flags, name });
   const kind = kindNamed(kindName);
   const { output, watch: watching = false } = flags;
   const print = output === 'json' || output === 'yaml' ? dataPrinter(output, watching) : tablePrinter(kind, flags);
@@ -38,7 +39,7 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
 }
 
 async function printInventory(kindName: string, format: 'ansible' | 'ssh-config', flags: Flags): Promise<void> {
-  if (/^(cluster|host|backup)s?$/i.test(kindName) || kindNamed(kindName) !== KINDS.machines || flags.watch)
+  if (/^(cluster|host|backup|volume)s?$/i.test(kindName) || kindNamed(kindName) !== KINDS.machines || flags.watch)
     throw new InputError(`-o ${format} goes only with machines, and without --watch.`);
   const { hostsOf, INVENTORIES } = await import('../inventories.ts');
   const machines = await withSession((session) => get(session, KINDS.machines, flags));
@@ -75,6 +76,17 @@ async function listHosts(flags: Flags): Promise<void> {
   console.log(formatHosts(items, { allNamespaces, wide: output === 'wide' }));
   for (const { name, message } of items)
     if (message) printNote(`${name} is unavailable: ${message.replace(/\.$/, '')}.`);
+}
+
+async function listVolumes(flags: Flags): Promise<void> {
+  const { output, allNamespaces } = flags;
+  if (flags.watch || flags.pool) throw new InputError('--watch and --pool do not go with volumes.');
+  const { getVolumes } = await import('../../operations/volumes/get.ts');
+  const items = await withSession((session) => getVolumes(session, flags));
+  if (output === 'json' || output === 'yaml') return dataPrinter(output, false)(items);
+  if (items.length > 0) console.log(formatVolumes(items, allNamespaces));
+  else console.error(`There are no volumes in ${scopeOf(flags)}.`);
+  for (const { name, message } of items) if (message) printNote(`${name}: ${message}`);
 }
 
 /** While watching, each batch of changes is one line of JSON, or one YAML document. */

@@ -43,8 +43,10 @@ function noteOtherInstallations(items: Pick<Orphan, 'installation'>[]): void {
 
 const HEADING = ['UUID', 'KIND', 'HOST', 'VMID', 'STATE', 'MACHINE', 'NAME', 'CLUSTER', 'INSTALLATION'];
 
+const IDLE: Partial<Record<Orphan['kind'], string>> = { vm: 'stopped', volume: 'kept' };
+
 function rowOf(orphan: Orphan): string[] {
   const { uuid, kind, host, vmid, running, machine, name, cluster, installation, deleted } = orphan;
-  const state = deleted ? 'deleted' : running ? 'running' : kind === 'vm' ? 'stopped' : 'unused';
+  const state = deleted ? 'deleted' : running ? 'running' : (IDLE[kind] ?? 'unused');
   return [uuid, kind, host, String(vmid ?? '-'), state, machine ?? '-', name, cluster, installation ?? '-'];
 }

@@ -3,6 +3,7 @@ import { someOf } from '../../core/words.ts';
 import type { Cluster } from '../../operations/clusters/get.ts';
 import type { Host } from '../../operations/hosts/get.ts';
 import type { StoredBackup } from '../../operations/kubernetes/index.ts';
+import type { Volume } from '../../operations/volumes/get.ts';
 import { formatTable } from '../table.ts';
 import { formatDuration, clip } from '../text.ts';
 
@@ -58,6 +59,14 @@ export function formatHosts(hosts: Host[], { allNamespaces = false, wide = false
       String(otherGuests),
       someOf(machines, wide ? Infinity : NAMES_SHOWN) || '-',
     ],
+  );
+  return formatTable([heading, ...rows].map((row) => row.slice(allNamespaces ? 0 : 1)));
+}
+
+export function formatVolumes(volumes: Volume[], allNamespaces = false): string {
+  const heading = ['NAMESPACE', 'NAME', 'STATE', 'MACHINE', 'SIZE', 'STORAGE', 'HOST', 'VMID', 'CLUSTER'];
+  const rows = volumes.map(({ namespace, name, state, machine, size, storage, host, vmid, cluster }) =>
+    [namespace, name, state, machine, size ?? '-', storage ?? '-', host, vmid, cluster].map(String),
   );
   return formatTable([heading, ...rows].map((row) => row.slice(allNamespaces ? 0 : 1)));
 }

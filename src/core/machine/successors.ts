@@ -9,6 +9,8 @@ export interface Succession {
   ref: ObjectRef;
   /** The VMs to build. Their specs differ only in their zones. */
   successors: { spec: MachineSpec; count: number }[];
+  /** For a pool whose names return: those that the successors get, and whose volumes they must reach. */
+  names?: string[];
   /** What the image resolved to before, in case the catalogue has dropped it. */
   image?: ResolvedImage;
   /** The VMs whose room is free by then. */

@@ -113,7 +113,9 @@ export function whyNotHealed(member: Member, pool: PoolRecord): string | undefin
   const tooMany = pool.spec.nodes && symptom !== 'nodeNotReady' ? undefined : whyTooMany(pool);
   if (tooMany || symptom === 'stopped') return tooMany;
   if (isProtectedMember(pool, member)) return 'options.protection is set';
-  return symptom !== 'missing' && hardware.extraDisks.length > 0 ? 'that would destroy its data disks' : undefined;
+  return symptom !== 'missing' && hardware.extraDisks.some(({ name }) => !name)
+    ? 'that would destroy its data disks'
+    : undefined;
 }
 
 /** What the rule says. Healing has no consent to lose local data. */

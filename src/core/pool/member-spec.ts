@@ -6,6 +6,7 @@ import type { MachineInput } from '../machine/record.ts';
 import type { MemberUpdate } from '../machine/signals.ts';
 import type { MachineSpec } from '../machine/spec.ts';
 import { hasHadItsDisks } from './disks.ts';
+import { namedDisksOf } from '../machine/volumes.ts';
 import { updatedIn } from './member-health.ts';
 import { isLeaving, needsRetry, type Member } from './member.ts';
 import { membershipOf } from './ordinals.ts';
@@ -49,6 +50,8 @@ export function memberSpec(pool: PoolRecord, { zone }: Pick<Member, 'zone'>, ret
   const scheduling = {
     ...template.scheduling,
     hosts: zones.find(({ name }) => name === zone)?.hosts ?? hosts,
+    ...(zones.length > 0 &&
+      namedDisksOf(template.vm).length > 0 && { fallbackHosts: zones.flatMap((one) => one.hosts) }),
     spread: spread && { ...spread, retiring },
     ...(hasHadItsDisks(pool) && { successor: true }),
   };

@@ -4,6 +4,7 @@ import type { Succession } from '../machine/successors.ts';
 import { assessMembers, countOf, replicasOf } from './member-health.ts';
 import { memberSpec, retiringIn } from './member-spec.ts';
 import { isLeaving, takesRoom, type Member } from './member.ts';
+import { freeNames, isBeyondReplicas } from './ordinals.ts';
 import type { PoolRecord } from './record.ts';
 import { isOrdinal } from './spec.ts';
 import { zonesToFill } from './zones.ts';
@@ -32,12 +33,14 @@ export function successionOf(pool: PoolRecord, next: Member[], now: number): Suc
     ...zonesToFill(spec.zones, updated, wanted - unbuilt.length),
   ].slice(0, wanted);
   const retiring = retiringIn(pool);
+  const coming = [...new Set([...next, ...leaving, ...unbuilt.map(({ member }) => member)].map(({ name }) => name))];
   return {
     ref,
     successors: [...new Set(zones)].map((zone) => ({
       spec: memberSpec(pool, { zone }, retiring),
       count: countOf(zones, (one) => one === zone),
     })),
+    ...(isOrdinal(spec) && { names: [...coming.filter((name) => !isBeyondReplicas(pool, name)), ...freeNames(pool)] }),
     image: images[digestOf(spec.template.vm.image)],
     going: [...next, ...leaving, ...unbuilt.map(({ member }) => member)].flatMap(({ status: { host, vmid } }) =>
       host && vmid ? [{ host, vmid }] : [],

@@ -33,6 +33,8 @@ export const schedulingRulesSchema = z
     nodeRegex: text,
     /** The hosts of the machine's failure domain or zone. */
     hosts: texts,
+    /** For a pool's member whose volumes cannot be reached from `hosts`: those of all the pool's zones. */
+    fallbackHosts: texts,
     /** The failure domain that a control plane picked, knowing nothing of the other rules or of room. */
     preferredHost: text,
     vmidRange: z.strictObject({ from: number, to: number }),

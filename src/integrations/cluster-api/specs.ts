@@ -6,7 +6,13 @@ import { readCloudConfig } from '../../manifests/cluster-api/cloud-config.ts';
 import { readCluster, type Cluster, type ClusterOwner } from '../../manifests/cluster-api/cluster.ts';
 import { readConnection } from '../../manifests/cluster-api/connection.ts';
 import { CLUSTER_NAME_LABEL, MACHINE, PROXMOX_CLUSTER, PROXMOX_MACHINE } from '../../manifests/cluster-api/kinds.ts';
-import { assembleMachine, readMarks, readProxmoxMachine } from '../../manifests/cluster-api/machine.ts';
+import {
+  assembleMachine,
+  readMarks,
+  readProxmoxMachine,
+  refuseVolumes,
+  USE_PERSISTENT_VOLUMES,
+} from '../../manifests/cluster-api/machine.ts';
 import { cloudInitSchema } from '../../manifests/cluster-api/schemas/cloud-init.ts';
 import { serverRefSchema } from '../../manifests/cluster-api/schemas/cluster.ts';
 import { liveMachineSpecSchema } from '../../manifests/cluster-api/schemas/core.ts';
@@ -49,6 +55,7 @@ export function toMachineSpec(live: LiveMachine): Checked<MachineSpec> {
     const owner = live.owner ?? (core?.clusterName ? { name: core.clusterName } : undefined);
     const cluster = liveCluster(live.proxmoxCluster, owner, findings);
     const declared = object && readProxmoxMachine(object);
+    if (declared) refuseVolumes(declared, "Cluster API's machines", USE_PERSISTENT_VOLUMES);
     if (!object || !declared || !cluster) return undefined;
     const domainIs = live.domainIsPreference ? 'preferredHost' : 'failureDomain';
     return assembleMachine(declared, {

@@ -22,7 +22,7 @@ import { storeCloudConfig } from './cloud-config.ts';
 import { labelMention, type FileClusters, type Mention } from './file-clusters.ts';
 import type { FileIpPools } from './file-ip-pools.ts';
 import { CONTROL_PLANE_LABEL, MACHINE_DEPLOYMENT, PROXMOX_MACHINE, PROXMOX_MACHINE_TEMPLATE } from './kinds.ts';
-import { assembleMachine, hasLabel, readDeclaredMachine, type DeclaredMachine } from './machine.ts';
+import { assembleMachine, hasLabel, readDeclaredMachine, refuseVolumes, type DeclaredMachine } from './machine.ts';
 import { noteUnreadInPool } from './pool-notes.ts';
 import { refusePinsInPool } from './pins.ts';
 import { checkCoreMachine, findInfrastructure } from './references.ts';
@@ -115,6 +115,12 @@ function readPool(
   const rollout = readRollout(spec, report.at('spec'), { update, naming });
   noteUnreadInPool(object, spec, own);
   if (declared) refusePinsInPool(declared, name);
+  if (declared && !naming)
+    refuseVolumes(
+      declared,
+      `the members of pool ${name}`,
+      `Give the MachineDeployment the annotation \`${NAMING}: ordinal\`, or remove it.`,
+    );
   if (!declared || !cluster) return undefined;
   const { failureDomain, bootstrap, version } = spec.template.spec;
   const template = assembleMachine(declared, {

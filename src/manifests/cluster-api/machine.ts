@@ -84,6 +84,17 @@ export function readDeclaredMachine(
   return image && { vm: { image, hardware, network, options }, ...rest };
 }
 
+/** `whose` names machines whose names never return, so that nothing would ever come back for a volume. */
+export function refuseVolumes({ vm, report }: DeclaredMachine, whose: string, cure: string): void {
+  for (const [index, { name }] of vm.hardware.extraDisks.entries()) {
+    const at = report.at('hardware', 'extraDisks', index, 'name');
+    if (name) at.problem(`makes a volume, which comes back with a machine's name, and ${whose} get new names. ${cure}`);
+  }
+}
+
+/** For the machines of a Kubernetes cluster. */
+export const USE_PERSISTENT_VOLUMES = 'Remove it, and keep the data in a PersistentVolume.';
+
 function readProviderId(text: string, report: Report): string | undefined {
   const uuid = /^proxmox:\/\/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$/.exec(text.trim().toLowerCase())?.[1];
   if (uuid) return providerIdOf(uuid);

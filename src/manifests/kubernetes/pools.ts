@@ -11,7 +11,7 @@ import { readCloudConfig, storeCloudConfig } from '../cluster-api/cloud-config.t
 import type { Cluster } from '../cluster-api/cluster.ts';
 import { usableZones } from '../cluster-api/file-pools.ts';
 import { readImage } from '../cluster-api/image.ts';
-import { assembleMachine, readDeclaredMachine } from '../cluster-api/machine.ts';
+import { assembleMachine, readDeclaredMachine, refuseVolumes, USE_PERSISTENT_VOLUMES } from '../cluster-api/machine.ts';
 import { refusePinsInPool } from '../cluster-api/pins.ts';
 import type { ReadContext } from '../index.ts';
 import type { ManifestObject } from '../objects.ts';
@@ -115,6 +115,7 @@ function readMachine(pool: GivenPool, common: Common): MachineSpec | undefined {
   const declared = readDeclaredMachine({ ...machine, image: DEBIAN }, report);
   if (!declared || !image) return undefined;
   refusePinsInPool(declared, pool.name);
+  refuseVolumes(declared, "a KubernetesCluster's nodes", USE_PERSISTENT_VOLUMES);
   checkHardware(declared.vm.hardware, pool.role, report.at('hardware'));
   if (Object.keys(declared.vm.network.ipConfig).some((field) => field !== 'routes'))
     report.at('network', 'ipConfig').problem("may hold only routes. The nodes' addresses come from spec.network.");

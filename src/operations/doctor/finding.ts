@@ -12,6 +12,7 @@ export interface Finding {
     | 'tags'
     | 'kvm'
     | 'templates'
+    | 'volumes'
     | 'capacity'
     | 'images';
   /** A `problem` would stop a machine; a `warning` would not. */

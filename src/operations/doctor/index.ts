@@ -35,6 +35,7 @@ import {
   type StorageUse,
   type UsedTemplate,
 } from './resources.ts';
+import { checkVolumes } from './volumes.ts';
 
 export interface Diagnosis {
   namespace: string;
@@ -90,6 +91,7 @@ async function examine(clients: ProxmoxClients, cluster: ClusterSpec, subjects: 
       await checkTags(api, version, { guests: inventory.guests, specs }),
       ...(await checkKvm(api, usable, specs)),
       ...(await checkTemplates(api, templates)),
+      ...(await checkVolumes(api)),
     );
 
     // Capacity would only repeat the causes above, once for each machine.

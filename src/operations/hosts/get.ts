@@ -5,6 +5,7 @@ import { GiB, MiB } from '../../core/sizes.ts';
 import { readInventory } from '../../proxmox/hosts/inventory.ts';
 import { siteOf } from '../../proxmox/hosts/place.ts';
 import { readPromisedDisks } from '../../proxmox/hosts/promised-disks.ts';
+import { mayBeHolder } from '../../proxmox/volumes/marks.ts';
 import { listMachines } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { clustersFor } from '../clusters/get.ts';
@@ -32,7 +33,7 @@ export interface Host {
   storages: DiskStorage[];
   /** Ours, of every source. Those of other namespaces are `NAMESPACE/NAME`. */
   machines: string[];
-  /** How many other guests the token sees there, templates aside. */
+  /** How many other guests the token sees there, templates and the holders of volumes aside. */
   otherGuests: number;
 }
 
@@ -71,7 +72,7 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
           const here = ours.filter(({ status }) => status.host === name);
           const others = inventory.guests.filter(
             ({ host, vmid, template }) =>
-              host === name && !template && !here.some(({ status }) => status.vmid === vmid),
+              host === name && !template && !mayBeHolder({ vmid }) && !here.some(({ status }) => status.vmid === vmid),
           );
           const state = stateOf(unavailable, maintenance);
           return {

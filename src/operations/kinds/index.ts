@@ -38,7 +38,7 @@ export function kindNamed(name: string): Kind {
   const kind = allKinds.find((kind) => [kind.name, kind.plural].includes(name.toLowerCase()));
   if (kind) return kind;
   throw new InputError(
-    `There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}; get also takes clusters, hosts and backups.`,
+    `There is no kind "${name}". Use one of: ${allKinds.map(({ plural }) => plural).join(', ')}; get also takes clusters, hosts, backups and volumes.`,
   );
 }
 

@@ -3,10 +3,11 @@ import { parseWorkflowId, workflowIdOf, type EntityKind, type ObjectRef } from '
 import { differences } from '../../core/machine/field-changes.ts';
 import { missingFromCatalogue } from '../../core/machine/spec-change.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
+import { namesGiven } from '../../core/machine/volumes.ts';
 import { ordinalOf } from '../../core/pool/names.ts';
 import { acceptFindings } from '../../core/pool/outdated.ts';
 import type { PoolOwnerRecord } from '../../core/pool/owner.ts';
-import { previewPool, previewRemoval, type Change } from '../../core/pool/preview.ts';
+import { lossesIn, previewPool, previewRemoval, type Change } from '../../core/pool/preview.ts';
 import { poolStatusSchema, startOfPool, type PoolRecord, type PoolStatus } from '../../core/pool/record.ts';
 import { POOL_SIGNALS, type PoolInput, type PoolSpec } from '../../core/pool/spec.ts';
 import { kindOf } from '../../core/reasons.ts';
@@ -90,7 +91,10 @@ async function plan(entry: Entry<PoolSpec>, context: Context): Promise<KindPlan>
   // A pool that is `Ready` may have yet to notice that its record is outdated.
   const isSent = mayDestroy || secretsChanged || adopt;
   return {
-    problems: record && specChanged ? checkChange(entry, record) : [],
+    problems:
+      record && specChanged
+        ? [...checkChange(entry, record), ...(lossesIn(members).length > 0 ? checkNoNaming(entry, record) : [])]
+        : [],
     notes: notesOn(entry, context, status, record?.spec ?? spec),
     applied: record?.spec,
     scaled: entry.keepsCount ? [] : differences(status.replicas, (record?.spec ?? spec).replicas, 'spec.replicas'),
@@ -115,6 +119,15 @@ function checkChange(entry: Entry<PoolSpec>, record: PoolRecord): Problem[] {
   if (cluster.name === name) return record.images[digestOf(vm.image)] ? [] : checkCatalogue(entry);
   const message = `cannot change from ${name}, since the members' VMs carry it. Make a pool of another name.`;
   return [{ ...entry.location, field: 'spec.clusterName', message }];
+}
+
+/** For a request that destroys members. A member must have heard of a disk's name before it can keep that disk. */
+export function checkNoNaming({ spec, location }: Entry<PoolSpec>, record: PoolRecord): Problem[] {
+  return namesGiven(record.spec.template.vm, spec.template.vm).map((name) => ({
+    ...location,
+    field: 'spec.template.spec.infrastructureRef',
+    message: `names the disk ${name} and destroys members, whose disks would go before they have that name. Apply the name alone first.`,
+  }));
 }
 
 export function checkNames({ ref, location }: Entry<PoolSpec>, others: Item<MachineStatus>[]): Problem[] {

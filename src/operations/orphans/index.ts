@@ -6,6 +6,7 @@ import { recipeOf, type Recipe } from '../../core/kubernetes/node.ts';
 import type { Claim, FileRef } from '../../core/machine/claim.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
+import { volumeNameOf } from '../../core/machine/volumes.ts';
 import { isMemberName } from '../../core/pool/names.ts';
 import { explained } from '../../core/reasons.ts';
 
@@ -15,12 +16,13 @@ import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import { removeFiles } from '../../proxmox/files.ts';
 import { siteOf } from '../../proxmox/hosts/place.ts';
 import { isTemplateOf } from '../../proxmox/images/baked.ts';
-import { imageFileName, machineTag, readImageVolume } from '../../proxmox/marks.ts';
+import { imageFileName, isMachineTag, machineTag, readImageVolume } from '../../proxmox/marks.ts';
 import { keptForCopies } from '../../proxmox/vm/copies.ts';
 import { destroyVm, readOwnDisks } from '../../proxmox/vm/destroy.ts';
+import type { ListedVolume } from '../../proxmox/volumes/list.ts';
 import { readInstallation } from '../../temporal/records.ts';
 import { CONCURRENCY } from '../../temporal/workflows.ts';
-import type { DoomedVm } from '../doomed.ts';
+import { sortDisks, type DoomedVm } from '../doomed.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
 import type { Item } from '../kinds/kind.ts';
 import { machines } from '../kinds/machine.ts';
@@ -29,12 +31,13 @@ import { loadManifests, poolsIn, requireClusters, type ManifestOptions } from '.
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { survey, type MarkedVm, type Survey } from './survey.ts';
+import { keepVolumesOf } from './volumes.ts';
 
 export interface Orphan {
   /** A VM's identity, which its seed shares. The copies of an image or a template on several hosts share one too. */
   uuid: string;
-  kind: 'vm' | 'seed' | 'template' | 'image';
-  /** A VM's name, or a file's volume id. */
+  kind: 'vm' | 'seed' | 'template' | 'image' | 'volume';
+  /** A VM's or a volume's name, or a file's volume id. */
   name: string;
   host: string;
   vmid: number | null;
@@ -67,7 +70,8 @@ interface Orphans {
 
 interface Found {
   orphan: Orphan;
-  remove(): Promise<void>;
+  /** Unset for a volume, which only `delete` destroys. */
+  remove?: () => Promise<void>;
   /** Unset for a file. */
   describe?: () => Promise<DoomedOrphan>;
 }
@@ -134,7 +138,21 @@ function unclaimedOfMachines(site: SurveyedSite, known: KnownMachines, manifests
   return [
     ...vms.filter((vm) => !known.covers(vm)).map((vm) => foundVm(site, 'vm', vm, machineWith(vm.tag))),
     ...seeds.filter((seed) => !known.covers(seed)).map((seed) => foundFile(site, 'seed', seed, machineWith(seed.tag))),
+    ...site.volumes.flatMap((volume) => foundVolume(site, volume, known, manifests)),
   ];
+}
+
+/** Nothing for a volume that a machine is about to take back. */
+function foundVolume(site: SurveyedSite, volume: ListedVolume, known: KnownMachines, manifests: Manifests): Found[] {
+  const { machine = '', vm } = volume;
+  const owner = requireClusters(manifests)
+    .map(({ ref: { namespace }, spec }) => ({ namespace, tag: machineTag(spec.name, { namespace, name: machine }) }))
+    .find(({ tag }) => volume.isOf(tag));
+  const uuid = uuidOf(`volume ${vm.vmid}`);
+  if (owner && known.covers({ uuid, tag: owner.tag })) return [];
+  const name = volumeNameOf({ machine, name: volume.name });
+  const names = { name, machine: owner ? `${owner.namespace}/${machine}` : null, cluster: site.cluster };
+  return [{ orphan: { uuid, kind: 'volume', ...vm, ...names, running: false, installation: null } }];
 }
 
 async function unclaimedCaches(sites: SurveyedSite[], known: KnownMachines): Promise<Found[]> {
@@ -156,12 +174,13 @@ const uuidOf = (text: string): string => sha256(text).replace(/^(.{8})(.{4})(.{4
 
 function foundVm({ api, cluster }: SurveyedSite, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
   const { uuid, clusterId, name, host, vmid, running, otherInstallation: installation = null } = vm;
+  const owner = machine?.split('/')[1] ?? name;
   return {
     orphan: { uuid, kind, name, host, vmid, running, machine, installation, cluster },
-    remove: () => removeVm(api, vm),
+    remove: () => removeVm(api, vm, owner),
     async describe() {
       const disks = await readOwnDisks(api, { uuid, clusterId, placement: { host, vmid }, stage: 'seen' });
-      return { name, host, vmid, disks, installation };
+      return { name, host, vmid, ...sortDisks(owner, disks), installation };
     },
   };
 }
@@ -186,6 +205,9 @@ async function removeAll(found: Found[], given: string[], confirm: OrphanOptions
   const running = doomed.map(({ orphan }) => orphan).filter(({ running }) => running);
   refuseIfAny([
     ...unknown.map((uuid) => unplaced(`"${uuid}" is not the UUID of an orphan. Leave out --delete to list them.`)),
+    ...doomed.flatMap(({ orphan: { name }, remove }) =>
+      remove ? [] : unplaced(`${name} is a volume, and is kept. Only \`slipway delete volume/${name}\` destroys it.`),
+    ),
     ...running.map(({ vmid, name, host }) =>
       unplaced(
         `VM ${vmid} (${name}) is running, so it is not deleted. If it may go, run \`qm stop ${vmid}\` on ${host}.`,
@@ -197,7 +219,7 @@ async function removeAll(found: Found[], given: string[], confirm: OrphanOptions
   const results: Orphan[] = [];
   for (const one of doomed) {
     try {
-      await one.remove();
+      await one.remove?.();
       results.push({ ...one.orphan, deleted: true });
     } catch (error) {
       results.push({ ...one.orphan, deleted: false, problem: explained(error).message });
@@ -209,10 +231,11 @@ async function removeAll(found: Found[], given: string[], confirm: OrphanOptions
 const soon = (): number => Date.now() + 60_000;
 
 /** It never stops the VM, so Proxmox refuses if that has been started meanwhile. */
-async function removeVm(api: ProxmoxApi, vm: MarkedVm): Promise<void> {
+async function removeVm(api: ProxmoxApi, vm: MarkedVm, machine: string): Promise<void> {
   const { uuid, clusterId, host, vmid, storage, seeds, disks } = vm;
   const placement = { host, vmid, storage, shared: false, storageType: '', isoStorage: '' };
   const claim: Claim = { uuid, clusterId, placement, stage: 'seen', seeds, disks };
+  if (isMachineTag(vm.tag) && !vm.unfinished) await keepVolumesOf(api, claim, { tag: vm.tag, machine });
   await destroyVm(api, claim, soon());
   // A copy shares its seed with the original.
   const kept = await keptForCopies(api, vm, seeds);

@@ -14,6 +14,7 @@ import {
 import { requireAudit } from '../../proxmox/vm/find.ts';
 import { observeVm } from '../../proxmox/vm/observe.ts';
 import { drivesOf, seedTagOf } from '../../proxmox/vm/read-config.ts';
+import { listVolumes, type ListedVolume } from '../../proxmox/volumes/list.ts';
 
 export interface MarkedVm extends ObservedVm {
   name: string;
@@ -27,6 +28,8 @@ export interface Survey {
   /** Those that no VM has in its drive. A VM on another host has another file of that name, unless the storage is shared. */
   seeds: (FileRef & { tag: string; uuid: string })[];
   images: FileRef[];
+  /** Those that no VM has attached. */
+  volumes: ListedVolume[];
   /** What could not be read, as sentences. */
   unchecked: string[];
 }
@@ -58,6 +61,7 @@ export async function survey(api: ProxmoxApi, pool: string | undefined): Promise
     templates: marked.filter(({ tag }) => !isMachineTag(tag)),
     seeds,
     images: files.filter(({ volid }) => isImageVolume(volid)),
+    volumes: (await listVolumes(api)).filter(({ isKept }) => isKept),
     unchecked: [...unchecked],
   };
 }

@@ -10,7 +10,10 @@ import { storageIdOf, type Demand, type Placement, type Reservation } from '../.
 import type { Granted, PlacementRequest, PlacementResponse } from '../../core/scheduler/protocol.ts';
 import type { SchedulerSettings } from '../../core/scheduler/rules.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../client/index.ts';
-import { isOwnedBy } from '../vm/read-config.ts';
+import { isOwnedBy, observedVmOf } from '../vm/read-config.ts';
+import { ownerOf } from '../volumes/change.ts';
+import { isVolumeTag } from '../volumes/marks.ts';
+import { volumesWantedBy } from '../volumes/reach.ts';
 import { placeMachines, placementRequestOf, siteOf, type Bookings } from './place.ts';
 
 const NOTHING: Demand = { cpus: 0, memoryBytes: 0, diskBytes: 0, otherDisks: [], bridges: [], pciMappings: [] };
@@ -22,9 +25,13 @@ export async function placeSuccessors(
   succession: Succession,
   cordonsOf: Bookings['cordonsOf'],
 ): Promise<Granted[]> {
-  const requests = succession.successors.flatMap(({ spec, count }) =>
-    Array.from({ length: count }, () => requestFor(spec, succession)),
-  );
+  const { ref, names = [ref.name] } = succession;
+  const requests = succession.successors
+    .flatMap(({ spec, count }) => Array.from({ length: count }, () => spec))
+    .map((spec, index) => {
+      const heir = { ref: { ...ref, name: names[index] ?? ref.name }, spec };
+      return { ...requestFor(spec, succession), volumes: volumesWantedBy(spec.vm, ownerOf(heir)) };
+    });
   const placeWith = (freed: Reservation[]): Promise<PlacementResponse[]> =>
     placeMachines(clients, defaults, requests, { reservations: freed, cordonsOf });
   // A reservation takes the place of its VM in the inventory, so an empty one frees that VM's room.
@@ -104,12 +111,18 @@ const lacksDiskSpace = (response: PlacementResponse): boolean =>
 /** Gives each reservation the space that its VM's disks will free, as a negative demand. */
 async function withFreedDisks(api: ProxmoxApi, freed: Reservation[]): Promise<Reservation[]> {
   const online = await api.onlineHosts();
+  const kept = await volumesOn(
+    api,
+    freed.map(({ placement }) => placement),
+  );
   const result = freed.map((one) => ({ ...one, demand: { ...NOTHING, otherDisks: [] as Demand['otherDisks'] } }));
   for (const host of online.filter((name) => freed.some(({ placement }) => placement.host === name))) {
     for (const { storage, total, avail } of (await api.storages(host, ['images'])).filter(({ active }) => active)) {
       const volumes = await api.volumes(host, storage, {});
       for (const { placement, demand } of result.filter((one) => one.placement.host === host)) {
-        const own = volumes.filter(({ volid }) => isOwnedBy(placement.vmid, volid));
+        const own = volumes.filter(
+          ({ volid }) => isOwnedBy(placement.vmid, volid) && !kept.includes(`${host} ${volid}`),
+        );
         const others = volumes.filter((volume) => !own.includes(volume));
         // Thin storage does not say what a disk holds. It holds at least what all the others cannot.
         const atLeast = Math.min(sum(own, 'size'), total - avail - sum(others, 'size'));
@@ -119,6 +132,14 @@ async function withFreedDisks(api: ProxmoxApi, freed: Reservation[]): Promise<Re
     }
   }
   return result;
+}
+
+/** They stay when their VMs go. Each is its host and its volume id. */
+async function volumesOn(api: ProxmoxApi, going: Placement[]): Promise<string[]> {
+  const tagged = (await api.guests()).filter(({ tags }) => tags.some(isVolumeTag));
+  const vms = going.filter(({ vmid }) => tagged.some((guest) => guest.vmid === vmid));
+  const observed = await Promise.all(vms.map(async (vm) => observedVmOf(vm, await api.config(vm), false)));
+  return observed.flatMap(({ volumes = [] }) => volumes.map(({ host, volid }) => `${host} ${volid}`));
 }
 
 const sum = (volumes: { size: number; used?: number }[], field: 'size' | 'used'): number =>

@@ -131,8 +131,9 @@ export async function emptyDisk(api: ProxmoxApi, placement: Placement, disk: Ext
   });
 }
 
-export const existingDisk = (volid: string, disk: ExtraDisk): string =>
-  formatProperties(volid, { ...propertiesOf(disk), serial: disk.name });
+/** What follows the volume id in the drive of a disk that exists. */
+export const driveOptionsOf = (disk: ExtraDisk): string =>
+  formatProperties(undefined, { ...propertiesOf(disk), serial: disk.name });
 
 /** The disks to allocate besides the boot disk. Volumes come later, since they may exist already. */
 export async function newDisksOf(api: ProxmoxApi, vm: VmSpec, placement: Placement): Promise<Params> {

@@ -7,11 +7,11 @@ import { volumeNameOf, type NamedDisk, type VolumeId } from '../../core/machine/
 import { ReasonError } from '../../core/reasons.ts';
 import { formatSize, parseSize } from '../../core/sizes.ts';
 import { editProperties } from '../client/encoding.ts';
-import type { ProxmoxApi } from '../client/index.ts';
-import { controllerFor, emptyDisk, existingDisk, usualDrivesOf } from '../vm/disks.ts';
+import type { ProxmoxApi, VmAddress } from '../client/index.ts';
+import { controllerFor, driveOptionsOf, emptyDisk, usualDrivesOf } from '../vm/disks.ts';
 import { locateOurs, type OurVm } from '../vm/locate.ts';
 import { tagsIn } from '../vm/read-config.ts';
-import { findHolder, markHolder, readAgain, type Holder } from './holder.ts';
+import { findHolder, HOLDER_DRIVE, markHolder, readAgain, type Holder } from './holder.ts';
 import { volumeTag } from './marks.ts';
 import { disksOwnedBy, requireNoTrace, setVolumeTag, settleVolume } from './settle.ts';
 
@@ -43,7 +43,7 @@ export async function attachVolume(
   const { ours, attached } = seen;
   // It was on its way to a holder when its name came back into the manifest.
   if (attached?.key.startsWith('unused')) {
-    const drive = { [freeDriveOf(vm, claim, ours)]: existingDisk(attached.volid, disk) };
+    const drive = { [freeDriveOf(vm, claim, ours)]: `${attached.volid},${driveOptionsOf(disk)}` };
     await api.until(notAfter).setConfigByTask(ours.vm, { ...drive, digest: ours.config.digest });
     return attachVolume(api, claim, { id, vm }, notAfter);
   }
@@ -82,15 +82,20 @@ function freeDriveOf(vm: VmSpec, claim: Claim, { config }: OurVm): string {
   return drive;
 }
 
-/** Another home may have built the same machine meanwhile. */
-async function requireSoleUser(api: ProxmoxApi, id: VolumeId, { vm }: OurVm): Promise<void> {
+/** Another VM of the same machine that has the volume: a copy, or one that another home has built. */
+export async function findOtherUser(api: ProxmoxApi, id: VolumeId, own: VmAddress): Promise<VmAddress | undefined> {
   const other = (await api.guests()).find(
-    ({ vmid, tags }) => vmid !== vm.vmid && tags.includes(id.tag) && tags.includes(volumeTag(id.name)),
+    ({ vmid, tags }) => vmid !== own.vmid && tags.includes(id.tag) && tags.includes(volumeTag(id.name)),
   );
+  return other && { host: other.node, vmid: other.vmid };
+}
+
+async function requireSoleUser(api: ProxmoxApi, id: VolumeId, { vm }: OurVm): Promise<void> {
+  const other = await findOtherUser(api, id, vm);
   if (!other) return;
   throw new ReasonError(
     'AlreadyExists',
-    `${nameVms([{ host: other.node, vmid: other.vmid }])} has the volume ${volumeNameOf(id)}. To take that VM over, run ` +
+    `${nameVms([other])} has the volume ${volumeNameOf(id)}. To take that VM over, run ` +
       `\`slipway apply --adopt\`. If it is only a copy, take the tag ${volumeTag(id.name)} off it, then retry.`,
   );
 }
@@ -124,9 +129,10 @@ async function takeBack(
 
   // The drive arrives with the options that it has on the holder, its serial number among them.
   const others = await disksOwnedBy(api, ours.vm.host, near.mark.storage, ours.vm.vmid);
-  const mark = { ...near.mark, to: { vmid: ours.vm.vmid, drive, others } };
-  const from = key.startsWith('unused') ? 'scsi0' : key;
-  const holder = await markHolder(api, near, { mark, drive: { [from]: existingDisk(volid, disk) } }, notAfter);
+  const options = driveOptionsOf(disk);
+  const mark = { ...near.mark, to: { vmid: ours.vm.vmid, drive, options, others } };
+  const from = key.startsWith('unused') ? HOLDER_DRIVE : key;
+  const holder = await markHolder(api, near, { mark, drive: { [from]: `${volid},${options}` } }, notAfter);
   await writes.handOverDisk({ ...holder, drive: from }, { ...(await locateOurs(api, claim)), drive });
 }
 

@@ -36,9 +36,13 @@ export async function findHolder(api: ProxmoxApi, id: VolumeId): Promise<Holder 
   return undefined;
 }
 
-export function holderOf(id: VolumeId, vm: VmAddress, config: VmConfig): Holder {
+export function heldDriveOf(config: VmConfig): Drive | undefined {
   const drives = drivesOf(config).filter(({ cdrom }) => !cdrom);
-  const drive = drives.find(({ key }) => key === HOLDER_DRIVE) ?? drives[0];
+  return drives.find(({ key }) => key === HOLDER_DRIVE) ?? drives[0];
+}
+
+function holderOf(id: VolumeId, vm: VmAddress, config: VmConfig): Holder {
+  const drive = heldDriveOf(config);
   // A person may have moved the disk, or rewritten the description.
   const mark = { ...id, storage: '', ...readHolderMark(config.description) };
   return { vm, config, drive, mark: drive ? { ...mark, storage: storageOf(drive.volid) } : mark };

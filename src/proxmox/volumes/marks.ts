@@ -49,8 +49,8 @@ const holderMark = z.object({
   ...{ tag: text, machine: text, name: text, storage: text },
   /** The disk that is on its way here. A drive that is detached first loses its serial number. */
   from: text.optional(),
-  /** The drive that the volume is on its way to, and the disks that its VM had before. */
-  to: z.object({ vmid: number, drive: text, others: texts }).optional(),
+  /** The drive that the volume is on its way to, with its options, and the disks that its VM had before. */
+  to: z.object({ vmid: number, drive: text, options: text, others: texts }).optional(),
 });
 export type HolderMark = z.infer<typeof holderMark>;
 

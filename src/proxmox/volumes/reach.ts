@@ -48,7 +48,10 @@ export async function withVolumes(
     if (disk.bytes > bytes)
       demand = { ...demand, otherDisks: [...demand.otherDisks, { storage, bytes: disk.bytes - bytes }] };
   }
-  return { ...request, demand, reaches };
+  const { hosts, fallbackHosts } = request.rules;
+  const isInZone = hosts?.some((host) => reaches.every((reach) => reach.hosts.includes(host)));
+  const rules = fallbackHosts && !isInZone ? { ...request.rules, hosts: fallbackHosts } : request.rules;
+  return { ...request, demand, rules, reaches };
 }
 
 /** It is still attached while a successor is being proved. */

@@ -7,12 +7,12 @@ import { storageOf } from '../../core/ids.ts';
 import { nameVms, type Claim } from '../../core/machine/claim.ts';
 import { volumeNameOf, type VolumeId } from '../../core/machine/volumes.ts';
 import { ReasonError } from '../../core/reasons.ts';
-import { formatProperties } from '../client/encoding.ts';
+import { hasReason } from '../client/errors.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import { locateOurs, type OurVm } from '../vm/locate.ts';
-import { drivesOf, driveWithSerial, tagsIn, type Drive } from '../vm/read-config.ts';
+import { drivesOf, driveWithSerial, isOwnedBy, tagsIn, type Drive } from '../vm/read-config.ts';
 import { destroyHolder, findHolder, HOLDER_DRIVE, markHolder, type Holder } from './holder.ts';
-import { volumeTag } from './marks.ts';
+import { volumeTag, type HolderMark } from './marks.ts';
 
 /** At most one of `attached` and the holder's drive is set. */
 export interface Settled {
@@ -35,46 +35,61 @@ export async function settleVolume(api: ProxmoxApi, claim: Claim, id: VolumeId, 
 
 type WithHolder = Settled & { holder: Holder };
 
-/** Makes one write, and returns false if there was nothing to mend. */
+/** Takes one step, and returns false if there was nothing to mend. */
 async function mend(api: ProxmoxApi, seen: WithHolder, notAfter: number): Promise<boolean> {
   const { ours, holder, attached } = seen;
   const { mark, drive } = holder;
   if (drive && !attached && !mark.to && !mark.from) return false;
-  const writes = api.until(notAfter);
   const held = mark.storage ? await disksOwnedBy(api, holder.vm.host, mark.storage, holder.vm.vmid) : [];
-  const own = attached ? await disksOwnedBy(api, ours.vm.host, storageOf(attached.volid), ours.vm.vmid) : [];
-  const isOnVm = attached !== undefined && own.includes(attached.volid);
   const isOnHolder = drive !== undefined && held.includes(drive.volid);
 
-  if (isOnVm && isOnHolder) throw twoVolumes(seen, attached);
-  if (isOnVm) {
+  if (
+    attached &&
+    (await disksOwnedBy(api, ours.vm.host, storageOf(attached.volid), ours.vm.vmid)).includes(attached.volid)
+  ) {
+    const isDeadDrive = !isOnHolder && mark.to?.vmid === ours.vm.vmid;
+    if (drive && !isDeadDrive) throw twoVolumes(seen, attached);
     const isAwaited = !drive && mark.from === attached.volid && holder.vm.host === ours.vm.host;
-    if (isAwaited) return false;
-    if (drive && storageOf(drive.volid) !== storageOf(attached.volid)) throw twoVolumes(seen, attached);
-    await destroyHolder(api, holder, notAfter);
-    return true;
-  }
-  if (isOnHolder && attached) {
-    // The drive's disk has been renamed. The VM may list the old name as unused from now on, which does no harm.
-    await writes.setConfigByTask(ours.vm, { delete: attached.key, digest: ours.config.digest });
-    return true;
+    if (!isAwaited) await destroyHolder(api, holder, notAfter);
+    return !isAwaited;
   }
 
   const loose = isOnHolder ? undefined : (!drive && held[0]) || (await strandedOnItsWay(api, seen));
-  if (loose && mark.to?.vmid === ours.vm.vmid && !held.includes(loose) && !ours.config[mark.to.drive]) {
-    const listed = formatProperties(loose, { serial: mark.name });
-    await writes.setConfigByTask(ours.vm, { [mark.to.drive]: listed, digest: ours.config.digest });
-    return true;
+  if (attached && (isOnHolder || loose)) await dropDeadDrive(api, { ...seen, attached }, notAfter);
+  else if (attached && drive) throw twoVolumes(seen, attached);
+  else if (loose) await listAgain(api, seen, loose, notAfter);
+  else if (drive) await markHolder(api, holder, { mark: atRest(mark) }, notAfter);
+  return Boolean(drive ?? loose);
+}
+
+const atRest = (mark: HolderMark): HolderMark => ({ ...mark, from: undefined, to: undefined });
+
+/** Its disk has been renamed. As an unused drive it would keep the VM from migrating, so it goes for good. */
+async function dropDeadDrive(api: ProxmoxApi, seen: WithHolder & { attached: Drive }, notAfter: number): Promise<void> {
+  const { ours, holder, attached } = seen;
+  try {
+    await api
+      .until(notAfter)
+      .setConfigByTask(ours.vm, { delete: attached.key, force: true, digest: ours.config.digest });
+  } catch (error) {
+    // Some storages refuse to free what is not there.
+    if (!attached.key.startsWith('unused') || !hasReason(error, 'ProxmoxRefused')) throw error;
+    await markHolder(api, holder, { mark: atRest(holder.mark) }, notAfter);
   }
-  const settled = { ...mark, from: undefined, to: undefined };
-  if (loose) {
-    await markHolder(api, holder, { mark: settled, drive: { [HOLDER_DRIVE]: loose } }, notAfter);
-    return true;
-  }
-  if (drive && attached) throw twoVolumes(seen, attached);
-  if (!drive || (!mark.to && !mark.from)) return false;
-  await markHolder(api, holder, { mark: settled }, notAfter);
-  return true;
+}
+
+/** It goes to the VM that it is named for, or else to the holder. */
+async function listAgain(
+  api: ProxmoxApi,
+  { ours, holder }: WithHolder,
+  volid: string,
+  notAfter: number,
+): Promise<void> {
+  const { to } = holder.mark;
+  if (to && isOwnedBy(ours.vm.vmid, volid) && !ours.config[to.drive]) {
+    const drive = `${volid},${to.options}`;
+    await api.until(notAfter).setConfigByTask(ours.vm, { [to.drive]: drive, digest: ours.config.digest });
+  } else await markHolder(api, holder, { mark: atRest(holder.mark), drive: { [HOLDER_DRIVE]: volid } }, notAfter);
 }
 
 export const disksOwnedBy = async (api: ProxmoxApi, host: string, storage: string, vmid: number): Promise<string[]> =>

@@ -4,7 +4,11 @@ import type { ProxmoxApi, VmAddress } from '../client/index.ts';
 import { drivesOf, type Drive } from '../vm/read-config.ts';
 
 /** Proxmox hands over no disk that a snapshot names. */
-export async function requireNoSnapshot(api: ProxmoxApi, vm: VmAddress, volumes: Drive[]): Promise<void> {
+export async function requireNoSnapshot(
+  api: ProxmoxApi,
+  vm: VmAddress,
+  volumes: Pick<Drive, 'volid'>[],
+): Promise<void> {
   if (volumes.length === 0) return;
   const blocking: string[] = [];
   for (const snapshot of await api.snapshots(vm)) {
@@ -15,7 +19,7 @@ export async function requireNoSnapshot(api: ProxmoxApi, vm: VmAddress, volumes:
   const cure = blocking.map((name) => `qm delsnapshot ${vm.vmid} ${name}`).join(' && ');
   throw new ReasonError(
     'VolumeBlocked',
-    `A volume of ${nameVms([vm])} is part of the snapshot ${blocking.join(' and ')}, so it cannot be kept without the VM. ` +
-      `Nothing was destroyed. Run \`${cure}\` on ${vm.host}, then retry.`,
+    `A volume of ${nameVms([vm])} is part of the snapshot ${blocking.join(' and ')}, so that VM cannot be deleted or replaced. ` +
+      `Run \`${cure}\` on ${vm.host}.`,
   );
 }

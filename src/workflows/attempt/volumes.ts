@@ -7,25 +7,27 @@ import { vmOf, type Attempt } from './context.ts';
 
 const VERBS = { attach: 'Attach', keep: 'Keep', name: 'Name' };
 
-export async function changeVolumes(attempt: Attempt, changes: VolumeChange[]): Promise<void> {
-  const { input, steps, reporter } = attempt;
+/** Returns warnings. */
+export async function changeVolumes(attempt: Attempt, changes: VolumeChange[]): Promise<string[]> {
+  const { input, steps } = attempt;
+  const all: string[] = [];
   for (const change of changes) {
     const volume = volumeNameOf({ machine: input.ref.name, name: change.name });
     const warnings = await steps.write(`${VERBS[change.to]} the volume ${volume}`, (proxmox, notAfter) =>
       proxmox.changeVolume(vmOf(attempt), { ref: input.ref, spec: input.spec, change }, notAfter),
     );
-    reporter.warn(warnings);
+    all.push(...warnings);
   }
+  return all;
 }
 
 export const hasVolumes = ({ input }: Attempt): boolean => namedDisksOf(input.spec.vm).length > 0;
 
 /** For a VM that has not run yet. */
-export const attachVolumes = (attempt: Attempt): Promise<void> =>
-  changeVolumes(
-    attempt,
-    namedDisksOf(attempt.input.spec.vm).map(({ name }) => ({ to: 'attach', name })),
-  );
+export async function attachVolumes(attempt: Attempt): Promise<void> {
+  const changes = namedDisksOf(attempt.input.spec.vm).map(({ name }) => ({ to: 'attach', name }) as const);
+  attempt.reporter.warn(await changeVolumes(attempt, changes));
+}
 
 /** For a VM that is about to be destroyed. `next` is the spec of its successor, which may give a disk its name. */
 export async function keepVolumes(attempt: Attempt, vm: ObservedVm, next?: VmSpec): Promise<void> {
