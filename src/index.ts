@@ -6,7 +6,7 @@ import type { Difference } from './operations/apply/diff.ts';
 import type { Plan, PlanOptions } from './operations/apply/dry-run.ts';
 import { apply, type ApplyOptions } from './operations/apply/index.ts';
 import { checkArguments } from './operations/arguments.ts';
-import { getClusters, type Cluster } from './operations/clusters/get.ts';
+import { getClusters, type Cluster, type ClusterOptions } from './operations/clusters/get.ts';
 import { remove, type DeleteOptions } from './operations/delete.ts';
 import type { Doomed } from './operations/doomed.ts';
 import type { Progress } from './operations/follow.ts';
@@ -14,6 +14,10 @@ import { describe, get, type Description, type GetOptions } from './operations/g
 import type { HostOptions } from './operations/hosts/cordon.ts';
 import type { DrainOptions, DrainResult } from './operations/hosts/drain.ts';
 import type { Host } from './operations/hosts/get.ts';
+import type { RebalanceOptions, RebalanceResult } from './operations/hosts/rebalance.ts';
+import type { FollowOptions, MaintenanceProgress } from './operations/maintenance/follow.ts';
+import type { MaintainOptions, MaintainResult } from './operations/maintenance/index.ts';
+import type { MaintenancePlan } from './operations/maintenance/plan.ts';
 import type { Imported, ImportOptions } from './operations/import.ts';
 import { kindNamed, type ItemOf, type KindName } from './operations/kinds/index.ts';
 import type { BackupOptions, KubeconfigOptions, RestoreOptions, StoredBackup } from './operations/kubernetes/index.ts';
@@ -47,10 +51,16 @@ export type {
   Imported,
   ImportOptions,
   KubeconfigOptions,
+  MaintainOptions,
+  MaintainResult,
+  MaintenancePlan,
+  MaintenanceProgress,
   PauseOptions,
   Plan,
   PlanOptions,
   Progress,
+  RebalanceOptions,
+  RebalanceResult,
   ReplaceOptions,
   RestoreOptions,
   RetryOptions,
@@ -179,6 +189,29 @@ export class Slipway {
   async drain(options: DrainOptions): Promise<DrainResult> {
     checkArguments('drain', options);
     return (await import('./operations/hosts/drain.ts')).drain(this.#session, options);
+  }
+
+  /** Takes the hosts in turn. Called again with the same hosts, it goes on with a maintenance that is under way. */
+  async maintain(options: MaintainOptions): Promise<MaintainResult> {
+    checkArguments('maintain', options);
+    return (await import('./operations/maintenance/index.ts')).maintain(this.#session, options);
+  }
+
+  /** Goes on after a halt, or says that the work on the host is done. */
+  async retryMaintenance(options: ClusterOptions & FollowOptions = {}): Promise<MaintenanceProgress> {
+    checkArguments('retryMaintenance', options);
+    return (await import('./operations/maintenance/index.ts')).retryMaintenance(this.#session, options);
+  }
+
+  /** The host whose turn it is gets its machines back. */
+  async cancelMaintenance(options: ClusterOptions & FollowOptions = {}): Promise<MaintenanceProgress> {
+    checkArguments('cancelMaintenance', options);
+    return (await import('./operations/maintenance/index.ts')).cancelMaintenance(this.#session, options);
+  }
+
+  async rebalance(options: RebalanceOptions = {}): Promise<RebalanceResult> {
+    checkArguments('rebalance', options);
+    return (await import('./operations/hosts/rebalance.ts')).rebalance(this.#session, options);
   }
 
   /** An administrator's kubeconfig for a KubernetesCluster, as YAML. */

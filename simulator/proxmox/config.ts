@@ -24,6 +24,7 @@ const nodeSchema = z.strictObject({
   /** A member of the cluster that has no certificate and no samples yet. */
   joining: z.boolean().default(false),
   maintenance: z.boolean().default(false),
+  votes: z.int().min(0).default(1),
 });
 
 export const outageSchema = z.strictObject({
@@ -131,6 +132,10 @@ export const secondsSchema = z.strictObject({
   allocate: duration.default(0.01),
   ha: duration.default(1),
   replication: duration.positive().default(1),
+  /** From the answer to a reboot until the host begins to go down, and from when it is down until it is back. */
+  rebootDelay: duration.default(2),
+  reboot: duration.default(3),
+  cephRecovery: duration.default(1),
   fence: duration.positive().default(120),
   sample: duration.default(10),
   sampleExpiry: duration.default(300),
@@ -180,6 +185,9 @@ const configSchema = z.strictObject({
     .default('9.1'),
   clusterName: name.nullable().default('sim'),
   quorum: z.boolean().default(true),
+  qdevice: z.enum(['connected', 'disconnected']).optional(),
+  /** The hosts with OSDs, and health checks by their codes. */
+  ceph: z.strictObject({ nodes: z.array(name), checks: z.record(z.string(), z.string()).default({}) }).optional(),
   agent: agentState.default('present'),
   nodes: z
     .array(nodeSchema)

@@ -13,6 +13,7 @@ import {
   type GuestStatus,
 } from './cluster/guest.ts';
 import { fenceLater, recover, setHa, setMaintenance, wakeHaManager } from './cluster/ha.ts';
+import { boot, countVotes, cutPower, setOnline } from './cluster/host-power.ts';
 import type { Host } from './cluster/host.ts';
 import { moveGuest } from './cluster/migration.ts';
 import { addGuest, addVolume, knownNode, knownStore } from './cluster/populate.ts';
@@ -151,34 +152,24 @@ export class OutsideWorld {
 
   /** A host that is cut off: nothing reaches it, but its guests and tasks go on. */
   setNodeOnline(node: string, online: boolean): void {
-    const host = this.#host(node);
-    if (host.online && !online) void fenceLater(this.cluster, host);
-    host.online = online;
+    setOnline(this.cluster, this.#host(node), online);
   }
 
   /** A host that loses power: it is offline, its guests stop, queued requests are lost and tasks die without cleaning up. */
-  async crashNode(node: string): Promise<void> {
-    this.setNodeOnline(node, false);
-    const { workers, tasks } = this.#host(node);
-    workers.clearQueue();
-    for (const task of tasks.running) task.kill();
-    await Promise.all(this.cluster.guestsOn(node).map((guest) => powerOff(this.cluster, guest)));
+  crashNode(node: string): Promise<void> {
+    return cutPower(this.cluster, this.#host(node));
   }
 
   /** A host that gets power again. It starts its guests that have `onboot`, and HA starts its own. */
   bootNode(node: string): void {
-    const { cluster } = this;
-    if (this.#host(node).online) return;
-    this.setNodeOnline(node, true);
-    for (const guest of cluster.guestsOn(node).filter((one) => !isRunning(one) && !isTemplate(one))) {
-      const { vmid, config } = guest;
-      if (isHaManaged(guest)) wakeHaManager(cluster, guest);
-      else if (config.onboot === '1') {
-        cluster.spawn({ node, type: 'qmstart', id: String(vmid), user: 'root@pam' }, (task) =>
-          cluster.lockVm({ node, vmid, task }, () => startVm(cluster, guest, task)),
-        );
-      }
-    }
+    boot(this.cluster, this.#host(node));
+  }
+
+  /** Null takes them all away. */
+  setCephChecks(checks: Record<string, string> | null): void {
+    const { ceph } = this.cluster.config;
+    if (!ceph) throw new SimulatorConfigError('The cluster has no Ceph.');
+    ceph.checks = checks ?? {};
   }
 
   /** As `pvecm delnode`. Its local storages go with it; the configs of its guests stay, unless told otherwise. */
@@ -226,11 +217,9 @@ export class OutsideWorld {
     this.cluster.quorate = quorate;
   }
 
-  /** Gives the cluster quorum if more than half of its hosts are online. Nothing else ties the two together. */
+  /** Gives the cluster quorum if more than half of its votes are there. Only a reboot does that by itself. */
   countVotes(): void {
-    const { config, hosts } = this.cluster;
-    const votes = [...hosts.values()].filter((host) => host.online).length;
-    this.setQuorum(config.quorum && votes > hosts.size / 2);
+    countVotes(this.cluster);
   }
 
   setStorage(name: string, changes: StorageChanges): void {

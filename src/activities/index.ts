@@ -3,18 +3,23 @@ import type { SharedWorkflow } from '../core/signals.ts';
 import { newVmUuid } from '../proxmox/vm/uuids.ts';
 import { signalIfRunning, signalWithStart } from '../temporal/workflows.ts';
 import { createChildActivities } from './children.ts';
-import type { ActivityDependencies } from './dependencies.ts';
+import { InstallationClients, type ActivityDependencies } from './dependencies.ts';
 import { createDrainActivities } from './hosts/drain.ts';
+import { createMaintenanceActivities } from './hosts/maintain.ts';
+import { createSpreadActivities } from './hosts/spread.ts';
 import { createProxmoxActivities } from './machine/proxmox.ts';
 import { createPoolActivities } from './pool.ts';
 
 /** The activities that every worker serves, whatever its source. */
 export function createActivities(dependencies: ActivityDependencies): object {
+  const clients = new InstallationClients(dependencies.secrets, dependencies.temporal);
   return {
     ...createProxmoxActivities(dependencies),
     ...createPoolActivities(dependencies),
     ...createChildActivities(dependencies.temporal),
-    ...createDrainActivities(dependencies.temporal),
+    ...createDrainActivities(dependencies.temporal, clients),
+    ...createMaintenanceActivities(dependencies.temporal, clients),
+    ...createSpreadActivities(dependencies, clients),
     ...createSignalActivities(dependencies.temporal, dependencies.source),
     ...identityActivities,
   };

@@ -4,6 +4,7 @@ import { Argument, CommanderError, Option } from 'commander';
 import { readPackaged } from '../worker/process/build.ts';
 import { complete } from './completion.ts';
 import { EXIT, handleOutputErrors, reportError } from './exit.ts';
+import { addHostCommands } from './host-commands.ts';
 import { SlipwayCommand, parseDuration, parsePort } from './options.ts';
 
 const { version, description } = JSON.parse(readPackaged('package.json')) as { version: string; description: string };
@@ -61,7 +62,7 @@ slipway
 slipway
   .command('retry')
   .description('try failed or stopped machines again, and wait for them')
-  .argument('[names...]', 'machines, or pool/NAME, kubernetes/NAME or worker/NAME')
+  .argument('[names...]', 'machines, or pool/NAME, kubernetes/NAME, worker/NAME or maintenance/CLUSTER')
   .option('--failed', 'every machine that has failed, or whose last operation has')
   .scopeOptions()
   .waitOptions()
@@ -111,32 +112,7 @@ for (const [name, description] of Object.entries({
     .runs(async () => (await import('./commands/scale.ts')).pauser(name === 'pause'));
 }
 
-slipway
-  .command('cordon')
-  .description('keep new machines off a host')
-  .argument('<host>', 'such as pve2')
-  .clusterOptions()
-  .runs(async () => (await import('./commands/hosts.ts')).runner(true));
-
-slipway
-  .command('uncordon')
-  .description('let a host take machines again')
-  .argument('<host>', 'such as pve2')
-  .clusterOptions()
-  .runs(async () => (await import('./commands/hosts.ts')).runner(false));
-
-slipway
-  .command('drain')
-  .description("cordon a host, and migrate Slipway's machines off it")
-  .argument('<host>', 'such as pve2')
-  .clusterOptions()
-  .option('--dry-run', 'show the plan, and do nothing')
-  .option('--replace', 'replace the pool members that cannot move, which destroys their VMs')
-  .option('--unprotect', 'with --replace, destroy protected VMs too')
-  .localDataOption()
-  .yesOption()
-  .waitOptions()
-  .runs(async () => (await import('./commands/hosts.ts')).run);
+addHostCommands(slipway);
 
 slipway
   .command('import')

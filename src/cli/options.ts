@@ -60,8 +60,12 @@ export class SlipwayCommand extends Command {
   }
 
   waitOptions(): this {
+    return this.waitOption().timeoutOption();
+  }
+
+  waitOption(): this {
     const wait = new Option('--wait <until>', 'what to wait for').choices(['running', 'address', 'none']);
-    return this.addOption(wait.default('running')).timeoutOption();
+    return this.addOption(wait.default('running'));
   }
 
   timeoutOption(): this {

@@ -56,3 +56,7 @@ export function formatDuration(ms: number): string {
 
 export const scopeOf = (flags: { namespace?: string; allNamespaces?: boolean }): string =>
   flags.allNamespaces ? 'any namespace' : `namespace ${flags.namespace ?? 'default'}`;
+
+/** With its namespace, unless that is the command's. */
+export const nameIn = (namespace: string, object: { namespace: string; name: string }): string =>
+  object.namespace === namespace ? object.name : `${object.namespace}/${object.name}`;

@@ -1,6 +1,7 @@
-// Cordoning and draining a Proxmox host.
+// Cordoning and draining a Proxmox host, and moving machines between hosts.
 import { z } from 'zod';
-import { FILE_SOURCE, type ObjectRef } from './ids.ts';
+import { connectionSchema } from './connection.ts';
+import { FILE_SOURCE, objectRefSchema, type ObjectRef } from './ids.ts';
 import type { Explained } from './reasons.ts';
 import { flag, text, texts } from './schema.ts';
 import { signal, type DataOf, type SharedWorkflow } from './signals.ts';
@@ -26,9 +27,27 @@ export type CordonRequest = DataOf<typeof CORDON_SIGNAL>;
 const hostRef = z.strictObject({ site: text, clusterId: text, host: text });
 export type HostRef = z.infer<typeof hostRef>;
 
+/** Without a connection, the machines' own records say what is on the host. */
+const hostAccess = hostRef.extend({ connection: connectionSchema.optional() });
+export type HostAccess = z.infer<typeof hostAccess>;
+
+/** What is on a host. `isDown` is set only where the host itself says that the guest does not run. */
+export interface Occupants<Machine = ObjectRef> {
+  machines: { machine: Machine; isDown: boolean }[];
+  otherGuests: OtherGuest[];
+}
+
+export interface OtherGuest {
+  vmid: number;
+  name?: string;
+  isDown: boolean;
+}
+
+export const describeGuest = ({ vmid, name }: OtherGuest): string => (name ? `${vmid} (${name})` : String(vmid));
+
 export const drainIdOf = ({ site, host }: HostRef): string => `drain/${FILE_SOURCE}/${site}/${host}`;
 
-export const drainInputSchema = hostRef.extend({
+export const drainInputSchema = hostAccess.extend({
   /** The pool members that are replaced if they cannot move, by workflow id. A person has agreed to each. */
   replace: texts.optional(),
   unprotect: flag.optional(),
@@ -41,11 +60,21 @@ export const drainInputSchema = hostRef.extend({
 export type DrainInput = z.infer<typeof drainInputSchema>;
 
 export type DrainOutcome = { ref: ObjectRef } & (
-  | { action: 'moved'; to: string }
+  | { action: 'moved'; to?: string }
   | { action: 'replacing' | 'replaced'; pool: string }
   | { action: 'gone' }
-  | ({ action: 'stays' } & Explained)
+  /** One that is down keeps nobody from working on its host. */
+  | ({ action: 'stays'; isDown?: boolean } & Explained)
 );
 
-/** A drain's memo holds its outcomes so far under this key. */
-export const DRAIN_MEMO = 'outcomes';
+/** The memo of a drain or a rebalance holds its outcomes so far under this key. */
+export const OUTCOMES_MEMO = 'outcomes';
+
+/** By default from wherever it is, to the host that the scheduler chooses. */
+const move = z.strictObject({ ref: objectRefSchema, from: text.optional(), to: text.optional() });
+export type Move = z.infer<typeof move>;
+
+export const rebalanceIdOf = (site: string): string => `rebalance/${FILE_SOURCE}/${site}`;
+
+export const rebalanceInputSchema = z.strictObject({ site: text, moves: z.array(move) });
+export type RebalanceInput = z.infer<typeof rebalanceInputSchema>;

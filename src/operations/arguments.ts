@@ -23,7 +23,8 @@ const consenting = common.extend({ unprotect: flag, confirm: callback });
 const destroying = consenting.extend({ deleteLocalData: flag });
 const applying = destroying.extend({ files, restart: flag, fixDrift: flag, prune: flag });
 const shutdown = common.extend({ names, force: flag, disrupt: flag, graceMs: z.number().optional() });
-const onHost = common.extend({ host: z.string(), cluster: text });
+const onCluster = common.extend({ cluster: text });
+const onHost = onCluster.extend({ host: z.string() });
 
 const OPTIONS = {
   apply: applying,
@@ -39,6 +40,13 @@ const OPTIONS = {
   cordon: onHost,
   uncordon: onHost,
   drain: onHost.extend({ ...destroying.shape, replace: flag, dryRun: flag }),
+  maintain: onCluster.extend({
+    hosts: z.union([z.array(z.string()), z.literal('all')], 'must be a list of hosts, or "all"'),
+    ...{ run: text, reboot: flag, disrupt: flag, dryRun: flag, confirm: callback, onEmpty: callback },
+  }),
+  retryMaintenance: onCluster.extend({ onEmpty: callback }),
+  cancelMaintenance: onCluster,
+  rebalance: onCluster.extend({ dryRun: flag, confirm: callback }),
   import: common.extend({ vmid: z.int(), cluster: text }),
   get: common.extend({ kind: z.string(), name: text, cluster: text, pool: text }),
   describe: common.extend({ name: z.string() }),

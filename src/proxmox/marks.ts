@@ -17,6 +17,7 @@ export const machineTag = (cluster: string, { namespace, name }: Omit<ObjectRef,
 export const isMachineTag = (tag: string): boolean => /^slipway-[0-9a-f]{16}$/.test(tag);
 
 export const groupTag = (group: string): string => `slipway.group-${shortHash(group)}`;
+export const isGroupTag = (tag: string): boolean => /^slipway\.group-[0-9a-f]{16}$/.test(tag);
 
 export const TEMPLATE_TAG_PREFIX = 'slipway.template-';
 

@@ -86,7 +86,16 @@ export const LASTING = {
   retry: { initialInterval: '1s', maximumInterval: '10s' },
 } satisfies ActivityOptions;
 
-/** The same without end. It is all that an idle worker does, so it heartbeats seldom. */
+/** A look at a host, which first waits for migrations of any length. What fails in the end is shown. */
+export const HOST_READ = { ...LASTING, retry: { ...QUICK_RETRIES, maximumAttempts: 5 } } satisfies ActivityOptions;
+
+/** The command of `maintain --run`. A client that is lost leaves it to the next, and nothing cuts a running one short. */
+export const HOST_COMMAND = { ...LASTING, cancellationType: 'WAIT_CANCELLATION_COMPLETED' } satisfies ActivityOptions;
+
+/** A host that is asked to reboot first gives its guests three minutes to shut down. */
+export const REBOOT_PATIENCE_MS = 10 * 60_000;
+
+/** Runs without end. It is all that an idle worker does, so it heartbeats seldom. */
 export const OBSERVATION = { ...LASTING, heartbeatTimeout: '60s' } satisfies ActivityOptions;
 
 /** Calls to Kubernetes or Temporal, which ride out an outage of any length. */

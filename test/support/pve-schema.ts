@@ -7,6 +7,9 @@ const UNLISTED = [
   '/cluster/replication/{id}',
   '/cluster/mapping/pci',
   '/cluster/sdn/vnets/{vnet}',
+  '/cluster/config/qdevice',
+  '/nodes/{node}/ceph/status',
+  '/nodes/{node}/lxc',
 ];
 
 let schema;

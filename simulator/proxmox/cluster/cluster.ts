@@ -36,7 +36,7 @@ export class Cluster {
   readonly runner: GuestRunner | undefined;
   readonly ca: string;
   readonly #authority = createAuthority();
-  readonly #startedAt = Date.now();
+
   readonly hosts = new Map<string, Host>();
   stores: Store[];
   readonly guests = new Map<number, Guest>();
@@ -61,21 +61,26 @@ export class Cluster {
     this.urls = new Map(Object.entries(config.urls));
     this.access = new Access(this);
     this.ca = this.#authority.pem;
+    const upForADay = { bootedAt: Date.now() - 86_400_000, boots: 0 };
     const onlineFirst = [...config.nodes].sort((a, b) => Number(b.online) - Number(a.online));
     for (const node of config.nodes) {
       const memory = Math.round(node.memoryGiB * GiB);
       const address = loopbackAddress(onlineFirst.indexOf(node));
       const certificate = this.#issue(node.name, address);
-      this.hosts.set(node.name, { ...node, address, memory, certificate, tasks: new TaskIndex(), workers: pLimit(3) });
+      this.hosts.set(node.name, {
+        ...node,
+        ...upForADay,
+        address,
+        memory,
+        certificate,
+        tasks: new TaskIndex(),
+        workers: pLimit(3),
+      });
     }
     this.stores = config.storages.flatMap((storage) =>
       (isShared(storage) ? [null] : (storage.nodes ?? [...this.hosts.keys()])).map((node) => new Store(storage, node)),
     );
     for (const pool of config.pools) this.pools.set(pool, {});
-  }
-
-  get uptime(): number {
-    return Math.floor((Date.now() - this.#startedAt) / 1000);
   }
 
   host(name: string): Host {

@@ -42,7 +42,7 @@ export interface TaskState {
 
 export interface SimulatorState {
   quorate: boolean;
-  hosts: { name: string; online: boolean; maintenance: boolean }[];
+  hosts: { name: string; online: boolean; maintenance: boolean; boots: number }[];
   guests: GuestState[];
   volumes: VolumeState[];
   /** Oldest first, including those that the API's task lists have forgotten. */
@@ -83,7 +83,12 @@ interface Contents {
 export function snapshot(cluster: Contents): SimulatorState {
   return {
     quorate: cluster.quorate,
-    hosts: [...cluster.hosts.values()].map(({ name, online, maintenance }) => ({ name, online, maintenance })),
+    hosts: [...cluster.hosts.values()].map(({ name, online, maintenance, boots }) => ({
+      name,
+      online,
+      maintenance,
+      boots,
+    })),
     guests: [...cluster.guests.values()].map(guestState).sort((a, b) => a.vmid - b.vmid),
     volumes: cluster.stores.flatMap((store) => store.volumes.map((volume) => volumeState(store, volume))),
     tasks: [...cluster.tasks.values()].map(({ upid, spec: { node, type, id, user }, exitstatus = null, log }) => {

@@ -1,6 +1,6 @@
 import { serviceStateOf, type Guest } from '../cluster/guest.ts';
 import { haStateOf } from '../cluster/ha.ts';
-import type { Host } from '../cluster/host.ts';
+import { uptimeOf, type Host } from '../cluster/host.ts';
 import { GiB, nodeName } from '../schema/formats.ts';
 import { oneOf } from '../schema/params.ts';
 import { route, type Call } from './route.ts';
@@ -55,12 +55,13 @@ export function guestResource({ cluster, caller }: Call, guest: Guest): object {
   };
 }
 
-function hostResource({ cluster, caller }: Call, { name, online, joining, cpus, memory }: Host): object {
+function hostResource({ cluster, caller }: Call, host: Host): object {
+  const { name, online, joining, cpus, memory } = host;
   const sample = joining ? undefined : cluster.samples.host(name);
   const status = !online ? 'offline' : sample ? 'online' : 'unknown';
   const entry = { id: `node/${name}`, type: 'node', node: name, status, level: sample && '' };
   if (!sample || !caller.can(`/nodes/${name}`, 'Sys.Audit')) return entry;
-  const usage = online && { cpu: 0.05, mem: sample.mem, disk: 8 * GiB, uptime: cluster.uptime };
+  const usage = online && { cpu: 0.05, mem: sample.mem, disk: 8 * GiB, uptime: uptimeOf(host) };
   return { ...entry, maxcpu: cpus, maxmem: memory, maxdisk: 100 * GiB, ...usage };
 }
 

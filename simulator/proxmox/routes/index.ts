@@ -7,6 +7,7 @@ import { createRoute } from './create.ts';
 import { datacenterRoutes } from './datacenter.ts';
 import { destroyRoute } from './destroy.ts';
 import { haRoutes } from './ha.ts';
+import { maintenanceRoutes } from './maintenance.ts';
 import { membershipRoutes } from './membership.ts';
 import { migrateRoutes } from './migrate.ts';
 import { moveDiskRoute } from './move-disk.ts';
@@ -31,6 +32,7 @@ export const routes: Route[] = [
   ...clusterRoutes,
   ...datacenterRoutes,
   ...membershipRoutes,
+  ...maintenanceRoutes,
   ...nodeRoutes,
   networkRoute,
   vnetRoute,

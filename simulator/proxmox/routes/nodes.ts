@@ -1,4 +1,5 @@
 import { hasAgent, isHaManaged, isRunning, serviceStateOf, vitalsOf, type Guest } from '../cluster/guest.ts';
+import { uptimeOf } from '../cluster/host.ts';
 import { memoryInUse } from '../cluster/samples.ts';
 import { drivesOf, hasVolume, isCdrom, nicsOf } from '../schema/devices.ts';
 import { flag } from '../schema/params.ts';
@@ -27,7 +28,7 @@ function hostStatus({ cluster, host }: Call): unknown {
     loadavg: ['0.10', '0.10', '0.10'],
     memory: { total: host.memory, used, free: host.memory - used },
     pveversion: `pve-manager/${cluster.config.version}.1`,
-    uptime: cluster.uptime,
+    uptime: uptimeOf(host),
   };
 }
 

@@ -1,3 +1,4 @@
+import { describeGuest } from '../../core/hosts.ts';
 import type { ClusterOptions } from '../../operations/clusters/get.ts';
 import { InputError } from '../../operations/errors.ts';
 import { setCordon } from '../../operations/hosts/cordon.ts';
@@ -10,7 +11,7 @@ import type { DestroyFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
 import { withSession } from '../session.ts';
 import { formatTable } from '../table.ts';
-import { count, labelled, printable, widthOf } from '../text.ts';
+import { count, labelled, nameIn, printable, widthOf } from '../text.ts';
 
 type Flags = DestroyFlags & { cluster?: string; dryRun?: boolean; replace?: boolean };
 
@@ -26,7 +27,7 @@ export function run(host: string, flags: Flags): Promise<number> {
       const { plan } = await drain(session, { ...options, dryRun: true });
       console.log(formatPlan(session, namespace, plan, process.stdout));
       console.error('This was a dry run, so nothing was changed.');
-      return plan.machines.some(({ action }) => action === 'stay') ? EXIT.failed : EXIT.done;
+      return plan.machines.some(({ action, isDown }) => action === 'stay' && !isDown) ? EXIT.failed : EXIT.done;
     }
     const consent = new Consent('drain', flags);
     consent.requireTerminal();
@@ -54,12 +55,14 @@ function formatPlan(session: Session, namespace: string, plan: DrainPlan, stream
   const { host, cluster, machines, otherGuests } = plan;
   const width = widthOf(stream);
   const rows = machines.map((machine) => [
-    machine.namespace === namespace ? machine.name : `${machine.namespace}/${machine.name}`,
+    nameIn(namespace, machine),
     String(machine.vmid ?? '-'),
-    machine.action === 'move' ? `move to ${machine.to}` : machine.action,
+    machine.action === 'move'
+      ? `move to ${machine.to}`
+      : machine.action + (machine.action === 'stay' && machine.isDown ? ', stopped' : ''),
     machine.why ? `${machine.why.reason}: ${machine.why.message}` : '',
   ]);
-  const others = otherGuests.map(({ vmid, name }) => (name ? `${vmid} (${name})` : vmid)).join(', ');
+  const others = otherGuests.map(describeGuest).join(', ');
   return [
     labelled(
       '',

@@ -1,3 +1,5 @@
+import type { Command } from 'commander';
+import { MAINTENANCE_PREFIX } from '../../core/maintenance/protocol.ts';
 import { InputError } from '../../operations/errors.ts';
 import { retry } from '../../operations/retry.ts';
 import type { WaitFlags } from '../options.ts';
@@ -5,13 +7,24 @@ import { showProgress } from '../progress/index.ts';
 import { withSession } from '../session.ts';
 import { scopeOf } from '../text.ts';
 
-export function run(
+export async function run(
   names: string[],
   flags: WaitFlags & { failed?: boolean; allNamespaces?: boolean },
+  command: Command,
 ): Promise<number> {
   const { failed = false, namespace, allNamespaces, wait } = flags;
   if (failed === names.length > 0) throw new InputError('Name the machines to retry, or give --failed, but not both.');
   if (allNamespaces && !failed) throw new InputError('-A goes only with --failed. With names, give -n.');
+  const maintenance = names.find((name) => name.startsWith(MAINTENANCE_PREFIX));
+  if (maintenance && names.length > 1) throw new InputError(`Retry ${maintenance} by itself.`);
+  if (maintenance) {
+    const timeout = command.getOptionValueSource('timeout') === 'default' ? undefined : flags.timeout;
+    return (await import('./maintain.ts')).goOn({
+      ...flags,
+      timeout,
+      cluster: maintenance.slice(MAINTENANCE_PREFIX.length),
+    });
+  }
   return withSession((session) =>
     showProgress(flags, async (waiting) => {
       const options = { ...waiting, namespace, allNamespaces, wait };

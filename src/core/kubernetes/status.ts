@@ -21,7 +21,9 @@ export function statusOf(
   // A pool that waits would name only itself to be resumed.
   const { reason, message } = !shortfall || (paused && shortfall.reason === 'Paused') ? calm : shortfall;
   const ofPools = Object.entries(pools).flatMap(([name, { status }]) =>
-    (status?.warnings ?? []).map((warning) => `pool/${name}: ${warning}`),
+    [...(status?.warnings ?? []), ...(status?.reason === 'SpreadBroken' ? [status.message] : [])].map(
+      (warning) => `pool/${name}: ${warning}`,
+    ),
   );
   return {
     phase: deletion ? 'Deleting' : !shortfall ? 'Ready' : shortfall.stuck ? 'Halted' : undertaking,

@@ -53,6 +53,8 @@ export interface PoolRecord extends PoolInput, EntityRecord {
   hold?: Hold & { member: string };
   /** Why Proxmox could not be asked whether the members work. */
   unconfirmed?: Explained;
+  /** The last look at how the members are spread. `layout` is where they were then. */
+  spread?: { layout: string; at: number; fault?: string };
   /** The check of the bootstrap data that a new member would get. */
   seedCheck?: string;
   /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */

@@ -31,6 +31,7 @@ import { isBeyondReplicas, keptAddressesOf } from './ordinals.ts';
 import { whyOutdated } from './outdated.ts';
 import type { PoolRecord, PoolStatus } from './record.ts';
 import { isOrdinal } from './spec.ts';
+import { spreadFaultOf } from './spread.ts';
 
 export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const assessed = assessMembers(pool, now);
@@ -58,7 +59,11 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const oldData = countOf(finished, ({ member }) => hasOldData(member, pool));
   const nodesUnchecked =
     pool.workload.access === 'none' && !pool.spec.nodes && pool.members.some(({ status }) => status.built);
-  const calm = pool.paused ? paused(pool) : { reason: null, message: nodesUnchecked ? uncheckedNodes(pool) : null };
+  const uneven = phase === 'Ready' ? spreadFaultOf(pool) : undefined;
+  const well = uneven
+    ? { reason: 'SpreadBroken', message: uneven }
+    : { reason: null, message: nodesUnchecked ? uncheckedNodes(pool) : null };
+  const calm = pool.paused ? paused(pool) : well;
   return {
     phase,
     reason: first?.reason ?? calm.reason,

@@ -24,6 +24,8 @@ export const ROLES = {
   migrate: { name: 'SlipwayMigrate', privileges: ['VM.Migrate'] },
   ha: { name: 'SlipwayHa', privileges: ['Sys.Console'] },
   hosts: { name: 'SlipwayHosts', privileges: ['Sys.Audit', 'Sys.AccessNetwork'] },
+  cluster: { name: 'SlipwayCluster', privileges: ['Sys.Audit'] },
+  reboot: { name: 'SlipwayReboot', privileges: ['Sys.PowerMgmt'] },
   disks: { name: 'SlipwayDisks', privileges: ['Datastore.AllocateSpace', 'Datastore.Audit'] },
   files: { name: 'SlipwayFiles', privileges: ['Datastore.Allocate', 'Datastore.AllocateTemplate', 'Datastore.Audit'] },
   volumes: { name: 'SlipwayVolumes', privileges: ['Datastore.Audit'] },
@@ -64,6 +66,14 @@ interface ManifestUse {
   templateVmids: number[];
 }
 
+export const READS_CLUSTER: RequiredRole = { role: ROLES.cluster, path: '/', propagates: false };
+
+export const rebootOf = (hosts: string[]): RequiredRole => ({
+  role: ROLES.reboot,
+  path: '/nodes',
+  orAt: [hosts.map((host) => `/nodes/${host}`)],
+});
+
 export function needsOf(usage: ManifestUse): RequiredRole[] {
   const { vms, hosts, storages } = usage;
   const downloads = vms.length === 0 || vms.some(isDownloadedByProxmox);
@@ -77,6 +87,8 @@ export function needsOf(usage: ManifestUse): RequiredRole[] {
       privileges: downloads ? undefined : ['Sys.Audit'],
       orAt: [hosts.map((host) => `/nodes/${host}`)],
     },
+    { ...READS_CLUSTER, otherwise: '`slipway maintain` cannot check the quorum and Ceph' },
+    { ...rebootOf(hosts), otherwise: '`slipway maintain --reboot` can reboot no host' },
     ...storages.disks.map((name) => ({ role: ROLES.disks, path: `/storage/${name}` })),
     ...storages.files.map((name) => ({
       ...{ role: ROLES.files, path: `/storage/${name}` },

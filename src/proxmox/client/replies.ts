@@ -27,7 +27,13 @@ export const node = z.object({
 
 export const hostResource = z.object({ node: z.string(), hastate: z.string().optional() });
 
-export const clusterStatus = z.object({ type: z.string(), name: z.string(), quorate: flag, ip: z.string().optional() });
+export const clusterStatus = z.object({
+  type: z.string(),
+  name: z.string(),
+  quorate: flag,
+  online: flag,
+  ip: z.string().optional(),
+});
 export const nodeStatus = z.object({
   cpuinfo: z.object({ hvm: z.unknown().optional().transform(Boolean), model: z.string().optional() }),
 });

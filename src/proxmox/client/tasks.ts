@@ -91,7 +91,12 @@ export class Tasks {
 
   /** Our own tasks that run on a host now. */
   async running(node: string, filter: TaskFilter = {}): Promise<Task[]> {
-    return (await this.#list(node, 'active', filter)).filter((task) => this.isOurs(task) && task.exit === undefined);
+    return (await this.active(node, filter)).filter(this.isOurs);
+  }
+
+  /** Others' too, if we may see them. */
+  async active(node: string, filter: TaskFilter): Promise<Task[]> {
+    return (await this.#list(node, 'active', filter)).filter(({ exit }) => exit === undefined);
   }
 
   /** Running tasks first, then the latest; others' too, if we may see them. The host reads all its history for this. */

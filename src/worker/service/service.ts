@@ -134,13 +134,22 @@ async function untilIdle(options: ServiceOptions, client: Client, idleMs: number
   }
 }
 
-/** Phases in which a machine, pool, worker or OS image has work ahead of it that needs no person. */
-const BUSY_PHASES = ['Pending', 'Scheduling', 'Provisioning', 'Scaling', 'Rolling', 'Processing', 'Deleting'];
+/** Phases in which a machine, pool, worker, OS image or maintenance has work ahead of it that needs no person. */
+const BUSY_PHASES = [
+  'Pending',
+  'Scheduling',
+  'Provisioning',
+  'Scaling',
+  'Rolling',
+  'Processing',
+  'Deleting',
+  'Maintaining',
+];
 
 /** A Kubernetes cluster always has: its backups, and its healing. */
 const BUSY_QUERY =
   "ExecutionStatus = 'Running' AND (WorkflowId STARTS_WITH 'attempt/' OR WorkflowId STARTS_WITH 'sweep/' OR " +
-  "WorkflowType = 'kubernetesCluster' OR " +
+  "WorkflowType IN ('kubernetesCluster', 'rebalance') OR " +
   `${SEARCH_ATTRIBUTES.phase} IN (${BUSY_PHASES.map((phase) => `'${phase}'`).join(', ')}))`;
 
 /** Tells when the service has had neither a client nor work for a whole `idleMs`. */

@@ -32,6 +32,7 @@ import { runEntity, type EntityDefinition, type Next } from '../entity/entity.ts
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { wasReset, wasStartedByHand } from '../entity/run.ts';
 import { proveSuccessorsOf, resumeProofs } from './proof.ts';
+import { lookAtSpread } from './spread.ts';
 import { PoolState } from './state.ts';
 import {
   changeMembers,
@@ -154,6 +155,6 @@ async function round(state: PoolState): Promise<Next> {
     tellTurns(state, turns),
     ejectSeeds(state),
   ]);
-  if (state.hasNewNodeTasks) entity.wake();
+  if (state.hasNewNodeTasks || (status.phase === 'Ready' && (await lookAtSpread(record)))) entity.wake();
   return state.restAfter(status);
 }

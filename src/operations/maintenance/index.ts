@@ -1,0 +1,188 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { randomUUID } from 'node:crypto';
+import { FILE_SOURCE, taskQueueOf } from '../../core/ids.ts';
+import {
+  cancelCommandOf,
+  GO_ON_SIGNAL,
+  hostsLeft,
+  maintenanceIdOf,
+  type HostTurn,
+  type Maintenance,
+  type MaintenanceConsent,
+  type MaintenanceStatus,
+} from '../../core/maintenance/protocol.ts';
+import { searchAttributesOf, STATUS_MEMO, VERSION_MEMO } from '../../core/memo.ts';
+import type { ProxmoxApi } from '../../proxmox/client/index.ts';
+import { siteOf } from '../../proxmox/hosts/place.ts';
+import { readMaintenance, listMaintenances, type KnownMaintenance } from '../../temporal/maintenance.ts';
+import { readCordons } from '../../temporal/records.ts';
+import { signalIfRunning } from '../../temporal/workflows.ts';
+import { chooseCluster, type ClusterOptions } from '../clusters/get.ts';
+import { InputError } from '../errors.ts';
+import { checkWait } from '../follow.ts';
+import { withProxmox } from '../proxmox.ts';
+import type { Session } from '../session.ts';
+import { HostCommand } from './command.ts';
+import { followMaintenance, isPaused, type Following, type FollowOptions, type MaintenanceProgress } from './follow.ts';
+import { consentTo, planMaintenance, type MaintenancePlan } from './plan.ts';
+
+export interface MaintainOptions extends ClusterOptions, FollowOptions {
+  hosts: string[] | 'all';
+  /** A shell command, which runs here for each empty host with `SLIPWAY_HOST` and `SLIPWAY_HOST_ADDRESS` set. */
+  run?: string;
+  reboot?: boolean;
+  /** Members that cannot move go down at once and undrained, whatever that costs their cluster. */
+  disrupt?: boolean;
+  /** Only make the plan. */
+  dryRun?: boolean;
+  /** Asked before anything is done. Only a true from this accepts that a reboot stops other people's guests. */
+  confirm?: (plan: MaintenancePlan) => Promise<boolean>;
+}
+
+export interface MaintainResult {
+  plan: MaintenancePlan;
+  /** Unset after a dry run, or a no. */
+  progress?: MaintenanceProgress;
+}
+
+/** With the hosts and options of a maintenance that is under way, it plans the rest of that one anew, and goes on. */
+export async function maintain(session: Session, options: MaintainOptions & Following): Promise<MaintainResult> {
+  const { run, reboot = false, disrupt, confirm } = options;
+  checkWait(options.wait);
+  if (run?.trim() === '') throw new InputError('--run is empty. Give it a command, or leave it out.');
+  const { namespace, spec } = chooseCluster(session, options);
+  const { name: cluster, connection } = spec;
+  const { wanted, underWay, plan } = await withProxmox(session, [], async (clients) => {
+    const api = await clients.connect(connection);
+    const [site, clusterId, named] = await Promise.all([siteOf(api), api.clusterId(), chooseHosts(api, options.hosts)]);
+    const last = await readMaintenance(await session.temporal(), site);
+    const underWay = last?.isRunning ? requireSame(last.status, named, options) : undefined;
+    const turn = underWay ? undefined : await unfinishedTurnOf(session, last, named);
+    const hosts = underWay ? hostsLeft(underWay) : [...new Set([turn?.host ?? [], named].flat())];
+    const access = { site, clusterId, connection };
+    const plan = await planMaintenance(session, clients, access, { cluster, hosts, reboot, disrupt, underWay });
+    return { wanted: { ...access, namespace, cluster, hosts, reboot, turn }, underWay, plan };
+  });
+  if (options.dryRun || (confirm && !(await confirm(plan)))) return { plan };
+
+  const consent = { ...consentTo(plan, disrupt), ...(!confirm && { otherGuests: [] }) };
+  const commandQueue = underWay?.commandQueue ?? (run && `${taskQueueOf('command')}-${randomUUID()}`);
+  const status = underWay
+    ? await renewConsent(session, underWay, consent)
+    : await start(session, { ...wanted, commandQueue, consent, done: [], displaced: [], pauses: 0 });
+  if (run && commandQueue) new HostCommand(session, wanted.site, commandQueue).keep(run);
+  const answered = status.phase === 'Halted' ? status.pauses : undefined;
+  const known = { status, isRunning: true, offersCommand: false };
+  return { plan, progress: await followMaintenance(session, known, { ...options, answered }) };
+}
+
+async function chooseHosts(api: ProxmoxApi, named: MaintainOptions['hosts']): Promise<string[]> {
+  const all = (await api.nodes()).map(({ node }) => node).sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
+  if (named === 'all') return all;
+  const unknown = named.find((host) => !all.includes(host));
+  if (unknown !== undefined) throw new InputError(`The cluster has no host ${unknown}. It has ${all.join(', ')}.`);
+  if (named.length === 0) throw new InputError(`Name the hosts to maintain. The cluster has ${all.join(', ')}.`);
+  return [...new Set(named)];
+}
+
+function requireSame(status: MaintenanceStatus, hosts: string[], { run, reboot }: MaintainOptions): MaintenanceStatus {
+  const isSame = (some: string[]): boolean => some.length === hosts.length && some.every((one) => hosts.includes(one));
+  const hasSameSteps = !!run === !!status.commandQueue && !!reboot === status.reboot;
+  if (hasSameSteps && (isSame(status.hosts) || isSame(hostsLeft(status)))) return status;
+  const flags = [status.commandQueue ? '--run COMMAND' : [], status.reboot ? '--reboot' : []].flat();
+  throw new InputError(
+    `Another maintenance is under way: ${status.message}\n` +
+      `Go on with \`slipway maintain ${[...status.hosts, ...flags].join(' ')}\`, or end it with \`${cancelCommandOf(status)}\`.`,
+  );
+}
+
+/** What a maintenance that has ended badly left of one of these hosts, unless someone has tidied up since. */
+async function unfinishedTurnOf(
+  session: Session,
+  last: KnownMaintenance | undefined,
+  hosts: string[],
+): Promise<HostTurn | undefined> {
+  const { turn, site = '' } = last?.status ?? {};
+  if (!turn || !hosts.includes(turn.host)) return undefined;
+  return (await readCordons(await session.temporal(), site)).includes(turn.host)
+    ? { ...turn, reboot: undefined }
+    : undefined;
+}
+
+async function start(session: Session, record: Maintenance): Promise<MaintenanceStatus> {
+  const { site, namespace, cluster } = record;
+  const [phase, reason] = ['Maintaining', 'WaitingForWorker'] as const;
+  const message = 'No worker has picked this up yet. If that lasts, start one with `slipway worker`.';
+  const status = { ...record, phase, reason, message };
+  await (
+    await session.temporal()
+  ).workflow
+    .start('maintain', {
+      ...{ workflowId: maintenanceIdOf(site), taskQueue: taskQueueOf(FILE_SOURCE), args: [record] },
+      memo: { ...VERSION_MEMO, [STATUS_MEMO]: status },
+      typedSearchAttributes: searchAttributesOf({ phase, reason, cluster, namespace }),
+      staticSummary: `Maintain the hosts of cluster ${cluster}`,
+    })
+    .catch((error: unknown) => {
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+      throw new InputError('Someone has just started a maintenance. Run this again to see it.');
+    });
+  return status;
+}
+
+/** It ends a halt, and never a wait for a person's work. */
+async function renewConsent(
+  session: Session,
+  status: MaintenanceStatus,
+  { shutDown, otherGuests, disrupt }: MaintenanceConsent,
+): Promise<MaintenanceStatus> {
+  const consent = {
+    shutDown: [...new Set([...status.consent.shutDown, ...shutDown])],
+    otherGuests: [...new Set([...status.consent.otherGuests, ...otherGuests])],
+    disrupt,
+  };
+  const pause = status.phase === 'Halted' ? status.pauses : -1;
+  await signalIfRunning(await session.temporal(), maintenanceIdOf(status.site), GO_ON_SIGNAL.name, { pause, consent });
+  return status;
+}
+
+/** Ends a halt, or a wait for a person's work, and follows the rest. */
+export async function retryMaintenance(
+  session: Session,
+  options: ClusterOptions & Following,
+): Promise<MaintenanceProgress> {
+  const known = await findRunning(session, options);
+  const { status } = known;
+  const { site, commandQueue, hosts, reboot } = status;
+  if (commandQueue && !new HostCommand(session, site, commandQueue).isHere)
+    throw new InputError(
+      'Its command was given on another computer. To go on from here, run ' +
+        `\`slipway maintain ${hosts.join(' ')} --run COMMAND${reboot ? ' --reboot' : ''}\`.`,
+    );
+  const answered = isPaused(status) ? status.pauses : undefined;
+  if (answered !== undefined)
+    await signalIfRunning(await session.temporal(), maintenanceIdOf(site), GO_ON_SIGNAL.name, { pause: answered });
+  return followMaintenance(session, known, { ...options, answered });
+}
+
+export async function cancelMaintenance(
+  session: Session,
+  options: ClusterOptions & Following,
+): Promise<MaintenanceProgress> {
+  const known = await findRunning(session, options);
+  await (await session.temporal()).workflow.getHandle(maintenanceIdOf(known.status.site)).cancel();
+  return followMaintenance(session, known, { ...options, isCancelling: true });
+}
+
+/** It asks only Temporal, since the host of the only endpoint may be down. */
+async function findRunning(session: Session, options: ClusterOptions & FollowOptions): Promise<KnownMaintenance> {
+  checkWait(options.wait);
+  const { namespace, spec } = chooseCluster(session, options);
+  const all = await listMaintenances(await session.temporal());
+  const found = all.find(({ status }) => status.namespace === namespace && status.cluster === spec.name);
+  if (found) return found;
+  const others = all.map(
+    ({ status }) => ` There is one for cluster ${status.cluster} in namespace ${status.namespace}.`,
+  );
+  throw new InputError(`No maintenance of cluster ${spec.name} is under way.${others.slice(0, 1).join('')}`);
+}

@@ -1,0 +1,24 @@
+// Holds the cordoned hosts of one site in its memo, for as long as there are any.
+import { condition, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { CORDON_SIGNAL, CORDONS_MEMO, cordonsOf, type HostRef } from '../../core/hosts.ts';
+import { nothing } from '../../core/schema.ts';
+import { onSignal, refuseOtherSignals } from '../entity/messages.ts';
+import { checkStart, continueWith, unlessShared } from '../entity/run.ts';
+import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { signals } from '../shared-requests.ts';
+
+export async function cordons(carried?: string[]): Promise<void> {
+  checkStart(carried, nothing, () => unlessShared('cordons'));
+  let hosts = carried ?? [];
+  onSignal(CORDON_SIGNAL, ({ host, cordoned }) => {
+    hosts = [...hosts.filter((other) => other !== host), ...(cordoned ? [host] : [])].sort();
+    upsertMemo({ [CORDONS_MEMO]: hosts });
+    showDetails(escapeMarkdown(`Cordoned: ${hosts.join(', ') || 'none'}. Ending this workflow uncordons them.`));
+  });
+  refuseOtherSignals('It takes `cordon`.');
+  await condition(() => hosts.length === 0 || workflowInfo().continueAsNewSuggested);
+  if (hosts.length > 0) await continueWith(hosts);
+}
+
+export const setCordon = ({ site, host }: HostRef, cordoned: boolean): Promise<void> =>
+  signals.signalWithStart(cordonsOf(site), CORDON_SIGNAL.name, { host, cordoned });

@@ -1,0 +1,47 @@
+// A maintenance's steps from the end of the work on a host, until all is as it was.
+import type { ObjectRef } from '../../core/ids.ts';
+import type { HostTurn } from '../../core/maintenance/protocol.ts';
+import { explain } from '../failures.ts';
+import { setCordon } from '../hosts/cordons.ts';
+import { inTurns, moveTo, step } from '../hosts/moves.ts';
+import { power } from './before.ts';
+import type { Progress } from './progress.ts';
+
+/** It is online with its storages, Proxmox has its quorum, and Ceph has recovered. */
+export async function awaitHostBack(progress: Progress, { host, activeStorages }: HostTurn): Promise<void> {
+  progress.announce('Checking', `Checking that ${host} is healthy.`);
+  await progress.outwait((shown) =>
+    step(`Wait until ${host} is healthy`).awaitHostBack(progress.on(host), activeStorages, shown),
+  );
+}
+
+/** One that is called off waits for nothing. A machine that then fails to start says so itself. */
+export async function putBack(progress: Progress, turn: HostTurn, { isCalledOff = false } = {}): Promise<void> {
+  const { host, machines, stopped, wasCordoned } = turn;
+  const refs = stopped.map(({ ref }) => ref);
+  const start = (): Promise<void> => {
+    progress.announce('Returning', `Putting the machines of ${host} back.`);
+    return power(progress, refs, 'start');
+  };
+  await (isCalledOff ? start().catch(explain) : progress.insist(start));
+  if (!wasCordoned) {
+    await setCordon(progress.on(host), false);
+    await step(`Uncordon ${host}`).awaitUncordoned(progress.on(host));
+    await inTurns(machines, (ref) => moveBack(progress, ref, host));
+  }
+  const awaited = stopped.filter(({ wasAvailable }) => wasAvailable && !isCalledOff).map(({ ref }) => ref);
+  if (awaited.length > 0)
+    await progress.outwait((shown) => step('Wait until the members work').awaitAvailable(awaited, shown));
+  progress.record.turn = undefined;
+}
+
+/** A machine that runs elsewhere is no reason to leave the other hosts unpatched. */
+async function moveBack({ record }: Progress, ref: ObjectRef, host: string): Promise<void> {
+  const outcome = await moveTo({ ref, to: host });
+  if (outcome.action === 'stays') record.displaced.push({ ref, host, message: outcome.message });
+}
+
+/** Each gets one more try, since its obstacle may have passed. */
+export async function returnDisplaced(progress: Progress): Promise<void> {
+  await inTurns(progress.record.displaced.splice(0), ({ ref, host }) => moveBack(progress, ref, host));
+}

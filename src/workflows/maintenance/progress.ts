@@ -1,0 +1,76 @@
+// A maintenance's record, how it is shown, and how it waits.
+import { condition } from '@temporalio/workflow';
+import type { HostAccess } from '../../core/hosts.ts';
+import {
+  GO_ON_SIGNAL,
+  type Maintenance,
+  type MaintenanceStatus,
+  type Obstacle,
+  type Staying,
+} from '../../core/maintenance/protocol.ts';
+import { ignoreSignal, onSignal, refuseOtherSignals } from '../entity/messages.ts';
+import { escapeMarkdown, showDetails, showStatus } from '../entity/visibility.ts';
+import { explain } from '../failures.ts';
+
+type Phase = MaintenanceStatus['phase'];
+
+export class Progress {
+  readonly record: Maintenance;
+  /** Counts the consents that have come, so that a wait can begin anew with the latest. */
+  consents = 0;
+  #isPaused = false;
+
+  constructor(record: Maintenance) {
+    this.record = record;
+    onSignal(GO_ON_SIGNAL, (request) => {
+      if (request?.consent) [record.consent, this.consents] = [request.consent, this.consents + 1];
+      if (this.#isPaused && (request?.pause ?? record.pauses) === record.pauses) this.#isPaused = false;
+      else if (!request?.consent) ignoreSignal('retry', 'The maintenance was not waiting for it.');
+    });
+    refuseOtherSignals('It takes `retry`. To call it off and put the machines back, cancel it.');
+  }
+
+  on(host: string): Required<HostAccess> {
+    const { site, clusterId, connection } = this.record;
+    return { site, clusterId, connection, host };
+  }
+
+  announce(reason: string, message: string): void {
+    this.show('Maintaining', { reason, message });
+  }
+
+  /** It also puts the record in the memo, from which a later maintenance can finish one that was terminated. */
+  show(phase: Phase, why: { reason: string | null; message: string }, staying?: Staying[]): void {
+    const { record } = this;
+    const { cluster, namespace, hosts, done, turn } = record;
+    const { reason, message } = why;
+    const status: MaintenanceStatus = { ...record, phase, reason, message, staying };
+    showStatus(status, { phase, reason, cluster, namespace, host: turn?.host });
+    const heading = `**${phase}${reason ? `: ${reason}` : ''}**, ${done.length} of ${hosts.length} hosts done.`;
+    showDetails(`${heading}  ${escapeMarkdown(message)}`);
+  }
+
+  /** Until someone sends `retry`. */
+  async pause(phase: 'Halted' | 'Waiting', why: Obstacle, staying?: Staying[]): Promise<void> {
+    this.record.pauses++;
+    this.#isPaused = true;
+    this.show(phase, why, staying);
+    await condition(() => !this.#isPaused).finally(() => (this.#isPaused = false));
+  }
+
+  /** Halts after each failure, and does the work again on `retry`. */
+  async insist<Result>(work: () => Promise<Result>): Promise<Result> {
+    for (;;) {
+      try {
+        return await work();
+      } catch (error) {
+        await this.pause('Halted', explain(error));
+      }
+    }
+  }
+
+  /** Shows each obstacle that `watch` finds, until it finds none. */
+  async outwait(watch: (shown?: Obstacle) => Promise<Obstacle | undefined>): Promise<void> {
+    for (let obstacle = await watch(); obstacle; obstacle = await watch(obstacle)) this.show('Maintaining', obstacle);
+  }
+}
