@@ -7,6 +7,8 @@ const SLOW = [
   'cli/init',
   'cluster-api/install',
   'pools/overcommit',
+  'maintenance/kills',
+  'maintenance/mishaps',
   'proxmox/hosts',
   'simulator/control',
 ].map((name) => `test/system/${name}.test.ts`);

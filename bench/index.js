@@ -3,14 +3,25 @@ import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { poolLife, verdicts } from './limits.js';
 import { withBuildOf } from './rig.js';
-import { atSize, baseline, batch, diffAndDelete, drain, limitOf, oneMachine, scheduler, startUp } from './runs.js';
+import {
+  atSize,
+  baseline,
+  batch,
+  diffAndDelete,
+  drain,
+  limitOf,
+  maintain,
+  oneMachine,
+  scheduler,
+  startUp,
+} from './runs.js';
 
 const { values, positionals } = parseArgs({
   options: { quick: { type: 'boolean' }, replicas: { type: 'string' } },
   allowPositionals: true,
 });
 
-const LIFELIKE = { download: 20, import: 20, clone: 1, start: 2, resize: 0.1, migrate: 20 };
+const LIFELIKE = { download: 20, import: 20, clone: 1, start: 2, resize: 0.1, migrate: 20, reboot: 60 };
 const FULL = {
   seconds: LIFELIKE,
   hosts: 10,
@@ -20,18 +31,18 @@ const FULL = {
   idleSeconds: 60,
   repeats: 11,
   drained: 40,
+  maintained: { hosts: 5, count: 40 },
   widest: { hosts: 200, guests: 10_000, count: 70 },
   replicas: Number(values.replicas ?? 5000),
 };
 /** Shows only that the benchmark works: with tasks this short, fixed costs outweigh all else. */
 const QUICK = {
-  seconds: { download: 0.3, import: 0.3, clone: 0.1, start: 0.1, resize: 0.1, migrate: 0.3 },
+  seconds: { download: 0.3, import: 0.3, clone: 0.1, start: 0.1, resize: 0.1, migrate: 0.3, reboot: 0.3 },
   ...{ hosts: 2, count: 4, guests: 30, sizes: [1, 4], idleSeconds: 1, repeats: 1 },
-  ...{ drained: 2, widest: { hosts: 3, guests: 30, count: 2 }, replicas: 2 },
+  ...{ drained: 2, maintained: { hosts: 3, count: 3 }, widest: { hosts: 3, guests: 30, count: 2 }, replicas: 2 },
 };
-const { seconds, hosts, count, guests, sizes, idleSeconds, repeats, drained, widest, replicas } = values.quick
-  ? QUICK
-  : FULL;
+const { seconds, hosts, count, guests, sizes, idleSeconds, repeats, drained, maintained, widest, replicas } =
+  values.quick ? QUICK : FULL;
 const cluster = { hosts, guests, seconds };
 const DEFAULT_WIDTH = 10;
 const MIGRATIONS_AT_ONCE = 4;
@@ -116,6 +127,14 @@ const PARTS = {
   async drain() {
     const limit = Math.ceil(drained / MIGRATIONS_AT_ONCE) * seconds.migrate;
     versus(`draining ${drained} machines`, await drain(cluster, drained), 'limit', limit, 1.15);
+  },
+
+  async maintain() {
+    const { hosts, count } = maintained;
+    const { taken, perHost } = await maintain({ hosts, seconds }, count);
+    const limitFor = (machines) => 2 * Math.ceil(machines / MIGRATIONS_AT_ONCE) * seconds.migrate + seconds.reboot;
+    const limit = perHost.reduce((sum, machines) => sum + limitFor(machines), 0);
+    versus(`maintaining ${hosts} hosts with ${count} machines`, taken, 'limit', limit, 1.15);
   },
 
   async wide() {

@@ -96,6 +96,20 @@ export const drain = ({ hosts, guests, seconds }, count) =>
     return taken;
   });
 
+/** `seconds.reboot` is from the request until the host is back. */
+export const maintain = ({ hosts, seconds: { migrate, reboot } }, count) =>
+  withRig({ hosts, seconds: { migrate, import: 0, reboot, rebootDelay: 0 } }, async (rig) => {
+    const { simulator, slipway, apply } = rig;
+    await apply(machines(count));
+    await untilAddressed(rig, count);
+    const layout = () => simulator.state().guests.map(({ node }) => node);
+    const before = layout();
+    const taken = await slipway('maintain', '--all', '--reboot', '--yes');
+    assert.deepEqual([layout(), simulator.state().hosts.map(({ boots }) => boots)], [before, Array(hosts).fill(1)]);
+    expectRunning(simulator, count);
+    return { taken, perHost: simulator.endpoints.map(({ node }) => before.filter((one) => one === node).length) };
+  });
+
 export const atSize = (hosts, count, { idleSeconds, repeats }) =>
   withRig({ hosts, seconds: INSTANT }, async (rig) => {
     const { simulator, service, slipway, apply } = rig;

@@ -58,8 +58,11 @@ export function createMaintenanceActivities(temporal: Client, clients: ProxmoxCl
 
     markBeforeReboot: async (on: On): Promise<RebootMark> => markBeforeReboot(await connect(on), on.host),
 
-    /** Only the workflow may repeat this, and only after a plain refusal. */
-    rebootHost: async (on: On, notAfter: number): Promise<void> => sendReboot(await connect(on), on.host, notAfter),
+    /** Temporal never repeats this. */
+    async rebootHost(on: On, mark: RebootMark, notAfter: number): Promise<void> {
+      const api = await connect(on);
+      if (!(await hasRebooted(api, on.host, mark))) await sendReboot(api, on.host, notAfter);
+    },
 
     /** `up`: at the deadline the host still answers, and has not rebooted. `away`: it does not answer. */
     awaitReboot(on: On, mark: RebootMark, withinMs: number): Promise<'rebooted' | 'up' | 'away'> {

@@ -74,8 +74,13 @@ async function listHosts(flags: Flags): Promise<void> {
   const items = await withSession((session) => getHosts(session, flags));
   if (output === 'json' || output === 'yaml') return dataPrinter(output, false)(items);
   console.log(formatHosts(items, { allNamespaces, wide: output === 'wide' }));
-  for (const { name, message } of items)
+  for (const { name, message, maintenance } of items) {
     if (message) printNote(`${name} is unavailable: ${message.replace(/\.$/, '')}.`);
+    if (maintenance)
+      printNote(
+        `${name} has its turn in a maintenance. ${[maintenance.phase, maintenance.reason, maintenance.message].filter(Boolean).join(': ')}`,
+      );
+  }
 }
 
 async function listVolumes(flags: Flags): Promise<void> {

@@ -7,10 +7,12 @@ import { siteOf } from '../../proxmox/hosts/place.ts';
 import { readPromisedDisks } from '../../proxmox/hosts/promised-disks.ts';
 import { mayBeHolder } from '../../proxmox/volumes/marks.ts';
 import { listMachines } from '../../temporal/machines.ts';
+import { readMaintenance, type KnownMaintenance } from '../../temporal/maintenance.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { clustersFor } from '../clusters/get.ts';
 import { InputError } from '../errors.ts';
 import type { GetOptions } from '../get.ts';
+import { progressOf, type MaintenanceProgress } from '../maintenance/follow.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 
@@ -24,6 +26,8 @@ export interface Host {
   /** Why it is unavailable. */
   message?: string;
   cordoned: boolean;
+  /** Set from when a maintenance cordons it until its machines are back. */
+  maintenance?: Pick<MaintenanceProgress, 'phase' | 'reason' | 'message'>;
   /** In threads. Both are 0 where the host cannot be read. */
   cpus: number;
   memoryMiB: number;
@@ -60,7 +64,8 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
       clusters.map(async ({ namespace, spec, settings = {}, annotations }) => {
         const api = await clients.connect(spec.connection);
         const [inventory, clusterId] = await Promise.all([readInventory(api), api.clusterId()]);
-        const cordons = await readCordons(temporal, await siteOf(api));
+        const site = await siteOf(api);
+        const [cordons, last] = await Promise.all([readCordons(temporal, site), readMaintenance(temporal, site)]);
         await readPromisedDisks(api, inventory);
         const ratio = annotations.diskOvercommit ?? applySettings({}, settings).settings.diskOvercommit;
         const usage = new Usage(inventory, []);
@@ -82,6 +87,7 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
             name,
             state,
             message: state === 'unavailable' ? unavailable : undefined,
+            maintenance: last && maintenanceOf(session, last, name, cordons),
             ...{ cordoned: cordons.includes(name), cpus, memoryMiB: Math.floor(memoryBytes / MiB) },
             promised: { cpus: usage.on(name).cpus, memoryMiB: Math.ceil(usage.on(name).memoryBytes / MiB) },
             storages: host.storages
@@ -100,6 +106,12 @@ export async function getHosts(session: Session, options: GetOptions): Promise<H
   if (hosts.length === 0 && options.name !== undefined)
     throw new InputError(`There is no host ${options.name}. \`slipway get hosts\` lists them.`);
   return hosts;
+}
+
+function maintenanceOf(session: Session, last: KnownMaintenance, host: string, cordons: string[]): Host['maintenance'] {
+  if (last.status.turn?.host !== host || !(last.isRunning || cordons.includes(host))) return undefined;
+  const { phase, reason, message } = progressOf(session, last);
+  return { phase, reason, message };
 }
 
 function describeStorage(storage: HostStorage, promisedBytes: number, ratio: number | false): DiskStorage {

@@ -50,7 +50,7 @@ export async function reboot(progress: Progress, turn: HostTurn): Promise<void> 
     const mark = await progress.insist(() => step('Read its uptime', HOST_READ).markBeforeReboot(on));
     turn.reboot = mark;
     progress.announce('Rebooting', `Rebooting ${host}.`);
-    const sending = step(`Reboot ${host}`, PROXMOX_WRITE).rebootHost(on, Date.now() + WRITE_WINDOW.send);
+    const sending = step(`Reboot ${host}`, PROXMOX_WRITE).rebootHost(on, mark, Date.now() + WRITE_WINDOW.send);
     const refusal = await sending.then(() => undefined, explain);
     if (refusal && refusal.reason !== 'OutcomeUnknown') {
       turn.reboot = undefined;

@@ -29,6 +29,7 @@ class Operator {
   readonly cluster: Workload;
   readonly #cures: (() => unknown)[] = [];
   #image = 0;
+  #isMaintaining = false;
 
   constructor(cluster: Workload) {
     this.cluster = cluster;
@@ -53,6 +54,11 @@ class Operator {
       this.#cures.push(() => this.#run('uncordon', { host }));
       return this.#run('drain', { host, replace: true });
     },
+    maintainHost: () => {
+      this.#isMaintaining = true;
+      return this.#run('maintain', { hosts: [pick(HOSTS.slice(1))], reboot: true });
+    },
+    rebalance: () => this.#run('rebalance', {}),
     replaceWorkers: () => this.#run('replace', { names: ['pool/web'] }),
     stopSome: () => this.#run('stop', { names: [...this.#names('cp').slice(0, 2), ...this.#names('web').slice(0, 2)] }),
     scaleWorkers: () => this.#scale('web'),
@@ -96,11 +102,24 @@ class Operator {
       if (status.replicas !== replicas[pool]) await this.#run('scale', { pool, replicas: replicas[pool] });
       if (status.phase === 'Halted') await this.#run('retry', { names: [`pool/${pool}`] });
     }
+    if (this.#isMaintaining) await this.#endMaintenance();
     for (const pool of ['cp', 'web']) {
       const { phase, reason, message, available } = await cluster.status(pool);
       const found = [phase, available, this.#names(pool).length, cluster.membersOf(pool).filter(works).length];
       expect(found, `${pool}: ${reason}: ${message}`).toEqual(['Ready', ...Array(3).fill(replicas[pool])]);
     }
+  }
+
+  /** It throws while the maintenance goes on. A host that is left cordoned must say why. */
+  async #endMaintenance() {
+    const { lab, site } = this.cluster;
+    const underWay = await this.#run('retryMaintenance', {});
+    // A machine that can never move is listed in a new plan, and then shut down.
+    if (underWay?.phase === 'Halted') await this.#run('maintain', { hosts: underWay.hosts, reboot: true });
+    expect(underWay).toBeUndefined();
+    const hosts = await lab.slipway.get('hosts', { namespace: site.namespace });
+    expect(hosts.filter(({ maintenance }) => maintenance)).toEqual([]);
+    this.#isMaintaining = false;
   }
 
   #scale(pool: string) {

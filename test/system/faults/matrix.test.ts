@@ -10,6 +10,7 @@ import { startLab } from '../../support/lab.ts';
 import { IMAGE_URL, ipPoolOf } from '../../support/site.ts';
 import { reportStallsOnFailure } from '../../support/stalls.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
+import { MAINTENANCE_JOBS } from './maintenance-jobs.ts';
 import { tamperingFor, tamperWith } from './tampering.ts';
 
 vi.mock('../../../src/activities/index.ts', async (original) => {
@@ -89,13 +90,14 @@ const JOBS = [
       expect(site.vm('a').config.scsi30).toContain(':iso/slipway-');
     },
   },
+  ...MAINTENANCE_JOBS,
 ];
 
 const succeeded = (site, type: string) =>
   site.sim.state().tasks.filter((task) => task.type === type && task.exitstatus === 'OK');
 
 /** One job on a cluster of its own, up to the moment when a fault can be set. */
-async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], ask, expectDone }) {
+async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], ask, expectDone, ...job }) {
   const site = await lab.site({ nodes: hosts.map((name) => ({ name })), guests: [{ vmid: 100, name: 'a' }, TEMPLATE] });
   const bystanders = new Bystanders(site);
   bystanders.takeFreedVmids('a');
@@ -105,6 +107,7 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
   site.firstAddress = `10.${++subnets >> 8}.${subnets & 255}.8`;
   site.extras = [ipPoolOf('nodes', { addresses: [`${site.firstAddress}/30`] })];
   if (deletes || ask) await site.apply(machines);
+  await job.prepare?.(site);
   tampering.activities.length = 0;
 
   const start = () => (ask ? ask(site) : site.apply(machines, { wait: 'none' }));
@@ -120,10 +123,12 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
 
   /** Does the job as an operator would, who tries once more after a failure. */
   async function finish(deleting = deletes) {
+    await job.finish?.(site);
     if (deleting) {
       if ((await site.delete(['a']))[0] === 'failed') await site.handle('a').signal('retry');
       return site.handle('a').result();
     }
+    if (job.finish) return;
     if (ask) {
       // A migration that failed is asked for again, by the next drain.
       const again = async () => ((await site.status('a')).failedOperation ? site.handle('a').signal('retry') : start());
@@ -158,7 +163,7 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
     await Promise.allSettled(shared.map((id) => lab.temporal.client.workflow.getHandle(id).terminate()));
   }
 
-  return { site, bystanders, tampering, start, finish, check, from: site.sim.requests.length };
+  return { job, site, bystanders, tampering, start, finish, check, from: site.sim.requests.length };
 }
 
 /** What a request is, whichever machine, task or file it is about. */
@@ -177,7 +182,8 @@ async function record(job) {
     // How often a task is polled is a matter of chance.
     .filter(({ route, nth }) => nth === 1 || !route.includes('/tasks'))
     // Nearly every step begins with this one read.
-    .filter(({ route, nth }) => nth <= 2 || !route.endsWith('/certificates/info'));
+    .filter(({ route, nth }) => nth <= 2 || !route.endsWith('/certificates/info'))
+    .filter((request) => job.meets?.(request) ?? true);
   await run.check();
   return { ...job, requests, activities };
 }
@@ -192,7 +198,7 @@ const striking = (fault: object) => async (run, request) => {
 };
 
 /** The request hangs until its activity has timed out and the workflow has gone on, and then lands. */
-async function landsLate({ site, tampering, finish, check }, request) {
+async function landsLate({ job, site, tampering, finish, check }, request) {
   const injected = site.sim.inject({ match: matchOf(request), fault: { kind: 'landLate' } });
   const finished = finish();
   await eventually(() => injected.fired).toBe(1);
@@ -201,7 +207,7 @@ async function landsLate({ site, tampering, finish, check }, request) {
   const wentOn = async () =>
     tampering.activities.length > begun || (await site.status('a')).reason === 'AwaitingLateWrites';
   await eventually(wentOn).toBe(true);
-  if ((await site.status('a')).reason !== 'AwaitingLateWrites') await finished;
+  if ((await site.status('a')).reason !== 'AwaitingLateWrites' && !job.awaits?.(request)) await finished;
   await injected.release();
   await finished;
   await check();

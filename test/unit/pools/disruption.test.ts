@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { runningLink } from '../../../src/core/link.ts';
+import { whyPoolCannotSpare } from '../../../src/core/maintenance/safety.ts';
 import { standingOf, whyMustStay } from '../../../src/core/pool/disruption.ts';
 import { acceptPlan } from '../../../src/core/pool/membership.ts';
 import { finishDrains } from '../../../src/core/pool/nodes.ts';
@@ -248,4 +249,30 @@ test('whatever is asked at once, a round keeps the majority, the budget and ever
     if (areServers) expect([well.length - left, left > (all.length - destroyed.length) / 2]).toEqual([1, true]);
   });
   fc.assert(property, { seed: 27, numRuns: 3000 });
+});
+
+test.for([
+  { name: 'one worker', members: times(3, worker), going: 1 },
+  { name: 'two workers, where one may be missing', members: times(3, worker), going: 2, reason: 'BudgetSpent' },
+  { name: 'two workers, where two may be missing', members: times(3, worker), going: 2, spec: { maxUnavailable: 2 } },
+  {
+    name: 'a worker beside one that is not Ready',
+    members: [worker, worker, notReady],
+    going: 1,
+    reason: 'BudgetSpent',
+  },
+  { name: 'one of three servers', members: times(3, voter), going: 1 },
+  {
+    name: 'two of three servers',
+    members: times(3, voter),
+    going: 2,
+    spec: { maxUnavailable: 2 },
+    reason: 'NoMajority',
+  },
+  { name: 'a server beside a dead one', members: [voter, voter, dead], going: 1, reason: 'NoMajority' },
+  { name: 'the only server', members: [voter], going: 1, reason: 'NoMajority' },
+])('a host that takes down $name', ({ members, going, spec, reason }) => {
+  const pool = poolOf(members, { spec });
+  const [before, names] = [structuredClone(pool), pool.members.slice(0, going).map(({ name }) => name)];
+  expect([whyPoolCannotSpare(pool, names, NOW)?.reason, pool]).toEqual([reason, before]);
 });
