@@ -21,7 +21,9 @@ const storedSchema = z.object({
 });
 type Stored = z.infer<typeof storedSchema>;
 
-const hostSchema = z.object({ name: z.string(), address: z.string() });
+/** They come from Temporal, and a command may well use them unquoted. */
+const hostName = z.string().regex(/^[\w:][\w.:-]*$/);
+const hostSchema = z.object({ name: hostName, address: hostName });
 
 const HEARTBEAT_MS = 5_000;
 const POLL_MS = 15_000;
