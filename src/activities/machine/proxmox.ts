@@ -38,7 +38,8 @@ import { migrateVm, planMove } from '../../proxmox/vm/migrate.ts';
 import { checkRecord, requireCurrentRecord } from '../../proxmox/vm/outdated.ts';
 import { planChange, reviewVm } from '../../proxmox/vm/plan-change.ts';
 import { bootVm, inspectVm, setOnBoot, shutDownVm, startVm, stopVm, wasNeverStarted } from '../../proxmox/vm/power.ts';
-import { changeVolume, planKeeping } from '../../proxmox/volumes/change.ts';
+import { changeVolume, ownerOf, planKeeping } from '../../proxmox/volumes/change.ts';
+import { rescueVolumes } from '../../proxmox/volumes/rescue.ts';
 import { lookAtMachine } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { InstallationClients, type ActivityDependencies } from '../dependencies.ts';
@@ -134,6 +135,9 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     changeDisk: onVm(changeDisk),
     changeVolume: onVm(changeVolume),
     planKeeping: onVm(planKeeping),
+    rescueVolumes: onVm((api, claim, machine: Parameters<typeof ownerOf>[0], notAfter: number) =>
+      rescueVolumes(api, claim, ownerOf(machine), notAfter),
+    ),
     setHa: onVm(setHa),
     reviewVm: onVm(reviewVm),
     shutDownVm: onVm(shutDownVm),

@@ -29,6 +29,8 @@ export const claimSchema = z.strictObject({
   seeds: z.array(fileRef),
   /** Disks known to be this machine's, to remove if Proxmox leaves them behind. */
   disks: z.array(fileRef),
+  /** The volumes that its VM was last seen to have, in case that VM goes and leaves them behind. */
+  volumes: z.array(fileRef.extend({ name: text })).optional(),
   /** The boot disk's size before the first resize, so that `+10G` is added once. */
   imageBytes: number.optional(),
   /** A write whose outcome is unknown may still land until this time. */
@@ -71,7 +73,7 @@ export interface ObservedVm {
   /** Those that go with it, so none of its volumes. */
   disks: FileRef[];
   /** The disks that are volumes. Unset if its tags name none. */
-  volumes?: FileRef[];
+  volumes?: Claim['volumes'];
   /** Our seed, or CAPPX's snippet. */
   seeds: FileRef[];
   macs: string[];
@@ -156,8 +158,7 @@ export class ClaimKeeper {
     this.#change({ stage: 'seen', placement: { ...placement, host: vm.host, storage, storageType } });
     this.learnCluster(vm.clusterId);
     this.addFiles(vm);
-    // A disk that has been given a name is never again a leftover.
-    this.markRemoved({ disks: vm.volumes });
+    this.noteVolumes(vm.volumes);
   }
 
   /** For a VM that no placement of ours accounts for. */
@@ -229,6 +230,11 @@ export class ClaimKeeper {
 
   noteSeed({ seedCheck, seedUse }: Pick<Claim, 'seedCheck' | 'seedUse'>): void {
     this.#change({ seedCheck, seedUse });
+  }
+
+  /** A disk that has been given a name is never again a leftover. */
+  noteVolumes(volumes: Claim['volumes']): void {
+    if (volumes ?? this.current.volumes) this.#change({ volumes, disks: without(this.current.disks, volumes ?? []) });
   }
 
   useExtraDrives(extraDrives: string[]): void {

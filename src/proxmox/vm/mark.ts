@@ -1,6 +1,7 @@
 import { inSlotOf } from '../../core/addresses/leases.ts';
 import type { DesiredVm } from '../../core/machine/attempt.ts';
 import type { Claim, ObservedVm } from '../../core/machine/claim.ts';
+import { namedDisksOf } from '../../core/machine/volumes.ts';
 import { hasCode } from '../client/errors.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import { installationsIn, ownTags } from '../installation.ts';
@@ -12,9 +13,10 @@ import {
   readInstallationTag,
   withInstallationLine,
 } from '../marks.ts';
+import { volumeTag } from '../volumes/marks.ts';
 import { tagsOf } from './desired-config.ts';
 import { locateOurs, type Whereabouts } from './locate.ts';
-import { tagsIn } from './read-config.ts';
+import { driveWithSerial, tagsIn } from './read-config.ts';
 
 /** Takes a VM from the installation that it was seen to name, and from no other. */
 export function markFoundVm(api: ProxmoxApi, found: ObservedVm, notAfter: number): Promise<void> {
@@ -56,7 +58,8 @@ export async function retagVm(
   await markVm(api, claim, notAfter);
   const { vm, config } = await locateOurs(api, claim);
   const present = tagsIn(config);
-  const missing = tagsOf(desired).filter((tag) => {
+  const volumes = namedDisksOf(desired.vm).filter(({ name }) => driveWithSerial(config, vm.vmid, name));
+  const missing = [...tagsOf(desired), ...volumes.map(({ name }) => volumeTag(name))].filter((tag) => {
     const address = readAddressTag(tag);
     // The VM knows its address better than a record, which may be an old one.
     if (address) return !addressesIn(present).some(inSlotOf(address));

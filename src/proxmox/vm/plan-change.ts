@@ -15,6 +15,7 @@ import type { Demand, Reservation } from '../../core/scheduler/placement.ts';
 import { MiB, parseSize } from '../../core/sizes.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import { placementRequestOf, siteOf } from '../hosts/place.ts';
+import { additionsOf } from '../volumes/change.ts';
 import { requireFreeAfterMove } from './addresses.ts';
 import { bootStorageMoves, moveOf, movesFirst, requireMovable } from './change-storage.ts';
 import { askedBy, compareVm, cpuOptionsOf, pendingFields, type FoundVm } from './compare.ts';
@@ -69,13 +70,14 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
   const lastingDrives = spec.vm.hardware.extraDisks.flatMap((disk, index) =>
     isNamed(disk) ? [] : (drives[index] ?? []),
   );
-  requireNoConflict(found, [spec.vm, ...change.earlier], possible, disks);
+  const { added, allocated } = await additionsOf(api, input, volumes);
+  requireNoConflict(found, [spec.vm, ...change.earlier], possible, [...disks, ...added]);
   const joinsHa = possible.some(({ field }) => field === HA_FIELD) ? !!spec.vm.options.ha : undefined;
   const haWarnings = joinsHa ? await requireRecoverable(api, ours, disks) : [];
   const movesNic = possible.some(({ field }) => /\.(bridge|tag)$/.test(field));
   if (movesNic) await requireFreeAfterMove(api, { vm, config }, spec.vm);
 
-  const demand = growthOf(spec.vm, found, possible, disks, claim);
+  const demand = growthOf(spec.vm, found, possible, [...disks, ...allocated], claim);
   const existing = { placement: { ...claim.placement, host: vm.host }, to: 'grow' } as const;
   const request = demand && {
     ...placementRequestOf(input.ref, spec, claim.uuid),

@@ -108,10 +108,13 @@ export function observedVmOf(
   const seeds = [...volids.filter((volid) => readSeedVolume(volid)?.uuid === uuid), ...(snippet ? [snippet] : [])];
   const boot = bootDiskOf(config);
   const addresses = addressesIn(tagsIn(config));
-  const named = dataDisksOf(config, vmid).flatMap((drive) => (volumeNameIn(config, drive) ? drive.volid : []));
+  const volumes = dataDisksOf(config, vmid).flatMap((drive) => {
+    const name = volumeNameIn(config, drive);
+    return name ? [{ name, host, volid: drive.volid }] : [];
+  });
   return {
     ...(addresses.length > 0 && { addresses }),
-    ...(volumeNamesOf(config).length > 0 && { volumes: named.map((volid) => ({ host, volid })) }),
+    ...(volumeNamesOf(config).length > 0 && { volumes }),
     uuid,
     host,
     vmid,
@@ -119,7 +122,9 @@ export function observedVmOf(
     unfinished: readUnfinishedMark(config.description) !== undefined,
     storage: storageOf(boot?.volid ?? ':'),
     diskBytes: boot?.bytes ?? 0,
-    disks: volids.filter((volid) => isOwnedBy(vmid, volid) && !named.includes(volid)).map((volid) => ({ host, volid })),
+    disks: volids
+      .filter((volid) => isOwnedBy(vmid, volid) && !volumes.some((volume) => volume.volid === volid))
+      .map((volid) => ({ host, volid })),
     seeds: seeds.map((volid) => ({ host, volid })),
     macs: Object.keys(config)
       .filter((key) => /^net\d+$/.test(key))

@@ -3,7 +3,7 @@ import type { AttemptInput } from '../../core/machine/attempt.ts';
 import type { Claim } from '../../core/machine/claim.ts';
 import type { VmSpec } from '../../core/machine/spec.ts';
 import { diskLayoutOf } from '../../core/machine/status.ts';
-import type { VolumeChange } from '../../core/machine/vm-plans.ts';
+import type { DiskChange, VolumeChange } from '../../core/machine/vm-plans.ts';
 import { namedDisksOf, namesGiven, withExtraDisks, type VolumeOwner } from '../../core/machine/volumes.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import { machineTag } from '../marks.ts';
@@ -20,6 +20,21 @@ export const ownerOf = ({ ref, spec }: Machine): VolumeOwner => ({
   tag: machineTag(spec.cluster.name, ref),
   machine: ref.name,
 });
+
+/** The volumes to attach, as the checks of a change know new disks. Those that are kept need no room. */
+export async function additionsOf(
+  api: ProxmoxApi,
+  machine: Machine,
+  changes: VolumeChange[],
+): Promise<{ added: DiskChange[]; allocated: DiskChange[] }> {
+  const disks = namedDisksOf(machine.spec.vm).filter((disk) =>
+    changes.some(({ to, name }) => to === 'attach' && name === disk.name),
+  );
+  const holders = await Promise.all(disks.map(({ name }) => findHolder(api, { ...ownerOf(machine), name })));
+  // Each gets whichever SCSI slot is free.
+  const added = disks.map((disk) => ({ to: 'add', drive: 'scsi', disk }) as const);
+  return { added, allocated: added.filter((_, index) => !holders[index]) };
+}
 
 /** Returns warnings. */
 export async function changeVolume(

@@ -21,5 +21,6 @@ export async function destroyVolume(api: ProxmoxApi, id: VolumeId, notAfter: num
     unlisted ? await markHolder(api, holder, { mark, drive: { [HOLDER_DRIVE]: unlisted } }, notAfter) : holder,
     notAfter,
   );
-  await removeFiles(api, { seeds: [], disks: volids.map((volid) => ({ host: vm.host, volid })) }, notAfter);
+  const all = [...new Set([...volids, ...(holder.drive ? [holder.drive.volid] : [])])];
+  await removeFiles(api, { seeds: [], disks: all.map((volid) => ({ host: vm.host, volid })) }, notAfter);
 }

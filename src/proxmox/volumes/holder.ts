@@ -51,7 +51,6 @@ function holderOf(id: VolumeId, vm: VmAddress, config: VmConfig): Holder {
 export const readAgain = async (api: ProxmoxApi, { vm, mark }: Holder): Promise<Holder> =>
   holderOf(mark, vm, await api.config(vm));
 
-/** It joins the resource pool of the VM beside it, since a token may be limited to that. */
 export async function createHolder(
   api: ProxmoxApi,
   beside: VmAddress,
@@ -59,13 +58,13 @@ export async function createHolder(
   notAfter: number,
 ): Promise<Holder> {
   const vm = { host: beside.host, vmid: await freeVmidFor(api, mark) };
-  const pool = (await api.guests()).find(({ vmid }) => vmid === beside.vmid)?.pool;
+  const pool = await poolFor(api, vm, beside);
   const config = {
     name: `slipway-volume-${volumeNameOf(mark)}`,
     smbios1: formatProperties(undefined, { uuid: holderUuid(mark) }),
     description: describeHolder(mark),
     protection: true,
-    // Such a token may not tag a VM until it is in the pool.
+    // A token with rights on the pool alone may not tag a VM until it is in that pool.
     ...(pool ? { pool } : { tags: holderTags(mark).join(';') }),
   };
   try {
@@ -75,6 +74,14 @@ export async function createHolder(
     throw hasReason(error, 'VmidTaken') ? new ReasonError('ConfigChanged', error.message) : error;
   }
   return holderOf(mark, vm, await api.config(vm));
+}
+
+/** That of the VM beside it. A token that is limited to a resource pool is not told that, but knows its own. */
+async function poolFor(api: ProxmoxApi, holder: VmAddress, beside: VmAddress): Promise<string | undefined> {
+  const { pool } = (await api.guests()).find(({ vmid }) => vmid === beside.vmid) ?? {};
+  if (pool || (await api.privileges(`/vms/${holder.vmid}`)).includes('VM.Allocate')) return pool;
+  const paths = Object.entries(await api.allPrivileges()).filter(([, held]) => held.includes('VM.Allocate'));
+  return paths.flatMap(([path]) => /^\/pool\/(.+)$/.exec(path)?.[1] ?? []).sort()[0];
 }
 
 async function freeVmidFor(api: ProxmoxApi, id: VolumeId): Promise<number> {

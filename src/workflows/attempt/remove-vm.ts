@@ -8,15 +8,19 @@ import { signals } from '../shared-requests.ts';
 import { vmOf, type Attempt } from './context.ts';
 import { afterDoubt, giveUpClaim, outwaitDoubt } from './doubt.ts';
 import { requireCurrentRecord } from './find-vm.ts';
-import { keepVolumes } from './volumes.ts';
+import { keepVolumes, rescueVolumes } from './volumes.ts';
 
 /** `next` is the spec of the VM that is to follow. */
 export async function removeVm(attempt: Attempt, next?: VmSpec): Promise<void> {
   const { claim, input } = attempt;
   const vm = claim.stage === 'void' ? undefined : await stopVm(attempt);
-  if (vm) await keepVolumes(attempt, vm, next);
-  if (vm) await destroyVm(attempt);
-  else await requireCurrentRecord(attempt);
+  if (vm) {
+    await keepVolumes(attempt, vm, next);
+    await destroyVm(attempt);
+  } else {
+    await requireCurrentRecord(attempt);
+    await rescueVolumes(attempt);
+  }
   await removeFiles(attempt);
   // Last, or another machine could be given room that is still in use.
   const { ledger } = claim.current;

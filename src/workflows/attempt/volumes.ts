@@ -37,4 +37,16 @@ export async function keepVolumes(attempt: Attempt, vm: ObservedVm, next?: VmSpe
     proxmox.planKeeping(vmOf(attempt), { ref: input.ref, spec: input.spec, next }),
   );
   await changeVolumes(attempt, changes);
+  attempt.claim.noteVolumes(undefined);
+}
+
+/** For a claim whose VM is gone. */
+export async function rescueVolumes(attempt: Attempt): Promise<void> {
+  const { input, claim, steps, reporter } = attempt;
+  if (!claim.stage || !claim.current.volumes) return;
+  const warnings = await steps.write('Keep the volumes that the VM has left behind', (proxmox, notAfter) =>
+    proxmox.rescueVolumes(vmOf(attempt), { ref: input.ref, spec: input.spec }, notAfter),
+  );
+  reporter.warn(warnings);
+  claim.noteVolumes(undefined);
 }

@@ -74,7 +74,7 @@ async function changeDisks(attempt: Attempt, plan: ChangePlan): Promise<void> {
     );
     reporter.warn(warnings);
   }
-  await changeVolumes(attempt, volumes);
+  reporter.warn(await changeVolumes(attempt, volumes));
   claim.useExtraDrives(lastingDrives);
 }
 

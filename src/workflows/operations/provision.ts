@@ -16,7 +16,7 @@ import { withPlace } from '../attempt/place.ts';
 import { bootVm, configureVm, resizeBootDisk, startVm, uploadSeed, uploadSeedAgain } from '../attempt/prepare-vm.ts';
 import { removeVm } from '../attempt/remove-vm.ts';
 import { runAttempt, type AttemptKind } from '../attempt/run.ts';
-import { attachVolumes, hasVolumes } from '../attempt/volumes.ts';
+import { attachVolumes, hasVolumes, rescueVolumes } from '../attempt/volumes.ts';
 import { failedFor, failure, together } from '../failures.ts';
 import { announceStaging, resolveImage, stageDiskSource } from '../images/resolve.ts';
 
@@ -35,6 +35,7 @@ export function provisionMachine(input: AttemptInput): Promise<AttemptStatus> {
 /** The machine has no VM that it knows of. */
 async function buildVm(attempt: Attempt): Promise<ObservedVm> {
   const { input, reporter } = attempt;
+  await rescueVolumes(attempt);
   await secureAddresses(attempt);
   const image = resolveImage(input.spec, input.image);
   reporter.noteImage(image);

@@ -147,6 +147,20 @@ describe.concurrent('a volume', () => {
     expect(keptData(site)).toEqual([mine]);
   });
 
+  slow('comes back after the config of its VM was removed by hand, and is said to be gone if it is', async () => {
+    const site = await lab.site();
+    await site.apply(db());
+    const mine = dataOf(site, 'db');
+    async function loseVm(options: object) {
+      await site.sim.removeGuest(site.vm('db').vmid, options);
+      await site.reaches('db', { reason: 'VmMissing' });
+      return (await site.retry('db'))[0];
+    }
+    expect(await loseVm({ keepDisks: true })).toMatchObject({ phase: 'Running' });
+    expect([dataOf(site, 'db'), holdersOf(site), site.files().length]).toEqual([mine, [], 3]);
+    expect((await loseVm({})).warnings).toContainEqual(expect.stringContaining('db-data has gone with VM'));
+  });
+
   slow('stays attached if the guest does not let go of it', async () => {
     const site = await lab.site();
     await site.apply(db());
@@ -202,16 +216,16 @@ describe.concurrent('a volume', () => {
     const pooled = db([data], { options: { pool: 'ours' } });
     const [{ host }] = await site.apply(pooled);
     const mine = dataOf(site, 'db');
-    expect(await site.run('replace', { names: ['db'] })).toMatchObject([{ item: { phase: 'Running', host } }]);
+    expect(await site.run('replace', { names: ['db'] })).toMatchObject([{ state: 'done', item: { host } }]);
     expect(dataOf(site, 'db')).toBe(mine);
-    await site.delete(['db']);
+    expect(await site.delete(['db'])).toEqual(['done']);
     expect(await site.delete(['volume/db-data'])).toEqual(['done']);
     expect(site.leftovers()).toEqual([]);
   });
 });
 
 describe.concurrent('a pool with ordinal names', () => {
-  const annotations = { 'slipway/naming': 'ordinal', 'slipway/zones': 'a=pve1;b=pve2;c=pve3' };
+  const annotations = { 'slipway/naming': 'ordinal', 'slipway/zones': 'a=pve1,pve2;b=pve3' };
   const withDisk = (disk: object, more = {}) => ({ spec: { hardware: { disk: '10G', extraDisks: [disk] }, ...more } });
 
   slow('gives each member its own, through a rollout and a scale-down', async () => {
@@ -232,10 +246,10 @@ describe.concurrent('a pool with ordinal names', () => {
     await scale(3);
     expect(members.map((name) => dataOf(site, name))).toEqual(all);
 
-    await site.run('cordon', { host: site.vm('web-2').node });
+    await site.run('cordon', { host: site.vm('web-3').node });
     const before = harmed();
-    const [{ item }] = await site.run('replace', { names: ['web-2'] });
-    expect([item.message, harmed()]).toEqual([expect.stringContaining('cannot reach the volume web-2-data'), before]);
+    const [{ item }] = await site.run('replace', { names: ['web-3'] });
+    expect([item.message, harmed()]).toEqual([expect.stringContaining('cannot reach the volume web-3-data'), before]);
   });
 });
 
