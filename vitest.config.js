@@ -9,6 +9,7 @@ const SLOW = [
   'pools/overcommit',
   'maintenance/kills',
   'maintenance/mishaps',
+  'day-two/ties',
   'proxmox/hosts',
   'simulator/control',
 ].map((name) => `test/system/${name}.test.ts`);

@@ -76,7 +76,11 @@ async function examine(clients: ProxmoxClients, cluster: ClusterSpec, subjects: 
     const uses = storageUsesOf(cluster, specs);
     const templates = await readTemplates(api, inventory, specs);
     const bridgePaths = await bridgePathsOf(api, specs);
-    const needs = tokenNeeds(version, { ...inventory, specs, uses, templates, bridgePaths });
+    const jobs = await api.replicationJobs();
+    const hasReplicas = inventory.guests.some(
+      ({ vmid, managed }) => managed && jobs.some(({ guest }) => guest === vmid),
+    );
+    const needs = tokenNeeds(version, { ...inventory, specs, uses, templates, bridgePaths, hasReplicas });
     const lacks = await checkPrivileges(api, needs);
     const usable = inventory.hosts.filter(({ unavailable }) => !unavailable);
     findings.push(...lacks, ...(await checkReach(api, { hosts: usable, specs, needs })));
@@ -116,10 +120,11 @@ interface TokenUse {
   uses: StorageUse[];
   templates: UsedTemplate[];
   bridgePaths: Map<string, string>;
+  hasReplicas: boolean;
 }
 
 function tokenNeeds(version: string, survey: TokenUse): RequiredRole[] {
-  const { hosts, specs, uses, templates, bridgePaths } = survey;
+  const { hosts, specs, uses, templates, bridgePaths, hasReplicas } = survey;
   const usable = hosts.filter(({ unavailable }) => !unavailable);
   const storages = (disks: boolean): string[] =>
     uses.filter(({ content }) => (content === 'images') === disks).flatMap((use) => storagesFor(usable, use));
@@ -135,6 +140,7 @@ function tokenNeeds(version: string, survey: TokenUse): RequiredRole[] {
       mixed: usable.flatMap((host) => host.storages.filter((one) => !takesOnlyOurFiles(one)).map(({ name }) => name)),
     },
     bridgePaths,
+    hasReplicas,
     templateVmids: templates.map(({ vmid }) => vmid),
   });
 }

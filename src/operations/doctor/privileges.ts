@@ -23,6 +23,7 @@ export const ROLES = {
   clone: { name: 'SlipwayClone', privileges: ['VM.Clone', 'VM.Config.Cloudinit'] },
   migrate: { name: 'SlipwayMigrate', privileges: ['VM.Migrate'] },
   ha: { name: 'SlipwayHa', privileges: ['Sys.Console'] },
+  replicas: { name: 'SlipwayReplicas', privileges: ['VM.Replicate'] },
   hosts: { name: 'SlipwayHosts', privileges: ['Sys.Audit', 'Sys.AccessNetwork'] },
   cluster: { name: 'SlipwayCluster', privileges: ['Sys.Audit'] },
   reboot: { name: 'SlipwayReboot', privileges: ['Sys.PowerMgmt'] },
@@ -64,6 +65,8 @@ interface ManifestUse {
   /** Where the right to each bridge of the manifests is kept. */
   bridgePaths: Map<string, string>;
   templateVmids: number[];
+  /** A VM of Slipway's has a replication job. */
+  hasReplicas: boolean;
 }
 
 export const READS_CLUSTER: RequiredRole = { role: ROLES.cluster, path: '/', propagates: false };
@@ -102,7 +105,7 @@ export function needsOf(usage: ManifestUse): RequiredRole[] {
   ];
 }
 
-function vmNeeds({ vms, major, templateVmids, hosts }: ManifestUse): RequiredRole[] {
+function vmNeeds({ vms, major, templateVmids, hosts, hasReplicas }: ManifestUse): RequiredRole[] {
   const pools = [...new Set(vms.map(({ options }) => options.pool))];
   const orAt = pools.length > 0 && pools.every(Boolean) ? [pools.map((pool) => `/pool/${pool}`)] : [];
   const needs: RequiredRole[] = [{ role: ROLES.vms, path: '/vms', orAt }];
@@ -113,6 +116,14 @@ function vmNeeds({ vms, major, templateVmids, hosts }: ManifestUse): RequiredRol
   }
   if (hosts.length > 1)
     needs.push({ role: ROLES.migrate, path: '/vms', orAt, otherwise: '`slipway drain` can move no VM' });
+  // Version 8 asks for the right to delete from every storage instead, which is too much.
+  if (hasReplicas && major >= 9)
+    needs.push({
+      role: ROLES.replicas,
+      path: '/vms',
+      orAt,
+      otherwise: 'a replicated VM is deleted only once its job is',
+    });
   if (vms.some(({ options }) => options.ha)) needs.push({ role: ROLES.ha, path: '/', propagates: false });
   if (vms.some(({ image }) => 'cache' in image && image.cache)) {
     needs.push({ role: ROLES.clone, path: '/vms', privileges: ['VM.Clone'] });

@@ -1,9 +1,11 @@
 // Machines whose storages, replicas or HA stand in the way of a move, a start or a deletion.
 import { describe, expect, test } from 'vitest';
+import { doctor } from '../../../src/operations/doctor/index.ts';
+import { Session } from '../../../src/operations/session.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { rawApi } from '../../support/raw-proxmox.ts';
-import { ROUTES } from '../../support/site.ts';
+import { poolOf, ROUTES } from '../../support/site.ts';
 
 const lab = labForFile();
 
@@ -91,6 +93,41 @@ describe.concurrent('another storage in the manifest', () => {
     expect(site.vm('db').config.scsi1).toMatch(/^zfs:.*cache=writeback/);
   });
 
+  test("moves the volumes of a pool's members, which keep their VMs and their serials", async () => {
+    const site = await lab.site(config);
+    const applyPool = (storage?: string) => {
+      site.extras = poolOf('web', {
+        replicas: 2,
+        spec: withData({ name: 'data', storage }).db,
+        annotations: { 'slipway/naming': 'ordinal' },
+      });
+      return site.apply({});
+    };
+    await applyPool();
+    await applyPool('zfs');
+    const drives = site.vms().map(({ config }) => Object.values(config).find((value) => value.includes('serial=data')));
+    expect(drives).toEqual(Array(2).fill(expect.stringMatching(/^zfs:/)));
+    expect(site.requests(ROUTES.destroy)).toEqual([]);
+  });
+
+  test('lets a machine join HA in the same change', async () => {
+    const site = await lab.site(config);
+    site.cluster = { storage: { iso: 'nas' } };
+    await site.apply({ db: { hardware } });
+    await site.apply({ db: { hardware, storage: 'nas', options: { ha: true } } });
+    expect(site.vm('db')).toMatchObject({ ha: 'started', config: { scsi0: expect.stringMatching(/^nas:/) } });
+  });
+
+  test('leaves nothing of a copy whose task has died, once the machine is deleted', async () => {
+    const site = await lab.site(config);
+    await site.apply(withData({}));
+    site.sim.inject({ match: MOVE_DISK, fault: { kind: 'taskDies' } });
+    await site.apply(withData({ storage: 'zfs' }));
+    expect(disksOf(site).filter((disk) => disk.includes('zfs:'))).toHaveLength(2);
+    await site.delete(['db']);
+    expect(site.leftovers()).toEqual([]);
+  });
+
   test('can be taken back once it has failed', async () => {
     const site = await lab.site(config);
     await site.apply({ db: { hardware } });
@@ -134,6 +171,13 @@ describe.concurrent('a machine on replicated ZFS', () => {
     await site.apply(db());
     const { vmid } = site.vm('db');
     site.sim.replicateGuest(vmid, 'pve2');
+    const [{ findings }] = await doctor(new Session({ env: lab.env }), {
+      files: site.filesOf(db()),
+      namespace: site.namespace,
+    });
+    expect(findings).toContainEqual(
+      expect.objectContaining({ level: 'warning', message: expect.stringContaining('VM.Replicate') }),
+    );
 
     await site.delete(['db'], { wait: 'none' });
     await site.reaches('db', { phase: 'Deleting', message: expect.stringContaining(`pvesr delete ${vmid}-0`) });
@@ -155,6 +199,13 @@ describe.concurrent('a VM that HA has given up on', () => {
     site.sim.setNode('pve1', { bridges: ['vmbr0'] });
     expect(await site.retry('db')).toMatchObject([{ phase: 'Running', reason: null }]);
     expect(site.vm('db')).toMatchObject({ status: 'running', ha: 'started' });
+
+    // This time it is HA that starts it, after a crash.
+    site.sim.setNode('pve1', { bridges: [] });
+    await site.sim.stopGuest(site.vm('db').vmid);
+    await site.reaches('db', { reason: 'VmStopped' });
+    site.sim.setNode('pve1', { bridges: ['vmbr0'] });
+    expect(await site.retry('db')).toMatchObject([{ phase: 'Running', reason: null }]);
   });
 });
 
