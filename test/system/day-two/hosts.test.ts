@@ -217,6 +217,27 @@ describe.concurrent('a seed that is not where its VM is', () => {
     expect(seedsOf(site)).toEqual([]);
   });
 
+  // The start first outwaits whatever the migration may have sent.
+  test.skipIf(process.env.SLIPWAY_QUICK_TESTS)(
+    'is put back for a start, if a migration was cut off with the drive empty',
+    async () => {
+      const site = await crowded({ a: small });
+      const before = site.seed('a');
+      const held = site.sim.inject({ match: ROUTES.migrate, fault: { kind: 'taskHeld' } });
+      await site.handle('a').signal('migrate', { from: 'pve1' });
+      await eventually(() => held.fired).toBe(1);
+      await site.handle('a', 'attempt').terminate();
+      await site.reaches('a', { failedOperation: expect.anything() });
+      await held.release();
+      await eventually(() => site.vm('a')).toMatchObject({
+        node: 'pve2',
+        config: { scsi30: expect.stringMatching(/^none/) },
+      });
+      expect(await site.run('restart', { names: ['a'] })).toMatchObject([{ state: 'done' }]);
+      expect([site.seed('a'), seedsOf(site)]).toMatchObject([before, [{ node: 'pve2' }]]);
+    },
+  );
+
   test('is made from the same Secrets if the home has no copy', async () => {
     const site = await crowded({ a: small });
     const before = site.seed('a');
