@@ -44,8 +44,11 @@ export class Belongings {
     const vms = this.#named(all);
     const cachedTemplates = await this.#cachedTemplates(proxmox, all);
     cachedTemplates.forEach((template) => this.remember(template));
+    const holders = all.filter(({ name }) => name?.startsWith(`slipway-volume-${this.#runName}-`));
+    holders.forEach((holder) => this.remember(holder));
     return {
       vms,
+      holders,
       cachedTemplates,
       seeds: files.filter((file) => [...this.#names].some((name) => this.isSeedOf(name, file))),
       images: files.filter(({ volid }) => volid.includes(`:import/${this.#imageName}`)),

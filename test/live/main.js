@@ -16,6 +16,7 @@ import { killedWorker } from './steps/killed-worker.js';
 import { orphanedCache, orphanedVm } from './steps/orphans.js';
 import { poolRollout } from './steps/pool.js';
 import { survey } from './steps/survey.js';
+import { volume } from './steps/volume.js';
 
 /** Each builds on those before it, and returns its detail or `{result, detail}`. */
 const STEPS = {
@@ -24,6 +25,7 @@ const STEPS = {
   change,
   power,
   drain,
+  volume,
   'template clone': templateClone,
   'linked clone': linkedClone,
   'pool rollout': poolRollout,

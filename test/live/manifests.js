@@ -56,6 +56,13 @@ export function createManifests(settings, runName, image) {
     return { name, objects };
   }
 
+  /** The machine `db` with a further disk, which `diskName` makes a volume. */
+  function withDisk(diskName) {
+    const { name, objects } = machine('db');
+    objects[0].spec.hardware.extraDisks = [{ name: diskName, size: '1G' }];
+    return { name, objects };
+  }
+
   function pool(replicas, memory) {
     const name = named('pool');
     const kind = 'ProxmoxMachineTemplate';
@@ -73,5 +80,5 @@ export function createManifests(settings, runName, image) {
     return { name, objects };
   }
 
-  return { cluster, machine, grown, pool };
+  return { cluster, machine, grown, withDisk, pool };
 }

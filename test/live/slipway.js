@@ -24,6 +24,7 @@ export function createSlipway({ home, namespace, cluster, waitMinutes, signal })
     apply: (objects, flags = [], exit = 0) => run(['apply', ...flags, ...timeout], { objects, exit }),
     delete: (objects) => run(['delete', '--yes', ...timeout], { objects }),
     machines: (...name) => items(['get', 'machines', ...name]),
+    volumes: async () => (await items(['get', 'volumes'])).map(({ name }) => name),
     orphans: (objects) => items(['orphans'], { objects }),
     deleteOrphans: (uuids, exit = 0) => run(['orphans', '--delete', ...uuids], { objects: [], exit }),
   };

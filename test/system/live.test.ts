@@ -123,8 +123,9 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
     expect(live.code, live.stdout).toBe(0);
     expect(Object.entries(live.results), live.stdout).toEqual(
       [
-        ...['connect', 'doctor', 'image by URL', 'change', 'power', 'drain', 'template clone', 'linked clone'],
+        ...['connect', 'doctor', 'image by URL', 'change', 'power', 'drain', 'volume', 'template clone'],
         ...[
+'linked clone',
           'pool rollout',
           'killed worker',
           'adopt',

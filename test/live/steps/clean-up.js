@@ -1,5 +1,6 @@
 // Runs whatever came before, so it relies on no step, and on Slipway only as far as that works.
 import { check } from '../checks.js';
+import { pathOf } from '../proxmox.js';
 
 export async function cleanUp(run) {
   const complaints = [];
@@ -25,11 +26,11 @@ async function awaitTasks({ proxmox }) {
 }
 
 async function sweep({ proxmox, belongings }, tryTo) {
-  const { vms, cachedTemplates, seeds, images } = await belongings.find(proxmox);
+  const { vms, holders, cachedTemplates, seeds, images } = await belongings.find(proxmox);
   const removed = [];
   const remove = (thing, work) => tryTo(() => work(thing).then(() => removed.push(thing.label)));
   // A template cannot go before its linked clones.
-  const templatesLast = [...vms, ...cachedTemplates].sort((a, b) => Number(!!a.template) - Number(!!b.template));
+  const templatesLast = [...vms, ...holders, ...cachedTemplates].sort((a, b) => Number(!!a.template) - Number(!!b.template));
   for (const vm of templatesLast) await remove(vm, () => removeVm(proxmox, vm));
   for (const file of [...seeds, ...images]) await remove(file, proxmox.deleteVolume);
   return removed;
@@ -43,5 +44,7 @@ async function removeVm(proxmox, vm) {
     await proxmox.stop(vm);
   }
   await checkIdentity();
+  // The VM that keeps a volume is protected.
+  if (Number((await proxmox.config(vm)).protection)) await proxmox.write('PUT', `${pathOf(vm)}/config`, { protection: 0 });
   await proxmox.destroy(vm);
 }

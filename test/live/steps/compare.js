@@ -3,8 +3,8 @@ import { checkGone } from '../checks.js';
 
 /** On a cluster in use, other people change things too. That is shown, and is no failure. */
 export async function compare({ proxmox, belongings }) {
-  const { vms, cachedTemplates, seeds, images } = await belongings.find(proxmox);
-  checkGone([...vms, ...cachedTemplates, ...(await belongings.strayDisks(proxmox)), ...seeds, ...images]);
+  const { vms, holders, cachedTemplates, seeds, images } = await belongings.find(proxmox);
+  checkGone([...vms, ...holders, ...cachedTemplates, ...(await belongings.strayDisks(proxmox)), ...seeds, ...images]);
 
   const [before, after] = [belongings.before, await takeInventory(proxmox)].map((inventory) =>
     labelsOf([...inventory.vms, ...inventory.volumes]),

@@ -3,7 +3,7 @@ import { check, checkBuilt } from '../checks.js';
 import { DISK_GIB, GROWN_MIB } from '../manifests.js';
 import { pathOf } from '../proxmox.js';
 
-const FORCED = ['--force', '--grace', '2s'];
+export const FORCED = ['--force', '--grace', '2s'];
 
 const vmOf = async ({ belongings, proxmox }, name) => (await belongings.vms(proxmox)).find((vm) => vm.name === name);
 
