@@ -39,7 +39,7 @@ export class DiskMaker {
       const volume = await underStorageLock(this.#cluster, store, this.#task, () => {
         if (!spec.source) checkFormat(store, spec.format, this.#cluster.release);
         const disk = newDisk(store, spec);
-        checkRoom(store, disk, store.thin ? 0 : disk.size);
+        checkRoom(store, disk, store.reserves(disk) ? disk.size : 0);
         this.#checkCopyFits(store, disk, spec);
         store.put(disk);
         this.#made.push([store, disk]);
@@ -91,17 +91,18 @@ export function newDisk(store: Store, spec: DiskSpec): Volume {
   const stem = `vm-${owner}-${cloudInit ? 'cloudinit' : `disk-${number}`}`;
   const fileFormat = linked ? 'qcow2' : format;
   const name = store.holdsFiles ? `${owner}/${stem}.${fileFormat}` : stem;
-  // LVM-thin snapshots do not carry their origin in their name.
-  const prefix = linked && source && store.config.type !== 'lvmthin' ? `${source.volid}/` : `${store.name}:`;
+  // A clone on LVM-thin does not carry its origin in its name, and lives on without it.
+  const isTied = linked && source && store.config.type !== 'lvmthin';
+  const prefix = isTied ? `${source.volid}/` : `${store.name}:`;
   return {
     volid: prefix + name,
     content: 'images',
     format: store.holdsFiles ? fileFormat : 'raw',
-    size,
+    size: store.sizeFor(size),
     written: linked ? 0 : (source?.written ?? 0),
     ctime: epochSeconds(),
     owner,
-    base: linked ? source : undefined,
+    base: isTied ? source : undefined,
     url: source?.url,
     diskId: randomUUID(),
   };
@@ -120,13 +121,24 @@ function checkFormat({ config: { type } }: Store, format: string | undefined, re
   throw new ApiError(`${why} at /usr/share/perl5/PVE/Storage/${plugin}Plugin.pm line 87.`);
 }
 
-export function checkRoom(store: Store, { volid }: Volume, bytes: number): void {
+function checkRoom(store: Store, { volid }: Volume, bytes: number): void {
   if (bytes <= store.free) return;
   const name = volid.replace(':', '/');
   if (store.holdsFiles)
     throw new ApiError(`unable to create image: qemu-img: ${store.path(volid)}: No space left on device`);
   if (store.config.type === 'zfspool') throw new ApiError(`zfs error: cannot create '${name}': out of space`);
   throw new ApiError(`not enough free space (${Math.floor(store.free / 1024)} < ${Math.ceil(bytes / 1024)})`);
+}
+
+export function growVolume(store: Store, volume: Volume, bytes: number): void {
+  const size = store.sizeFor(bytes);
+  const needed = store.reserves(volume) ? size - volume.size : 0;
+  if (needed > store.free && store.config.type === 'zfspool') {
+    const name = volume.volid.replace(':', '/');
+    throw new ApiError(`zfs error: cannot set property for '${name}': size is greater than available space`);
+  }
+  checkRoom(store, volume, needed);
+  store.change(volume, { size });
 }
 
 export async function freeVolume(cluster: Cluster, store: Store, volid: string, task?: Task): Promise<void> {

@@ -1,10 +1,12 @@
 import { ApiError } from '../errors.ts';
+import { attachedDrives, printDrive } from '../schema/devices.ts';
+import { printSize } from '../schema/formats.ts';
 import type { Cluster } from './cluster.ts';
 import { hasLinkedClones, newDisk } from './disks.ts';
 import { checkUnlocked, isRunning, type Guest } from './guest.ts';
 import { localDevicesOf, unmappedOn } from './local-devices.ts';
 import { checkReplicable, jobTo, replicate, replicatedDisksOf, turnJobAround } from './replication.ts';
-import { describeName, storageOf, type Store } from './store.ts';
+import { describeName, storageOf, type Store, type Volume } from './store.ts';
 import type { Task } from './tasks.ts';
 import { localVolumesOf, renameVolumes, volumeUsesOf, type VolumeUse } from './vm-volumes.ts';
 
@@ -59,6 +61,7 @@ export function moveGuest(cluster: Cluster, guest: Guest, migration: Migration):
     const from = cluster.storeAnyState(origin, use.volid);
     const source = from?.find(use.volid);
     if (!source) continue;
+    correctSize(guest, source);
     const format = to.formatFor(source.format);
     const copy = newDisk(to, { owner, size: source.size, format, source, cloudInit: use.is_cloudinit });
     if (use.is_vmstate) copy.volid = copy.volid.replace(/-disk-\d+/, /-state-[\w-]+/.exec(use.volid)?.[0] ?? '');
@@ -69,6 +72,13 @@ export function moveGuest(cluster: Cluster, guest: Guest, migration: Migration):
   renameVolumes(guest, names);
   guest.node = migration.target;
   turnJobAround(guest, origin);
+}
+
+/** The config may have the size that was asked for, which the storage rounded up. */
+function correctSize({ config }: Guest, { volid, size }: Volume): void {
+  for (const [key, drive] of attachedDrives(config))
+    if (drive.file === volid && drive.size && !/^(efidisk|tpmstate)/.test(key))
+      config[key] = printDrive({ ...drive, size: printSize(size) });
 }
 
 function destination(cluster: Cluster, { node }: Guest, volid: string, { target, storageFor }: Migration): Store {

@@ -66,7 +66,7 @@ function attachedVolumes(cluster: Cluster, { node, config }: Guest): Parameters<
     drives.map(([key, { file }]) => {
       const store = cluster.storeOf(node, file);
       const volume = store.find(file);
-      if (!volume) throw new ApiError(`volume '${file}' does not exist`);
+      if (!volume) throw new ApiError(store.missingText(file));
       if (!store.accepts(volume.content)) {
         throw new ApiError(`storage '${store.name}' does not support content-type '${volume.content}'`);
       }

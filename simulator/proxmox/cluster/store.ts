@@ -1,5 +1,5 @@
 import type { StorageConfig } from '../config.ts';
-import { GiB } from '../schema/formats.ts';
+import { GiB, MiB } from '../schema/formats.ts';
 import { Bandwidth } from './bandwidth.ts';
 
 export interface Volume {
@@ -85,6 +85,24 @@ export class Store {
     return this.config.thin ?? !['lvm', 'zfspool'].includes(this.config.type);
   }
 
+  get isLvm(): boolean {
+    return ['lvm', 'lvmthin'].includes(this.config.type);
+  }
+
+  /** LVM allocates whole extents, and Proxmox pads a zvol to a whole MiB. */
+  sizeFor(bytes: number): number {
+    const unit = this.isLvm ? 4 * MiB : this.config.type === 'zfspool' ? MiB : 1;
+    return Math.ceil(bytes / unit) * unit;
+  }
+
+  /** What whoever activates a volume hears if it is not there. On ZFS, Proxmox first waits five minutes for it. */
+  missingText(volid: string): string {
+    const name = volid.slice(this.name.length + 1);
+    if (this.config.type === 'lvmthin') return `no such logical volume ${this.name}/${name}`;
+    if (this.config.type === 'zfspool') return `timeout: no zvol device link for '${name}' found after 300 sec.`;
+    return `volume '${volid}' does not exist`;
+  }
+
   get total(): number {
     return Math.round(this.config.sizeGiB * GiB);
   }
@@ -109,8 +127,13 @@ export class Store {
     return [...(this.#owned.get(vmid) ?? [])];
   }
 
+  /** ZFS reserves nothing for a clone, even where it does for other disks. */
+  reserves(volume: Volume): boolean {
+    return !this.thin && !volume.base;
+  }
+
   footprint(volume: Volume): number {
-    return this.thin ? volume.written : volume.size;
+    return this.reserves(volume) ? volume.size : volume.written;
   }
 
   /** Replaces any volume of the same name. */
@@ -137,6 +160,7 @@ export class Store {
   /** Where the volume lies on the host, as error texts give it. */
   path(volid: string): string {
     const name = volid.slice(this.name.length + 1);
+    if (this.config.type === 'zfspool') return `/dev/zvol/${this.name}/${name.replace(/^.*\//, '')}`;
     if (!this.holdsFiles) return `/dev/${this.name}/${name}`;
     return `${this.root}/${name
       .replace(/^.*base-[^/]+\//, '')

@@ -16,7 +16,7 @@ import {
   printNic,
   type Drive,
 } from '../schema/devices.ts';
-import { dnsName, nodeName, poolId, storageId, vmId } from '../schema/formats.ts';
+import { dnsName, nodeName, poolId, printSize, storageId, vmId } from '../schema/formats.ts';
 import { flag, integer, oneOf, required, text, upTo, type Values } from '../schema/params.ts';
 import { splitProperties } from '../schema/property-string.ts';
 import { checkPoolExists } from './create.ts';
@@ -122,14 +122,18 @@ async function clone(call: Call, task: Task, plan: Plan): Promise<void> {
       task.print(`create ${linked ? 'linked' : 'full'} clone of drive ${key} (${drive.file})`);
       const from = cluster.storeOf(node, drive.file);
       const source = from.find(drive.file);
-      if (!source) throw new ApiError(`volume '${drive.file}' does not exist`);
+      if (!source) throw new ApiError(from.missingText(drive.file));
       const { clone: linkTime, fullClone: copyTime = linkTime } = cluster.seconds;
       const isTiny = isCloudInit(drive) || /^(efidisk|tpmstate)/.test(key);
       const { format, storage = from.name } = call.params;
       const origin = { source, sourcePath: from.path(drive.file), linked };
       const spec = { owner: plan.newid, size: source.size, format, ...origin, cloudInit: isCloudInit(drive) };
-      const { volid } = await disks.copy(cluster.store(node, storage), spec, isTiny ? 0 : linked ? linkTime : copyTime);
-      config[key] = printDrive({ ...drive, file: volid });
+      const { volid, size } = await disks.copy(
+        cluster.store(node, storage),
+        spec,
+        isTiny ? 0 : linked ? linkTime : copyTime,
+      );
+      config[key] = printDrive({ ...drive, file: volid, ...(drive.size && { size: printSize(size) }) });
       guest.config = { ...config, lock: 'clone' };
     }
     await task.work();

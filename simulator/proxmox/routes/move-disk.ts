@@ -5,7 +5,7 @@ import type { Task } from '../cluster/tasks.ts';
 import { isUsedBySnapshot } from '../cluster/vm-snapshots.ts';
 import { ApiError, badParams, errorText } from '../errors.ts';
 import { hasVolume, isCdrom, isCloudInit, printDrive, readDrive, type Drive } from '../schema/devices.ts';
-import { storageId, vmId } from '../schema/formats.ts';
+import { printSize, storageId, vmId } from '../schema/formats.ts';
 import { flag, integer, matching, oneOf, required, upTo } from '../schema/params.ts';
 import { handOver } from './hand-over.ts';
 import { checkHoldsDisks } from './options.ts';
@@ -65,16 +65,16 @@ async function move(call: Call, task: Task): Promise<void> {
   const [key, drive] = [call.text('disk'), movableDrive(call)];
   const from = cluster.storeOf(node, drive.file);
   const source = from.find(drive.file);
-  if (!source) throw new ApiError(`volume '${drive.file}' does not exist`);
+  if (!source) throw new ApiError(from.missingText(drive.file));
   const disks = new DiskMaker(cluster, task);
   const copy = async (): Promise<void> => {
     task.print(`create full clone of drive ${key} (${drive.file})`);
     const origin = { source, sourcePath: from.path(drive.file), cloudInit: isCloudInit(drive) };
     const spec = { owner: vmid, size: source.size, format: call.params.format, ...origin };
     const { clone, fullClone = clone } = cluster.seconds;
-    const { volid } = await disks.copy(cluster.store(node, call.text('storage')), spec, fullClone);
+    const { volid, size } = await disks.copy(cluster.store(node, call.text('storage')), spec, fullClone);
     cluster.checkWritable(vm);
-    vm.config[key] = printDrive({ ...drive, file: volid });
+    vm.config[key] = printDrive({ ...drive, file: volid, ...(drive.size && { size: printSize(size) }) });
     if (isTemplate(vm)) await freezeDisksInTask(cluster, vm, task, key);
   };
   await task.attempt(

@@ -95,9 +95,10 @@ export async function realiseDrive(work: DriveWork, key: string, requested: Driv
   if (!isNewDisk(requested))
     return printDrive({ ...requested, size: printSize(attachedVolume(store(), key, requested).size) });
   const { 'import-from': source, format, ...drive } = requested;
-  const { volid, size } = await (source
-    ? importDisk(work, store, source, format)
-    : work.disks.make(store(), { owner: call.vmid, ...blankDisk(key, requested, store()) }));
+  const blank = source ? undefined : { owner: call.vmid, ...blankDisk(key, requested, store()) };
+  const made = await (blank ? work.disks.make(store(), blank) : importDisk(work, store, source as string, format));
+  // A blank disk shows the size that was asked for, and a copy the size that it has.
+  const { volid, size } = { ...made, size: blank?.size ?? made.size };
   const details: Values = isCloudInit(drive) ? { media: 'cdrom' } : { size: printSize(size) };
   const value = printDrive({ ...drive, ...details, file: volid });
   task?.print(`${key}: successfully created disk '${value}'`);
@@ -106,7 +107,7 @@ export async function realiseDrive(work: DriveWork, key: string, requested: Driv
 
 function attachedVolume(store: Store, key: string, { file, format }: Drive): Volume {
   const volume = store.find(file);
-  if (!volume) throw new ApiError(`volume '${file}' does not exist`);
+  if (!volume) throw new ApiError(store.missingText(file));
   const actual = volume.format === 'iso' ? 'raw' : volume.format;
   if (!format || format === actual) return volume;
   throw new ApiError(
@@ -119,7 +120,7 @@ function blankDisk(key: string, drive: Drive, store: Store): Omit<DiskSpec, 'own
   const cloudInit = isCloudInit(drive);
   const isFixed = cloudInit || key === 'efidisk0' || key === 'tpmstate0';
   const format = drive.format ?? (cloudInit && store.holdsFiles ? 'qcow2' : undefined);
-  return { size: isFixed ? 4 * MiB : Math.round((newDiskGiB(drive) ?? 0) * GiB), cloudInit, format };
+  return { size: isFixed ? 4 * MiB : Math.ceil(((newDiskGiB(drive) ?? 0) * GiB) / 1024) * 1024, cloudInit, format };
 }
 
 /** An image file is looked at before any storage is activated, so one that is out of reach seems to be missing. */

@@ -1,4 +1,4 @@
-import { checkRoom } from '../cluster/disks.ts';
+import { growVolume } from '../cluster/disks.ts';
 import { checkDigest, checkUnlocked } from '../cluster/guest.ts';
 import type { Task } from '../cluster/tasks.ts';
 import { ApiError } from '../errors.ts';
@@ -33,13 +33,16 @@ async function resize(call: Call, task: Task): Promise<void> {
   const store = cluster.storeOf(vm.node, drive.file);
   caller.require(`/storage/${store.name}`, 'Datastore.AllocateSpace');
   const volume = store.find(drive.file);
-  if (!volume) throw new ApiError(`Could not determine current size of volume '${drive.file}'`);
+  if (!volume)
+    throw new ApiError(
+      store.holdsFiles ? `Could not determine current size of volume '${drive.file}'` : store.missingText(drive.file),
+    );
   const size = parseSize(call.text('size')) + (call.text('size').startsWith('+') ? volume.size : 0);
   if (size < volume.size) throw new ApiError('shrinking disks is not supported');
   if (size === volume.size) return;
   await task.work(cluster.seconds.resize);
-  checkRoom(store, volume, store.thin ? 0 : size - volume.size);
-  store.change(volume, { size });
+  growVolume(store, volume, size);
   cluster.checkWritable(vm);
+  // The config gets the size that was asked for, even if the storage has rounded it up.
   vm.config[key] = printDrive({ ...drive, size: printSize(size) });
 }

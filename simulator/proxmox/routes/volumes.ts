@@ -49,15 +49,15 @@ async function listContent(call: Call): Promise<unknown[]> {
 }
 
 function contentEntry(store: Store, { volid, content, format, size, ctime, owner, written, base }: Volume): object {
-  const parent = base ? `../${base.volid.slice(store.name.length + 1)}` : null;
+  const entry = { volid, content, format, size, vmid: owner };
+  const baseName = base?.volid.slice(store.name.length + 1);
+  if (store.isLvm) return { ...entry, ctime: String(ctime) };
+  if (store.config.type === 'zfspool')
+    return { ...entry, name: volid.replace(/^.*[:/]/, ''), parent: base ? `${baseName}@__base__` : null };
   return {
-    volid,
-    content,
-    format,
-    size,
+    ...entry,
     ctime,
-    vmid: owner,
-    ...(owner && store.holdsFiles && { used: written, parent }),
+    ...(owner && store.holdsFiles && { used: written, parent: base ? `../${baseName}` : null }),
   };
 }
 
@@ -76,9 +76,21 @@ function describeVolume(call: Call): unknown {
   checkVolumeAccess(caller, volid);
   const store = cluster.storeAnyState(node, volid);
   const volume = findAtPath(store, node, volid);
-  if (!store || !volume) throw new ApiError(`volume_size_info on '${volid}' failed - no format`);
+  if (!store || !volume) throw new ApiError(unmeasuredText(store, volid));
   const format = volume.format === 'iso' ? 'raw' : volume.format;
-  return { path: store.path(volid), format, size: volume.virtualSize ?? volume.size, used: volume.written };
+  return {
+    path: store.path(volid),
+    format,
+    size: volume.virtualSize ?? volume.size,
+    used: store.isLvm ? 0 : volume.written,
+  };
+}
+
+function unmeasuredText(store: Store | undefined, volid: string): string {
+  const name = volid.replace(':', '/');
+  if (store?.isLvm) return `can't get size of '${store.path(volid)}':   Failed to find logical volume "${name}"`;
+  if (store?.config.type === 'zfspool') return `zfs error: cannot open '${name}': dataset does not exist`;
+  return `volume_size_info on '${volid}' failed - no format`;
 }
 
 /** Nothing checks whether a VM uses the volume. Only the task finds out that the storage is disabled or out of reach. */
@@ -91,7 +103,7 @@ function deleteVolume(call: Call): Promise<string | null> {
   const deletion = call.spawn('imgdel', owner ? `${owner}@${name}` : name, async (task) => {
     const store = cluster.store(node, name);
     await task.work();
-    if (!store.find(volid)) task.print(`disk image '${store.path(volid)}' does not exist`);
+    if (store.holdsFiles && !store.find(volid)) task.print(`disk image '${store.path(volid)}' does not exist`);
     await freeVolume(cluster, store, volid, task);
     task.print(`Removed volume '${volid}'`);
   });
