@@ -12,6 +12,9 @@ export function parseSize(text: string): { bytes: number; grow: boolean } | unde
   return Number.isSafeInteger(bytes) ? { bytes, grow: plus === '+' } : undefined;
 }
 
+/** LVM allocates 4 MiB at a time, and ZFS 1 MiB. Every storage gives a disk of this size exactly. */
+export const wholeExtents = (bytes: number): number => Math.ceil(bytes / (4 * MiB)) * 4 * MiB;
+
 /** Writes a size in the largest unit that divides it exactly, as Proxmox does. */
 export function formatSize(bytes: number): string {
   const power = UNITS.findLastIndex((_, index) => index === 0 || (bytes > 0 && bytes % 1024 ** index === 0));

@@ -1,7 +1,7 @@
 // What differs between two VM specs, and what each difference costs a VM that runs.
 import { canonicalJson } from '../digest.ts';
 import { UNKNOWN_IMAGE } from '../image.ts';
-import { parseSize } from '../sizes.ts';
+import { parseSize, wholeExtents } from '../sizes.ts';
 import type { ExtraDisk, NetworkDevice, VmSpec } from './spec.ts';
 import { alignDisks, isNamed, withExtraDisks } from './volumes.ts';
 
@@ -110,7 +110,8 @@ function grows(old: string, next: string, imageBytes: number | undefined): boole
 /** Undefined for a size such as `+10G`, unless the image's is known. */
 export function diskBytesOf(text: string, imageBytes: number | undefined): number | undefined {
   const size = parseSize(text);
-  return size?.grow ? (imageBytes === undefined ? undefined : imageBytes + size.bytes) : size?.bytes;
+  const base = size?.grow ? imageBytes : 0;
+  return size && base !== undefined ? wholeExtents(base + size.bytes) : undefined;
 }
 
 /** Why a field whose cost is a new VM cannot change in place. */

@@ -34,7 +34,7 @@ export const CURES = {
 /** A tool may say any of these in a task's log, while the task ends with no more than that tool's exit code. */
 const CAUSES: Rule[] = [
   {
-    text: /not enough free space|out of space|No space left|insufficient free space|Disk quota exceeded/i,
+    text: /not enough free space|out of space|greater than available space|No space left|insufficient free space|Disk quota exceeded/i,
     reason: 'StorageFull',
     cure: 'Free some space there, or name another storage, then retry.',
   },
@@ -138,7 +138,7 @@ const RULES: Rule[] = [
     cure: '`slipway doctor` shows how to set the storage up.',
   },
   {
-    text: /failed to stat '(?!\/var\/tmp)|volume \S+ does not exist/,
+    text: /failed to stat '(?!\/var\/tmp)|volume \S+ does not exist|no such logical volume|no zvol device link/,
     reason: 'ProxmoxRefused',
     code: 'NoSuchVolume',
     cure: 'If it was removed by mistake, put it back; then retry.',

@@ -24,7 +24,7 @@ import {
 } from '../../core/machine/spec.ts';
 import type { DiskLayout } from '../../core/machine/status.ts';
 import { alignDisks } from '../../core/machine/volumes.ts';
-import { formatSize, parseSize } from '../../core/sizes.ts';
+import { parseSize } from '../../core/sizes.ts';
 import { editProperties, parseProperties } from '../client/encoding.ts';
 import type { VmConfig } from '../client/replies.ts';
 import { diskOptionsIn, listedDrivesOf } from './disks.ts';
@@ -169,7 +169,7 @@ const withoutEmptyEnd = <Device>(devices: Device[]): Device[] => devices.slice(0
 
 function bootDiskAsFound(wanted: string, found: string, { imageBytes }: DiskLayout): string {
   const bytes = diskBytesOf(wanted, imageBytes);
-  return bytes === undefined || found === '0' || formatSize(bytes) === found ? wanted : found;
+  return bytes === undefined || found === '0' || bytes === diskBytesOf(found, 0) ? wanted : found;
 }
 
 function extraDisksAsFound(wanted: VmSpec, found: FoundVm, earlier: VmSpec[]): (ExtraDisk | undefined)[] {

@@ -1,7 +1,7 @@
 import { storageOf } from '../../core/ids.ts';
 import { desiredVmOf, type NewVm } from '../../core/machine/attempt.ts';
 import type { FileRef, ObservedVm } from '../../core/machine/claim.ts';
-import { formatSize, parseSize } from '../../core/sizes.ts';
+import { formatSize, parseSize, wholeExtents } from '../../core/sizes.ts';
 import { failureDetailsOf } from '../failures.ts';
 import { vmOf, type Attempt } from './context.ts';
 import { canRemakeSeed, findIsoStorage, remakeSeed, restoreSeed } from './remake-seed.ts';
@@ -74,7 +74,7 @@ async function bootDiskBytes(attempt: Attempt): Promise<number> {
   const { disk } = attempt.input.spec.vm.hardware;
   const size = parseSize(disk);
   if (!size) throw new Error(`"${disk}" is not a size`);
-  return size.bytes + (size.grow ? await imageBytes(attempt) : 0);
+  return wholeExtents(size.bytes + (size.grow ? await imageBytes(attempt) : 0));
 }
 
 async function imageBytes(attempt: Attempt): Promise<number> {

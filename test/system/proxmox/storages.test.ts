@@ -108,6 +108,20 @@ describe.concurrent('a failed task is told by the line of its log that has the c
   });
 });
 
+test('a boot disk is asked for in whole extents, and one that is a part of an extent short is no drift', async ({
+  expect,
+}) => {
+  const site = await lab.site({ nodes: ONE });
+  const machines = { a: { hardware: { disk: '10.2G' } } };
+  const [{ vmid }] = await site.apply(machines);
+  const { scsi0 } = site.vm('a').config;
+  expect(scsi0).toContain('size=10448M');
+  expect(await site.diff(machines)).toEqual([]);
+  // As an earlier release left it.
+  site.sim.setGuestConfig(vmid, { scsi0: scsi0.replace('10448M', '10952166605') });
+  expect(await site.diff(machines)).toEqual([]);
+});
+
 describe.concurrent('new disks', () => {
   const storages = [
     { name: 'nas', type: 'nfs', content: ['iso', 'import', 'images'] },

@@ -67,6 +67,16 @@ test.for([
     want: { reason: 'StorageFull' },
   },
   {
+    name: 'a zvol that has no room to grow',
+    exit: "zfs error: cannot set property for 'rpool/vm-900-disk-0': size is greater than available space",
+    log: [],
+    want: { reason: 'StorageFull' },
+  },
+  ...[
+    'no such logical volume pve/vm-902-disk-9',
+    "timeout: no zvol device link for 'vm-902-disk-9' found after 300 sec.",
+  ].map((exit) => ({ name: exit, exit, log: [], want: { code: 'NoSuchVolume' } })),
+  {
     name: "QEMU's last word, and not its warnings",
     exit: 'start failed: QEMU exited with code 1',
     log: ['kvm: warning: host lacks a feature', "bridge 'vmbr9' is odd", 'TASK ERROR: start failed'],
