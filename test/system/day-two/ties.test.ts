@@ -48,6 +48,20 @@ describe.concurrent('a drain', () => {
     await site.apply(withData({ storage: 'slow3' }));
     expect(site.requests(MOVE_DISK)).toEqual([]);
   });
+
+  test('replaces no member for a snapshot that its plan has not named', async () => {
+    const site = await lab.site();
+    site.extras = poolOf('web', { replicas: 1, spec: { hardware } });
+    await site.apply({});
+    const [{ vmid, node: host }] = site.vms();
+    const confirm = async () => (site.sim.snapshotGuest(vmid, 'before'), true);
+    const { progress } = await site.run('drain', { host, replace: true, confirm });
+    const cure = expect.stringContaining(`qm delsnapshot ${vmid} before`);
+    expect(progress).toMatchObject([{ state: 'failed', problem: cure }]);
+    expect([site.requests(ROUTES.migrate), site.requests(ROUTES.destroy)]).toEqual([[], []]);
+    const { plan } = await site.run('drain', { host, replace: true, dryRun: true });
+    expect(plan.machines).toMatchObject([{ action: 'replace', why: { message: cure } }]);
+  });
 });
 
 describe.concurrent('another storage in the manifest', () => {
