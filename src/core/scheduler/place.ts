@@ -42,11 +42,10 @@ export function place(
 /** A move or a successor adds no disk to the cluster, so it goes beyond the bound on overcommit if it fits nowhere else. */
 function decideWithinBound(need: Need, usage: Usage, vmids: Vmids): Decision {
   const decision = decide(need, usage, vmids);
-  const beyond = decision.verdicts.filter(({ reason }) => ['StorageOvercommitted', 'DisksUnlisted'].includes(reason));
-  if ('placement' in decision || beyond.length === 0 || !(need.existing || need.rules.successor)) return decision;
+  if ('placement' in decision || !(need.existing || need.rules.successor)) return decision;
   const unbounded = decide({ ...need, settings: { ...need.settings, diskOvercommit: false } }, usage, vmids);
   if ('refusal' in unbounded) return unbounded;
-  const overruled = beyond.filter(({ host }) => host === unbounded.placement.host);
+  const overruled = decision.verdicts.filter(({ host }) => host === unbounded.placement.host);
   const warnings = overruled.map(
     ({ detail }) => `${detail}. It goes there anyway, since it adds no disk to the cluster.`,
   );

@@ -22,7 +22,7 @@ export async function readPromisedDisks(api: ProxmoxApi, { hosts }: Inventory, n
   const byStorage = groupBy(all, ({ host, one }) => storageIdOf({ host, storage: one.name, shared: one.shared }));
 
   await pLimit(STORAGES_AT_ONCE).map([...byStorage.values()], async (copies) => {
-    const { host, one } = copies[0] as (typeof all)[number];
+    const { host, one } = copies[0];
     const found = await listDisks(api, host, one);
     for (const copy of copies) Object.assign(copy.one, found);
   });
@@ -50,9 +50,13 @@ export function boundedStorages(requests: SchedulingRequest[], defaults: Schedul
   const bounded = requests.filter(
     ({ demand, rules }) => totalDiskBytes(demand) > 0 && applySettings(rules, defaults).settings.diskOvercommit,
   );
-  if (bounded.some(({ demand, rules }) => demand.diskBytes > 0 && rules.storage === undefined)) return undefined;
-  return bounded.flatMap(({ demand, rules, existing }) => [
+  // A disk that moves may be given another storage.
+  if (
+    bounded.some(({ demand, rules, existing }) => existing?.to === 'move' || (demand.diskBytes > 0 && !rules.storage))
+  )
+    return undefined;
+  return bounded.flatMap(({ demand, rules }) => [
     ...demand.otherDisks.map(({ storage }) => storage),
-    ...[rules.storage, existing?.placement.storage].filter((name) => name !== undefined),
+    ...(rules.storage ? [rules.storage] : []),
   ]);
 }

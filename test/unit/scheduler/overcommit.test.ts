@@ -85,9 +85,16 @@ test('on a storage beyond the bound, a VM may grow in anything but its disks', (
   expect(placeOne({ hosts }, growBy(1)).refusal.message).toMatch(/300 GiB promised of 100 GiB × 2.*disk-overcommit/);
 });
 
-test('a move goes beyond the bound only if no host is within it, and says so', () => {
-  const within = placeOne({ hosts: hostsWith(pool([50]), pool([300]), pool([100])) }, existing('move'));
-  expect([hostOf(within), within.warnings]).toEqual(['pve3', []]);
-  const beyond = placeOne({ hosts: hostsWith(pool([50]), pool([300])) }, existing('move'));
-  expect([hostOf(beyond), beyond.warnings]).toEqual(['pve2', [expect.stringMatching(/300 GiB promised.*anyway/)]]);
-});
+test.each([{}, { storage: 'local-lvm' }])(
+  'a move with the rules %o passes the bound only if it must, and says so',
+  (rules) => {
+    const move = {
+      rules,
+      existing: { ...existing('move').existing, localStorages: [{ name: 'local-lvm', type: 'lvmthin' }] },
+    };
+    const within = placeOne({ hosts: hostsWith(pool([50]), pool([300]), pool([100])) }, move);
+    expect([hostOf(within), within.warnings]).toEqual(['pve3', []]);
+    const beyond = placeOne({ hosts: hostsWith(pool([50]), pool([300])) }, move);
+    expect([hostOf(beyond), beyond.warnings]).toEqual(['pve2', [expect.stringMatching(/300 GiB promised.*anyway/)]]);
+  },
+);
