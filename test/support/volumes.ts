@@ -10,7 +10,8 @@ export const dataIn = (site: Site, { node, config }, drive: string) =>
 
 /** The data that a machine's guest finds under a serial number. */
 export function dataOf(site: Site, machine: string, serial = 'data') {
-  const vm = site.vm(machine);
+  // Other people's VMs may have the machine's name, but have no seed.
+  const vm = site.vms().find(({ config }) => config.name === machine && config.scsi30);
   const drive = Object.keys(vm.config).find((key) => vm.config[key].split(',').includes(`serial=${serial}`));
   return drive && dataIn(site, vm, drive);
 }

@@ -38,11 +38,12 @@ export class Bystanders {
   }
 
   /** From now on, a destroyed VM's VMID is taken as soon as Slipway can know of its end. */
-  takeFreedVmids(name: string, when = () => true) {
+  takeFreedVmids(name: string, when = (_vmid: number) => true) {
     const destroyed = new Map<number, string>();
     this.#site.sim.onRequest(({ method, route, params, upid }) => {
       for (const [vmid, node] of destroyed) if (this.take(vmid, node, name)) destroyed.delete(vmid);
-      if (method === 'DELETE' && route.endsWith('{vmid}') && upid && when()) destroyed.set(+params.vmid, params.node);
+      if (method === 'DELETE' && route.endsWith('{vmid}') && upid && when(+params.vmid))
+        destroyed.set(+params.vmid, params.node);
     });
   }
 

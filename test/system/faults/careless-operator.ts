@@ -123,6 +123,12 @@ export class CarelessOperator {
 
   restart = (name: string) => this.#operate(name, () => this.#signal(name, 'restart'));
 
+  async replace(name: string) {
+    const { providerID } = await this.#site.status(name);
+    await this.#signal(name, 'replace', { uuid: randomUUID() });
+    await this.#tend(name, 'retry', ({ memo: { status } }) => status.built && status.providerID !== providerID);
+  }
+
   async stopAndStart(name: string) {
     await this.#operate(name, () => this.#signal(name, 'stop'), 'stopped');
     await this.#operate(name, () => this.#signal(name, 'start'));

@@ -9,6 +9,7 @@ import { compress, qcow2, serveFiles, sha256 } from '../../support/images.ts';
 import { startLab } from '../../support/lab.ts';
 import { IMAGE_URL, ipPoolOf } from '../../support/site.ts';
 import { reportStallsOnFailure } from '../../support/stalls.ts';
+import { dataOf, isHolder, keptData, usersOf } from '../../support/volumes.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
 import { MAINTENANCE_JOBS } from './maintenance-jobs.ts';
 import { tamperingFor, tamperWith } from './tampering.ts';
@@ -31,6 +32,42 @@ reportStallsOnFailure(() => lab.temporal);
 const disk = qcow2();
 const images = await serveFiles({ 'os.qcow2.gz': compress(disk, 'gz') });
 let subnets = 0;
+
+const WITH_VOLUME = { hardware: { extraDisks: [{ name: 'data', size: '1G' }] } };
+
+async function applyDisks(site, extraDisks: object[]) {
+  const { spec } = await site.record('a');
+  spec.vm.hardware.extraDisks = extraDisks;
+  await site.handle('a').signal('apply', { spec });
+}
+
+/** In each, `site.data` is the volume's data from before the job. */
+const VOLUME_JOBS = [
+  {
+    name: 'create with a new volume',
+    spec: WITH_VOLUME,
+    expectDone: (site) => expect(dataOf(site, 'a')).toBeDefined(),
+  },
+  {
+    name: 'create with a kept volume',
+    spec: WITH_VOLUME,
+    async before(site, machines) {
+      await site.apply(machines);
+      site.data = dataOf(site, 'a');
+      await site.delete(['a']);
+    },
+    expectDone: (site) => expect(dataOf(site, 'a')).toBe(site.data),
+  },
+  { name: 'delete with a volume', spec: WITH_VOLUME, deletes: true },
+  {
+    name: 'drop a volume',
+    spec: WITH_VOLUME,
+    isKept: true,
+    ask: (site) => applyDisks(site, []),
+    expectDone: (site, vm) =>
+      expect(Object.keys(vm.config).filter((key) => /^(scsi1|unused\d+)$/.test(key))).toEqual([]),
+  },
+].map((job) => ({ ...job, hasVolume: true }));
 
 const JOBS = [
   { name: 'create by import', spec: {} },
@@ -91,6 +128,7 @@ const JOBS = [
     },
   },
   ...MAINTENANCE_JOBS,
+  ...VOLUME_JOBS,
 ];
 
 const succeeded = (site, type: string) =>
@@ -106,7 +144,11 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
   const machines = { a: { network: { ipConfig: { ip: '192.0.2.10/24' } }, ...spec } };
   site.firstAddress = `10.${++subnets >> 8}.${subnets & 255}.8`;
   site.extras = [ipPoolOf('nodes', { addresses: [`${site.firstAddress}/30`] })];
+  await job.before?.(site, machines);
   if (deletes || ask) await site.apply(machines);
+  if (job.hasVolume && (deletes || ask)) site.data = dataOf(site, 'a');
+  const attachedTwice = [];
+  if (site.data) site.sim.onRequest(() => usersOf(site, site.data).length > 1 && attachedTwice.push(site.vms()));
   await job.prepare?.(site);
   tampering.activities.length = 0;
 
@@ -148,7 +190,11 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
       await eventually(async () => (await ledger.query('ledger')).leases.filter(isStray)).toEqual([]);
     await site.sim.tasksDone();
 
-    const vms = bystanders.ourVms();
+    expect(attachedTwice).toEqual([]);
+    if (site.data) expect(usersOf(site, site.data)).toHaveLength(1);
+    // A machine that is deleted in the middle of its first build may have its volume by then.
+    if (site.data || !deleted) expect(keptData(site)).toEqual(deleted || job.isKept ? [site.data] : []);
+    const vms = bystanders.ourVms().filter((vm) => !isHolder(vm));
     const built = vms.filter(({ config }) => !config.name?.startsWith('slipway-'));
     const { providerID } = deleted ? {} : await site.status('a');
     const found = built.map(({ status, config }) => [status, config.smbios1.replace('uuid=', 'proxmox://')]);
@@ -245,6 +291,11 @@ const FAULTS = [
     play: striking({ kind: 'taskFails', message: 'out of luck' }),
     only: ({ upid }) => upid,
   },
+  ...['work', 'afterRename', 'afterRelease'].map((at) => ({
+    name: `has its task die (${at})`,
+    play: striking({ kind: 'taskDies', at }),
+    only: ({ params }) => params['target-vmid'],
+  })),
   { name: 'meets a delete', play: meetsDelete, only: (_, job) => !job.deletes },
   { name: 'finds its VMID taken', play: losesVmid, only: ({ name }) => /^POST .*\/(qemu|clone)$/.test(name) },
 ];
@@ -270,9 +321,9 @@ function isInRun(fault, job, request) {
 
 describe.concurrent(`the promises hold (SLIPWAY_MATRIX_SHARE=${SHARE})`, () => {
   let cells = SHARE;
-  /** `npm test` runs every seventh cell. */
+  /** `npm test` runs every seventh cell, and a quarter as many of those with a volume. */
   const cell = (name: string, play: () => Promise<void>) =>
-    test.skipIf(process.env.SLIPWAY_QUICK_TESTS && cells++ % 7)(name, play);
+    test.skipIf(process.env.SLIPWAY_QUICK_TESTS && cells++ % (name.includes(' volume:') ? 28 : 7))(name, play);
 
   for (const fault of FAULTS) {
     const { play, only = () => true } = fault;

@@ -6,14 +6,17 @@ import { expect, test } from 'vitest';
 import { orphans } from '../../../src/operations/orphans/index.ts';
 import { Session } from '../../../src/operations/session.ts';
 import { machineTag } from '../../../src/proxmox/marks.ts';
+import { mayBeHolder } from '../../../src/proxmox/volumes/marks.ts';
 import { diceOf } from '../../support/dice.ts';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { IMAGE_URL, type Site } from '../../support/site.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
 import { CarelessOperator, CLUSTER_SLIPS, OPERATIONS, VM_SLIPS, WORKFLOW_SLIPS } from './careless-operator.ts';
+import { VolumeLives } from './volume-lives.ts';
 
 const MACHINES = Number(process.env.SLIPWAY_SOAK_MACHINES ?? 16);
+const WITH_VOLUMES = Math.ceil(MACHINES / 8);
 const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? 1);
 const AT_ONCE = 50;
 const RENEW_EVERY = Math.min(Math.ceil(MACHINES / 2), AT_ONCE);
@@ -131,16 +134,19 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
   ];
   const site = await lab.site({ nodes, storages, guests: [TEMPLATE], seconds: { import: 0.3, clone: 0.2, sample: 2 } });
   const bystanders = new Bystanders(site);
-  bystanders.takeFreedVmids('m1', () => random() < 0.2);
+  // A volume has two VMIDs for its holder, and waits for a person once others have both.
+  bystanders.takeFreedVmids('m1', (vmid) => !mayBeHolder({ vmid }) && random() < 0.2);
   const steal = ({ method, route, params }) => {
     const creates = method === 'POST' && /\/(qemu|clone)$/.test(route);
-    if (creates && random() < 0.1) bystanders.take(Number(params.newid ?? params.vmid), pick(nodes).name, 'm2');
+    if (creates && !mayBeHolder({ vmid: Number(params.newid ?? params.vmid) }) && random() < 0.1)
+      bystanders.take(Number(params.newid ?? params.vmid), pick(nodes).name, 'm2');
     return false;
   };
   site.sim.inject({ match: { when: steal }, fault: { kind: 'loseReply' } });
   const { sim: elsewhere } = await lab.site();
   const operator = new CarelessOperator({ lab, site, bystanders, elsewhere, pick });
   const broken = watchPromises(site, bystanders, operator.doomed);
+  const volumes = new VolumeLives(site, operator, pick, broken);
   const stopFaults = injectFaults(site);
 
   async function slipUp({ name, slips }, moment: string) {
@@ -175,8 +181,10 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
     broken.add(problem);
   }
 
-  await forEach(lives, live);
+  const keepers = Array.from({ length: WITH_VOLUMES }, (_, index) => ({ name: `v${index + 1}`, spec: pick(SPECS) }));
+  await Promise.all([forEach(lives, live), forEach(keepers, ({ name, spec }) => volumes.live(name, spec))]);
   const struck = stopFaults();
+  await volumes.destroyAll();
 
   const kept = lives.filter(({ fate }) => fate === 'kept');
   await forEach(kept, ({ name }) => operator.untilRunning(name));
