@@ -9,10 +9,13 @@ import { specWith } from './records.ts';
 
 /** `data:5 1` is a volume of 5G, and then a disk of 1G with no name. */
 function listing(text: string) {
-  const disks = text.split(' ').filter(Boolean).map((disk) => {
-    const [size, name] = disk.split(':').reverse();
-    return { size: `${size}G`, ...(name && { name }) };
-  });
+  const disks = text
+    .split(' ')
+    .filter(Boolean)
+    .map((disk) => {
+      const [size, name] = disk.split(':').reverse();
+      return { size: `${size}G`, ...(name && { name }) };
+    });
   return specWith('vm.hardware.extraDisks', disks).vm;
 }
 
@@ -44,16 +47,21 @@ test.for([
 
 test("a holder's identity never changes, since kept volumes are found by it", () => {
   const id = { tag: 'slipway-0123456789abcdef', machine: 'db', name: 'data' };
-  expect([holderUuid(id), ...holderVmids(id)]).toEqual(["e5484c9c-43ff-6abb-9473-f99a7704222a", 919283925, 970120486]);
+  expect([holderUuid(id), ...holderVmids(id)]).toEqual(['e5484c9c-43ff-6abb-9473-f99a7704222a', 919283925, 970120486]);
 });
 
 const withDisks = (...names: string[]) => ({ hardware: { extraDisks: names.map((name) => ({ name, size: '1G' })) } });
 
 const pool = withCluster(
   object(CORE, 'MachineDeployment', 'web', {
-    spec: { clusterName: 'lab', template: { spec: { clusterName: 'lab', infrastructureRef: { kind: 'ProxmoxMachineTemplate', name: 'web' } } } },
+    spec: {
+      clusterName: 'lab',
+      template: { spec: { clusterName: 'lab', infrastructureRef: { kind: 'ProxmoxMachineTemplate', name: 'web' } } },
+    },
   }),
-  object(INFRASTRUCTURE, 'ProxmoxMachineTemplate', 'web', { spec: { template: { spec: { image, ...withDisks('data') } } } }),
+  object(INFRASTRUCTURE, 'ProxmoxMachineTemplate', 'web', {
+    spec: { template: { spec: { image, ...withDisks('data') } } },
+  }),
 );
 
 test.for([
@@ -61,7 +69,11 @@ test.for([
   { name: 'with a comma', file: withCluster(machine(withDisks('a,ro=1'))), want: 'at most 20' },
   { name: 'used twice', file: withCluster(machine(withDisks('a', 'a'))), want: 'Give each its own' },
   { name: 'in a pool whose names never return', file: pool, want: 'slipway/naming: ordinal' },
-  { name: 'in a KubernetesCluster', file: fileOf({ controlPlane: { machine: withDisks('a') } }), want: 'PersistentVolume' },
+  {
+    name: 'in a KubernetesCluster',
+    file: fileOf({ controlPlane: { machine: withDisks('a') } }),
+    want: 'PersistentVolume',
+  },
 ])('a name $name is refused', ({ file, want }) => {
   expect(refusal(file)).toMatch(new RegExp(`^a\\.yaml.*extraDisks\\[\\d\\]\\.name: .*${want}`));
 });

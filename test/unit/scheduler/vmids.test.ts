@@ -14,6 +14,7 @@ const range = { from: 100, to: 105 };
 test.each([
   { name: 'counts up from the next free one, past every holder', asks: times(3), want: [101, 105, 106] },
   { name: "starts where the datacenter's range does", nextId: 5000, asks: times(1), want: [5000] },
+  { name: "skips the CSI plugin's", nextId: 9998, asks: times(2), want: [9998, 10_000] },
   { name: 'skips those found taken', asks: [{ avoidVmids: [101, 105] }], want: [106] },
   { name: 'leaves free what a later request pins', asks: [{}, { rules: { vmID: 101 } }], want: [105, 101] },
   { name: 'gives a pin to the first who asks', asks: times(2, { rules: { vmID: 200 } }), want: [200, 'VmidTaken'] },
