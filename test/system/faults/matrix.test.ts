@@ -7,7 +7,7 @@ import { eventually } from '../../support/eventually.ts';
 import { replayFailures } from '../../support/histories.ts';
 import { compress, qcow2, serveFiles, sha256 } from '../../support/images.ts';
 import { startLab } from '../../support/lab.ts';
-import { IMAGE_URL, ipPoolOf } from '../../support/site.ts';
+import { IMAGE_URL, ipPoolOf, SHARED_STORAGES } from '../../support/site.ts';
 import { reportStallsOnFailure } from '../../support/stalls.ts';
 import { dataOf, isHolder, keptData, usersOf } from '../../support/volumes.ts';
 import { Bystanders, TEMPLATE } from './bystanders.ts';
@@ -109,6 +109,20 @@ const JOBS = [
     },
   },
   {
+    name: 'change of storage',
+    spec: { hardware: { extraDisks: [{ size: '1G' }] } },
+    storages: [...SHARED_STORAGES.slice(0, 2), { name: 'zfs', type: 'zfspool' }],
+    async ask(site) {
+      const { spec } = await site.record('a');
+      spec.vm.hardware.extraDisks[0].storage = 'zfs';
+      await site.handle('a').signal('apply', { spec });
+    },
+    expectDone(site) {
+      expect(site.vm('a').config.scsi1).toMatch(/^zfs:/);
+      expect(succeeded(site, 'qmmove')).toHaveLength(1);
+    },
+  },
+  {
     name: 'restart',
     spec: {},
     ask: (site) => site.handle('a').signal('restart'),
@@ -136,7 +150,11 @@ const succeeded = (site, type: string) =>
 
 /** One job on a cluster of its own, up to the moment when a fault can be set. */
 async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], ask, expectDone, ...job }) {
-  const site = await lab.site({ nodes: hosts.map((name) => ({ name })), guests: [{ vmid: 100, name: 'a' }, TEMPLATE] });
+  const site = await lab.site({
+    nodes: hosts.map((name) => ({ name })),
+    storages: job.storages,
+    guests: [{ vmid: 100, name: 'a' }, TEMPLATE],
+  });
   const bystanders = new Bystanders(site);
   bystanders.takeFreedVmids('a');
   const tampering = tamperingFor(site);
