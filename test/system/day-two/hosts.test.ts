@@ -130,7 +130,7 @@ describe.concurrent('drain', () => {
   });
 
   test('leaves a VM with a seed that it needs and that cannot be made again, and says so beforehand', async () => {
-    const site = await crowded({ a: small }, {}, (one) => (one.payload = TALOS));
+    const site = await crowded({ a: small }, { nodes: hosts(3) }, (one) => (one.payload = TALOS));
     rmSync(copiesOf(site), { recursive: true });
     const planned = async () => (await site.run('drain', { host: 'pve1', dryRun: true })).plan.machines;
     expect(await planned()).toMatchObject([{ action: 'move' }]);
@@ -146,6 +146,11 @@ describe.concurrent('drain', () => {
     expect(await planned()).toMatchObject([{ action: 'stay', why }]);
     expect((await site.run('drain', { host: 'pve1' })).progress).toMatchObject([{ reason: 'CannotMigrate' }]);
     expect(site.writes()).toHaveLength(writes);
+
+    const booted = site.seed('a');
+    await site.run('maintain', { hosts: ['pve1'], reboot: true });
+    expect(site.requests(ROUTES.shutdown)).toHaveLength(1);
+    expect([site.vm('a'), site.seed('a')]).toMatchObject([{ node: 'pve1', status: 'running' }, booted]);
 
     site.sim.setGuestConfig(vmid, { scsi30: 'none,media=cdrom' });
     expect((await site.run('drain', { host: 'pve1' })).progress).toMatchObject([{ state: 'done' }]);
