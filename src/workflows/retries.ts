@@ -92,6 +92,9 @@ export const HOST_READ = { ...LASTING, retry: { ...QUICK_RETRIES, maximumAttempt
 /** The command of `maintain --run`. A client that is lost leaves it to the next, and nothing cuts a running one short. */
 export const HOST_COMMAND = { ...LASTING, cancellationType: 'WAIT_CANCELLATION_COMPLETED' } satisfies ActivityOptions;
 
+/** A command may end by rebooting its host, which shows only some seconds later. */
+export const AFTER_COMMAND_MS = 10_000;
+
 /** A host that is asked to reboot first gives its guests three minutes to shut down. */
 export const REBOOT_PATIENCE_MS = 10 * 60_000;
 

@@ -15,7 +15,12 @@ export async function awaitHostBack(progress: Progress, { host, activeStorages }
   );
 }
 
-/** One that is called off waits for nothing. A machine that then fails to start says so itself. */
+export async function isDown(progress: Progress, { host }: HostTurn): Promise<boolean> {
+ const obstacle = await step(`See whether ${host} is up`).awaitHostBack(progress.on(host), []);
+ return ['HostOffline', 'ProxmoxUnreachable'].includes(obstacle?.reason ?? '');
+ }
+
+ /** One that is called off waits for nothing. A machine that then fails to start says so itself. */
 export async function putBack(progress: Progress, turn: HostTurn, { isCalledOff = false } = {}): Promise<void> {
   const { host, machines, stopped, wasCordoned } = turn;
   const refs = stopped.map(({ ref }) => ref);

@@ -4,7 +4,7 @@ import { hostsLeft, maintenanceIdOf, maintenanceSchema, type Maintenance } from 
 import { someOf } from '../../core/words.ts';
 import { checkStart, continueWith, isLongRun } from '../entity/run.ts';
 import { awaitSafeToTake, beginTurn, vacate } from './before.ts';
-import { awaitHostBack, putBack, returnDisplaced } from './after.ts';
+import { awaitHostBack, isDown, putBack, returnDisplaced } from './after.ts';
 import { Progress } from './progress.ts';
 import { awaitPerson, awaitReboot, reboot, runCommand } from './work.ts';
 
@@ -45,9 +45,10 @@ async function maintainHost(progress: Progress, host: string): Promise<void> {
 async function callOff(progress: Progress): Promise<void> {
   const { turn, done, hosts } = progress.record;
   const ending = (message: string): void => progress.show('Cancelled', { reason: null, message });
-  if (turn?.reboot && (await awaitReboot(progress, turn, turn.reboot)) === 'away')
+  if (turn?.reboot) await awaitReboot(progress, turn, turn.reboot);
+ if (turn && (await isDown(progress, turn)))
     return ending(
-      `${turn.host} has not come back from its reboot, so it stays cordoned. Once it is back, \`slipway maintain ${turn.host}\` gives it its machines again.`,
+      `${turn.host} is down, so it stays cordoned. Once it is back, \`slipway maintain ${turn.host}\` gives it its machines again.`,
     );
   if (turn) await putBack(progress, turn, { isCalledOff: true });
   ending(`It was called off, with ${done.length} of ${hosts.length} hosts done.`);

@@ -1,5 +1,5 @@
 // What is done to a host once it is empty: a command, a person's work, a reboot.
-import { proxyActivities } from '@temporalio/workflow';
+import { proxyActivities, sleep } from '@temporalio/workflow';
 import { describeGuest } from '../../core/hosts.ts';
 import {
   retryCommandOf,
@@ -12,7 +12,7 @@ import { someOf } from '../../core/words.ts';
 import { escapeMarkdown } from '../entity/visibility.ts';
 import { explain } from '../failures.ts';
 import { endIfReset, step } from '../hosts/moves.ts';
-import { HOST_COMMAND, HOST_READ, PROXMOX_WRITE, REBOOT_PATIENCE_MS, WRITE_WINDOW } from '../retries.ts';
+import { AFTER_COMMAND_MS, HOST_COMMAND, HOST_READ, PROXMOX_WRITE, REBOOT_PATIENCE_MS, WRITE_WINDOW } from '../retries.ts';
 import { awaitSafeToTake, vacate } from './before.ts';
 import type { Progress } from './progress.ts';
 
@@ -29,7 +29,7 @@ export async function runCommand(progress: Progress, turn: HostTurn, taskQueue: 
     const { problem } = await client.runCommand({ name: host, address }).catch((error: unknown) => ({
       problem: explain(error).message,
     }));
-    if (!problem) return;
+    if (!problem) return progress.record.reboot ? undefined : sleep(AFTER_COMMAND_MS, { summary: 'See that it stays up' });
     await progress.pause('Halted', { reason: 'CommandFailed', message: `${problem} ${host} stays cordoned.` });
     await vacate(progress, turn);
   }

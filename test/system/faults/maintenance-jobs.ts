@@ -1,7 +1,7 @@
 // The fault matrix's jobs for a maintenance. A migration's and a shutdown's own reads are met in other jobs.
 import { expect } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
-import { REBOOT } from '../maintenance/setting.ts';
+import { REBOOT, yes } from '../maintenance/setting.ts';
 
 const OWN_READS = /^\/cluster\/(status|config)|^\/nodes\/\{node\}\/(status|lxc|ceph)/;
 const OWN_WRITES = /\/(migrate|status|shutdown|start)$/;
@@ -12,7 +12,8 @@ const jobOf = (name: string, spec: object) => ({
   hosts: ['pve1', 'pve2', 'pve3'],
   meets: ({ method, route, nth }) =>
     method === 'GET' ? OWN_READS.test(route) && nth <= (route === REBOOT.route ? 1 : 2) : OWN_WRITES.test(route),
-  /** A reboot that may have been asked for is waited for. */
+  repeats: ({ name }) => /Host|Reboot|Turn|SafeToTake/.test(name),
+ /** A reboot that may have been asked for is waited for. */
   awaits: ({ method, route }) => method === REBOOT.method && route === REBOOT.route,
 
   /** It stops at the question, so that only the workflow meets faults. */
@@ -31,7 +32,10 @@ const jobOf = (name: string, spec: object) => ({
   async finish(site) {
     site.agree();
     const { progress } = await site.maintaining;
-    const last = progress.phase === 'Halted' ? await site.run('retryMaintenance', {}) : progress;
+    const retried = progress.phase === 'Halted' ? await site.run('retryMaintenance', {}) : progress;
+ // A bystander takes the VMID of a machine that is deleted, and runs on that host.
+ const again = () => site.run('maintain', { hosts: [site.from], reboot: true, confirm: yes });
+ const last = retried.reason === 'OtherGuests' ? (await again()).progress : retried;
     expect(last).toMatchObject({ state: 'done', displaced: [] });
     const { hosts } = site.sim.state();
     expect(hosts.filter(({ boots }) => boots > 0)).toMatchObject([{ name: site.from, boots: 1 }]);

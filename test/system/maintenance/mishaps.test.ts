@@ -1,9 +1,11 @@
 // Maintenances and drains that meet something.
+import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { callProxmox } from '../../live/https.js';
 import { eventually } from '../../support/eventually.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
 import { poolOf, ROUTES } from '../../support/site.ts';
-import { begin, bootsOf, buildOn, cordonsOf, gpu, hosts, layoutOf, REBOOT, small, yes } from './setting.ts';
+import { begin, bootsOf, buildOn, cordonsOf, gpu, hosts, layoutOf, REBOOT, scratch, small, yes } from './setting.ts';
 
 const lab = labForFile();
 const mappings = [{ id: 'gpu', nodes: ['pve1'] }];
@@ -97,7 +99,30 @@ describe.concurrent('a maintenance', () => {
     expect(layoutOf(site)).toEqual(before);
   });
 
-  test('leaves a host cordoned that a person had cordoned', async () => {
+  test('puts nothing back on a host that its command has told to reboot', async ({ onTestFinished }) => {
+ const site = await lab.site({ seconds: { rebootDelay: 2, stopAll: 15 } });
+ await buildOn(site, 'pve2', { a: small });
+ const { path } = scratch(onTestFinished);
+ const { shows, ended } = begin(site, { hosts: ['pve2'], run: `until test -e ${path('sent')}; do sleep 0.1; done` });
+ await shows({ reason: 'WaitingForCommand' });
+ await callProxmox(site.sim, 'POST', '/nodes/pve2/status', { command: 'reboot' });
+ writeFileSync(path('sent'), '');
+ expect([(await ended).state, bootsOf(site), layoutOf(site)]).toEqual(['done', [0, 1, 0], { a: 'pve2 running' }]);
+ });
+
+ test('that is called off while its host is down leaves it cordoned, and says so', async () => {
+ const site = await lab.site();
+ await buildOn(site, 'pve2', { a: small });
+ await site.run('maintain', { hosts: ['pve2'], onEmpty: () => site.sim.crashNode('pve2').then(() => false) });
+ const left = { phase: 'Cancelled', message: expect.stringContaining('`slipway maintain pve2`') };
+ expect(await site.run('cancelMaintenance', {})).toMatchObject({ state: 'failed', ...left });
+ expect((await lab.slipway.get('hosts', { namespace: site.namespace }))[1]).toMatchObject({ cordoned: true, maintenance: left });
+ site.sim.bootNode('pve2');
+ await site.run('maintain', { hosts: ['pve2'], onEmpty: yes });
+ expect([layoutOf(site), await cordonsOf(lab, site)]).toEqual([{ a: 'pve2 running' }, []]);
+ });
+
+ test('leaves a host cordoned that a person had cordoned', async () => {
     const site = await lab.site();
     await buildOn(site, 'pve1', { a: small });
     await site.run('cordon', { host: 'pve1' });
