@@ -239,7 +239,7 @@ const numbered = (names: string[]) =>
 async function record(job) {
   const run = await begin(job);
   await run.finish();
-  const activities = numbered(run.tampering.activities);
+  const activities = numbered(run.tampering.activities).filter((activity) => job.repeats?.(activity) ?? true);
   const made = run.site.sim.requests.slice(run.from);
   const requests = numbered(made.map(kindOf))
     .map((request, index) => ({ ...request, ...made[index] }))
