@@ -65,9 +65,9 @@ export function createProxmox(access, until) {
     return (await fromEachHost('qemu')).map((vm) => ({ ...vm, vmid: Number(vm.vmid), label: `VM ${vm.vmid}` }));
   }
 
-  /** The newest first. */
+  /** The newest first. With no `vmid`, those of the whole host. */
   async function tasksOf({ host, vmid }, typefilter) {
-    const tasks = await get(`/nodes/${host}/tasks`, { source: 'all', vmid, typefilter });
+    const tasks = await get(`/nodes/${host}/tasks`, { source: 'all', typefilter, ...(vmid && { vmid }) });
     return tasks.sort((a, b) => b.starttime - a.starttime);
   }
 
