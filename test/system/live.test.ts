@@ -6,7 +6,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { describe, expect, test } from 'vitest';
+import { Belongings, takeInventory } from '../live/belongings.js';
 import { callProxmox } from '../live/https.js';
+import { createProxmox } from '../live/proxmox.js';
+import { cleanUp } from '../live/steps/clean-up.js';
+import { compare } from '../live/steps/compare.js';
+import { createUntil } from '../live/until.js';
 import { createCli } from '../support/cli.ts';
 import { eventually } from '../support/eventually.ts';
 import { IMAGE_URL, labManifest } from '../support/manifests.ts';
@@ -123,9 +128,9 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
     expect(live.code, live.stdout).toBe(0);
     expect(Object.entries(live.results), live.stdout).toEqual(
       [
-        ...['connect', 'doctor', 'image by URL', 'change', 'power', 'drain', 'volume', 'template clone'],
+        ...['connect', 'doctor', 'image by URL', 'change', 'power', 'drain', 'template clone', 'linked clone'],
         ...[
-'linked clone',
+          'volume',
           'pool rollout',
           'killed worker',
           'adopt',
@@ -219,6 +224,26 @@ describe.concurrent('test:live', { timeout: 600_000 }, () => {
     expect(live.results['nothing left']).toBe('FAILED');
     expect(contentsOf(simulator)).toMatchObject({ guests: [], volumes: [{ volid: 'local-lvm:vm-100-disk-0' }] });
     expect(live.localLeftovers).toEqual([]);
+  });
+
+  test("the clean-up removes the VM that keeps the run's volume, and no other's", async ({ onTestFinished }) => {
+    const holder = (vmid: number, name: string) => ({
+      ...{ vmid, name: `slipway-volume-${name}-db-data`, status: 'stopped' },
+      config: { protection: '1', scsi0: 'local-lvm:1' },
+    });
+    const guests = [holder(900_000_001, 'live-1'), holder(900_000_002, 'live-2')];
+    const simulator = await simulatorForTest({ ...leastRole(), guests }, {}, onTestFinished);
+    const { url, fingerprint } = simulator;
+    const proxmox = createProxmox({ url, fingerprint, tokenId: TOKEN, secret: SECRET }, createUntil(1));
+    const belongings = new Belongings('live-1', { url: IMAGE_URL }, await takeInventory(proxmox));
+    const run = { proxmox, belongings, applied: new Map(), home: { stopService: async () => undefined } };
+
+    await expect(compare(run)).rejects.toThrow('Still there: VM 900000001.');
+    expect(await cleanUp(run)).toBe('Removed directly: VM 900000001.');
+    expect(contentsOf(simulator)).toMatchObject({
+      guests: [{ vmid: 900_000_002 }],
+      volumes: [{ volid: 'local-lvm:vm-900000002-disk-0' }],
+    });
   });
 
   test('refuses to run without a Proxmox, and names all that is missing or wrong', async ({ onTestFinished }) => {

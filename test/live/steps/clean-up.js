@@ -30,7 +30,9 @@ async function sweep({ proxmox, belongings }, tryTo) {
   const removed = [];
   const remove = (thing, work) => tryTo(() => work(thing).then(() => removed.push(thing.label)));
   // A template cannot go before its linked clones.
-  const templatesLast = [...vms, ...holders, ...cachedTemplates].sort((a, b) => Number(!!a.template) - Number(!!b.template));
+  const templatesLast = [...vms, ...holders, ...cachedTemplates].sort(
+    (a, b) => Number(!!a.template) - Number(!!b.template),
+  );
   for (const vm of templatesLast) await remove(vm, () => removeVm(proxmox, vm));
   for (const file of [...seeds, ...images]) await remove(file, proxmox.deleteVolume);
   return removed;
@@ -45,6 +47,7 @@ async function removeVm(proxmox, vm) {
   }
   await checkIdentity();
   // The VM that keeps a volume is protected.
-  if (Number((await proxmox.config(vm)).protection)) await proxmox.write('PUT', `${pathOf(vm)}/config`, { protection: 0 });
+  if (Number((await proxmox.config(vm)).protection))
+    await proxmox.write('PUT', `${pathOf(vm)}/config`, { protection: 0 });
   await proxmox.destroy(vm);
 }
