@@ -68,6 +68,12 @@ export function clustersFor(session: Session, { cluster, namespace = 'default' }
   );
 }
 
+/** Those whose hosts or volumes `get` lists. */
+export const clustersMeant = (session: Session, options: GetOptions): NamedCluster[] =>
+  options.allNamespaces
+    ? session.clusters.list().filter(({ spec }) => (options.cluster ?? spec.name) === spec.name)
+    : clustersFor(session, options);
+
 export function chooseCluster(session: Session, options: ClusterOptions): NamedCluster {
   const [only, ...more] = clustersFor(session, options) as [NamedCluster, ...NamedCluster[]];
   if (more.length === 0) return only;

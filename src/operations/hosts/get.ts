@@ -9,7 +9,7 @@ import { mayBeHolder } from '../../proxmox/volumes/marks.ts';
 import { listMachines } from '../../temporal/machines.ts';
 import { readMaintenance, type KnownMaintenance } from '../../temporal/maintenance.ts';
 import { readCordons } from '../../temporal/records.ts';
-import { clustersFor } from '../clusters/get.ts';
+import { clustersMeant } from '../clusters/get.ts';
 import { InputError } from '../errors.ts';
 import type { GetOptions } from '../get.ts';
 import { progressOf, type MaintenanceProgress } from '../maintenance/follow.ts';
@@ -54,9 +54,7 @@ export interface DiskStorage {
 }
 
 export async function getHosts(session: Session, options: GetOptions): Promise<Host[]> {
-  const clusters = options.allNamespaces
-    ? session.clusters.list().filter(({ spec }) => (options.cluster ?? spec.name) === spec.name)
-    : clustersFor(session, options);
+  const clusters = clustersMeant(session, options);
   const temporal = await session.temporal();
   const machines = await listMachines(temporal);
   const lists = await withProxmox(session, [], (clients) =>

@@ -6,6 +6,7 @@ import { MACHINE_SIGNALS } from '../../core/machine/signals.ts';
 import { missingFromCatalogue, reviewSpec, type SpecReview } from '../../core/machine/spec-change.ts';
 import { isProtected, type MachineSpec } from '../../core/machine/spec.ts';
 import { machineStatusSchema, stateOf, type MachineStatus } from '../../core/machine/status.ts';
+import { namedDisksOf, volumeNameOf } from '../../core/machine/volumes.ts';
 import type { Change } from '../../core/pool/preview.ts';
 import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
@@ -67,7 +68,7 @@ async function plan(entry: Entry<MachineSpec>, context: Context): Promise<KindPl
   const isSent = specChanged || secretsChanged || (adopt && !status.built) || !!status.awaitsApply;
   return {
     problems: record && review ? checkChange(entry, record, review) : [],
-    notes: status.built ? noteNewBootstrapData(entry, context) : [],
+    notes: status.built ? [...noteNewBootstrapData(entry, context), ...noteKeptVolumes(entry, record, review)] : [],
     applied: record?.spec,
     fields: record ? machineChanges(record, spec) : [],
     machines: toBuild,
@@ -104,6 +105,18 @@ function noteNewBootstrapData({ ref, spec, location }: Entry<MachineSpec>, conte
   if (!bootstrap || !context.overwrites(bootstrap)) return [];
   const message = `${ref.name} is built, so it keeps the bootstrap data that it booted with. The new content of Secret ${bootstrap.name} reaches only new machines.`;
   return [{ ...location, field: '', message }];
+}
+
+function noteKeptVolumes(
+  { ref, spec, location }: Entry<MachineSpec>,
+  record?: MachineRecord,
+  review?: SpecReview,
+): Problem[] {
+  const had = record && review?.verdict === 'changes' ? namedDisksOf(record.spec.vm) : [];
+  return had
+    .filter(({ name }) => !namedDisksOf(spec.vm).some((disk) => disk.name === name))
+    .map(({ name }) => volumeNameOf({ machine: ref.name, name }))
+    .map((volume) => ({ ...location, field: '', message: `The volume ${volume} is unplugged from its VM, and kept.` }));
 }
 
 /** Where an object's inline `cloudInit` is kept. */

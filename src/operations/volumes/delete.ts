@@ -2,11 +2,12 @@ import { explained } from '../../core/reasons.ts';
 import { machineTag } from '../../proxmox/marks.ts';
 import { destroyVolume } from '../../proxmox/volumes/destroy.ts';
 import { mayBeHolder } from '../../proxmox/volumes/marks.ts';
+import { clustersFor } from '../clusters/get.ts';
 import { InputError, refuseIfAny, unplaced } from '../errors.ts';
 import { checkName } from '../kinds/index.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
-import { clustersMeant, volumesOf, type Volume } from './get.ts';
+import { volumesOf, type Volume } from './get.ts';
 import { volumeNamedBy } from './names.ts';
 
 export interface DeleteVolumesOptions {
@@ -29,7 +30,7 @@ const SEND_WITHIN_MS = 60_000;
 export async function deleteVolumes(session: Session, options: DeleteVolumesOptions): Promise<DeletedVolume[]> {
   const { namespace = 'default', confirm } = options;
   const names = namesIn(options);
-  const clusters = clustersMeant(session, { namespace });
+  const clusters = clustersFor(session, { namespace });
   return withProxmox(session, [], async (clients) => {
     const all = await volumesOf(session, clients, clusters);
     const doomed = all.filter(({ name }) => names.includes(name));

@@ -7,7 +7,7 @@ import type { ProxmoxClients } from '../../proxmox/client/index.ts';
 import { machineTag } from '../../proxmox/marks.ts';
 import { listVolumes, type ListedVolume } from '../../proxmox/volumes/list.ts';
 import { listMachines } from '../../temporal/machines.ts';
-import { clustersFor } from '../clusters/get.ts';
+import { clustersMeant } from '../clusters/get.ts';
 import { InputError } from '../errors.ts';
 import type { GetOptions } from '../get.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -40,11 +40,6 @@ export async function getVolumes(session: Session, options: GetOptions): Promise
     throw new InputError(`There is no volume ${options.name}. \`slipway get volumes\` lists them.`);
   return volumes;
 }
-
-export const clustersMeant = (session: Session, options: GetOptions): NamedCluster[] =>
-  options.allNamespaces
-    ? session.clusters.list().filter(({ spec }) => (options.cluster ?? spec.name) === spec.name)
-    : clustersFor(session, options);
 
 export async function volumesOf(
   session: Session,

@@ -15,7 +15,7 @@ import type { Demand, Reservation } from '../../core/scheduler/placement.ts';
 import { MiB, parseSize } from '../../core/sizes.ts';
 import type { ProxmoxApi } from '../client/index.ts';
 import { placementRequestOf, siteOf } from '../hosts/place.ts';
-import { additionsOf } from '../volumes/change.ts';
+import { additionsOf, withUnfinished } from '../volumes/change.ts';
 import { requireFreeAfterMove } from './addresses.ts';
 import { bootStorageMoves, moveOf, movesFirst, requireMovable } from './change-storage.ts';
 import { askedBy, compareVm, cpuOptionsOf, pendingFields, type FoundVm } from './compare.ts';
@@ -91,7 +91,8 @@ export async function planChange(api: ProxmoxApi, claim: Claim, input: Input): P
       fields.length > 0
         ? { fields, tagsToDrop: tagsToDrop(due, change), cpuOptionsToDrop: cpuOptionsOf(change.earlier) }
         : undefined,
-    ...{ held: held.length > 0 ? held : undefined, disks, volumes, ha: joinsHa },
+    ...{ held: held.length > 0 ? held : undefined, disks, ha: joinsHa },
+    volumes: withUnfinished(volumes, [spec.vm, ...change.earlier], config),
     ...{ lastingDrives, extraDrives: drivesMeanwhile(drives, extraDrives, lastingDrives) },
     room: request && { site: await siteOf(api), request },
     changed: [

@@ -29,7 +29,7 @@ export async function attachVolume(
   notAfter: number,
 ): Promise<string[]> {
   const disk = vm.hardware.extraDisks.find(({ name }) => name === id.name) as NamedDisk;
-  let seen = await settleVolume(api, claim, id, notAfter);
+  let seen = await settleVolume(api, claim, { id, isWanted: true }, notAfter);
   if (!seen.attached) {
     const slot = { id, disk, drive: freeDriveOf(vm, claim, seen.ours) };
     await requireSoleUser(api, id, seen.ours);
@@ -38,7 +38,7 @@ export async function attachVolume(
       requireNoTrace(id, seen);
       await allocate(api, claim, { ...slot, ours: seen.ours }, notAfter);
     }
-    seen = await settleVolume(api, claim, id, notAfter);
+    seen = await settleVolume(api, claim, { id, isWanted: true }, notAfter);
   }
   const { ours, attached } = seen;
   // It was on its way to a holder when its name came back into the manifest.
@@ -125,14 +125,23 @@ async function takeBack(
   const near = await bringToHost(api, slot.holder, ours.vm.host, notAfter);
   const { key, volid } = near.drive ?? {};
   if (!key || !volid) throw new ReasonError('ConfigChanged', `VM ${near.vm.vmid} has lost ${volumeNameOf(id)}.`);
-  await writes.setConfig(ours.vm, { tags: tagsWith(ours, id.name), ...controllerOf(slot), digest: ours.config.digest });
+  const preparation = { tags: tagsWith(ours, id.name), ...controllerOf(slot) };
+  if (preparation.tags !== ours.config.tags || preparation.scsihw)
+    await writes.setConfig(ours.vm, { ...preparation, digest: ours.config.digest });
 
   // The drive arrives with the options that it has on the holder, its serial number among them.
   const others = await disksOwnedBy(api, ours.vm.host, near.mark.storage, ours.vm.vmid);
   const options = driveOptionsOf(disk);
-  const mark = { ...near.mark, to: { vmid: ours.vm.vmid, drive, options, others } };
+  const mark = { ...near.mark, from: undefined, to: { vmid: ours.vm.vmid, drive, options, others } };
   const from = key.startsWith('unused') ? HOLDER_DRIVE : key;
-  const holder = await markHolder(api, near, { mark, drive: { [from]: `${volid},${options}` } }, notAfter);
+  const present = near.config[from]?.split(',') ?? [];
+  const isReady = near.mark.to?.options === options && options.split(',').every((option) => present.includes(option));
+  const holder = await markHolder(
+    api,
+    near,
+    { mark, ...(!isReady && { drive: { [from]: `${volid},${options}` } }) },
+    notAfter,
+  );
   await writes.handOverDisk({ ...holder, drive: from }, { ...(await locateOurs(api, claim)), drive });
 }
 

@@ -6,6 +6,7 @@ import { diskLayoutOf } from '../../core/machine/status.ts';
 import type { DiskChange, VolumeChange } from '../../core/machine/vm-plans.ts';
 import { namedDisksOf, namesGiven, withExtraDisks, type VolumeOwner } from '../../core/machine/volumes.ts';
 import type { ProxmoxApi } from '../client/index.ts';
+import type { VmConfig } from '../client/replies.ts';
 import { machineTag } from '../marks.ts';
 import { listedDrivesOf } from '../vm/disks.ts';
 import { locateOurs } from '../vm/locate.ts';
@@ -20,6 +21,24 @@ export const ownerOf = ({ ref, spec }: Machine): VolumeOwner => ({
   tag: machineTag(spec.cluster.name, ref),
   machine: ref.name,
 });
+
+/** Those of `planned`, and what an earlier try has begun: a volume is no longer compared once it has left its drive. */
+export function withUnfinished(
+  planned: VolumeChange[],
+  [wanted, ...earlier]: VmSpec[],
+  config: VmConfig,
+): VolumeChange[] {
+  const lists = (vm: VmSpec | undefined, name: string): boolean =>
+    !!vm && namedDisksOf(vm).some((disk) => disk.name === name);
+  const isDropped = (name: string): boolean => !lists(wanted, name) && earlier.some((vm) => lists(vm, name));
+  const isAdded = (name: string): boolean => lists(wanted, name) && earlier.some((vm) => !lists(vm, name));
+  const begun = volumeNamesOf(config).filter((name) => !planned.some((change) => change.name === name));
+  return [
+    ...begun.filter(isDropped).map((name) => ({ to: 'keep', name }) as const),
+    ...planned,
+    ...begun.filter(isAdded).map((name) => ({ to: 'attach', name }) as const),
+  ];
+}
 
 /** The volumes to attach, as the checks of a change know new disks. Those that are kept need no room. */
 export async function additionsOf(

@@ -99,7 +99,7 @@ async function freeVmidFor(api: ProxmoxApi, id: VolumeId): Promise<number> {
   );
 }
 
-/** It changes the holder's digest, so no hand-over that was sent earlier can still run. */
+/** A new mark changes the holder's digest, so no hand-over that was sent earlier can still run. */
 export async function markHolder(
   api: ProxmoxApi,
   holder: Holder,

@@ -11,9 +11,9 @@ import { createHolder, destroyHolder, HOLDER_DRIVE, markHolder, type Holder } fr
 import { requireNoTrace, setVolumeTag, settleVolume } from './settle.ts';
 import { requireNoSnapshot } from './snapshots.ts';
 
-/** Returns where the volume is kept, or nothing if there is no such volume. */
+/** Returns a sentence that says where the volume is kept, or nothing if there is no such volume. */
 export async function keepVolume(api: ProxmoxApi, claim: Claim, id: VolumeId, notAfter: number): Promise<string[]> {
-  let seen = await settleVolume(api, claim, id, notAfter);
+  let seen = await settleVolume(api, claim, { id, isWanted: false }, notAfter);
   if (seen.attached) {
     await requireNoSnapshot(api, seen.ours.vm, [seen.attached]);
     const mark = { ...id, storage: storageOf(seen.attached.volid), from: seen.attached.volid };
@@ -26,7 +26,7 @@ export async function keepVolume(api: ProxmoxApi, claim: Claim, id: VolumeId, no
       notAfter,
     );
     await api.until(notAfter).handOverDisk({ ...ours, drive: drive.key }, { ...holder, drive: HOLDER_DRIVE });
-    seen = await settleVolume(api, claim, id, notAfter);
+    seen = await settleVolume(api, claim, { id, isWanted: false }, notAfter);
   }
   if (seen.attached) throw new ReasonError('ConfigChanged', `VM ${seen.ours.vm.vmid} still has ${volumeNameOf(id)}.`);
   if (!seen.holder?.drive) requireNoTrace(id, seen);

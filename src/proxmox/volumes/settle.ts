@@ -21,7 +21,13 @@ export interface Settled {
   holder?: Holder;
 }
 
-export async function settleVolume(api: ProxmoxApi, claim: Claim, id: VolumeId, notAfter: number): Promise<Settled> {
+/** Unless the volume `isWanted` on the VM, a hand-over to it that has not begun is called off. */
+export async function settleVolume(
+  api: ProxmoxApi,
+  claim: Claim,
+  { id, isWanted }: { id: VolumeId; isWanted: boolean },
+  notAfter: number,
+): Promise<Settled> {
   for (;;) {
     // The holder first. A volume that reaches the VM in between is then seen twice, rather than not at all.
     const holder = await findHolder(api, id);
@@ -29,14 +35,14 @@ export async function settleVolume(api: ProxmoxApi, claim: Claim, id: VolumeId, 
     const detached = holder?.drive ? undefined : holder?.mark.from;
     const arriving = drivesOf(ours.config).find(({ key, volid }) => key.startsWith('unused') && volid === detached);
     const seen = { ours, holder, attached: driveWithSerial(ours.config, ours.vm.vmid, id.name) ?? arriving };
-    if (!holder || !(await mend(api, { ...seen, holder }, notAfter))) return seen;
+    if (!holder || !(await mend(api, { ...seen, holder }, isWanted, notAfter))) return seen;
   }
 }
 
 type WithHolder = Settled & { holder: Holder };
 
 /** Takes one step, and returns false if there was nothing to mend. */
-async function mend(api: ProxmoxApi, seen: WithHolder, notAfter: number): Promise<boolean> {
+async function mend(api: ProxmoxApi, seen: WithHolder, isWanted: boolean, notAfter: number): Promise<boolean> {
   const { ours, holder, attached } = seen;
   const { mark, drive } = holder;
   if (drive && !attached && !mark.to && !mark.from) return false;
@@ -55,8 +61,11 @@ async function mend(api: ProxmoxApi, seen: WithHolder, notAfter: number): Promis
   }
 
   const loose = isOnHolder ? undefined : (!drive && held[0]) || (await strandedOnItsWay(api, seen));
-  if (attached && (isOnHolder || loose)) await dropDeadDrive(api, { ...seen, attached }, notAfter);
-  else if (attached && drive) throw twoVolumes(seen, attached);
+  // Each try goes on from the last, so that a slow host is no endless loop.
+  if (drive && !attached && !loose && isWanted) return false;
+  const hasArrived = attached?.volid === mark.from && (isOnHolder || loose);
+  if (attached && hasArrived) await dropDeadDrive(api, { ...seen, attached }, notAfter);
+  else if (attached && (drive ?? loose)) throw twoVolumes(seen, attached);
   else if (loose) await listAgain(api, seen, loose, notAfter);
   else if (drive) await markHolder(api, holder, { mark: atRest(mark) }, notAfter);
   return Boolean(drive ?? loose);

@@ -84,6 +84,11 @@ describe.concurrent('a volume', () => {
     for (const changed of [{ ...data, name: 'other' }, { size: '5G' }])
       await expect(site.apply(db([changed, logs, scratch]))).rejects.toThrow(/known by its name/);
 
+    const notes = [];
+    await site.run('plan', { files: site.filesOf(db([logs, scratch])), onNote: ({ message }) => notes.push(message) });
+    const [{ changes }] = await site.diff(db([logs, scratch]));
+    expect(changes).toMatchObject([{ field: 'spec.hardware.extraDisks[2]', old: data, cost: 'live' }]);
+    expect(notes).toContainEqual(expect.stringMatching(/db-data.*kept/));
     await edit([logs, scratch]);
     expect([dataOf(site, 'db'), keptData(site)]).toEqual([undefined, [mine]]);
     await edit([logs, scratch, data]);
