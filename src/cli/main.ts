@@ -66,6 +66,7 @@ slipway
   .option('--failed', 'every machine that has failed, or whose last operation has')
   .scopeOptions()
   .waitOptions()
+  .outputOption('text', ['json'])
   .runs(async () => (await import('./commands/retry.ts')).run);
 
 const POWER = {

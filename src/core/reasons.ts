@@ -25,6 +25,7 @@ export const REASONS = {
     'Migrating',
     'RestartNeeded',
     'StoppedOnRequest',
+    'StoppedForMaintenance',
   ],
   /** Ends by itself when the world changes, so it has no deadline. */
   waiting: [

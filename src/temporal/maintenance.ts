@@ -25,11 +25,11 @@ export async function readMaintenance(temporal: Client, site: string): Promise<K
   return { status, isRunning: info.status.name === 'RUNNING', offersCommand };
 }
 
-/** Those that run, of every site. */
+/** The latest of each site. */
 export async function listMaintenances(temporal: Client): Promise<KnownMaintenance[]> {
-  const query = "WorkflowType = 'maintain' AND ExecutionStatus = 'Running'";
+  const query = "WorkflowType = 'maintain'";
   const sites = new Set<string>();
   for await (const { workflowId } of temporal.workflow.list({ query })) sites.add(workflowId.split('/').at(-1) ?? '');
   const all = await Promise.all([...sites].map((site) => readMaintenance(temporal, site)));
-  return all.flatMap((one) => (one?.isRunning ? one : []));
+  return all.flatMap((one) => one ?? []);
 }

@@ -87,7 +87,10 @@ export async function powerMachine(
   shown?: string,
 ): Promise<PowerOutcome> {
   const id = workflowIdOf('machine', ref);
-  await signalIfRunning(temporal, id, MACHINE_SIGNALS[action].name, disrupt ? { disrupt } : {}, { requestId });
+  const before = await readVerdict(temporal, id, requestId);
+  if (action === 'start' && !before.verdict && wasStoppedByPerson(before.status)) return {};
+  const data = action === 'stop' ? { disrupt, forMaintenance: true } : {};
+  await signalIfRunning(temporal, id, MACHINE_SIGNALS[action].name, data, { requestId });
   async function look(): Promise<PowerOutcome | undefined> {
     const { status, verdict } = await readVerdict(temporal, id, requestId);
     if (!status || status.phase === 'Deleting' || verdict?.state === 'finished') return {};
@@ -98,6 +101,11 @@ export async function powerMachine(
   }
   return (await until(look, Boolean)) as PowerOutcome;
 }
+
+const wasStoppedByPerson = (status: MachineStatus | undefined): boolean =>
+  !!status &&
+  !status.forMaintenance &&
+  (status.operation === 'stop' || (!!status.stoppedOnRequest && !status.operation && !status.failedOperation));
 
 /** A build, an operation or a deletion that is under way ends first, unless it waits for something. */
 export function isAtRest(status: MachineStatus): boolean {

@@ -78,7 +78,7 @@ async function listHosts(flags: Flags): Promise<void> {
     if (message) printNote(`${name} is unavailable: ${message.replace(/\.$/, '')}.`);
     if (maintenance)
       printNote(
-        `${name} has its turn in a maintenance. ${[maintenance.phase, maintenance.reason, maintenance.message].filter(Boolean).join(': ')}`,
+        `${name} is cordoned by a maintenance. ${[maintenance.phase, maintenance.reason, maintenance.message].filter(Boolean).join(': ')}`,
       );
   }
 }

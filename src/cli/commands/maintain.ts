@@ -68,7 +68,13 @@ const WORDS: Record<Exclude<PlannedStep['action'], 'move'>, string> = {
   shutDown: 'shut down, and start again',
   rest: 'stay, stopped',
   halt: 'halt the maintenance',
+  moveBack: 'move back',
+  startAgain: 'start again',
 };
+
+/** The cure is for a drain. Here it is needed only for what would halt. */
+const whyOf = ({ action, why }: PlannedStep): string =>
+  why ? `${why.reason}: ${action === 'halt' ? why.message : why.message.replace(/(?<=\.) .*/, '')}` : '';
 
 function formatPlan(session: Session, namespace: string, plan: MaintenancePlan, stream: NodeJS.WriteStream): string {
   const line = (indent: string, text: string): string => labelled(indent, text, widthOf(stream));
@@ -77,7 +83,7 @@ function formatPlan(session: Session, namespace: string, plan: MaintenancePlan, 
       nameIn(namespace, one),
       String(one.vmid ?? '-'),
       one.action === 'move' ? `move to ${one.to}, and back` : WORDS[one.action],
-      one.why ? `${one.why.reason}: ${one.why.message}` : '',
+      whyOf(one),
     ]);
     const titles = ['NAME', 'VMID', 'PLAN', machines.some(({ why }) => why) ? 'WHY' : ''];
     const others = otherGuests.map(describeGuest).join(', ');
@@ -112,7 +118,11 @@ function follow(
     shown = text;
   }
   async function onEmpty(host: string): Promise<boolean> {
-    if ((await ask(`Press Enter when ${host} is done. `)) === undefined) interrupt();
+    // A key that was pressed during the migrations is still in the terminal, and must not count.
+    let answer: string | undefined = '';
+    while (answer !== host && answer !== undefined)
+      answer = await ask(`When your work on ${host} is done, type its name: `);
+    if (answer === undefined) interrupt();
     return !interruption.signal.aborted;
   }
   return withSession(async (session) => {
@@ -131,10 +141,10 @@ function follow(
 
 const say = (label: string, text: string): void => console.error(labelled(label, text, widthOf(process.stderr)));
 
-function printResult({ hosts, done, host: current, phase }: MaintenanceProgress): void {
+function printResult({ hosts, done, keptCordoned, host: current, phase }: MaintenanceProgress): void {
   const wordFor = (host: string): string =>
     done.includes(host)
-      ? 'maintained'
+      ? `maintained${keptCordoned.includes(host) ? ', and stays cordoned' : ''}`
       : host === current
         ? 'cordoned, not done'
         : phase === 'Cancelled'

@@ -9,7 +9,7 @@ import { scopeOf } from '../text.ts';
 
 export async function run(
   names: string[],
-  flags: WaitFlags & { failed?: boolean; allNamespaces?: boolean },
+  flags: WaitFlags & { failed?: boolean; allNamespaces?: boolean; output?: 'json' },
   command: Command,
 ): Promise<number> {
   const { failed = false, namespace, allNamespaces, wait } = flags;

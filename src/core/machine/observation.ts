@@ -60,7 +60,7 @@ function followUp(record: MachineRecord, { phase, restarted }: Observation): voi
   const wasPending = (status.restartNeeded?.length ?? 0) > (claim?.held?.length ?? 0);
   // A guest that was too slow for its restart has shut down after all, and must not stay off.
   if (phase === 'Stopped' && due.power?.failure && due.power.action !== 'start')
-    acceptPower(record, due.power.action === 'stop' ? 'stop' : 'start');
+    acceptPower(record, due.power.action === 'stop' ? 'stop' : 'start', { forMaintenance: due.power.forMaintenance });
   // It runs, so a start only puts options.onBoot back, and ends the failure of an earlier one.
   else if (phase === 'Running' && (due.power ? due.power.action === 'start' : status.stoppedOnRequest))
     acceptPower(record, 'start');

@@ -119,9 +119,14 @@ export function acceptChange(
 }
 
 /** The latest request wins. It also calls off a replacement that has failed. */
-export function acceptPower({ due }: MachineRecord, action: PowerAction, request?: ShutdownRequest | null): void {
+export function acceptPower(
+  { due, status }: MachineRecord,
+  action: PowerAction,
+  request?: ShutdownRequest | null,
+): void {
   const isRepeated = due.power?.action === action && !due.power.failure;
   due.power = { ...request, action, turnEndsAt: isRepeated && !request?.disrupt ? due.power?.turnEndsAt : undefined };
+  status.forMaintenance = request?.forMaintenance;
   if (due.replacement?.failure) due.replacement = undefined;
 }
 
@@ -179,7 +184,13 @@ export function beginAnew(record: MachineRecord, request: ReplaceRequest = {}): 
     ...{ host: null, vmid: null, storage: null, providerID: null, addresses: [], built: false, adopted: undefined },
     ...{ phase: 'Scheduling', reason: 'Placing', message: 'Choosing a host.' },
     leases: spec.vm.addressSources && record.status.leases,
-    ...{ restartNeeded: undefined, stoppedOnRequest: undefined, awaitsApply: undefined, specDigest: digestOf(spec) },
+    ...{
+      restartNeeded: undefined,
+      stoppedOnRequest: undefined,
+      forMaintenance: undefined,
+      awaitsApply: undefined,
+      specDigest: digestOf(spec),
+    },
   } satisfies Partial<MachineStatus>);
 }
 

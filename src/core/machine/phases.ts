@@ -51,10 +51,13 @@ const stoppedOutside = ({ vmid, host }: { vmid: number; host: string }): Explain
 const commandFor = (verb: string, { ref: { name, namespace } }: MachineRecord): string =>
   `\`slipway ${verb} ${name}${namespace === 'default' ? '' : ` -n ${namespace}`}\``;
 
-const stoppedOnRequest = (record: MachineRecord): Explained => ({
-  reason: 'StoppedOnRequest',
-  message: `It stays stopped until ${commandFor('start', record)}.`,
-});
+const stoppedOnRequest = (record: MachineRecord): Explained =>
+  record.status.forMaintenance
+    ? {
+        reason: 'StoppedForMaintenance',
+        message: "It is started again at the end of its host's turn. `slipway get hosts` says how far that is.",
+      }
+    : { reason: 'StoppedOnRequest', message: `It stays stopped until ${commandFor('start', record)}.` };
 
 const restartNeeded = (record: MachineRecord, fields: string[]): Explained => ({
   reason: 'RestartNeeded',

@@ -14,6 +14,8 @@ const shutdown = z.strictObject({
   graceSeconds: z.int().min(0).max(LONGEST_GRACE_SECONDS).optional(),
   /** A member goes down at once and undrained, whatever that costs its cluster. */
   disrupt: flag.optional(),
+  /** From a maintenance, which starts it again. */
+  forMaintenance: flag.optional(),
 });
 export type ShutdownRequest = z.infer<typeof shutdown>;
 

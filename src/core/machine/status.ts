@@ -53,6 +53,8 @@ export const machineStatusSchema = z.strictObject({
   restartNeeded: texts.optional(),
   /** Set from `stop` until the VM next runs. */
   stoppedOnRequest: flag.optional(),
+  /** Set from a maintenance's request to stop, until any other request to stop or start. */
+  forMaintenance: flag.optional(),
   /** Set while a member's stop or restart waits until its pool can spare it. */
   awaitsPool: z.enum(['stop', 'restart']).optional(),
   /** Set for a member once its guest's agent has answered, until its VM next stops. */

@@ -31,7 +31,7 @@ export type MaintenanceConsent = z.infer<typeof consent>;
 /** All that it takes to put one host back as it was. Each entry is made before the step that it describes. */
 const turn = z.strictObject({
   host: text,
-  /** Someone had cordoned it before, so it stays cordoned. */
+  /** Someone else has cordoned it too, so it stays cordoned. */
   wasCordoned: flag,
   activeStorages: texts,
   /** The machines that were found on it. */
@@ -56,6 +56,8 @@ export const maintenanceSchema = z.strictObject({
   commandQueue: text.optional(),
   consent,
   done: texts,
+  /** Those of them that stay cordoned, and so have not got their machines back. */
+  keptCordoned: texts.optional(),
   turn: turn.optional(),
   /** The machines that have not gone back to their hosts, and why. */
   displaced: z.array(z.strictObject({ ref: objectRefSchema, host: text, message: text })),
@@ -85,6 +87,9 @@ export const GO_ON_SIGNAL = signal(
   z.strictObject({ pause: number.optional(), consent: consent.optional() }).nullish(),
   'Goes on after a halt, or says that the work on the host is done. It needs no data.',
 );
+
+/** Someone has cordoned this host. */
+export const KEEP_CORDONED_SIGNAL = signal('keepCordoned', text);
 
 /** The activity that a client runs. It gives `problem` if the command has failed. */
 export interface CommandActivities {

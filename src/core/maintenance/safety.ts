@@ -46,11 +46,16 @@ export function whyCephIsUnwell(checks: CephChecks): Obstacle | undefined {
 /** These members are all down at once, so each must get its turn while those before it are stopped. */
 export function whyPoolCannotSpare(record: PoolRecord, names: string[], now: number): Obstacle | undefined {
   const pool = structuredClone(record);
-  for (const member of pool.members.filter(({ name }) => names.includes(name))) {
+  for (const [before, member] of pool.members.filter(({ name }) => names.includes(name)).entries()) {
     const hold = whyMustStay(member, { ends: 'stopped' }, pool, standingOf(pool, now));
     if (hold) {
       const anyway = 'To go ahead anyway, run `slipway maintain` again with --disrupt.';
-      const message = `Pool ${pool.ref.name} cannot spare ${someOf(names, 3)}. ${hold.message} ${anyway}`;
+      const cure = member.isServer
+        ? 'Add servers, or let one of them move.'
+        : 'Raise its maxUnavailable, or let one of them move.';
+      const cause =
+        before === 0 ? hold.message : `They cannot move, and only ${before} of them may be down at a time. ${cure}`;
+      const message = `Pool ${pool.ref.name} cannot spare ${someOf(names, 3)}. ${cause} ${anyway}`;
       return { reason: hold.reason, message };
     }
     Object.assign(member.status, { phase: 'Stopped', stoppedOnRequest: true, operation: undefined });

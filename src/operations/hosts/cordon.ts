@@ -1,10 +1,13 @@
+import type { Client } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CORDON_SIGNAL, cordonsOf, type CordonRequest, type HostRef } from '../../core/hosts.ts';
 import { FILE_SOURCE } from '../../core/ids.ts';
+import { cancelCommandOf, KEEP_CORDONED_SIGNAL, maintenanceIdOf } from '../../core/maintenance/protocol.ts';
 import type { ProxmoxApi } from '../../proxmox/client/index.ts';
 import { siteOf } from '../../proxmox/hosts/place.ts';
+import { readMaintenance } from '../../temporal/maintenance.ts';
 import { readCordons } from '../../temporal/records.ts';
-import { signalWithStart } from '../../temporal/workflows.ts';
+import { signalIfRunning, signalWithStart } from '../../temporal/workflows.ts';
 import { chooseCluster, type ClusterOptions } from '../clusters/get.ts';
 import { InputError } from '../errors.ts';
 import { withProxmox } from '../proxmox.ts';
@@ -23,6 +26,7 @@ export async function setCordon(session: Session, cordoned: boolean, options: Ho
     findHost(session, await clients.connect(spec.connection), options.host),
   );
   const temporal = await session.temporal();
+  await heedMaintenance(temporal, { site, host }, cordoned);
   const isAsAsked = async (): Promise<boolean> => (await readCordons(temporal, site)).includes(host) === cordoned;
   if (await isAsAsked()) return false;
 
@@ -35,6 +39,21 @@ export async function setCordon(session: Session, cordoned: boolean, options: Ho
       throw new Error('No worker has answered, so this holds only once `slipway worker` is running.');
   }
   return true;
+}
+
+/** While a host has its turn, a person's cordon outlasts the maintenance's, and that one cannot be lifted. */
+export async function heedMaintenance(
+  temporal: Client,
+  { site, host }: Pick<HostRef, 'site' | 'host'>,
+  cordoned: boolean,
+): Promise<void> {
+  const { status, isRunning } = (await readMaintenance(temporal, site)) ?? {};
+  if (!isRunning || status?.turn?.host !== host) return;
+  if (cordoned) await signalIfRunning(temporal, maintenanceIdOf(site), KEEP_CORDONED_SIGNAL.name, host);
+  else
+    throw new InputError(
+      `${host} has its turn in a maintenance, and takes no machine until that ends. ${status.message} To call it off, run \`${cancelCommandOf(status)}\`.`,
+    );
 }
 
 /** One that has left the cluster can still be uncordoned. */

@@ -7,7 +7,7 @@ import { InputError } from '../errors.ts';
 import { type GoalOptions, checkWait, type Progress } from '../follow.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
-import { findHost, type HostOptions } from './cordon.ts';
+import { findHost, heedMaintenance, type HostOptions } from './cordon.ts';
 import { followMoves } from './follow-moves.ts';
 import { planDrain, type DrainPlan } from './plan-drain.ts';
 
@@ -40,6 +40,7 @@ export async function drain(session: Session, options: DrainOptions): Promise<Dr
     return { on, plan: await planDrain(session, clients, spec.name, on, options) };
   });
   if (options.dryRun || (options.confirm && !(await options.confirm(plan)))) return { plan, progress: [] };
+  await heedMaintenance(await session.temporal(), on, true);
   await startDrain(session, on, plan, options);
   return { plan, progress: await followMoves(session, drainIdOf(on), plan, options) };
 }

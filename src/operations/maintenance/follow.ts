@@ -1,6 +1,7 @@
 // Follows a maintenance until it ends or halts, and does the caller's part on the way.
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  cancelCommandOf,
   GO_ON_SIGNAL,
   maintenanceIdOf,
   WAITING_FOR_PERSON,
@@ -22,6 +23,8 @@ export interface MaintenanceProgress {
   cluster: string;
   hosts: string[];
   done: string[];
+  /** Those of them that someone else had cordoned too. They stay so, without their machines. */
+  keptCordoned: string[];
   /** The one that is cordoned for it now. */
   host?: string;
   /** The machines that run on another host than before, and why they could not go back. */
@@ -91,16 +94,28 @@ export function progressOf(
   { status, isRunning }: KnownMaintenance,
   isStale = false,
 ): MaintenanceProgress {
-  const { phase, reason, message, namespace, cluster, hosts, done, turn, site } = status;
+  const { phase, reason, message, namespace, cluster, hosts, done, keptCordoned = [], turn, site } = status;
   const displaced = status.displaced.map(({ ref, ...rest }) => ({ namespace: ref.namespace, name: ref.name, ...rest }));
   const link = session.linkTo(maintenanceIdOf(site));
-  const known = { phase, reason, message, namespace, cluster, hosts, done, host: turn?.host, displaced, link };
+  const known = {
+    phase,
+    reason,
+    message,
+    namespace,
+    cluster,
+    hosts,
+    done,
+    keptCordoned,
+    host: turn?.host,
+    displaced,
+    link,
+  };
   if (isRunning) return { ...known, state: phase === 'Halted' && !isStale ? 'failed' : 'waiting' };
   if (phase === 'Done' || phase === 'Cancelled')
     return { ...known, state: turn || displaced.length > 0 ? 'failed' : 'done' };
   const cure = turn
-    ? `\`slipway maintain ${turn.host}\` finishes its turn, and`
-    : 'Run `slipway maintain` again, which';
-  const ended = `Its workflow was terminated or reset. ${cure} takes the hosts that you name.`;
+    ? ` \`${cancelCommandOf(status)}\` gives ${turn.host} its machines back, and a new maintenance of it goes on from here.`
+    : '';
+  const ended = `Its workflow was terminated or reset.${cure}`;
   return { ...known, state: 'failed', phase: 'Cancelled', reason: 'AttemptInterrupted', message: ended };
 }

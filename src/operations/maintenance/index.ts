@@ -49,7 +49,8 @@ export interface MaintainResult {
 export async function maintain(session: Session, options: MaintainOptions & Following): Promise<MaintainResult> {
   const { run, reboot = false, disrupt, confirm } = options;
   checkWait(options.wait);
-  if (run?.trim() === '') throw new InputError('--run is empty. Give it a command, or leave it out.');
+  if (run !== undefined && /^\s*(-|$)/.test(run))
+    throw new InputError(`--run has no command. Give it one, as in --run ./patch.sh, or leave it out.`);
   const { namespace, spec } = chooseCluster(session, options);
   const { name: cluster, connection } = spec;
   const { wanted, underWay, plan } = await withProxmox(session, [], async (clients) => {
@@ -60,7 +61,14 @@ export async function maintain(session: Session, options: MaintainOptions & Foll
     const turn = underWay ? undefined : await unfinishedTurnOf(session, last, named);
     const hosts = underWay ? hostsLeft(underWay) : [...new Set([turn?.host ?? [], named].flat())];
     const access = { site, clusterId, connection };
-    const plan = await planMaintenance(session, clients, access, { cluster, hosts, reboot, disrupt, underWay });
+    const plan = await planMaintenance(session, clients, access, {
+      cluster,
+      hosts,
+      reboot,
+      disrupt,
+      staying: underWay?.staying,
+      turn: underWay?.turn ?? turn,
+    });
     return { wanted: { ...access, namespace, cluster, hosts, reboot, turn }, underWay, plan };
   });
   if (options.dryRun || (confirm && !(await confirm(plan)))) return { plan };
@@ -91,7 +99,7 @@ function requireSame(status: MaintenanceStatus, hosts: string[], { run, reboot }
   if (hasSameSteps && (isSame(status.hosts) || isSame(hostsLeft(status)))) return status;
   const flags = [status.commandQueue ? '--run COMMAND' : [], status.reboot ? '--reboot' : []].flat();
   throw new InputError(
-    `Another maintenance is under way: ${status.message}\n` +
+    `Another maintenance is under way: ${status.message} ` +
       `Go on with \`slipway maintain ${[...status.hosts, ...flags].join(' ')}\`, or end it with \`${cancelCommandOf(status)}\`.`,
   );
 }
@@ -151,8 +159,9 @@ export async function retryMaintenance(
   session: Session,
   options: ClusterOptions & Following,
 ): Promise<MaintenanceProgress> {
-  const known = await findRunning(session, options);
-  const { status } = known;
+  const known = await findLatest(session, options);
+  const { status, isRunning } = known;
+  if (!isRunning) throw noneUnderWay(status.cluster);
   const { site, commandQueue, hosts, reboot } = status;
   if (commandQueue && !new HostCommand(session, site, commandQueue).isHere)
     throw new InputError(
@@ -165,24 +174,34 @@ export async function retryMaintenance(
   return followMaintenance(session, known, { ...options, answered });
 }
 
+/** It also puts back what one that has ended badly has left. */
 export async function cancelMaintenance(
   session: Session,
   options: ClusterOptions & Following,
 ): Promise<MaintenanceProgress> {
-  const known = await findRunning(session, options);
+  const last = await findLatest(session, options);
+  const known = last.isRunning ? last : await resumeTurn(session, last);
   await (await session.temporal()).workflow.getHandle(maintenanceIdOf(known.status.site)).cancel();
   return followMaintenance(session, known, { ...options, isCancelling: true });
 }
 
+async function resumeTurn(session: Session, last: KnownMaintenance): Promise<KnownMaintenance> {
+  const turn = await unfinishedTurnOf(session, last, last.status.hosts);
+  if (!turn) throw noneUnderWay(last.status.cluster);
+  const { phase: _phase, reason: _reason, message: _message, staying: _staying, ...record } = last.status;
+  const status = await start(session, { ...record, turn, reboot: false, commandQueue: undefined, displaced: [] });
+  return { status, isRunning: true, offersCommand: false };
+}
+
 /** It asks only Temporal, since the host of the only endpoint may be down. */
-async function findRunning(session: Session, options: ClusterOptions & FollowOptions): Promise<KnownMaintenance> {
+async function findLatest(session: Session, options: ClusterOptions & FollowOptions): Promise<KnownMaintenance> {
   checkWait(options.wait);
   const { namespace, spec } = chooseCluster(session, options);
   const all = await listMaintenances(await session.temporal());
   const found = all.find(({ status }) => status.namespace === namespace && status.cluster === spec.name);
-  if (found) return found;
-  const others = all.map(
-    ({ status }) => ` There is one for cluster ${status.cluster} in namespace ${status.namespace}.`,
-  );
-  throw new InputError(`No maintenance of cluster ${spec.name} is under way.${others.slice(0, 1).join('')}`);
+  if (!found) throw noneUnderWay(spec.name);
+  return found;
 }
+
+const noneUnderWay = (cluster: string): InputError =>
+  new InputError(`No maintenance of cluster ${cluster} is under way.`);

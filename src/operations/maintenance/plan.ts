@@ -1,14 +1,14 @@
 // What a maintenance would do to each host. It only reads.
 import type { HostAccess, OtherGuest } from '../../core/hosts.ts';
 import { workflowIdOf } from '../../core/ids.ts';
-import type { MaintenanceConsent, MaintenanceStatus, Obstacle } from '../../core/maintenance/protocol.ts';
+import type { HostTurn, MaintenanceConsent, Obstacle, Staying } from '../../core/maintenance/protocol.ts';
 import { whyPoolCannotSpare } from '../../core/maintenance/safety.ts';
 import { explained } from '../../core/reasons.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import { whyHostMustStayUp } from '../../proxmox/hosts/readiness.ts';
 import { readPoolsOf } from '../../temporal/pools.ts';
 import { checkPrivileges, READS_CLUSTER, rebootOf, ROLES } from '../doctor/privileges.ts';
-import { InputError } from '../errors.ts';
+import { InputError, unplaced } from '../errors.ts';
 import { forecastMoves, type Forecast } from '../hosts/forecast.ts';
 import type { Session } from '../session.ts';
 
@@ -33,8 +33,11 @@ export interface PlannedStep {
   namespace: string;
   name: string;
   vmid: number | null;
-  /** `rest`: it cannot move, and does not run. `halt`: the maintenance would halt for it. */
-  action: 'move' | 'shutDown' | 'rest' | 'halt';
+  /**
+   * `rest`: it cannot move, and does not run. `halt`: the maintenance would halt for it. `moveBack` and `startAgain` are
+   * what is left to do in a turn that has begun.
+   */
+  action: 'move' | 'shutDown' | 'rest' | 'halt' | 'moveBack' | 'startAgain';
   /** A forecast, since each is placed again when its turn comes. */
   to?: string;
   /** Why it does not move. */
@@ -46,42 +49,61 @@ export interface Wishes {
   hosts: string[];
   reboot: boolean;
   disrupt?: boolean;
-  /** The maintenance that this plan would go on with. */
-  underWay?: MaintenanceStatus;
+  /** The turn that this plan would go on with, and the machines that have not moved in it. */
+  turn?: HostTurn;
+  staying?: Staying[];
 }
 
 export async function planMaintenance(
   session: Session,
   clients: ProxmoxClients,
   site: Omit<Required<HostAccess>, 'host'>,
-  { cluster, hosts, reboot, disrupt, underWay }: Wishes,
+  { cluster, hosts, reboot, disrupt, turn, staying }: Wishes,
 ): Promise<MaintenancePlan> {
   const api = await clients.connect(site.connection);
   await requirePrivileges(api, reboot ? hosts : []);
   const plans: HostPlan[] = [];
   for (const host of hosts) {
     const [{ forecasts, otherGuests }, unsafe] = await Promise.all([
-      forecastMoves(session, clients, { ...site, host }, { cluster, reopened: underWay?.turn?.host }),
+      forecastMoves(session, clients, { ...site, host }, { cluster, reopened: turn?.host }),
       whyHostMustStayUp(api, host).catch(explained),
     ]);
-    const machines = forecasts.map((forecast) => stepFor(forecast, underWay));
+    const machines = forecasts.map((forecast) => stepFor(forecast, staying));
     const going = forecasts.filter((_, index) => machines[index]?.action === 'shutDown').map(({ machine }) => machine);
     const pools = await readPoolsOf(await session.temporal(), disrupt ? [] : going);
     const obstacle =
       unsafe ?? pools.map(({ pool, names }) => whyPoolCannotSpare(pool, names, Date.now())).find(Boolean);
-    plans.push({ host, machines, otherGuests: otherGuests.filter(({ isDown }) => !isDown), obstacle });
+    const away = turn?.host === host && !turn.wasCordoned ? awayIn(turn, machines) : [];
+    plans.push({
+      host,
+      machines: [...machines, ...away],
+      otherGuests: otherGuests.filter(({ isDown }) => !isDown),
+      obstacle,
+    });
   }
   return { cluster, reboot, hosts: plans };
 }
 
+const awayIn = ({ machines }: HostTurn, here: PlannedStep[]): PlannedStep[] =>
+  machines
+    .map((ref): PlannedStep => ({
+      workflowId: workflowIdOf('machine', ref),
+      namespace: ref.namespace,
+      name: ref.name,
+      vmid: null,
+      action: 'moveBack',
+    }))
+    .filter(({ workflowId }) => !here.some((one) => one.workflowId === workflowId));
+
 /** These last. Any other reason, such as a backup's lock, may pass, and is no cause for a shutdown. */
 const TIES = ['CannotMigrate', 'NoRoom'];
 
-function stepFor({ machine, to, why, isDown }: Forecast, underWay?: MaintenanceStatus): PlannedStep {
+function stepFor({ machine, to, why, isDown }: Forecast, staying?: Staying[]): PlannedStep {
   const { workflowId, ref, status } = machine;
   const known = { workflowId, namespace: ref.namespace, name: ref.name, vmid: status.vmid };
-  const stayed = underWay?.staying?.find((one) => workflowIdOf('machine', one.ref) === workflowId);
+  const stayed = staying?.find((one) => workflowIdOf('machine', one.ref) === workflowId);
   const cause = why ?? (stayed && { reason: stayed.reason, message: stayed.message });
+  if (isDown && status.forMaintenance) return { ...known, action: 'startAgain' };
   if (!cause) return { ...known, action: 'move', to };
   const mayStop = status.phase === 'Running' && (!!stayed || TIES.includes(cause.reason));
   return { ...known, action: isDown ? 'rest' : mayStop ? 'shutDown' : 'halt', why: cause };
@@ -103,6 +125,6 @@ async function requirePrivileges(api: ProxmoxApi, rebooted: string[]): Promise<v
   if (lacking.length === 0) return;
   const cures = lacking.flatMap(({ cure = [] }) => cure.map((line) => `  ${line}`));
   throw new InputError(
-    [...lacking.map(({ message }) => message), 'To grant that, run this on a host:', ...cures].join('\n'),
+    [...lacking.map(({ message }) => message), 'To grant that, run this on a host:', ...cures].map(unplaced),
   );
 }

@@ -16,20 +16,21 @@ export async function awaitHostBack(progress: Progress, { host, activeStorages }
 }
 
 export async function isDown(progress: Progress, { host }: HostTurn): Promise<boolean> {
- const obstacle = await step(`See whether ${host} is up`).awaitHostBack(progress.on(host), []);
- return ['HostOffline', 'ProxmoxUnreachable'].includes(obstacle?.reason ?? '');
- }
+  const obstacle = await step(`See whether ${host} is up`).awaitHostBack(progress.on(host), []);
+  return ['HostOffline', 'ProxmoxUnreachable'].includes(obstacle?.reason ?? '');
+}
 
- /** One that is called off waits for nothing. A machine that then fails to start says so itself. */
+/** One that is called off waits for nothing. A machine that then fails to start says so itself. */
 export async function putBack(progress: Progress, turn: HostTurn, { isCalledOff = false } = {}): Promise<void> {
-  const { host, machines, stopped, wasCordoned } = turn;
+  const { host, machines, stopped } = turn;
   const refs = stopped.map(({ ref }) => ref);
   const start = (): Promise<void> => {
     progress.announce('Returning', `Putting the machines of ${host} back.`);
     return power(progress, refs, 'start');
   };
   await (isCalledOff ? start().catch(explain) : progress.insist(start));
-  if (!wasCordoned) {
+  if (turn.wasCordoned) (progress.record.keptCordoned ??= []).push(host);
+  else {
     await setCordon(progress.on(host), false);
     await step(`Uncordon ${host}`).awaitUncordoned(progress.on(host));
     await inTurns(machines, (ref) => moveBack(progress, ref, host));

@@ -1,6 +1,12 @@
 // Takes hosts one at a time: empties each, has it worked on, and puts its machines back. It destroys nothing.
 import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
-import { hostsLeft, maintenanceIdOf, maintenanceSchema, type Maintenance } from '../../core/maintenance/protocol.ts';
+import {
+  cancelCommandOf,
+  hostsLeft,
+  maintenanceIdOf,
+  maintenanceSchema,
+  type Maintenance,
+} from '../../core/maintenance/protocol.ts';
 import { someOf } from '../../core/words.ts';
 import { checkStart, continueWith, isLongRun } from '../entity/run.ts';
 import { awaitSafeToTake, beginTurn, vacate } from './before.ts';
@@ -46,9 +52,9 @@ async function callOff(progress: Progress): Promise<void> {
   const { turn, done, hosts } = progress.record;
   const ending = (message: string): void => progress.show('Cancelled', { reason: null, message });
   if (turn?.reboot) await awaitReboot(progress, turn, turn.reboot);
- if (turn && (await isDown(progress, turn)))
+  if (turn && (await isDown(progress, turn)))
     return ending(
-      `${turn.host} is down, so it stays cordoned. Once it is back, \`slipway maintain ${turn.host}\` gives it its machines again.`,
+      `${turn.host} is down, so it stays cordoned. Once it is back, \`${cancelCommandOf(progress.record)}\` gives it its machines again.`,
     );
   if (turn) await putBack(progress, turn, { isCalledOff: true });
   ending(`It was called off, with ${done.length} of ${hosts.length} hosts done.`);

@@ -1,8 +1,9 @@
 // A maintenance's record, how it is shown, and how it waits.
-import { condition } from '@temporalio/workflow';
+import { CancellationScope, condition } from '@temporalio/workflow';
 import type { HostAccess } from '../../core/hosts.ts';
 import {
   GO_ON_SIGNAL,
+  KEEP_CORDONED_SIGNAL,
   type Maintenance,
   type MaintenanceStatus,
   type Obstacle,
@@ -11,6 +12,7 @@ import {
 import { ignoreSignal, onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { escapeMarkdown, showDetails, showStatus } from '../entity/visibility.ts';
 import { explain } from '../failures.ts';
+import { setCordon } from '../hosts/cordons.ts';
 
 type Phase = MaintenanceStatus['phase'];
 
@@ -26,6 +28,11 @@ export class Progress {
       if (request?.consent) [record.consent, this.consents] = [request.consent, this.consents + 1];
       if (this.#isPaused && (request?.pause ?? record.pauses) === record.pauses) this.#isPaused = false;
       else if (!request?.consent) ignoreSignal('retry', 'The maintenance was not waiting for it.');
+    });
+    onSignal(KEEP_CORDONED_SIGNAL, (host) => {
+      if (record.turn?.host === host) record.turn.wasCordoned = true;
+      // Its cordon may have been lifted a moment ago.
+      void CancellationScope.nonCancellable(() => setCordon(this.on(host), true));
     });
     refuseOtherSignals('It takes `retry`. To call it off and put the machines back, cancel it.');
   }

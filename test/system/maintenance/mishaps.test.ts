@@ -100,29 +100,55 @@ describe.concurrent('a maintenance', () => {
   });
 
   test('puts nothing back on a host that its command has told to reboot', async ({ onTestFinished }) => {
- const site = await lab.site({ seconds: { rebootDelay: 2, stopAll: 15 } });
- await buildOn(site, 'pve2', { a: small });
- const { path } = scratch(onTestFinished);
- const { shows, ended } = begin(site, { hosts: ['pve2'], run: `until test -e ${path('sent')}; do sleep 0.1; done` });
- await shows({ reason: 'WaitingForCommand' });
- await callProxmox(site.sim, 'POST', '/nodes/pve2/status', { command: 'reboot' });
- writeFileSync(path('sent'), '');
- expect([(await ended).state, bootsOf(site), layoutOf(site)]).toEqual(['done', [0, 1, 0], { a: 'pve2 running' }]);
- });
+    const site = await lab.site({ seconds: { rebootDelay: 2, stopAll: 15 } });
+    await buildOn(site, 'pve2', { a: small });
+    const { path } = scratch(onTestFinished);
+    const { shows, ended } = begin(site, { hosts: ['pve2'], run: `until test -e ${path('sent')}; do sleep 0.1; done` });
+    await shows({ reason: 'WaitingForCommand' });
+    await callProxmox(site.sim, 'POST', '/nodes/pve2/status', { command: 'reboot' });
+    writeFileSync(path('sent'), '');
+    expect([(await ended).state, bootsOf(site), layoutOf(site)]).toEqual(['done', [0, 1, 0], { a: 'pve2 running' }]);
+  });
 
- test('that is called off while its host is down leaves it cordoned, and says so', async () => {
- const site = await lab.site();
- await buildOn(site, 'pve2', { a: small });
- await site.run('maintain', { hosts: ['pve2'], onEmpty: () => site.sim.crashNode('pve2').then(() => false) });
- const left = { phase: 'Cancelled', message: expect.stringContaining('`slipway maintain pve2`') };
- expect(await site.run('cancelMaintenance', {})).toMatchObject({ state: 'failed', ...left });
- expect((await lab.slipway.get('hosts', { namespace: site.namespace }))[1]).toMatchObject({ cordoned: true, maintenance: left });
- site.sim.bootNode('pve2');
- await site.run('maintain', { hosts: ['pve2'], onEmpty: yes });
- expect([layoutOf(site), await cordonsOf(lab, site)]).toEqual([{ a: 'pve2 running' }, []]);
- });
+  test('that is called off while its host is down leaves it cordoned, and says so', async () => {
+    const site = await lab.site();
+    await buildOn(site, 'pve2', { a: small });
+    await site.run('maintain', { hosts: ['pve2'], onEmpty: () => site.sim.crashNode('pve2').then(() => false) });
+    const left = { phase: 'Cancelled', message: expect.stringContaining('`slipway maintain --cancel') };
+    expect(await site.run('cancelMaintenance', {})).toMatchObject({ state: 'failed', ...left });
+    expect((await lab.slipway.get('hosts', { namespace: site.namespace }))[1]).toMatchObject({
+      cordoned: true,
+      maintenance: left,
+    });
+    site.sim.bootNode('pve2');
+    await site.run('cancelMaintenance', {});
+    expect([layoutOf(site), await cordonsOf(lab, site)]).toEqual([{ a: 'pve2 running' }, []]);
+  });
 
- test('leaves a host cordoned that a person had cordoned', async () => {
+  test("keeps to a person's stop and cordon during the turn, and refuses an uncordon", async () => {
+    const site = await lab.site({ mappings });
+    await buildOn(site, 'pve1', { a: small, trainer: gpu, pinned: { ...small, node: 'pve1' } });
+    await site.run('maintain', { hosts: ['pve1'], onEmpty: () => Promise.resolve(false) });
+    expect(await site.status('trainer')).toMatchObject({ reason: 'StoppedForMaintenance' });
+    await site.run('stop', { names: ['trainer'] });
+    const { plan } = await site.run('maintain', { hosts: ['pve1'], dryRun: true });
+    expect(plan.hosts[0].machines.map(({ name, action }) => `${name} ${action}`)).toEqual([
+      'pinned startAgain',
+      'trainer rest',
+      'a moveBack',
+    ]);
+    await expect(site.run('uncordon', { host: 'pve1' })).rejects.toThrow('has its turn in a maintenance');
+    await site.run('cordon', { host: 'pve1' });
+
+    expect(await site.run('retryMaintenance', {})).toMatchObject({ state: 'done', keptCordoned: ['pve1'] });
+    const away = expect.stringMatching(/pve[23] running/);
+    expect([layoutOf(site), await cordonsOf(lab, site)]).toEqual([
+      { a: away, trainer: 'pve1 stopped', pinned: 'pve1 running' },
+      ['pve1'],
+    ]);
+  });
+
+  test('leaves a host cordoned that a person had cordoned', async () => {
     const site = await lab.site();
     await buildOn(site, 'pve1', { a: small });
     await site.run('cordon', { host: 'pve1' });
