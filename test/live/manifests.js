@@ -23,6 +23,8 @@ export function createManifests(settings, runName, image) {
     options: kvm ? undefined : { kvm: false },
   });
 
+  // The run's six idle machines would not fit on a host with one thread.
+  const annotations = { 'slipway/cpu-overcommit': 'off', 'vmid.qemu-scheduler/range': vmids?.join('-') };
   const cluster = [
     {
       apiVersion: 'v1',
@@ -33,7 +35,7 @@ export function createManifests(settings, runName, image) {
     {
       apiVersion,
       kind: 'ProxmoxCluster',
-      metadata: { name: runName, annotations: vmids && { 'vmid.qemu-scheduler/range': vmids.join('-') } },
+      metadata: { name: runName, annotations },
       spec: {
         serverRef: { endpoint: url, secretRef: { name: 'proxmox' }, tls: { fingerprints: [fingerprint] } },
         storage: { import: settings.importStorage, iso: settings.isoStorage },
