@@ -48,7 +48,7 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   const manifests =
     files && (await (await import('./manifests.ts')).loadManifests(session, { ...options, files }, 'delete'));
   const deletions = await lookAtAll(session, [...named, ...(manifests ? namedIn(manifests) : [])]);
-  for (const note of await poolsMistakenForMachines(session, deletions)) options.onNote?.(unplaced(note));
+  for (const note of await mistakenForMachines(session, deletions)) options.onNote?.(unplaced(note));
 
   const running = await assess(
     session,
@@ -80,15 +80,23 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
   return progress;
 }
 
-/** `scale` takes a pool's bare name, so people give it here too. */
-async function poolsMistakenForMachines(session: Session, deletions: Deletion[]): Promise<string[]> {
+/** `scale` takes a pool's bare name, and `get volumes` prints bare names, so people give those here too. */
+async function mistakenForMachines(session: Session, deletions: Deletion[]): Promise<string[]> {
   const absent = deletions.filter(({ kind, life, entry }) => kind === KINDS.machines && life !== 'running' && !entry);
   const notes = await pLimit(CONCURRENCY).map(absent, async ({ ref }) =>
     (await look(session, KINDS.pools, ref)).life === 'running'
       ? [`${ref.name} is a pool, and is not deleted. To delete it, name it as pool/${ref.name}.`]
       : [],
   );
-  return notes.flat();
+  const { namespace } = absent.find(({ ref }) => ref.name.includes('-'))?.ref ?? {};
+  const volumes = namespace
+    ? await (await import('./volumes/get.ts')).getVolumes(session, { namespace }).catch(() => [])
+    : [];
+  const meant = volumes.filter(({ name }) => absent.some(({ ref }) => ref.name === name));
+  return [
+    ...notes.flat(),
+    ...meant.map(({ name }) => `${name} is a volume, and is not deleted. To destroy it, name it as volume/${name}.`),
+  ];
 }
 
 const NOTHING_DELETED = 'so nothing was deleted. Add --unprotect to destroy it, or --forget to keep its VMs.';

@@ -67,7 +67,7 @@ function volumeOf(listed: ListedVolume, { namespace, spec }: NamedCluster, known
     listed.isOf(machineTag(spec.name, { namespace, name })),
   );
   if (!machine) return undefined;
-  const missing = `VM ${vm.vmid} has its marks, but not its disk. If no operation on ${machine} is under way, retry that machine.`;
+  const missing = `VM ${vm.vmid} has its marks, but not its disk. It is being handed over, or someone has detached it in Proxmox.`;
   return {
     ...{ kind: 'volume', namespace, cluster: spec.name, name: volumeNameOf({ machine, name: disk }), machine, disk },
     state: listed.disk ? (isKept ? 'kept' : 'attached') : 'unknown',

@@ -25,7 +25,7 @@ import { findHostsWithVolume, imageAmong } from '../images/stage.ts';
 import { groupTag, machineTag, seedFileName } from '../marks.ts';
 import { ExistingVms, requireAudit } from '../vm/find.ts';
 import { requireCluster } from '../vm/locate.ts';
-import { volumesWantedBy, withVolumes } from '../volumes/reach.ts';
+import { noteOnReturn, volumesWantedBy, withVolumes } from '../volumes/reach.ts';
 import { readInventory } from './inventory.ts';
 import { boundedStorages, readPromisedDisks } from './promised-disks.ts';
 
@@ -133,8 +133,9 @@ async function placeGroup(
       if (!decision) return [request, faults.get(request.machine) ?? (screened[index] as PlacementResponse)];
       const { machine, verdicts } = decision;
       if ('refusal' in decision) return [request, { kind: 'refused', ...decision.refusal, verdicts, suspects: [] }];
-      const { demand, groupTag, existing } = screened[index] as SchedulingRequest;
-      const { placement, warnings } = decision;
+      const { demand, groupTag, existing, reaches = [] } = screened[index] as SchedulingRequest;
+      const { placement } = decision;
+      const warnings = [...decision.warnings, ...reaches.map(noteOnReturn)];
       const grows = existing?.to === 'grow' || undefined;
       const reservation = { machine, placement, demand: demandAt(demand, placement), groupTag, grows };
       const buildsPerStorage =

@@ -54,6 +54,10 @@ export async function withVolumes(
   return { ...request, demand, rules, reaches };
 }
 
+/** A person must be able to tell whether a new machine gets old data or an empty disk. */
+export const noteOnReturn = ({ volume, where }: VolumeReach): string =>
+  `It gets the volume ${volume} with the data that it holds, from ${where}.`;
+
 /** It is still attached while a successor is being proved. */
 async function findVolume(
   api: ProxmoxApi,

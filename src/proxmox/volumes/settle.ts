@@ -129,11 +129,12 @@ export function requireNoTrace(id: VolumeId, { ours: { vm, config }, holder }: S
   const unused = drivesOf(config).filter(({ key }) => key.startsWith('unused'));
   const tags = tagsIn(config);
   if (unused.length > 0 && tags.includes(volumeTag(id.name))) {
+    const disk = unused.length === 1 ? unused[0]?.volid : 'DISK';
     const slot = Array.from({ length: 29 }, (_, index) => `scsi${index + 1}`).find((key) => !config[key]);
     throw new ReasonError(
       'VolumeBlocked',
       `The volume ${volume} was detached from ${nameVms([vm])}, and may be its unused disk ` +
-        `${unused.map(({ volid }) => volid).join(' or ')}. Attach it with \`qm set ${vm.vmid} --${slot} DISK,serial=${id.name}\`; ` +
+        `${unused.map(({ volid }) => volid).join(' or ')}. Attach it with \`qm set ${vm.vmid} --${slot} ${disk},serial=${id.name}\`; ` +
         `or, if it may go, take the tag ${volumeTag(id.name)} off the VM. Then retry.`,
     );
   }

@@ -41,8 +41,14 @@ describe.concurrent('a volume', () => {
     expect([keptData(site), site.files().length]).toEqual([[mine], 1]);
     expect([site.requests(ROUTES.shutdown).length, site.requests(ROUTES.stop).length]).toEqual([1, 0]);
 
+    const notes = [];
+    await site.delete(['db-data'], { onNote: ({ message }) => notes.push(message) });
+    expect(notes).toEqual([expect.stringContaining('name it as volume/db-data')]);
+
     const larger = db([{ ...data, size: '8G' }]);
-    expect(await site.apply(larger)).toMatchObject([{ phase: 'Running', host: 'pve3' }]);
+    expect(await site.apply(larger)).toMatchObject([
+      { phase: 'Running', host: 'pve3', warnings: [expect.stringContaining('gets the volume db-data')] },
+    ]);
     expect([dataOf(site, 'db'), holdersOf(site)]).toEqual([mine, []]);
     expect(site.vm('db').config.scsi1).toContain('size=8G');
     expect(await site.diff(larger)).toEqual([]);
@@ -146,7 +152,7 @@ describe.concurrent('a volume', () => {
     const [volid] = config.scsi1.split(',');
     site.sim.setGuestConfig(vmid, { scsi1: null, unused0: volid });
     site.sim.deleteSnapshot(vmid, 'before');
-    await blocked(`qm set ${vmid} --scsi1 DISK,serial=data`);
+    await blocked(`qm set ${vmid} --scsi1 ${volid},serial=data`);
     site.sim.setGuestConfig(vmid, { scsi1: `${volid},serial=data`, unused0: null });
     expect(await site.delete(['db'])).toEqual(['done']);
     expect(keptData(site)).toEqual([mine]);
