@@ -33,8 +33,11 @@ export type HostAccess = z.infer<typeof hostAccess>;
 
 /** What is on a host. `isDown` is set only where the host itself says that the guest does not run. */
 export interface Occupants<Machine = ObjectRef> {
-  machines: { machine: Machine; isDown: boolean }[];
+  /** `takesRequests` is false for one that has failed, or is being deleted. */
+  machines: { machine: Machine; isDown: boolean; takesRequests: boolean }[];
   otherGuests: OtherGuest[];
+  /** The VMs that keep volumes which no machine has. */
+  holders: OtherGuest[];
 }
 
 export interface OtherGuest {

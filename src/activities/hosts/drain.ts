@@ -46,13 +46,14 @@ async function lookAtHost(
   await until(() => isCordoned(temporal, on), Boolean, CORDON_WITHIN_MS);
   if (!on.connection) {
     const machines = await listMachinesOn(temporal, on);
-    return { machines: machines.map(({ ref }) => ({ machine: ref, isDown: false })), otherGuests: [] };
+    const listed = machines.map(({ ref }) => ({ machine: ref, isDown: false, takesRequests: true }));
+    return { machines: listed, otherGuests: [], holders: [] };
   }
   const api = await clients.connect(on.connection);
   await requireCluster(api, on);
   if (settled) await awaitMigrations(temporal, api, on);
-  const { machines, otherGuests } = await readOccupants(api, on, await listCurrent(temporal, on));
-  return { machines: machines.map(({ machine, isDown }) => ({ machine: machine.ref, isDown })), otherGuests };
+  const { machines, ...others } = await readOccupants(api, on, await listCurrent(temporal, on));
+  return { machines: machines.map((one) => ({ ...one, machine: one.machine.ref })), ...others };
 }
 
 /** The list may lag behind a machine that has just moved or stopped. */

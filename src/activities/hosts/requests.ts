@@ -73,10 +73,12 @@ const OBSERVED_WITHIN_MS = 40_000;
 const wasOutOfReach = ({ phase, reason }: MachineStatus): boolean =>
   phase === 'Unknown' && reason === 'ProxmoxUnreachable';
 
-/** With neither field, it is done. */
+/** With no field, it is done. */
 export interface PowerOutcome {
   waits?: Explained;
   failed?: Explained;
+  /** It has failed meanwhile, so no retry of this request would start it. */
+  skipped?: { message: string };
 }
 
 /** Returns once the request has ended, or the machine waits for something else than `shown`. */
@@ -89,6 +91,8 @@ export async function powerMachine(
   const id = workflowIdOf('machine', ref);
   const before = await readVerdict(temporal, id, requestId);
   if (action === 'start' && !before.verdict && wasStoppedByPerson(before.status)) return {};
+  if (action === 'start' && before.status?.phase === 'Failed')
+    return { skipped: { message: before.status.message ?? '' } };
   const data = action === 'stop' ? { disrupt, forMaintenance: true } : {};
   await signalIfRunning(temporal, id, MACHINE_SIGNALS[action].name, data, { requestId });
   async function look(): Promise<PowerOutcome | undefined> {

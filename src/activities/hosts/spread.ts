@@ -19,11 +19,8 @@ export type SpreadActivities = ReturnType<typeof createSpreadActivities>;
 const ASKED_PER_HOST = 3;
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- The type is derived from this table.
-export const createSpreadActivities = (
-  { temporal, schedulerSettings }: ActivityDependencies,
-  clients: ProxmoxClients,
-) =>
-  withReasons({
+export function createSpreadActivities({ temporal, schedulerSettings }: ActivityDependencies, clients: ProxmoxClients) {
+  return withReasons({
     /** The first migration of a member that `slipway rebalance` would make, if no host were cordoned. */
     async findBetterSpread(
       connection: Connection,
@@ -48,3 +45,4 @@ export const createSpreadActivities = (
       return move && { from: move.from, to: move.to };
     },
   });
+}

@@ -52,7 +52,7 @@ export function run(host: string, flags: Flags): Promise<number> {
 }
 
 function formatPlan(session: Session, namespace: string, plan: DrainPlan, stream: NodeJS.WriteStream): string {
-  const { host, cluster, machines, otherGuests } = plan;
+  const { host, cluster, machines, otherGuests, holders } = plan;
   const width = widthOf(stream);
   const rows = machines.map((machine) => [
     nameIn(namespace, machine),
@@ -75,6 +75,12 @@ function formatPlan(session: Session, namespace: string, plan: DrainPlan, stream
         indent: '  ',
       }),
     others && labelled('', `Other people's guests are left there: ${others}.`, width),
+    holders.length > 0 &&
+      labelled(
+        '',
+        `Volumes are kept there, in ${holders.map(describeGuest).join(', ')}. Before you retire ${host}, move each with \`qm migrate\`.`,
+        width,
+      ),
   ]
     .filter(Boolean)
     .join('\n');

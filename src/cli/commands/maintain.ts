@@ -159,7 +159,8 @@ function printResult({ hosts, done, keptCordoned, host: current, phase }: Mainte
 }
 
 function printAdvice(progress: MaintenanceProgress, isUnwatched: boolean): void {
-  const { state, phase, reason, message, displaced, namespace, link } = progress;
+  const { state, phase, reason, message, displaced, warnings, namespace, link } = progress;
+  for (const warning of warnings) say('warning: ', warning);
   for (const machine of displaced)
     say(
       'warning: ',

@@ -61,6 +61,7 @@ export const maintenanceSchema = z.strictObject({
   turn: turn.optional(),
   /** The machines that have not gone back to their hosts, and why. */
   displaced: z.array(z.strictObject({ ref: objectRefSchema, host: text, message: text })),
+  warnings: texts.optional(),
   /** Counts its halts and its waits for a person. */
   pauses: number,
 });

@@ -1,7 +1,7 @@
 // What would become of the machines on a host that is emptied, by the same functions that their attempts use.
 import pLimit from 'p-limit';
 import type { Connection } from '../../core/connection.ts';
-import type { HostAccess, OtherGuest } from '../../core/hosts.ts';
+import type { HostAccess, Occupants } from '../../core/hosts.ts';
 import { whyItCannotMove } from '../../core/machine/operations.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import type { ListedMachine } from '../../core/machine/status.ts';
@@ -41,10 +41,10 @@ export async function forecastMoves(
   clients: ProxmoxClients,
   on: Required<HostAccess>,
   { cluster, reopened }: Circumstances,
-): Promise<{ forecasts: Forecast[]; otherGuests: OtherGuest[] }> {
+): Promise<{ forecasts: Forecast[] } & Omit<Occupants, 'machines'>> {
   const [api, temporal] = await Promise.all([clients.connect(on.connection), session.temporal()]);
   const listed = (await listMachines(temporal)).filter(({ vm, status }) => vm || status.cluster === cluster);
-  const { machines, otherGuests } = await readOccupants(api, on, listed);
+  const { machines, ...others } = await readOccupants(api, on, listed);
   const examined = await pLimit(CONCURRENCY).map(machines, async (one) => ({
     ...one,
     ...(await examine(session, api, one.machine, on)),
@@ -58,7 +58,7 @@ export async function forecastMoves(
     if (response?.kind === 'refused') return { ...one, why: { reason: response.reason, message: response.message } };
     return response?.kind === 'granted' ? { ...one, to: response.reservation.placement.host } : one;
   });
-  return { forecasts: forecasts.filter(({ to, why }) => to ?? why), otherGuests };
+  return { forecasts: forecasts.filter(({ to, why }) => to ?? why), ...others };
 }
 
 /** What the machine would ask of the scheduler to leave `from`, or why it cannot leave. */

@@ -19,6 +19,8 @@ export interface DrainPlan {
   machines: PlannedMove[];
   /** Other people's, as far as the token sees them. They are left as they are. */
   otherGuests: OtherGuest[];
+  /** The VMs that keep volumes which no machine has. They are left too. */
+  holders: OtherGuest[];
 }
 
 export interface PlannedMove {
@@ -52,7 +54,7 @@ export async function planDrain(
   on: Required<HostAccess>,
   wishes: Wishes,
 ): Promise<DrainPlan> {
-  const { forecasts, otherGuests } = await forecastMoves(session, clients, on, { cluster });
+  const { forecasts, ...others } = await forecastMoves(session, clients, on, { cluster });
   // Another reason would meet its successor too, or may pass.
   const tied = forecasts.filter(({ why }) => why?.reason === 'CannotMigrate' || why?.reason === 'HostOffline');
   const withLocalData = await findLocalData(session, wishes.replace ? tied.map(({ machine }) => machine) : []);
@@ -76,7 +78,7 @@ export async function planDrain(
     machine.vm = vms?.get(machine.workflowId);
     if (machine.vm && withLocalData.has(machine.workflowId)) machine.vm.hasLocalData = true;
   }
-  return { host: on.host, cluster, machines, otherGuests };
+  return { host: on.host, cluster, machines, ...others };
 }
 
 /** The workflow ids of the members of these machines' pools whose Nodes hold the only copy of a volume. */

@@ -54,10 +54,10 @@ export class HostCommand {
     if (this.isHere) rmSync(this.#path, { force: true });
   }
 
-  /** Takes the workflow's activity, unless another client is quicker, and reports how the command has ended. */
-  async serve(output: 'stdout' | 'stderr'): Promise<void> {
+  /** Takes the workflow's activity, unless another client is quicker, and reports how the command has ended. Returns what went wrong. */
+  async serve(output: 'stdout' | 'stderr'): Promise<string | undefined> {
     const task = await this.#poll();
-    if (!task?.taskToken.length) return;
+    if (!task?.taskToken.length) return undefined;
     const host = hostSchema.parse(defaultPayloadConverter.fromPayload(task.input?.payloads?.[0] ?? {}));
     const key = `${task.workflowExecution?.runId} ${task.activityId}`;
     const report = (send: (client: Client) => Promise<void>): Promise<unknown> =>
@@ -71,6 +71,7 @@ export class HostCommand {
       const problem = this.#succeeded.has(key) ? undefined : await this.#run(host, output);
       if (!problem) this.#succeeded.add(key);
       await report(({ activity }) => activity.complete(task.taskToken, { problem }));
+      return problem;
     } finally {
       clearInterval(heartbeats);
     }

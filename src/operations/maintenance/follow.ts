@@ -29,6 +29,7 @@ export interface MaintenanceProgress {
   host?: string;
   /** The machines that run on another host than before, and why they could not go back. */
   displaced: { namespace: string; name: string; host: string; message: string }[];
+  warnings: string[];
   /** Its page in the Temporal UI, where that is known. */
   link?: string;
 }
@@ -73,8 +74,12 @@ export async function followMaintenance(
     if (!isRunning) command?.forget();
     if (progress.state !== 'waiting' || Date.now() >= deadline || signal?.aborted) return progress;
 
-    if (offersCommand && command?.isHere && !isCancelling) await command.serve(output);
-    else if (onEmpty && !isStale && status.reason === WAITING_FOR_PERSON && status.turn) {
+    if (offersCommand && command?.isHere && !isCancelling) {
+      const problem = await command.serve(output);
+      // Ctrl-C has ended the command too, and the workflow is about to say so.
+      if (problem && signal?.aborted)
+        return { ...progress, state: 'failed', phase: 'Halted', reason: 'CommandFailed', message: problem };
+    } else if (onEmpty && !isStale && status.reason === WAITING_FOR_PERSON && status.turn) {
       if (!(await onEmpty(status.turn.host))) return progress;
       answered = status.pauses;
       await signalIfRunning(await session.temporal(), maintenanceIdOf(site), GO_ON_SIGNAL.name, { pause: answered });
@@ -94,28 +99,18 @@ export function progressOf(
   { status, isRunning }: KnownMaintenance,
   isStale = false,
 ): MaintenanceProgress {
-  const { phase, reason, message, namespace, cluster, hosts, done, keptCordoned = [], turn, site } = status;
-  const displaced = status.displaced.map(({ ref, ...rest }) => ({ namespace: ref.namespace, name: ref.name, ...rest }));
-  const link = session.linkTo(maintenanceIdOf(site));
+  const { phase, reason, message, namespace, cluster, hosts, done, turn } = status;
   const known = {
-    phase,
-    reason,
-    message,
-    namespace,
-    cluster,
-    hosts,
-    done,
-    keptCordoned,
-    host: turn?.host,
-    displaced,
-    link,
+    ...{ phase, reason, message, namespace, cluster, hosts, done, host: turn?.host },
+    keptCordoned: status.keptCordoned ?? [],
+    displaced: status.displaced.map(({ ref, ...rest }) => ({ namespace: ref.namespace, name: ref.name, ...rest })),
+    warnings: status.warnings ?? [],
+    link: session.linkTo(maintenanceIdOf(status.site)),
   };
   if (isRunning) return { ...known, state: phase === 'Halted' && !isStale ? 'failed' : 'waiting' };
   if (phase === 'Done' || phase === 'Cancelled')
-    return { ...known, state: turn || displaced.length > 0 ? 'failed' : 'done' };
-  const cure = turn
-    ? ` \`${cancelCommandOf(status)}\` gives ${turn.host} its machines back, and a new maintenance of it goes on from here.`
-    : '';
+    return { ...known, state: turn || known.displaced.length > 0 ? 'failed' : 'done' };
+  const cure = turn ? ` \`${cancelCommandOf(status)}\` gives ${turn.host} its machines back.` : '';
   const ended = `Its workflow was terminated or reset.${cure}`;
   return { ...known, state: 'failed', phase: 'Cancelled', reason: 'AttemptInterrupted', message: ended };
 }

@@ -189,19 +189,31 @@ async function resumeTurn(session: Session, last: KnownMaintenance): Promise<Kno
   const turn = await unfinishedTurnOf(session, last, last.status.hosts);
   if (!turn) throw noneUnderWay(last.status.cluster);
   const { phase: _phase, reason: _reason, message: _message, staying: _staying, ...record } = last.status;
-  const status = await start(session, { ...record, turn, reboot: false, commandQueue: undefined, displaced: [] });
+  const status = await start(session, {
+    ...record,
+    turn,
+    reboot: false,
+    commandQueue: undefined,
+    displaced: [],
+    warnings: [],
+  });
   return { status, isRunning: true, offersCommand: false };
 }
 
-/** It asks only Temporal, since the host of the only endpoint may be down. */
+/** It asks only Temporal. The host of the only endpoint may be down, and this home may not know the cluster. */
 async function findLatest(session: Session, options: ClusterOptions & FollowOptions): Promise<KnownMaintenance> {
   checkWait(options.wait);
-  const { namespace, spec } = chooseCluster(session, options);
+  const { namespace = 'default', cluster } = options;
   const all = await listMaintenances(await session.temporal());
-  const found = all.find(({ status }) => status.namespace === namespace && status.cluster === spec.name);
-  if (!found) throw noneUnderWay(spec.name);
+  const named = all.filter(
+    ({ status }) => status.namespace === namespace && status.cluster === (cluster ?? status.cluster),
+  );
+  const [found, other] = named.filter(({ isRunning, status }) => isRunning || status.turn);
+  if (!found) throw noneUnderWay(cluster);
+  if (other)
+    throw new InputError(`Say which cluster, with --cluster: ${found.status.cluster} or ${other.status.cluster}.`);
   return found;
 }
 
-const noneUnderWay = (cluster: string): InputError =>
-  new InputError(`No maintenance of cluster ${cluster} is under way.`);
+const noneUnderWay = (cluster?: string): InputError =>
+  new InputError(`No maintenance ${cluster ? `of cluster ${cluster} ` : ''}is under way.`);

@@ -1,6 +1,7 @@
 // What is on a host, by Proxmox's word. A machine's own status may lag behind a migration.
 import type { HostRef, Occupants } from '../../core/hosts.ts';
 import { isTakenOver } from '../../core/installation.ts';
+import { objectionToOperation } from '../../core/machine/operations.ts';
 import type { ListedMachine } from '../../core/machine/status.ts';
 import { ignoring } from '../client/errors.ts';
 import { containersOn } from '../client/hosts.ts';
@@ -27,13 +28,20 @@ export async function readOccupants(
   const ours = machines.filter((one) => (one.vm?.clusterId ?? clusterId) === clusterId && hostOf(one) === host);
   ours.sort((a, b) => a.ref.name.localeCompare(b.ref.name, 'en', { numeric: true }));
   const claimed = new Set(ours.filter(hasVm).map(({ status }) => status.vmid));
-  const others = (live ?? guests.filter(({ node }) => node === host))
-    .filter((guest) => !guest.template && !claimed.has(guest.vmid) && !(mayBeHolder(guest) && isDown(guest.vmid)))
+  const unclaimed = (live ?? guests.filter(({ node }) => node === host))
+    .filter(({ vmid, template }) => !template && !claimed.has(vmid))
+    .map(({ vmid, name }) => ({ vmid, name, isDown: isDown(vmid) }))
     .sort((a, b) => a.vmid - b.vmid);
+  const holders = unclaimed.filter((guest) => mayBeHolder(guest) && (guest.isDown || !live));
   return {
     // One that is being built is about to run.
-    machines: ours.map((machine) => ({ machine, isDown: isDown(machine.status.vmid) && !isUnderWay(machine) })),
-    otherGuests: others.map(({ vmid, name }) => ({ vmid, name, isDown: isDown(vmid) })),
+    machines: ours.map((machine) => ({
+      machine,
+      isDown: isDown(machine.status.vmid) && !isUnderWay(machine),
+      takesRequests: !objectionToOperation(machine.status),
+    })),
+    otherGuests: unclaimed.filter((guest) => !holders.includes(guest)),
+    holders,
   };
 }
 

@@ -1,9 +1,11 @@
 // A maintenance's steps from the end of the work on a host, until all is as it was.
+import { describeGuest } from '../../core/hosts.ts';
 import type { ObjectRef } from '../../core/ids.ts';
 import type { HostTurn } from '../../core/maintenance/protocol.ts';
+import { someOf } from '../../core/words.ts';
 import { explain } from '../failures.ts';
 import { setCordon } from '../hosts/cordons.ts';
-import { inTurns, moveTo, step } from '../hosts/moves.ts';
+import { inTurns, lookAtHost, moveTo, step } from '../hosts/moves.ts';
 import { power } from './before.ts';
 import type { Progress } from './progress.ts';
 
@@ -13,6 +15,15 @@ export async function awaitHostBack(progress: Progress, { host, activeStorages }
   await progress.outwait((shown) =>
     step(`Wait until ${host} is healthy`).awaitHostBack(progress.on(host), activeStorages, shown),
   );
+}
+
+/** They are not Slipway's to start. */
+export async function noteGuestsLeftOff(progress: Progress, { host }: HostTurn, ran: number[]): Promise<void> {
+  if (ran.length === 0) return;
+  const { otherGuests } = await progress.insist(() => lookAtHost(progress.on(host), false));
+  const off = otherGuests.filter(({ vmid, isDown }) => isDown && ran.includes(vmid)).map(describeGuest);
+  if (off.length > 0)
+    progress.warn(`Other people's guests had not started again after the reboot of ${host}: ${someOf(off, 10)}.`);
 }
 
 export async function isDown(progress: Progress, { host }: HostTurn): Promise<boolean> {
@@ -28,7 +39,9 @@ export async function putBack(progress: Progress, turn: HostTurn, { isCalledOff 
     progress.announce('Returning', `Putting the machines of ${host} back.`);
     return power(progress, refs, 'start');
   };
-  await (isCalledOff ? start().catch(explain) : progress.insist(start));
+  await (isCalledOff
+    ? start().catch((error: unknown) => progress.warn(explain(error).message))
+    : progress.insist(start));
   if (turn.wasCordoned) (progress.record.keptCordoned ??= []).push(host);
   else {
     await setCordon(progress.on(host), false);

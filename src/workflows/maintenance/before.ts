@@ -57,7 +57,10 @@ export async function vacate(progress: Progress, turn: HostTurn): Promise<Occupa
       continue;
     }
     const { ref, reason, message } = unagreed ?? staying[0];
-    const cure = unagreed ? ' To have it shut down instead, run `slipway maintain` again, which asks.' : '';
+    const mayStop = occupants.machines.some(
+      ({ machine, takesRequests }) => idOf(machine) === idOf(ref) && takesRequests,
+    );
+    const cure = unagreed && mayStop ? ' To have it shut down instead, run `slipway maintain` again, which asks.' : '';
     await progress.pause(
       'Halted',
       { reason, message: `${ref.name} still runs on ${turn.host}. ${message}${cure}` },
@@ -105,7 +108,8 @@ export async function power(progress: Progress, refs: ObjectRef[], action: 'stop
     const request = { action, disrupt, requestId: uuid4() };
     for (let shown: string | undefined; ;) {
       const summary = `${action === 'stop' ? 'Shut down' : 'Start'} ${ref.name}`;
-      const { waits, failed } = await step(summary).askForPower(ref, request, shown);
+      const { waits, failed, skipped } = await step(summary).askForPower(ref, request, shown);
+      if (skipped) progress.warn(`${ref.name} was not started again. ${skipped.message}`);
       if (!waits) return failed && { ...failed, message: `${ref.name} did not ${action}. ${failed.message}` };
       shown = waits.message;
       progress.announce(waits.reason, `${ref.name}: ${waits.message}`);

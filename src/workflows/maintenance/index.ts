@@ -10,7 +10,7 @@ import {
 import { someOf } from '../../core/words.ts';
 import { checkStart, continueWith, isLongRun } from '../entity/run.ts';
 import { awaitSafeToTake, beginTurn, vacate } from './before.ts';
-import { awaitHostBack, isDown, putBack, returnDisplaced } from './after.ts';
+import { awaitHostBack, isDown, noteGuestsLeftOff, putBack, returnDisplaced } from './after.ts';
 import { Progress } from './progress.ts';
 import { awaitPerson, awaitReboot, reboot, runCommand } from './work.ts';
 
@@ -40,9 +40,10 @@ async function maintainHost(progress: Progress, host: string): Promise<void> {
 
   if (record.commandQueue) await runCommand(progress, turn, record.commandQueue);
   else if (!record.reboot) await awaitPerson(progress, turn);
-  if (record.reboot) await reboot(progress, turn);
+  const stoppedGuests = record.reboot ? await reboot(progress, turn) : [];
 
   await awaitHostBack(progress, turn);
+  await noteGuestsLeftOff(progress, turn, stoppedGuests);
   await putBack(progress, turn);
   record.done.push(host);
 }

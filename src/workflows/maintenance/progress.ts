@@ -42,6 +42,10 @@ export class Progress {
     return { site, clusterId, connection, host };
   }
 
+  warn(warning: string): void {
+    this.record.warnings = [...new Set([...(this.record.warnings ?? []), warning])];
+  }
+
   announce(reason: string, message: string): void {
     this.show('Maintaining', { reason, message });
   }

@@ -12,7 +12,14 @@ import { someOf } from '../../core/words.ts';
 import { escapeMarkdown } from '../entity/visibility.ts';
 import { explain } from '../failures.ts';
 import { endIfReset, step } from '../hosts/moves.ts';
-import { AFTER_COMMAND_MS, HOST_COMMAND, HOST_READ, PROXMOX_WRITE, REBOOT_PATIENCE_MS, WRITE_WINDOW } from '../retries.ts';
+import {
+  AFTER_COMMAND_MS,
+  HOST_COMMAND,
+  HOST_READ,
+  PROXMOX_WRITE,
+  REBOOT_PATIENCE_MS,
+  WRITE_WINDOW,
+} from '../retries.ts';
 import { awaitSafeToTake, vacate } from './before.ts';
 import type { Progress } from './progress.ts';
 
@@ -22,14 +29,15 @@ export async function runCommand(progress: Progress, turn: HostTurn, taskQueue: 
   const summary = escapeMarkdown(`Run the command for ${host}`);
   const client = proxyActivities<CommandActivities>({ ...HOST_COMMAND, taskQueue, summary });
   const address = await progress.insist(() => step('Read its address', HOST_READ).readHostAddress(progress.on(host)));
-  const message = `${host} is empty. The command runs where \`slipway maintain\` does; if that has ended, \`${retryCommandOf(progress.record)}\` goes on.`;
+  const message = `${host} is empty, and waits for the command to end. That runs where \`slipway maintain\` does; if that has ended, \`${retryCommandOf(progress.record)}\` goes on.`;
   for (;;) {
     endIfReset();
     progress.show('Waiting', { reason: 'WaitingForCommand', message });
     const { problem } = await client.runCommand({ name: host, address }).catch((error: unknown) => ({
       problem: explain(error).message,
     }));
-    if (!problem) return progress.record.reboot ? undefined : sleep(AFTER_COMMAND_MS, { summary: 'See that it stays up' });
+    if (!problem)
+      return progress.record.reboot ? undefined : sleep(AFTER_COMMAND_MS, { summary: 'See that it stays up' });
     await progress.pause('Halted', { reason: 'CommandFailed', message: `${problem} ${host} stays cordoned.` });
     await vacate(progress, turn);
   }
@@ -41,12 +49,15 @@ export const awaitPerson = (progress: Progress, { host }: HostTurn): Promise<voi
     message: `None of Slipway's machines runs on ${host}. When your work there is done, run \`${retryCommandOf(progress.record)}\`.`,
   });
 
-/** A reboot has no task, so only the host's uptime tells of it. A request that may have arrived is never repeated unasked. */
-export async function reboot(progress: Progress, turn: HostTurn): Promise<void> {
+/**
+ * A reboot has no task, so only the host's uptime tells of it. A request that may have arrived is never repeated unasked.
+ * Returns the VMIDs of the other people's guests that it has stopped.
+ */
+export async function reboot(progress: Progress, turn: HostTurn): Promise<number[]> {
   const { host } = turn;
   const on = progress.on(host);
   for (;;) {
-    await awaitFitToReboot(progress, turn);
+    const running = await awaitFitToReboot(progress, turn);
     const mark = await progress.insist(() => step('Read its uptime', HOST_READ).markBeforeReboot(on));
     turn.reboot = mark;
     progress.announce('Rebooting', `Rebooting ${host}.`);
@@ -55,20 +66,19 @@ export async function reboot(progress: Progress, turn: HostTurn): Promise<void> 
     if (refusal && refusal.reason !== 'OutcomeUnknown') {
       turn.reboot = undefined;
       await progress.pause('Halted', refusal);
-      if ((await awaitReboot(progress, turn, mark, 0)) === 'rebooted') return;
-    } else if (await confirmReboot(progress, turn, mark)) return;
+      if ((await awaitReboot(progress, turn, mark, 0)) === 'rebooted') return running;
+    } else if (await confirmReboot(progress, turn, mark)) return running;
   }
 }
 
 /** The command may have taken an hour, so all is looked at again. */
-async function awaitFitToReboot(progress: Progress, turn: HostTurn): Promise<void> {
+async function awaitFitToReboot(progress: Progress, turn: HostTurn): Promise<number[]> {
   for (;;) {
     await awaitSafeToTake(progress, turn.host);
     const { otherGuests } = await vacate(progress, turn);
-    const unlisted = otherGuests.filter(
-      ({ vmid, isDown }) => !isDown && !progress.record.consent.otherGuests.includes(vmid),
-    );
-    if (unlisted.length === 0) return;
+    const running = otherGuests.filter(({ isDown }) => !isDown);
+    const unlisted = running.filter(({ vmid }) => !progress.record.consent.otherGuests.includes(vmid));
+    if (unlisted.length === 0) return running.map(({ vmid }) => vmid);
     const names = unlisted.map(describeGuest);
     await progress.pause('Halted', {
       reason: 'OtherGuests',

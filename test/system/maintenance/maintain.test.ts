@@ -80,6 +80,7 @@ describe.concurrent('maintain', () => {
     expect(site.requests(REBOOT)).toEqual([]);
     const { plan, progress } = await site.run('maintain', { hosts: ['pve1'], reboot: true, confirm: yes });
     expect([plan.hosts[0].otherGuests.map(({ vmid }) => vmid), progress.state]).toEqual([[500, 501], 'done']);
+    expect(progress.warnings).toEqual([expect.stringContaining('500 (dns), 501 (late)')]);
     expect([site.vm('a').node, bootsOf(site)]).toEqual(['pve1', [1, 0, 1]]);
   });
 });

@@ -148,6 +148,16 @@ describe.concurrent('a maintenance', () => {
     ]);
   });
 
+  test('goes on past a machine that has lost its VM while it was shut down, and names it', async () => {
+    const site = await lab.site();
+    await site.apply({ pinned: { ...small, node: 'pve1' } });
+    await site.run('maintain', { hosts: ['pve1'], onEmpty: () => Promise.resolve(false) });
+    await site.sim.removeGuest(site.vm('pinned').vmid);
+    await site.reaches('pinned', { phase: 'Failed' });
+    const warnings = [expect.stringContaining('pinned was not started again')];
+    expect(await site.run('retryMaintenance', {})).toMatchObject({ state: 'done', warnings });
+  });
+
   test('leaves a host cordoned that a person had cordoned', async () => {
     const site = await lab.site();
     await buildOn(site, 'pve1', { a: small });
@@ -219,6 +229,16 @@ describe.concurrent('a drain ends by looking at the host', () => {
       node: expect.not.stringMatching('pve1'),
       config: { scsi30: expect.stringContaining(':iso/') },
     });
+  });
+
+  test('and names the volumes that are kept there', async () => {
+    const site = await lab.site();
+    await buildOn(site, 'pve1', {
+      db: { hardware: { ...small.hardware, extraDisks: [{ name: 'data', size: '1G' }] } },
+    });
+    await site.delete(['db']);
+    const { plan } = await site.run('drain', { host: 'pve1' });
+    expect(plan).toMatchObject({ otherGuests: [], holders: [{ name: 'slipway-volume-db-data' }] });
   });
 
   test('and is content with a stopped machine that cannot move', async () => {
