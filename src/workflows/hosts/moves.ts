@@ -57,7 +57,7 @@ export async function emptyHost(
     const unsure = outcomes.all.filter(wasInterrupted).map(({ ref }) => ref);
     const due = [...new Map([...here, ...unsure].map((ref) => [idOf(ref), ref])).values()].filter(isDue);
     if (settled && due.length === 0) return (conclude(occupants, outcomes), occupants);
-    beforeMoving?.(here);
+    if (due.length > 0) beforeMoving?.(due);
     await inTurns(due, async (ref) => {
       tries.set(idOf(ref), triesOf(ref) + 1);
       outcomes.note(await step(`Move ${ref.name}`).moveMachine({ ref, from: on.host }, uuid4(), on));

@@ -36,7 +36,9 @@ export async function awaitSafeToTake(progress: Progress, host: string): Promise
 
 export async function beginTurn(progress: Progress, host: string): Promise<HostTurn> {
   const begin = (): Promise<HostTurn> => step(`See how ${host} is`, HOST_READ).beginTurn(progress.on(host));
-  return (progress.record.turn ??= await progress.insist(begin));
+  progress.record.turn ??= await progress.insist(begin);
+  progress.announce('Emptying', `Moving the machines off ${host}.`);
+  return progress.record.turn;
 }
 
 /** For a machine that something keeps starting. */
@@ -72,16 +74,15 @@ export async function vacate(progress: Progress, turn: HostTurn): Promise<Occupa
 
 async function moveOff(progress: Progress, turn: HostTurn): Promise<{ occupants: Occupants; staying: Staying[] }> {
   const on = progress.on(turn.host);
-  const announce = (): void => progress.announce('Emptying', `Moving the machines off ${turn.host}.`);
+
   const outcomes = new Outcomes();
   // Those that were shut down here would only be copied away and back.
   for (const { ref } of turn.stopped) outcomes.note({ ref, action: 'stays', ...RUNS_AGAIN });
-  announce();
   await setCordon(on, true);
-  const occupants = await emptyHost(on, outcomes, (found) => {
+  const occupants = await emptyHost(on, outcomes, (due) => {
     const known = new Set(turn.machines.map(idOf));
-    turn.machines.push(...found.filter((ref) => !known.has(idOf(ref))));
-    announce();
+    turn.machines.push(...due.filter((ref) => !known.has(idOf(ref))));
+    progress.announce('Emptying', `Moving the machines off ${turn.host}.`);
   });
   const staying = outcomes.all.filter(isInTheWay).map(({ ref, reason, message }) => ({ ref, reason, message }));
   return { occupants, staying };

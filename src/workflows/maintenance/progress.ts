@@ -67,6 +67,7 @@ export class Progress {
     this.#isPaused = true;
     this.show(phase, why, staying);
     await condition(() => !this.#isPaused).finally(() => (this.#isPaused = false));
+    this.announce('Resuming', 'Going on.');
   }
 
   /** Halts after each failure, and does the work again on `retry`. */
