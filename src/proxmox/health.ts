@@ -3,7 +3,7 @@ import { groupBy } from '../core/maps.ts';
 import { losesVm, type Confirmation, type SeeminglyWell, type UnhealthyMember } from '../core/pool/healing.ts';
 import type { Silence, Symptom } from '../core/pool/member.ts';
 import { explained, ReasonError, type Explained } from '../core/reasons.ts';
-import type { VmAddress } from './client/api.ts';
+import type { VmAddress } from './client/routes.ts';
 import { hasReason, ignoring } from './client/errors.ts';
 import type { ProxmoxApi } from './client/index.ts';
 import type { VmConfig, VmStatus } from './client/replies.ts';

@@ -8,7 +8,6 @@ import type { HostTurn, MaintenanceConsent, Obstacle, RebootMark } from '../../c
 import { whyPoolCannotSpare } from '../../core/maintenance/safety.ts';
 import { assessMembers } from '../../core/pool/member-health.ts';
 import { explained } from '../../core/reasons.ts';
-import { sendReboot } from '../../proxmox/client/hosts.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import {
   addressOf,
@@ -61,7 +60,7 @@ export function createMaintenanceActivities(temporal: Client, clients: ProxmoxCl
     /** Temporal never repeats this. */
     async rebootHost(on: On, mark: RebootMark, notAfter: number): Promise<void> {
       const api = await connect(on);
-      if (!(await hasRebooted(api, on.host, mark))) await sendReboot(api, on.host, notAfter);
+      if (!(await hasRebooted(api, on.host, mark))) await api.until(notAfter).reboot(on.host);
     },
 
     /** `up`: at the deadline the host still answers, and has not rebooted. `away`: it does not answer. */

@@ -6,7 +6,6 @@ import { whyItCannotMove } from '../../core/machine/operations.ts';
 import type { MachineRecord } from '../../core/machine/record.ts';
 import type { ListedMachine } from '../../core/machine/status.ts';
 import { explained, type Explained } from '../../core/reasons.ts';
-
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import { readOccupants } from '../../proxmox/hosts/occupants.ts';
 import { placeMachines } from '../../proxmox/hosts/place.ts';

@@ -9,7 +9,6 @@ import type { MachineStatus } from '../../core/machine/status.ts';
 import { volumeNameOf } from '../../core/machine/volumes.ts';
 import { isMemberName } from '../../core/pool/names.ts';
 import { explained } from '../../core/reasons.ts';
-
 import type { Manifests } from '../../integrations/manifests.ts';
 import { sha256 } from '../../integrations/sha256.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';

@@ -1,4 +1,4 @@
-// The calls that a host's maintenance makes.
+// The reads that a host's maintenance makes.
 import { z } from 'zod';
 import type { ProxmoxApi } from './api.ts';
 import * as reply from './replies.ts';
@@ -30,9 +30,3 @@ export const uptimeOf = async (api: ProxmoxApi, node: string): Promise<number> =
 
 export const containersOn = (api: ProxmoxApi, node: string): Promise<reply.HostGuestEntry[]> =>
   get(api, '/nodes/{node}/lxc', z.array(reply.hostGuest), node);
-
-/** It has no task, and checks neither the quorum nor the guests. The host goes down two seconds after its answer. */
-export async function sendReboot({ transport }: ProxmoxApi, node: string, notAfter: number): Promise<void> {
-  const params = { node, command: 'reboot' };
-  await transport.call({ method: 'POST', route: '/nodes/{node}/status', params, notAfter }, reply.nothing);
-}

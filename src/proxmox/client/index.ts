@@ -5,7 +5,8 @@ import { ReasonError } from '../../core/reasons.ts';
 import { ProxmoxApi } from './api.ts';
 import { parseCredentials, Transport } from './transport.ts';
 
-export type { ProxmoxApi, VmAddress } from './api.ts';
+export type { ProxmoxApi } from './api.ts';
+export type { VmAddress } from './routes.ts';
 
 /** One client per cluster and credentials, so that all callers share its connections, limits and task polls. */
 export class ProxmoxClients {

@@ -10,7 +10,6 @@ import type { Reservation } from '../../core/scheduler/placement.ts';
 import type { PlacementRequest } from '../../core/scheduler/protocol.ts';
 import type { SchedulerSettings } from '../../core/scheduler/rules.ts';
 import { Tally } from '../../core/scheduler/usage.ts';
-
 import { isGroupTag } from '../marks.ts';
 
 export interface SpreadPlan {

@@ -74,7 +74,6 @@ export async function vacate(progress: Progress, turn: HostTurn): Promise<Occupa
 
 async function moveOff(progress: Progress, turn: HostTurn): Promise<{ occupants: Occupants; staying: Staying[] }> {
   const on = progress.on(turn.host);
-
   const outcomes = new Outcomes();
   // Those that were shut down here would only be copied away and back.
   for (const { ref } of turn.stopped) outcomes.note({ ref, action: 'stays', ...RUNS_AGAIN });

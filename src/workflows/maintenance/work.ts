@@ -39,6 +39,7 @@ export async function runCommand(progress: Progress, turn: HostTurn, taskQueue: 
     if (!problem)
       return progress.record.reboot ? undefined : sleep(AFTER_COMMAND_MS, { summary: 'See that it stays up' });
     await progress.pause('Halted', { reason: 'CommandFailed', message: `${problem} ${host} stays cordoned.` });
+    await awaitSafeToTake(progress, host);
     await vacate(progress, turn);
   }
 }

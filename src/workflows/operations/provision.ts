@@ -8,7 +8,6 @@ import { acceptChange, MACHINE_AWAITS_APPLY } from '../../core/machine/operation
 import { enterPhase, logEvent, rest } from '../../core/machine/phases.ts';
 import { namedDisksOf, withoutNames } from '../../core/machine/volumes.ts';
 import { followAddressTags, outwaitAddressRival, secureAddresses, takeOverAddresses } from '../attempt/addresses.ts';
-
 import { vmOf, type Attempt } from '../attempt/context.ts';
 import { createVm, moveDisksIfCloned, removeLeftovers } from '../attempt/create-vm.ts';
 import { findClaimedVm, requireCurrentRecord, takeOverVm } from '../attempt/find-vm.ts';
