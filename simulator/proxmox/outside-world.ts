@@ -2,22 +2,13 @@ import type { z } from 'zod';
 import { backUp, type Backup } from './cluster/backups.ts';
 import type { Cluster } from './cluster/cluster.ts';
 import { storageLockKey } from './cluster/disks.ts';
-import {
-  disksOf,
-  isHaManaged,
-  isRunning,
-  isTemplate,
-  setStatus,
-  withChanges,
-  type Guest,
-  type GuestStatus,
-} from './cluster/guest.ts';
-import { fenceLater, recover, setHa, setMaintenance, wakeHaManager } from './cluster/ha.ts';
+import { disksOf, setStatus, withChanges, type Guest, type GuestStatus } from './cluster/guest.ts';
+import { recover, setHa, setMaintenance, wakeHaManager } from './cluster/ha.ts';
 import { boot, countVotes, cutPower, setOnline } from './cluster/host-power.ts';
 import type { Host } from './cluster/host.ts';
 import { moveGuest } from './cluster/migration.ts';
 import { addGuest, addVolume, knownNode, knownStore } from './cluster/populate.ts';
-import { powerOff, startVm } from './cluster/power.ts';
+import { powerOff } from './cluster/power.ts';
 import { addJob } from './cluster/replication.ts';
 import { within } from './cluster/time.ts';
 import { deleteSnapshot, takeSnapshot } from './cluster/vm-snapshots.ts';
