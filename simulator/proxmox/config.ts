@@ -135,8 +135,8 @@ export const secondsSchema = z.strictObject({
   /** From the answer to a reboot until the host begins to go down, and from when it is down until it is back. */
   rebootDelay: duration.default(2),
   reboot: duration.default(3),
- /** Before it goes down, a host stops its guests in a task. */
- stopAll: duration.default(0),
+  /** Before it goes down, a host stops its guests in a task. */
+  stopAll: duration.default(0),
   cephRecovery: duration.default(1),
   fence: duration.positive().default(120),
   sample: duration.default(10),

@@ -38,10 +38,12 @@ export async function powerCycle(cluster: Cluster, host: Host, command: string):
   host.isRebooting = true;
   await sleep(cluster.seconds.rebootDelay);
   const { stopAll } = cluster.seconds;
- if (stopAll > 0) await cluster.spawn({ node: host.name, type: 'stopall', id: '', user: 'root@pam' }, (task) => task.work(stopAll)).done;
- await cutPower(cluster, host);
- countVotes(cluster);
- if (command !== 'reboot') return;
+  if (stopAll > 0)
+    await cluster.spawn({ node: host.name, type: 'stopall', id: '', user: 'root@pam' }, (task) => task.work(stopAll))
+      .done;
+  await cutPower(cluster, host);
+  countVotes(cluster);
+  if (command !== 'reboot') return;
   await sleep(cluster.seconds.reboot);
   if (cluster.closed) return;
   boot(cluster, host);

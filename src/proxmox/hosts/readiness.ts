@@ -24,9 +24,9 @@ export async function whyHostIsNotBack(
   if (!online.includes(host)) return isOffline(host);
   if (!(await api.quorate())) return { reason: 'NoQuorum', message: 'Proxmox has no quorum. Bring its hosts back.' };
   const tasks = await api.tasks.active(host, {});
- if (tasks.some(({ type }) => type === 'stopall' || type === 'startall'))
- return { reason: 'HostBusy', message: `${host} is stopping or starting all its guests.` };
- const missing = (await readStorages(api, host)).find(({ name, active }) => !active && storages.includes(name));
+  if (tasks.some(({ type }) => type === 'stopall' || type === 'startall'))
+    return { reason: 'HostBusy', message: `${host} is stopping or starting all its guests.` };
+  const missing = (await readStorages(api, host)).find(({ name, active }) => !active && storages.includes(name));
   if (!missing) return whyCephIsUnwell(await readCephChecks(api, online));
   const cure = 'Mount it, or disable it there; `pvesm status` shows its state.';
   return { reason: 'StorageOffline', message: `${missing.name} is not active on ${host} yet. ${cure}` };

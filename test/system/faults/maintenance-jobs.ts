@@ -13,7 +13,7 @@ const jobOf = (name: string, spec: object) => ({
   meets: ({ method, route, nth }) =>
     method === 'GET' ? OWN_READS.test(route) && nth <= (route === REBOOT.route ? 1 : 2) : OWN_WRITES.test(route),
   repeats: ({ name }) => /Host|Reboot|Turn|SafeToTake/.test(name),
- /** A reboot that may have been asked for is waited for. */
+  /** A reboot that may have been asked for is waited for. */
   awaits: ({ method, route }) => method === REBOOT.method && route === REBOOT.route,
 
   /** It stops at the question, so that only the workflow meets faults. */
@@ -33,9 +33,9 @@ const jobOf = (name: string, spec: object) => ({
     site.agree();
     const { progress } = await site.maintaining;
     const retried = progress.phase === 'Halted' ? await site.run('retryMaintenance', {}) : progress;
- // A bystander takes the VMID of a machine that is deleted, and runs on that host.
- const again = () => site.run('maintain', { hosts: [site.from], reboot: true, confirm: yes });
- const last = retried.reason === 'OtherGuests' ? (await again()).progress : retried;
+    // A bystander takes the VMID of a machine that is deleted, and runs on that host.
+    const again = () => site.run('maintain', { hosts: [site.from], reboot: true, confirm: yes });
+    const last = retried.reason === 'OtherGuests' ? (await again()).progress : retried;
     expect(last).toMatchObject({ state: 'done', displaced: [] });
     const { hosts } = site.sim.state();
     expect(hosts.filter(({ boots }) => boots > 0)).toMatchObject([{ name: site.from, boots: 1 }]);
