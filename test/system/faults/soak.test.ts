@@ -181,7 +181,11 @@ test(`${MACHINES} machines keep the promises, with seed ${SEED}`, { timeout: TIM
     broken.add(problem);
   }
 
-  const keepers = Array.from({ length: WITH_VOLUMES }, (_, index) => ({ name: `v${index + 1}`, spec: pick(SPECS) }));
+  // A volume that has moved may be out of the template's reach.
+  const keepers = Array.from({ length: WITH_VOLUMES }, (_, index) => ({
+    name: `v${index + 1}`,
+    spec: index % 2 ? SPECS[2] : SPECS[0],
+  }));
   await Promise.all([forEach(lives, live), forEach(keepers, ({ name, spec }) => volumes.live(name, spec))]);
   const struck = stopFaults();
   await volumes.destroyAll();

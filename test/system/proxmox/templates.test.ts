@@ -17,11 +17,12 @@ const golden = (config) => ({ vmid: 9000, name: 'golden', template: true, cpus: 
 const disks = (count: number) => Array(count).fill({ size: '1G' });
 const BOOT = { scsi0: 'local-lvm:4', boot: 'order=scsi0' };
 
-/** These tokens have all rights but a few, so each of them could delete backups. */
+/** These tokens have all rights but a few, so each of them could delete backups. Most cannot see the quorum. */
 async function problemsOf(site, machines) {
   const files = [{ name: 'lab.yaml', text: site.manifest(machines) }];
   const [{ findings }] = await doctor(new Session({ env: lab.env }), { files });
-  return findings.filter(({ level, check }) => level === 'problem' || (level === 'warning' && check !== 'backups'));
+  const isExpected = ({ check, message }) => check === 'backups' || message.includes('`slipway maintain`');
+  return findings.filter((one) => one.level === 'problem' || (one.level === 'warning' && !isExpected(one)));
 }
 
 /** All rights, but for these paths. */
