@@ -1,5 +1,6 @@
 // What Temporal knows of machines, for commands and activities alike.
 import { defaultPayloadConverter, type Client, type WorkflowExecutionInfo } from '@temporalio/client';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { HostRef } from '../core/hosts.ts';
 import { parseWorkflowId } from '../core/ids.ts';
@@ -12,10 +13,11 @@ import {
   VM_MEMO,
   vmFactsSchema,
   type ListedMachine,
+  type MachineStatus,
 } from '../core/machine/status.ts';
 import { CREATED_MEMO, SEARCH_ATTRIBUTES, STATUS_MEMO } from '../core/memo.ts';
 import { holds, texts } from '../core/schema.ts';
-import { describeIfThere } from './workflows.ts';
+import { CONCURRENCY, describeIfThere } from './workflows.ts';
 
 /** For a `record` query whose answer can be done without. */
 export const RECORD_TIMEOUT_MS = 4_000;
@@ -56,6 +58,16 @@ export async function lookAtMachine(temporal: Client, workflowId: string): Promi
 export async function listMachinesOn(temporal: Client, { clusterId, host }: HostRef): Promise<ListedMachine[]> {
   const machines = await listMachines(temporal, `${SEARCH_ATTRIBUTES.host} = ${JSON.stringify(host)}`);
   return machines.filter(({ vm }) => (vm?.clusterId ?? clusterId) === clusterId);
+}
+
+/** All of them. The list may lag, so those on this host are looked at, and so are those that may be about to arrive. */
+export async function listMachinesAround(temporal: Client, host?: string): Promise<ListedMachine[]> {
+  const mayBeHere = ({ host: listed, built, operation }: MachineStatus): boolean =>
+    listed === host || !built || !!operation;
+  const machines = await pLimit(CONCURRENCY).map(await listMachines(temporal), (machine) =>
+    mayBeHere(machine.status) ? lookAtMachine(temporal, machine.workflowId) : machine,
+  );
+  return machines.filter((machine) => machine !== undefined);
 }
 
 /** Where no worker answers, it is the spec that the machine's run began with. */

@@ -1,9 +1,8 @@
 // What a drain does to machines and pools, and its looks at the host.
 import type { Client } from '@temporalio/client';
-import pLimit from 'p-limit';
 import type { DrainInput, DrainOutcome, HostAccess, HostRef, Occupants } from '../../core/hosts.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
-import type { ListedMachine, MachineStatus } from '../../core/machine/status.ts';
+import type { MachineStatus } from '../../core/machine/status.ts';
 import { ordinalOf } from '../../core/pool/names.ts';
 import type { PoolStatus } from '../../core/pool/record.ts';
 import { POOL_SIGNALS, type ReplaceMembers } from '../../core/pool/spec.ts';
@@ -11,8 +10,8 @@ import type { Explained } from '../../core/reasons.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import { findMigrating, readOccupants } from '../../proxmox/hosts/occupants.ts';
 import { requireCluster } from '../../proxmox/vm/locate.ts';
-import { listMachines, listMachinesOn, lookAtMachine } from '../../temporal/machines.ts';
-import { CONCURRENCY, signalIfRunning } from '../../temporal/workflows.ts';
+import { listMachines, listMachinesAround, listMachinesOn, lookAtMachine } from '../../temporal/machines.ts';
+import { signalIfRunning } from '../../temporal/workflows.ts';
 import { withReasons } from '../edge.ts';
 import { CALLED_OFF, isAtRest, isCordoned, moveMachine, readVerdict, until } from './requests.ts';
 
@@ -52,16 +51,8 @@ async function lookAtHost(
   const api = await clients.connect(on.connection);
   await requireCluster(api, on);
   if (settled) await awaitMigrations(temporal, api, on);
-  const { machines, ...others } = await readOccupants(api, on, await listCurrent(temporal, on));
+  const { machines, ...others } = await readOccupants(api, on, await listMachinesAround(temporal, on.host));
   return { machines: machines.map((one) => ({ ...one, machine: one.machine.ref })), ...others };
-}
-
-/** The list may lag behind a machine that has just moved or stopped. */
-async function listCurrent(temporal: Client, { host }: HostRef): Promise<ListedMachine[]> {
-  const machines = await pLimit(CONCURRENCY).map(await listMachines(temporal), (machine) =>
-    machine.status.host === host ? lookAtMachine(temporal, machine.workflowId) : machine,
-  );
-  return machines.filter((machine) => machine !== undefined);
 }
 
 async function awaitMigrations(temporal: Client, api: ProxmoxApi, { clusterId }: HostRef): Promise<void> {

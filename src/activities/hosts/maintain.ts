@@ -18,7 +18,7 @@ import {
   whyHostMustStayUp,
 } from '../../proxmox/hosts/readiness.ts';
 import { requireCluster } from '../../proxmox/vm/locate.ts';
-import { listMachinesOn, lookAtMachine } from '../../temporal/machines.ts';
+import { listMachinesAround, lookAtMachine } from '../../temporal/machines.ts';
 import { readPoolsOf } from '../../temporal/pools.ts';
 import { CONCURRENCY } from '../../temporal/workflows.ts';
 import { withReasons } from '../edge.ts';
@@ -109,7 +109,7 @@ function watch(shown: Obstacle | undefined, look: () => Promise<Obstacle | undef
 /** Why a pool cannot do without the members that are to be shut down here. */
 async function whyNeeded(temporal: Client, on: On, consent: MaintenanceConsent): Promise<Obstacle | undefined> {
   if (consent.disrupt) return undefined;
-  const here = await listMachinesOn(temporal, on);
+  const here = (await listMachinesAround(temporal, on.host)).filter(({ status }) => status.host === on.host);
   const going = here.filter(({ workflowId, status }) => consent.shutDown.includes(workflowId) && isUp(status));
   const pools = await readPoolsOf(temporal, going);
   return pools.map(({ pool, names }) => whyPoolCannotSpare(pool, names, Date.now())).find(Boolean);

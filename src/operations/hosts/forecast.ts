@@ -11,7 +11,7 @@ import { readOccupants } from '../../proxmox/hosts/occupants.ts';
 import { placeMachines } from '../../proxmox/hosts/place.ts';
 import type { Departure } from '../../proxmox/hosts/spread.ts';
 import { planMove } from '../../proxmox/vm/migrate.ts';
-import { listMachines } from '../../temporal/machines.ts';
+import { listMachinesAround } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { requireSeedCanMove } from '../../temporal/seeds.ts';
 import { CONCURRENCY } from '../../temporal/workflows.ts';
@@ -42,7 +42,9 @@ export async function forecastMoves(
   { cluster, reopened }: Circumstances,
 ): Promise<{ forecasts: Forecast[] } & Omit<Occupants, 'machines'>> {
   const [api, temporal] = await Promise.all([clients.connect(on.connection), session.temporal()]);
-  const listed = (await listMachines(temporal)).filter(({ vm, status }) => vm || status.cluster === cluster);
+  const listed = (await listMachinesAround(temporal, on.host)).filter(
+    ({ vm, status }) => vm || status.cluster === cluster,
+  );
   const { machines, ...others } = await readOccupants(api, on, listed);
   const examined = await pLimit(CONCURRENCY).map(machines, async (one) => ({
     ...one,

@@ -7,7 +7,7 @@ import type { Explained } from '../../core/reasons.ts';
 import { readInventory } from '../../proxmox/hosts/inventory.ts';
 import { siteOf } from '../../proxmox/hosts/place.ts';
 import { planSpread } from '../../proxmox/hosts/spread.ts';
-import { listMachines } from '../../temporal/machines.ts';
+import { listMachinesAround } from '../../temporal/machines.ts';
 import { readMaintenance } from '../../temporal/maintenance.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { chooseCluster, type ClusterOptions } from '../clusters/get.ts';
@@ -75,7 +75,7 @@ function planRebalance(session: Session, options: ClusterOptions): Promise<{ sit
       siteOf(api),
       api.clusterId(),
       readInventory(api, { pci: true }),
-      listMachines(temporal),
+      listMachinesAround(temporal),
     ]);
     const maintenance = await readMaintenance(temporal, site);
     if (maintenance?.isRunning)

@@ -54,16 +54,18 @@ class Operator {
       this.#cures.push(() => this.#run('uncordon', { host }));
       return this.#run('drain', { host, replace: true });
     },
-    maintainHost: () => {
-      this.#isMaintaining = true;
-      return this.#run('maintain', { hosts: [pick(HOSTS.slice(1))], reboot: true });
-    },
-    rebalance: () => this.#run('rebalance', {}),
     replaceWorkers: () => this.#run('replace', { names: ['pool/web'] }),
     stopSome: () => this.#run('stop', { names: [...this.#names('cp').slice(0, 2), ...this.#names('web').slice(0, 2)] }),
     scaleWorkers: () => this.#scale('web'),
     pause: () => this.#run('pause', { names: [pick(['cp', 'web'])] }),
   };
+
+  /** The first host has the endpoint. */
+  async maintainHost() {
+    await this.#run('rebalance', {});
+    this.#isMaintaining = true;
+    await this.#run('maintain', { hosts: [pick(HOSTS.slice(1))], reboot: true });
+  }
 
   async storeData() {
     const { name, uuid } = pick(this.cluster.membersOf('web').filter(works));
@@ -191,9 +193,12 @@ test(`a cluster outlives ${ROUNDS} rounds, with seed ${SEED}`, { timeout: ROUNDS
   for (let round = 0; round < ROUNDS; round++) {
     const commands = [nextCommand(), nextCommand(), pick(Object.keys(operator.commands))];
     const accident = order[round % order.length];
-    console.log(`Round ${round + 1}: ${commands.join(', ')}; ${accident}.`);
+    // The two rounds of `npm test` have no time for it.
+    const maintains = round >= 2;
+    console.log(`Round ${round + 1}: ${commands.join(', ')}${maintains ? ', maintainHost' : ''}; ${accident}.`);
     await operator.storeData();
     await Promise.all(commands.map((name) => sleep(random() * 2_000).then(operator.commands[name])));
+    if (maintains) await operator.maintainHost();
     await sleep(random() * 6_000);
     await accidents[accident]();
     // Long enough for a dead host to be noticed, and for healing to begin.

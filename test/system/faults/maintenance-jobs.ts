@@ -1,7 +1,7 @@
 // The fault matrix's jobs for a maintenance. A migration's and a shutdown's own reads are met in other jobs.
 import { expect } from 'vitest';
 import { eventually } from '../../support/eventually.ts';
-import { REBOOT, yes } from '../maintenance/setting.ts';
+import { REBOOT } from '../maintenance/setting.ts';
 
 const OWN_READS = /^\/cluster\/(status|config)|^\/nodes\/\{node\}\/(status|lxc|ceph)/;
 const OWN_WRITES = /\/(migrate|status|shutdown|start)$/;
@@ -10,6 +10,8 @@ const jobOf = (name: string, spec: object) => ({
   name,
   spec,
   hosts: ['pve1', 'pve2', 'pve3'],
+  /** A bystander on the host would rightly halt its reboot. */
+  leavesVmidsFree: true,
   meets: ({ method, route, nth }) =>
     method === 'GET' ? OWN_READS.test(route) && nth <= (route === REBOOT.route ? 1 : 2) : OWN_WRITES.test(route),
   repeats: ({ name }) => /Host|Reboot|Turn|SafeToTake/.test(name),
@@ -32,11 +34,8 @@ const jobOf = (name: string, spec: object) => ({
   async finish(site) {
     site.agree();
     const { progress } = await site.maintaining;
-    const retried = progress.phase === 'Halted' ? await site.run('retryMaintenance', {}) : progress;
-    // A bystander takes the VMID of a machine that is deleted, and runs on that host.
-    const again = () => site.run('maintain', { hosts: [site.from], reboot: true, confirm: yes });
-    const last = retried.reason === 'OtherGuests' ? (await again()).progress : retried;
-    expect(last).toMatchObject({ state: 'done', displaced: [] });
+    const last = progress.phase === 'Halted' ? await site.run('retryMaintenance', {}) : progress;
+    expect(last, `${progress.message} ${last.message}`).toMatchObject({ state: 'done', displaced: [] });
     const { hosts } = site.sim.state();
     expect(hosts.filter(({ boots }) => boots > 0)).toMatchObject([{ name: site.from, boots: 1 }]);
     expect(await site.run('uncordon', { host: site.from })).toBe(false);

@@ -156,7 +156,7 @@ async function begin({ spec, deletes = false, templates = 0, hosts = ['pve1'], a
     guests: [{ vmid: 100, name: 'a' }, TEMPLATE],
   });
   const bystanders = new Bystanders(site);
-  bystanders.takeFreedVmids('a');
+  if (!job.leavesVmidsFree) bystanders.takeFreedVmids('a');
   const tampering = tamperingFor(site);
   // With a static address nothing asks the guest agent afterwards.
   const machines = { a: { network: { ipConfig: { ip: '192.0.2.10/24' } }, ...spec } };
