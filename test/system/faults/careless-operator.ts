@@ -123,10 +123,17 @@ export class CarelessOperator {
 
   restart = (name: string) => this.#operate(name, () => this.#signal(name, 'restart'));
 
+  /** A new manifest, such as one with a renewed certificate, calls off a replacement that has failed. */
   async replace(name: string) {
-    const { providerID } = await this.#site.status(name);
+    const { providerID, attempt } = await this.#site.status(name);
     await this.#signal(name, 'replace', { uuid: randomUUID() });
-    await this.#tend(name, 'retry', ({ memo: { status } }) => status.built && status.providerID !== providerID);
+    await this.#tend(
+      name,
+      'retry',
+      ({ memo: { status } }) =>
+        status.built && status.attempt > attempt && !status.operation && !status.failedOperation,
+    );
+    if ((await this.#site.status(name)).providerID === providerID) await this.replace(name);
   }
 
   async stopAndStart(name: string) {

@@ -16,7 +16,8 @@ import { CarelessOperator, CLUSTER_SLIPS, OPERATIONS, VM_SLIPS, WORKFLOW_SLIPS }
 import { VolumeLives } from './volume-lives.ts';
 
 const MACHINES = Number(process.env.SLIPWAY_SOAK_MACHINES ?? 16);
-const WITH_VOLUMES = Math.ceil(MACHINES / 8);
+/** Each is built three times, for which `npm test` has no time. */
+const WITH_VOLUMES = process.env.SLIPWAY_QUICK_TESTS ? 0 : Math.ceil(MACHINES / 8);
 const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? 1);
 const AT_ONCE = 50;
 const RENEW_EVERY = Math.min(Math.ceil(MACHINES / 2), AT_ONCE);

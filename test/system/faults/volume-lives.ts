@@ -57,6 +57,7 @@ export class VolumeLives {
   async destroyAll() {
     const names = [...this.#data.keys()].map((name) => `volume/${name}-data`);
     this.#data.clear();
+    if (names.length === 0) return;
     expect(await this.#site.delete(names)).toEqual(names.map(() => 'done'));
     expect(keptData(this.#site)).toEqual([]);
   }
