@@ -2,6 +2,7 @@ import { Composer, Lexer, LineCounter, Parser, type CST, type ErrorCode } from '
 import { MiB } from '../core/sizes.ts';
 import type { FieldPath, Location, Problem } from './problems.ts';
 import { isMapping } from './shape.ts';
+import type { Filler } from './variables.ts';
 import { decodeText, Unreadable, BINARY, MAX_DEPTH, TOO_DEEP, TreeBuilder, type Tree } from './yaml-tree.ts';
 
 const MAX_FILE_BYTES = 16 * MiB;
@@ -18,7 +19,11 @@ export interface Document {
 }
 
 /** Reads a file of YAML or JSON. Empty documents are dropped, and the items of a `List` become documents. */
-export function readDocuments(bytes: Uint8Array, file: string): { documents: Document[]; problems: Problem[] } {
+export function readDocuments(
+  bytes: Uint8Array,
+  file: string,
+  filler?: Filler,
+): { documents: Document[]; problems: Problem[] } {
   const problems: Problem[] = [];
   const attempt = (read: () => Tree[]): Tree[] => {
     try {
@@ -32,7 +37,7 @@ export function readDocuments(bytes: Uint8Array, file: string): { documents: Doc
   const trees = attempt(() => {
     if (bytes.length > MAX_FILE_BYTES) throw tooLarge(`is larger than ${MAX_FILE_BYTES / MiB} MiB`);
     // Each document is built and let go before the next is parsed.
-    return Array.from(parseDocuments(decodeText(bytes)), attempt).flat();
+    return Array.from(parseDocuments(decodeText(bytes), filler), attempt).flat();
   });
   const documents = trees.map((tree): Document => ({
     value: tree.value,
@@ -45,10 +50,11 @@ export function readDocuments(bytes: Uint8Array, file: string): { documents: Doc
 const tooLarge = (fault: string): Unreadable => new Unreadable(0, `${fault}. Split it into several files.`);
 
 /** One step for each document, so that a fault in one does not hide the others. */
-function* parseDocuments(text: string): Generator<() => Tree[]> {
+function* parseDocuments(given: string, filler?: Filler): Generator<() => Tree[]> {
+  const text = filler?.mask(given) ?? given;
   const lines = new LineCounter();
   const lineAt = (offset: number): number => lines.linePos(offset).line;
-  const builder = new TreeBuilder(lineAt);
+  const builder = new TreeBuilder(lineAt, filler?.fill.bind(filler));
   const composer = new Composer({
     schema: 'core',
     merge: false,

@@ -6,6 +6,7 @@ import { ObjectSet, type ResourceKind, type ManifestObject } from './objects.ts'
 import type { Findings, Problem, Location } from './problems.ts';
 import { SECRET, SecretSet, type Secret, type SecretOptions } from './secrets.ts';
 import { UnusedMetadata } from './unused-metadata.ts';
+import { Filler, type Variables } from './variables.ts';
 
 export interface ManifestFile {
   path: string;
@@ -19,6 +20,8 @@ export interface ReadOptions extends SecretOptions {
   secretSalt: Uint8Array;
   /** The clusters that were applied before. */
   storedClusters?(): NamedCluster[];
+  /** With these, each `${NAME}` is filled in. Without, it is refused outside scripts. */
+  variables?: Variables;
 }
 
 /** Act on none of it unless `problems` is empty. */
@@ -31,9 +34,14 @@ export function readObjects<Result>(
   reader: Reader<Result>,
 ): ReadResult<Result> {
   const findings: Findings = { problems: [], notes: [] };
-  const objects = new ObjectSet([SECRET, ...reader.kinds]);
+  const unfilled: Problem[] = [];
+  const { variables } = options;
+  const objects = new ObjectSet([SECRET, ...reader.kinds], { isFilled: variables !== undefined });
   for (const { path, bytes } of files) {
-    const { documents, problems } = readDocuments(bytes, path);
+    const filler = variables && new Filler(variables, path);
+    const { documents, problems } = readDocuments(bytes, path, filler);
+    for (const problem of filler?.findings.problems ?? []) unfilled.push(problem);
+    for (const note of filler?.findings.notes ?? []) findings.notes.push(note);
     findings.problems.push(...problems);
     for (const document of documents) objects.add(document, options.namespace, findings);
   }
@@ -47,8 +55,19 @@ export function readObjects<Result>(
     ...result,
     secrets: secrets.needed(),
     notes: inFileOrder(findings.notes, files),
-    problems: inFileOrder(findings.problems, files),
+    // Most other problems would only follow from a value that is missing.
+    problems: inFileOrder(unfilled.length > 0 ? unfilled : findings.problems, files),
   };
+}
+
+/** The part of an environment that the files need. They read the same with it as with the whole. */
+export function variablesIn(files: ManifestFile[], env: Partial<Variables>): Variables {
+  const used = files.flatMap(({ path, bytes }) => {
+    const filler = new Filler(env, path);
+    readDocuments(bytes, path, filler);
+    return [...filler.used];
+  });
+  return Object.fromEntries(used);
 }
 
 function inFileOrder(problems: Problem[], files: ManifestFile[]): Problem[] {

@@ -75,8 +75,11 @@ export function readObject(value: unknown, namespace: string, report: Report): M
 /** The objects of all files, for the kinds that some reader knows. */
 export class ObjectSet {
   readonly #byKind: Map<ResourceKind, Map<string, ManifestObject>>;
+  /** Whether the files' variables were filled in, so that any `${NAME}` that is left is text. */
+  readonly isFilled: boolean;
 
-  constructor(kinds: ResourceKind[]) {
+  constructor(kinds: ResourceKind[], { isFilled = false } = {}) {
+    this.isFilled = isFilled;
     this.#byKind = new Map(kinds.map((kind) => [kind, new Map<string, ManifestObject>()]));
   }
 
@@ -92,7 +95,7 @@ export class ObjectSet {
     const report = createReport(findings, locate, spell);
     const kind = this.#kindOf(value, report);
     if (!kind) return;
-    reportUnfilledVariables(value, report);
+    if (!this.isFilled) reportUnfilledVariables(value, report);
     const object = readObject(value, namespace, report);
     if (!object) return;
     if (kind.clusterScoped) object.namespace = '';
@@ -140,14 +143,12 @@ const NOT_READ = new Set(['status', 'managedFields']);
 /** Whether the text is one variable and nothing else. */
 export const isUnfilledVariable = (text: string): boolean => VARIABLE.exec(text)?.[0] === text.trim();
 
-/** Finds what `clusterctl generate` or `envsubst` should have replaced. */
+/** Finds what `--env` or `clusterctl generate` should have replaced. */
 function reportUnfilledVariables(value: unknown, report: Report, freeText = false): void {
   if (typeof value === 'string') {
     const match = VARIABLE.exec(value);
     if (!match || (freeText && !isUnfilledVariable(value))) return;
-    report.problem(
-      `holds the variable \${${match[1]}}. Fill it in, by hand, with \`envsubst\` or with \`clusterctl generate yaml\`.`,
-    );
+    report.problem(`holds the variable \${${match[1]}}. Fill it in, or add --env to take it from the environment.`);
   } else if (typeof value === 'object' && value !== null) {
     for (const [key, item] of Object.entries(value)) {
       if (NOT_READ.has(key)) continue;

@@ -46,9 +46,11 @@ export class SecretSet {
   /** For Secrets that are read key by key. */
   readonly #keysRead = new Map<string, Set<string>>();
   readonly #options: SecretOptions;
+  readonly #isFilled: boolean;
 
   constructor(objects: ObjectSet, options: SecretOptions) {
     this.#options = options;
+    this.#isFilled = objects.isFilled;
     for (const object of objects.all(SECRET)) {
       const { namespace, name, report } = object;
       const own = readData(object);
@@ -87,7 +89,7 @@ export class SecretSet {
   requireProxmoxCredentials(ref: SecretRef, report: Report): void {
     const data = this.require(ref, report);
     this.#markRead(ref, ...(pairIn(data ?? {}) ?? CREDENTIAL_PAIRS.flat()));
-    const fault = data && credentialsFault(data);
+    const fault = data && credentialsFault(data, this.#isFilled);
     if (fault) (this.#given.get(idOf(ref))?.report ?? report).problem(`Secret ${idOf(ref)} ${fault}`);
   }
 
@@ -217,14 +219,14 @@ const textIn = (data: SecretData, key: string): string => new TextDecoder().deco
 const pairIn = (data: SecretData): (typeof CREDENTIAL_PAIRS)[number] | undefined =>
   CREDENTIAL_PAIRS.find((keys) => keys.every((key) => textIn(data, key)));
 
-function credentialsFault(data: SecretData): string | undefined {
+function credentialsFault(data: SecretData, isFilled = false): string | undefined {
   const text = (key: string): string => textIn(data, key);
   const pair = pairIn(data);
   if (!pair) {
     return 'has no usable credentials. Set PROXMOX_TOKENID and PROXMOX_SECRET, or PROXMOX_USER and PROXMOX_PASSWORD.';
   }
   // An unfilled variable is reported as that.
-  if (pair[0] === 'PROXMOX_USER' || isUnfilledVariable(text('PROXMOX_TOKENID'))) return undefined;
+  if (pair[0] === 'PROXMOX_USER' || (!isFilled && isUnfilledVariable(text('PROXMOX_TOKENID')))) return undefined;
   if (!/^[^\s@]\S*@[^\s@!]+![\w.-]+$/.test(text('PROXMOX_TOKENID'))) {
     return 'has a malformed PROXMOX_TOKENID. Write it as user@realm!name, with the secret in PROXMOX_SECRET.';
   }

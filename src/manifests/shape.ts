@@ -55,6 +55,9 @@ function inLikeliestForm(issue: Issue): Issue[] {
 }
 
 function converted(issue: Issue, report: Report): unknown {
+  // Each field that takes a share also takes a count, whose digits may come as text from a variable.
+  if (issue.code === 'invalid_format' && issue.pattern?.endsWith('%$/'))
+    return /^(0|[1-9]\d{0,8})$/.test(issue.input ?? '') ? Number(issue.input) : undefined;
   if (issue.code !== 'invalid_type') return undefined;
   const { expected, input } = issue;
   if (expected === 'string' && typeof input === 'number') return String(input);

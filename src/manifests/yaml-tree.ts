@@ -49,30 +49,37 @@ export interface Tree {
   depth: number;
 }
 
+/** Gives a scalar's final text. `isForGuest` is true under the keys that hold scripts. */
+export type Fill = (text: string, isForGuest: boolean) => string;
+
+const FOR_GUEST = new Set(['cloudInit', 'stringData']);
+
 /** Turns the nodes of one file into trees, resolving aliases and merge keys within the limits. */
 export class TreeBuilder {
   readonly #lineAt: (offset: number) => number;
+  readonly #fill: Fill;
   readonly #anchors = new Map<string, Tree>();
   #aliasBytes = 0;
 
-  constructor(lineAt: (offset: number) => number) {
+  constructor(lineAt: (offset: number) => number, fill: Fill = (text) => text) {
     this.#lineAt = lineAt;
+    this.#fill = fill;
   }
 
   document(node: ParsedNode): Tree {
     this.#anchors.clear();
-    return this.#build(node);
+    return this.#build(node, false);
   }
 
-  #build(node: ParsedNode, key?: string): Tree {
+  #build(node: ParsedNode, isForGuest: boolean, key?: string): Tree {
     const line = this.#lineAt(node.range[0]);
     if (node.tag === BINARY.tag && key !== 'content')
       throw new Unreadable(line, 'has !!binary, which only the content of write_files takes. Remove it.');
     if (isAlias(node)) return this.#alias(node.source, line);
     let tree: Tree;
-    if (isMap(node)) tree = this.#mapping(node, line);
-    else if (isSeq(node)) tree = this.#list(node.items, line);
-    else tree = { ...scalar(node), line, size: BYTES_PER_VALUE + node.source.length, depth: 0 };
+    if (isMap(node)) tree = this.#mapping(node, line, isForGuest);
+    else if (isSeq(node)) tree = this.#list(node.items, line, isForGuest);
+    else tree = this.#scalar(node, line, isForGuest);
     if (tree.depth > MAX_DEPTH) throw new Unreadable(line, TOO_DEEP);
     if (node.anchor) this.#anchors.set(node.anchor, tree);
     return tree;
@@ -89,13 +96,20 @@ export class TreeBuilder {
     throw new Unreadable(line, `has aliases that expand to more than ${MAX_ALIAS_MIB} MiB. Split the file.`);
   }
 
-  #list(nodes: ParsedNode[], line: number): Tree {
-    const items = nodes.map((node) => this.#build(node));
+  #scalar(node: Scalar.Parsed, line: number, isForGuest: boolean): Tree {
+    const { value, spelling } = scalar(node);
+    const filled = typeof value === 'string' ? this.#fill(value, isForGuest) : value;
+    const { length } = typeof filled === 'string' ? filled : node.source;
+    return { value: filled, spelling, line, size: BYTES_PER_VALUE + length, depth: 0 };
+  }
+
+  #list(nodes: ParsedNode[], line: number, isForGuest: boolean): Tree {
+    const items = nodes.map((node) => this.#build(node, isForGuest));
     const values = items.map((item) => item.value);
     return branch(values, line, new Map(items.entries()));
   }
 
-  #mapping(node: YAMLMap.Parsed, line: number): Tree {
+  #mapping(node: YAMLMap.Parsed, line: number, isForGuest: boolean): Tree {
     const own = new Map<PropertyKey, Tree>();
     const merged: Tree[] = [];
     for (const pair of node.items) {
@@ -104,10 +118,10 @@ export class TreeBuilder {
         const cure = 'Put a space after each colon, quote values that hold a comma, and fill in any {{ template }}.';
         throw new Unreadable(keyLine, `has an entry that is not "key: value". ${cure}`);
       }
-      const key = pair.key.source;
+      const key = this.#fill(pair.key.source, false);
       checkKey(key, own.get(key), keyLine);
-      const tree = this.#build(pair.value, key);
-      if (key === '<<' && pair.key.type === 'PLAIN') merged.push(...mergeSources(tree));
+      const tree = this.#build(pair.value, isForGuest || FOR_GUEST.has(key), key);
+      if (pair.key.source === '<<' && pair.key.type === 'PLAIN') merged.push(...mergeSources(tree));
       else own.set(key, { ...tree, line: keyLine });
     }
     for (const [key, tree] of merged.flatMap((source) => [...(source.children ?? [])])) {
