@@ -33,6 +33,8 @@ export const createChildActivities = (temporal: Client): ChildActivities =>
         const life = info ? lifeOf(info.status.name) : 'absent';
         const status = statusIfOwn(ref, query, info?.memo);
         if (life === 'absent' || life === 'completed') return [name, { life }];
+        // A start by hand that was refused has no status, and says nothing of what became of the child before it.
+        if (life === 'abandoned' && !info?.memo?.[STATUS_MEMO]) return [name, { life }];
         return [name, !status ? { life: life === 'running' ? 'foreign' : 'completed' } : { life, status }];
       };
       return Object.fromEntries(await pLimit(CONCURRENCY).map(names, lookUp));

@@ -8,6 +8,7 @@ import type { ProvisionFailure, ProvisionRequest, ProvisionResult } from '../../
 import { missingFromCatalogue, whyVmIsTaken } from '../../core/machine/spec-change.ts';
 import type { MachineSpec } from '../../core/machine/spec.ts';
 import { stateOf, type ListedMachine } from '../../core/machine/status.ts';
+import { kindOf } from '../../core/reasons.ts';
 import type { ReadOptions } from '../../manifests/index.ts';
 import { readProvisionRequest } from '../../manifests/provision.ts';
 import { ProxmoxClients } from '../../proxmox/client/index.ts';
@@ -15,6 +16,7 @@ import { newVmUuid } from '../../proxmox/vm/uuids.ts';
 import { type Wanted, findSharedAddresses } from '../../temporal/addresses.ts';
 import { createdAtOf, listedMachineOf, listMachines, specOf } from '../../temporal/machines.ts';
 import { describeIfThere } from '../../temporal/workflows.ts';
+import { delayReporter } from '../delays.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 
@@ -74,6 +76,7 @@ export function createProvisionActivities(
 
 async function awaitMachine(temporal: Client, { ref, spec }: Wanted): Promise<ProvisionResult | ProvisionFailure> {
   const id = workflowIdOf('machine', ref);
+  const report = delayReporter(temporal);
   for (let pause = PAUSE_MS.first, checked = false; ; pause = Math.min(1.2 * pause, PAUSE_MS.longest)) {
     const { life, machine, item } = (await look(temporal, ref)) ?? {};
     if (life !== 'running' || !machine || !item) {
@@ -100,6 +103,8 @@ async function awaitMachine(temporal: Client, { ref, spec }: Wanted): Promise<Pr
         `${item.message} The machine stays: send the signal \`retry\` or \`delete\` to ${id}.`,
       );
     }
+    const { phase, reason, message } = machine.status;
+    await report(reason && message && kindOf(reason) !== 'progress' ? { phase, reason, message } : undefined);
     await delay(pause, undefined, { signal: cancellationSignal() });
   }
 }

@@ -83,8 +83,8 @@ export const objectionToRetry = ({ status }: MachineRecord): Explained | undefin
 export const MACHINE_AWAITS_APPLY: Explained = {
   reason: 'WasReset',
   message:
-    'The workflow was reset, so its spec may be an old one. No VM is rebuilt or changed from that until its manifest ' +
-    'is applied again.',
+    'The workflow was reset or started by hand, so its spec may be an old one. No VM is rebuilt or changed from that ' +
+    'until its manifest is applied again.',
 };
 
 export const BEING_DELETED = refused('It is being deleted.');

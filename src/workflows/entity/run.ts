@@ -15,6 +15,7 @@ import { taskQueueOf, workflowIdOf, type EntityKind, type ObjectRef } from '../.
 import { CREATED_MEMO, RECORD_VERSION, STATUS_MEMO, UPGRADED_MEMO, VERSION_MEMO } from '../../core/memo.ts';
 import { faultsIn } from '../../core/schema.ts';
 import { explain, failure } from '../failures.ts';
+import { linkTo, showDetails } from './visibility.ts';
 
 const HOW_TO_START =
   'Nothing was done. To start a machine, use the workflow `provision` on the queue slipway-file, and for anything ' +
@@ -28,11 +29,16 @@ export interface UpgradeSinks extends Sinks {
   upgrade: { check(): void };
 }
 
+/** The input is then what that run has handed on. */
+export function continuesEarlierRun(): boolean {
+  const { continuedFromExecutionRunId, cronSchedule, memo = {} } = workflowInfo();
+  return (continuedFromExecutionRunId !== undefined && !cronSchedule) || UPGRADED_MEMO in memo;
+}
+
 /** Every workflow's first step. It fails the workflow unless its input and its id are right. */
 export function checkStart(input: unknown, schema: z.ZodType, checkId: StartCheck): void {
-  const { workflowType, continuedFromExecutionRunId, cronSchedule, memo = {} } = workflowInfo();
-  // The input is then what an earlier run has handed on.
-  const goesOn = (continuedFromExecutionRunId !== undefined && !cronSchedule) || UPGRADED_MEMO in memo;
+  const { workflowType, memo = {} } = workflowInfo();
+  const goesOn = continuesEarlierRun();
   if (memo.version !== RECORD_VERSION) {
     if (goesOn || workflowInfo().unsafe.isReplaying) proxySinks<UpgradeSinks>().upgrade.check();
     // This stalls the run, and does not end it.
@@ -66,7 +72,7 @@ export function unlessShared(kind: string): string | undefined {
   return `Slipway starts ${workflowType} by itself, when it is needed.`;
 }
 
-/** Slipway starts a pool or a Worker with its status in the memo. One that is started by hand may carry an old spec. */
+/** Slipway starts an object from a file with its status in the memo. One that is started by hand may carry an old spec. */
 export const wasStartedByHand = (): boolean => !workflowInfo().memo?.[STATUS_MEMO];
 
 /**
@@ -92,7 +98,9 @@ export function isLongRun(): boolean {
 
 /** Continues as new with the memo as it is now. Temporal would bring back the one that the run began with. */
 export function continueWith(input: unknown, workflowType?: string): Promise<never> {
-  const { memo, startTime } = workflowInfo();
+  const { memo, startTime, workflowId, runId, originalExecutionRunId } = workflowInfo();
+  const ending = runId === originalExecutionRunId ? '**This run is over.**' : '**Someone reset this workflow.**';
+  showDetails(`${ending} It goes on in ${linkTo(workflowId, 'a new run')}, whose page says how things stand.`);
   return makeContinueAsNewFunc({ workflowType, memo: { [CREATED_MEMO]: startTime.toISOString(), ...memo } })(input);
 }
 

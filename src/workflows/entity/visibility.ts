@@ -7,6 +7,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { canonicalJson } from '../../core/digest.ts';
+import { escapeMarkdown, inNamespace } from '../../core/markdown.ts';
 import { IGNORED_SIGNAL_MEMO, SEARCH_ATTRIBUTES, STATUS_MEMO, type SearchValues } from '../../core/memo.ts';
 
 /** Shows a long-lived workflow's state to `slipway get` and the Temporal UI. What has not changed adds no history. */
@@ -29,20 +30,29 @@ export function keepInMemo(key: string, value: unknown): void {
   upsertMemo({ [key]: JSON.parse(JSON.stringify(value)) as unknown });
 }
 
-const BEFORE_IGNORED = '\n\n**Ignored:** ';
+const IGNORED = '**Ignored:** ';
 
-/** Sets the Markdown that the Temporal UI shows as the workflow's current details. */
-export function showDetails(markdown: string): void {
+/** Sets the Markdown that the Temporal UI shows as the workflow's current details. Its commands are for `namespace`. */
+export function showDetails(markdown: string, namespace = 'default'): void {
   const ignored = workflowInfo().memo?.[IGNORED_SIGNAL_MEMO];
-  setCurrentDetails(typeof ignored === 'string' ? markdown + BEFORE_IGNORED + escapeMarkdown(ignored) : markdown);
+  const notice = typeof ignored === 'string' ? `${IGNORED}${escapeMarkdown(ignored)}\n\n` : '';
+  setCurrentDetails(notice + inNamespace(markdown, namespace));
 }
 
 /** A signal has no reply. Its sender sees this in the history, in the details, and in `slipway describe`. */
 export function showIgnoredSignal(why: string | undefined): void {
   if (why === undefined && !workflowInfo().memo?.[IGNORED_SIGNAL_MEMO]) return;
   upsertMemo({ [IGNORED_SIGNAL_MEMO]: why ?? null });
-  showDetails(getCurrentDetails().split(BEFORE_IGNORED)[0] ?? '');
+  const details = getCurrentDetails();
+  showDetails(details.startsWith(IGNORED) ? details.slice(details.indexOf('\n\n') + 2) : details);
 }
 
-/** For details and summaries, which the UI renders as Markdown: outside text stays text. */
-export const escapeMarkdown = (text: string): string => text.replace(/[\\`*_[\]<>|#~&!]/g, '\\$&').replace(/\s+/g, ' ');
+export { escapeMarkdown };
+
+/** It leads to the latest run of that workflow. */
+export function linkTo(workflowId: string, text = workflowId): string {
+  const [namespace, id] = [workflowInfo().namespace, workflowId].map((part) =>
+    encodeURIComponent(part).replaceAll('(', '%28').replaceAll(')', '%29'),
+  );
+  return `[${escapeMarkdown(text)}](/namespaces/${namespace}/workflows/${id})`;
+}

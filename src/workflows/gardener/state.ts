@@ -1,11 +1,12 @@
 import { workflowInfo } from '@temporalio/workflow';
 
+import { escapeMarkdown, headline, paragraphs } from '../../core/markdown.ts';
 import { STATUS_MEMO } from '../../core/memo.ts';
 import type { PlanSummary } from '../../integrations/gardener/plan.ts';
 import { initialWorkerStatus, type WorkerRecord, type WorkerStatus } from '../../integrations/gardener/record.ts';
 import type { Children } from '../entity/children.ts';
 import type { Entity } from '../entity/entity.ts';
-import { escapeMarkdown } from '../entity/visibility.ts';
+import { listPools } from '../pool/details.ts';
 import { ownPools } from '../pool/owner.ts';
 
 /** What the parts of a Worker's workflow share: its record, its links to pools, and what it shows. */
@@ -26,7 +27,7 @@ export class WorkerState {
   show(change: Partial<WorkerStatus>): void {
     this.status = { ...this.status, ...change };
     const { phase, reason, message } = this.status;
-    const details = `**${phase}${reason ? `: ${reason}` : ''}**. ${escapeMarkdown(message ?? '')}`;
+    const details = paragraphs(headline(this.status), message && escapeMarkdown(message), listPools(this.record));
     this.entity.show({ status: this.status, search: { phase, reason }, details });
   }
 

@@ -7,7 +7,7 @@ import { kubernetesRequestSchema, type KubernetesRequest } from '../../core/kube
 import { faultsIn } from '../../core/schema.ts';
 import { startEntity } from '../entity/children.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { showWaitFor } from '../entity/waits.ts';
 import { explain, failure } from '../failures.ts';
 import { BAKE, PROXMOX_READ } from '../retries.ts';
 
@@ -25,11 +25,10 @@ export async function provisionKubernetes(request: KubernetesRequest): Promise<K
   const faults =
     workflowInfo().taskQueue === queue ? faultsIn(kubernetesRequestSchema, request ?? {}) : `Use the queue ${queue}.`;
   if (faults) throw failure({ reason: 'InvalidSpec', message: `${faults} An input looks like this: ${EXAMPLE}` });
-  const start = startOfKubernetes(await establishCluster(request).catch(plainly));
+  const input = await establishCluster(request).catch(plainly);
+  const start = startOfKubernetes(input);
   refuseOtherSignals(`To retry or delete the cluster, signal ${start.workflowId}.`);
-  showDetails(
-    escapeMarkdown(`The workflow ${start.workflowId} shows how the cluster is doing, and takes its signals.`),
-  );
+  showWaitFor('kubernetes', input.ref);
   await startEntity(start);
   return awaitCluster(start.workflowId).catch(plainly);
 }

@@ -9,11 +9,11 @@ import { underWay, type Shortfall } from '../../core/pool/owner.ts';
 import { kindOf } from '../../core/reasons.ts';
 import type { Children } from '../entity/children.ts';
 import type { Entity, Next } from '../entity/entity.ts';
-import { escapeMarkdown } from '../entity/visibility.ts';
 import { explain } from '../failures.ts';
 import { ownPools, restForPools } from '../pool/owner.ts';
 import { KUBERNETES_RECHECK, KUBERNETES_STEP } from '../retries.ts';
 import { Inbox } from '../shared-requests.ts';
+import { detailsOf } from './details.ts';
 
 /** `summary` names the activity in the Temporal UI. */
 export const step = (summary: string): KubernetesActivities =>
@@ -93,9 +93,7 @@ export class KubernetesState {
   #show(status: KubernetesStatus): void {
     if (canonicalJson(status) !== canonicalJson(this.status)) this.#shownAt = Date.now();
     this.status = status;
-    const { phase, reason, message, cluster, version, servers, workers } = status;
-    const counts = `${servers.available} of ${servers.replicas} servers and ${workers.available} of ${workers.replicas} workers available`;
-    const details = `**${phase}${reason ? `: ${reason}` : ''}**, ${version}, ${counts}.  ${escapeMarkdown(message ?? '')}`;
-    this.entity.show({ status, search: { phase, reason, cluster }, details });
+    const { phase, reason, cluster } = status;
+    this.entity.show({ status, search: { phase, reason, cluster }, details: detailsOf(this.record, status) });
   }
 }

@@ -1,14 +1,26 @@
 // The Temporal UI lists a machine as Running for as long as it exists. So one that has failed gets a row that says so.
-import { CancellationScope, condition, isCancellation, startChild, TemporalFailure } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  ChildWorkflowFailure,
+  condition,
+  isCancellation,
+  startChild,
+  TemporalFailure,
+  TerminatedFailure,
+} from '@temporalio/workflow';
 import { z } from 'zod';
-import { failureIdOf, objectRefSchema, workflowIdOf, type ObjectRef } from '../../core/ids.ts';
-import { addressesOf, machineStatusSchema, type MachineStatus } from '../../core/machine/status.ts';
+import { failureIdOf, objectRefSchema, workflowIdOf } from '../../core/ids.ts';
+import { machineStatusSchema } from '../../core/machine/status.ts';
+import { paragraphs } from '../../core/markdown.ts';
 import { VERSION_MEMO } from '../../core/memo.ts';
 import { SIGNALS } from '../../core/signals.ts';
 import { onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart, startOnlyChild, unlessChildOf, wasReset } from '../entity/run.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { linkTo, showDetails } from '../entity/visibility.ts';
 import { signals } from '../shared-requests.ts';
+import { detailsOf } from './details.ts';
+
+export { detailsOf };
 
 const failureSchema = z.strictObject({ ref: objectRefSchema, status: machineStatusSchema });
 type Failure = z.infer<typeof failureSchema>;
@@ -20,7 +32,8 @@ export async function failedMachine(input: Failure): Promise<void> {
   let retry = false;
   onSignal(SIGNALS.retry, () => (retry = true));
   refuseOtherSignals(`It takes \`retry\`. To delete the machine, signal ${machineId}.`);
-  showDetails(detailsOf(input.ref, input.status));
+  const seeMachine = `${linkTo(machineId)} shows how the machine is now. While it is Failed, a notice that is ended comes back.`;
+  showDetails(paragraphs(detailsOf(input.ref, input.status), seeMachine), input.ref.namespace);
   try {
     for (;;) {
       await condition(() => retry || wasReset());
@@ -31,22 +44,33 @@ export async function failedMachine(input: Failure): Promise<void> {
   } catch (error) {
     if (!isCancellation(error)) throw error;
   }
-  showDetails(escapeMarkdown(`This notice has ended. The workflow ${machineId} shows how the machine is now.`));
+  showDetails(`**This notice has ended.** ${seeMachine}`);
 }
 
 /** The machine's end of it. */
 export class FailureNotice {
   #scope: CancellationScope | undefined;
+  #latest: Failure | undefined;
 
   update(failure: Failure): void {
+    this.#latest = failure;
     if (failure.status.phase !== 'Failed') {
       this.#scope?.cancel();
       this.#scope = undefined;
     } else if (!this.#scope) {
-      this.#scope = new CancellationScope();
-      this.#scope.run(() => start(failure)).catch(ignoreEnd);
+      const scope = (this.#scope = new CancellationScope());
+      scope.run(() => this.#keepListed(scope, failure)).catch(ignoreEnd);
     }
   }
+
+  /** Ending the notice mends nothing, so another takes its place. */
+  async #keepListed(scope: CancellationScope, first: Failure): Promise<void> {
+    while (!scope.consideredCancelled && !wasReset()) await start(this.#latest ?? first).catch(unlessTerminated);
+  }
+}
+
+function unlessTerminated(error: unknown): void {
+  if (!(error instanceof ChildWorkflowFailure && error.cause instanceof TerminatedFailure)) throw error;
 }
 
 async function start({ ref, status }: Failure): Promise<void> {
@@ -65,20 +89,4 @@ async function start({ ref, status }: Failure): Promise<void> {
 
 function ignoreEnd(error: unknown): void {
   if (!(error instanceof TemporalFailure)) throw error;
-}
-
-/** What the Temporal UI shows as a machine's current details. */
-export function detailsOf({ name }: ObjectRef, status: MachineStatus): string {
-  const { phase, reason, message, host, vmid, attempt, warnings } = status;
-  const facts = [host && `VM ${vmid} on ${host}`, ...addressesOf(status), `attempt ${attempt}`]
-    .filter(Boolean)
-    .join(', ');
-  const paragraphs = [
-    `**${phase}${reason ? `: ${reason}` : ''}** (${escapeMarkdown(facts)})`,
-    message && escapeMarkdown(message),
-    ...warnings.map((warning) => `Warning: ${escapeMarkdown(warning)}`),
-    (phase === 'Failed' || status.failedOperation || reason === 'VmStopped') &&
-      `To try again, send the signal \`retry\` with no data (More Actions, Send a Signal), or run \`slipway retry ${name}\`.`,
-  ];
-  return paragraphs.filter(Boolean).join('\n\n');
 }

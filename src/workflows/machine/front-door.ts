@@ -12,7 +12,7 @@ import { startOfMachine } from '../../core/machine/record.ts';
 import { faultsIn } from '../../core/schema.ts';
 import { startEntity } from '../entity/children.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { showWaitFor } from '../entity/waits.ts';
 import { explain, failure } from '../failures.ts';
 import { LASTING, PROVISION_READ } from '../retries.ts';
 
@@ -31,7 +31,7 @@ export async function provision(request: ProvisionRequest): Promise<ProvisionRes
   const { ref, spec, exists, uuid = uuid4() } = orFail(read);
   const machineId = workflowIdOf('machine', ref);
   refuseOtherSignals(`To retry or delete the machine, signal ${machineId}.`);
-  showDetails(escapeMarkdown(`The workflow ${machineId} shows how the machine is doing, and takes its signals.`));
+  showWaitFor('machine', ref);
   if (!exists) await startEntity(startOfMachine({ ref, uuid, spec }, Date.now()));
   return orFail(await awaitMachine({ ref, spec }));
 }
