@@ -32,7 +32,9 @@ const mayImport = {
   worker: [...PURE, ...BASE, 'proxmox', 'kubernetes', 'integrations', 'activities', 'migrations'],
   'worker/service': ['core', ...BASE, 'worker'],
   operations: [...PURE, ...BASE, 'proxmox', 'kubernetes', 'integrations', 'migrations', 'worker/service'],
-  cli: [...PURE, ...BASE, 'integrations', 'worker', 'worker/service', 'operations', '../simulator'],
+  client: [...PURE, ...BASE, 'operations'],
+  server: [...PURE, ...BASE, 'kubernetes', 'integrations', 'worker', 'worker/service', 'operations', 'client'],
+  cli: [...PURE, ...BASE, 'integrations', 'worker', 'worker/service', 'operations', 'client', 'server', '../simulator'],
   '../simulator': [],
 };
 

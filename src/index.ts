@@ -1,16 +1,16 @@
 // The command line's operations, for programs. docs/library.md shows how to use them.
 import type { z } from 'zod';
+import { Operator } from './client/operator.ts';
 import type { ProvisionRequest } from './core/machine/provision.ts';
 import type { proxmoxMachineSpecSchema } from './manifests/cluster-api/schemas/machine.ts';
 import type { Difference } from './operations/apply/diff.ts';
 import type { Plan, PlanOptions } from './operations/apply/dry-run.ts';
-import { apply, type ApplyOptions } from './operations/apply/index.ts';
-import { checkArguments } from './operations/arguments.ts';
-import { getClusters, type Cluster, type ClusterOptions } from './operations/clusters/get.ts';
-import { remove, type DeleteOptions } from './operations/delete.ts';
+import type { ApplyOptions } from './operations/apply/index.ts';
+import type { Cluster, ClusterOptions } from './operations/clusters/get.ts';
+import type { DeleteOptions } from './operations/delete.ts';
 import type { Doomed } from './operations/doomed.ts';
 import type { Progress } from './operations/follow.ts';
-import { describe, get, type Description, type GetOptions } from './operations/get.ts';
+import type { Description, GetOptions } from './operations/get.ts';
 import type { HostOptions } from './operations/hosts/cordon.ts';
 import type { DrainOptions, DrainResult } from './operations/hosts/drain.ts';
 import type { Host } from './operations/hosts/get.ts';
@@ -19,14 +19,14 @@ import type { FollowOptions, MaintenanceProgress } from './operations/maintenanc
 import type { MaintainOptions, MaintainResult } from './operations/maintenance/index.ts';
 import type { MaintenancePlan } from './operations/maintenance/plan.ts';
 import type { Imported, ImportOptions } from './operations/import.ts';
-import { kindNamed, type ItemOf, type KindName } from './operations/kinds/index.ts';
+import type { ItemOf, KindName } from './operations/kinds/index.ts';
 import type { BackupOptions, KubeconfigOptions, RestoreOptions, StoredBackup } from './operations/kubernetes/index.ts';
-import { cancelReplace, setPaused, type PauseOptions } from './operations/pause.ts';
-import { power, type StartOptions, type StopOptions } from './operations/power.ts';
+import type { PauseOptions } from './operations/pause.ts';
+import type { StartOptions, StopOptions } from './operations/power.ts';
 import type { ReplaceOptions } from './operations/replace.ts';
-import { retry, type RetryOptions } from './operations/retry.ts';
-import { scale, type ScaleOptions } from './operations/scale.ts';
-import { Session, type SessionOptions } from './operations/session.ts';
+import type { RetryOptions } from './operations/retry.ts';
+import type { ScaleOptions } from './operations/scale.ts';
+import type { SessionOptions } from './operations/session.ts';
 import type { DeletedVolume, DeleteVolumesOptions } from './operations/volumes/delete.ts';
 import type { Volume } from './operations/volumes/get.ts';
 import { namesVolumes } from './operations/volumes/names.ts';
@@ -80,32 +80,32 @@ export type ProvisionInput = Omit<ProvisionRequest, 'spec'> & {
 /** The workflow `provision`, on the queue `slipway-file`: `client.workflow.execute<Provision>('provision', …)`. */
 export type Provision = (input: ProvisionInput) => Promise<Machine>;
 
+/** What `get` lists that is no workflow. */
+const LISTS = { backups: 'getBackups', volumes: 'getVolumes', hosts: 'getHosts', clusters: 'getClusters' } as const;
+
 /**
  * It connects at the first call, to the same service as the command line would. Bad input is an `InputError`, and
  * nothing was done. A machine that fails is a result, not an exception.
  */
 export class Slipway {
-  readonly #session: Session;
+  readonly #operator: Operator;
 
   constructor(options?: SessionOptions) {
-    this.#session = new Session(options);
+    this.#operator = new Operator(options);
   }
 
-  async apply(options: ApplyOptions): Promise<Progress[]> {
-    checkArguments('apply', options);
-    return apply(this.#session, options);
+  apply(options: ApplyOptions): Promise<Progress[]> {
+    return this.#operator.run('apply', options);
   }
 
   /** What `apply` would do. It writes nothing. */
-  async plan(options: PlanOptions): Promise<Plan> {
-    checkArguments('plan', options);
-    return (await import('./operations/apply/dry-run.ts')).plan(this.#session, options);
+  plan(options: PlanOptions): Promise<Plan> {
+    return this.#operator.run('plan', options);
   }
 
   /** The objects that differ from the files, or whose VMs have drifted. It writes nothing. */
-  async diff(options: Pick<ApplyOptions, 'files' | 'namespace' | 'onNote'>): Promise<Difference[]> {
-    checkArguments('diff', options);
-    return (await import('./operations/apply/diff.ts')).diff(this.#session, options);
+  diff(options: Pick<ApplyOptions, 'files' | 'namespace' | 'onNote'>): Promise<Difference[]> {
+    return this.#operator.run('diff', options);
   }
 
   get(kind: 'hosts', options?: GetOptions): Promise<Host[]>;
@@ -113,140 +113,115 @@ export class Slipway {
   get(kind: 'backups', options?: GetOptions): Promise<StoredBackup[]>;
   get(kind: 'clusters', options?: GetOptions): Promise<Cluster[]>;
   get<Name extends KindName>(kind: Name, options?: GetOptions): Promise<ItemOf<Name>[]>;
-  async get(kind: string, options: GetOptions = {}): Promise<object[]> {
-    checkArguments('get', { ...options, kind });
-    if (kind === 'backups')
-      return (await import('./operations/kubernetes/index.ts')).getBackups(this.#session, options);
-    if (kind === 'volumes') return (await import('./operations/volumes/get.ts')).getVolumes(this.#session, options);
-    if (kind === 'hosts') return (await import('./operations/hosts/get.ts')).getHosts(this.#session, options);
-    return kind === 'clusters' ? getClusters(this.#session, options) : get(this.#session, kindNamed(kind), options);
+  get(kind: string, options: GetOptions = {}): Promise<object[]> {
+    if (Object.hasOwn(LISTS, kind)) return this.#operator.run(LISTS[kind as keyof typeof LISTS], options);
+    return this.#operator.run('get', { ...options, kind });
   }
 
-  async describe(name: string, options: { namespace?: string } = {}): Promise<Description> {
-    checkArguments('describe', { ...options, name });
-    return describe(this.#session, name, options.namespace);
+  describe(name: string, options: { namespace?: string } = {}): Promise<Description> {
+    return this.#operator.run('describe', { ...options, name });
   }
 
-  async retry(options: RetryOptions): Promise<Progress[]> {
-    checkArguments('retry', options);
-    return retry(this.#session, options);
+  retry(options: RetryOptions): Promise<Progress[]> {
+    return this.#operator.run('retry', options);
   }
 
-  async scale(options: ScaleOptions): Promise<Progress[]> {
-    checkArguments('scale', options);
-    return scale(this.#session, options);
+  scale(options: ScaleOptions): Promise<Progress[]> {
+    return this.#operator.run('scale', options);
   }
 
-  async stop(options: StopOptions): Promise<Progress[]> {
-    checkArguments('stop', options);
-    return power(this.#session, 'stop', options);
+  stop(options: StopOptions): Promise<Progress[]> {
+    return this.#operator.run('stop', options);
   }
 
-  async start(options: StartOptions): Promise<Progress[]> {
-    checkArguments('start', options);
-    return power(this.#session, 'start', options);
+  start(options: StartOptions): Promise<Progress[]> {
+    return this.#operator.run('start', options);
   }
 
-  async restart(options: StopOptions): Promise<Progress[]> {
-    checkArguments('restart', options);
-    return power(this.#session, 'restart', options);
+  restart(options: StopOptions): Promise<Progress[]> {
+    return this.#operator.run('restart', options);
   }
 
-  async replace(options: ReplaceOptions): Promise<Progress[]> {
-    checkArguments('replace', options);
-    return (await import('./operations/replace.ts')).replace(this.#session, options);
+  replace(options: ReplaceOptions): Promise<Progress[]> {
+    return this.#operator.run('replace', options);
   }
 
   /** Calls off the replacements that still wait. */
-  async cancelReplace(options: PauseOptions): Promise<Progress[]> {
-    checkArguments('cancelReplace', options);
-    return cancelReplace(this.#session, options);
+  cancelReplace(options: PauseOptions): Promise<Progress[]> {
+    return this.#operator.run('cancelReplace', options);
   }
 
   /** Holds pools' rollouts and healing. */
-  async pause(options: PauseOptions): Promise<Progress[]> {
-    checkArguments('pause', options);
-    return setPaused(this.#session, true, options);
+  pause(options: PauseOptions): Promise<Progress[]> {
+    return this.#operator.run('pause', options);
   }
 
-  async resume(options: PauseOptions): Promise<Progress[]> {
-    checkArguments('resume', options);
-    return setPaused(this.#session, false, options);
+  resume(options: PauseOptions): Promise<Progress[]> {
+    return this.#operator.run('resume', options);
   }
 
   /** False if the host was cordoned already. */
-  async cordon(options: HostOptions): Promise<boolean> {
-    checkArguments('cordon', options);
-    return (await import('./operations/hosts/cordon.ts')).setCordon(this.#session, true, options);
+  cordon(options: HostOptions): Promise<boolean> {
+    return this.#operator.run('cordon', options);
   }
 
   /** False if the host was not cordoned. */
-  async uncordon(options: HostOptions): Promise<boolean> {
-    checkArguments('uncordon', options);
-    return (await import('./operations/hosts/cordon.ts')).setCordon(this.#session, false, options);
+  uncordon(options: HostOptions): Promise<boolean> {
+    return this.#operator.run('uncordon', options);
   }
 
-  async drain(options: DrainOptions): Promise<DrainResult> {
-    checkArguments('drain', options);
-    return (await import('./operations/hosts/drain.ts')).drain(this.#session, options);
+  drain(options: DrainOptions): Promise<DrainResult> {
+    return this.#operator.run('drain', options);
   }
 
   /** Takes the hosts in turn. Called again with the same hosts, it goes on with a maintenance that is under way. */
-  async maintain(options: MaintainOptions): Promise<MaintainResult> {
-    checkArguments('maintain', options);
-    return (await import('./operations/maintenance/index.ts')).maintain(this.#session, options);
+  maintain(options: MaintainOptions): Promise<MaintainResult> {
+    return this.#operator.run('maintain', options);
   }
 
   /** Goes on after a halt, or says that the work on the host is done. */
-  async retryMaintenance(options: ClusterOptions & FollowOptions = {}): Promise<MaintenanceProgress> {
-    checkArguments('retryMaintenance', options);
-    return (await import('./operations/maintenance/index.ts')).retryMaintenance(this.#session, options);
+  retryMaintenance(options: ClusterOptions & FollowOptions = {}): Promise<MaintenanceProgress> {
+    return this.#operator.run('retryMaintenance', options);
   }
 
   /** The host whose turn it is gets its machines back. */
-  async cancelMaintenance(options: ClusterOptions & FollowOptions = {}): Promise<MaintenanceProgress> {
-    checkArguments('cancelMaintenance', options);
-    return (await import('./operations/maintenance/index.ts')).cancelMaintenance(this.#session, options);
+  cancelMaintenance(options: ClusterOptions & FollowOptions = {}): Promise<MaintenanceProgress> {
+    return this.#operator.run('cancelMaintenance', options);
   }
 
-  async rebalance(options: RebalanceOptions = {}): Promise<RebalanceResult> {
-    checkArguments('rebalance', options);
-    return (await import('./operations/hosts/rebalance.ts')).rebalance(this.#session, options);
+  rebalance(options: RebalanceOptions = {}): Promise<RebalanceResult> {
+    return this.#operator.run('rebalance', options);
   }
 
   /** An administrator's kubeconfig for a KubernetesCluster, as YAML. */
-  async kubeconfig(options: KubeconfigOptions): Promise<string> {
-    checkArguments('kubeconfig', options);
-    return (await import('./operations/kubernetes/index.ts')).kubeconfig(this.#session, options);
+  kubeconfig(options: KubeconfigOptions): Promise<string> {
+    return this.#operator.run('kubeconfig', options);
   }
 
-  async backup(options: BackupOptions): Promise<StoredBackup> {
-    checkArguments('backup', options);
-    return (await import('./operations/kubernetes/index.ts')).backup(this.#session, options);
+  backup(options: BackupOptions): Promise<StoredBackup> {
+    return this.#operator.run('backup', options);
   }
 
-  async restore(options: RestoreOptions): Promise<Progress[]> {
-    checkArguments('restore', options);
-    return (await import('./operations/kubernetes/index.ts')).restore(this.#session, options);
+  restore(options: RestoreOptions): Promise<Progress[]> {
+    return this.#operator.run('restore', options);
   }
 
   /** The manifest of a VM that exists. It writes nothing. */
-  async import(options: ImportOptions): Promise<Imported> {
-    checkArguments('import', options);
-    return (await import('./operations/import.ts')).importVm(this.#session, options);
+  import(options: ImportOptions): Promise<Imported> {
+    return this.#operator.run('import', options);
   }
 
   delete(options: DeleteVolumesOptions): Promise<DeletedVolume[]>;
   delete(options: DeleteOptions): Promise<Progress[]>;
-  async delete(options: DeleteOptions | DeleteVolumesOptions): Promise<Progress[] | DeletedVolume[]> {
-    checkArguments('delete', options);
-    if (!namesVolumes(options.names)) return remove(this.#session, options as DeleteOptions);
-    const { deleteVolumes } = await import('./operations/volumes/delete.ts');
-    return deleteVolumes(this.#session, options as DeleteVolumesOptions);
+  delete(options: DeleteOptions | DeleteVolumesOptions): Promise<Progress[] | DeletedVolume[]> {
+    // A program in plain JavaScript can pass anything, and `delete` says what is wrong with it.
+    const isOfVolumes = Array.isArray(options?.names) && namesVolumes(options.names);
+    if (isOfVolumes) return this.#operator.run('deleteVolumes', options as DeleteVolumesOptions);
+    return this.#operator.run('delete', options as DeleteOptions);
   }
 
   /** Lets the process end, and the embedded service leave once it is idle. */
   close(): Promise<void> {
-    return this.#session.close();
+    return this.#operator.close();
   }
 }

@@ -4,11 +4,10 @@ import { someOf } from '../core/words.ts';
 import type { Doomed, DoomedVm } from '../operations/doomed.ts';
 import { InputError } from '../operations/errors.ts';
 import { nameOf } from '../operations/kinds/index.ts';
-import type { Session } from '../operations/session.ts';
 import { EXIT } from './exit.ts';
 import { LAYOUTS } from './layouts/index.ts';
 import { hostsOf } from './layouts/tables.ts';
-import { confirm } from './session.ts';
+import { confirm, perform } from './session.ts';
 import { formatTable } from './table.ts';
 import { count, labelled, widthOf } from './text.ts';
 
@@ -41,15 +40,19 @@ export class Consent {
   }
 }
 
-export function describeCluster(session: Session, namespace: string, cluster: string): string {
-  const endpoints = session.clusters.find(namespace, cluster)?.spec.connection.endpoints;
-  return `cluster ${cluster}${endpoints ? ` at ${hostsOf(endpoints.slice(0, 1))}` : ''}`;
+/** Returns what names a cluster with its address, since a name alone does not tell a lab from production. */
+export async function clusterNames(): Promise<(namespace: string, cluster: string) => string> {
+  const known = await perform('getEndpoints', {});
+  return (namespace, cluster) => {
+    const found = known.find((one) => one.namespace === namespace && one.name === cluster);
+    return `cluster ${cluster}${found ? ` at ${hostsOf([found.endpoint])}` : ''}`;
+  };
 }
 
 /** Lists them, and returns the words for them and for their VMs. */
-export function listDoomed(session: Session, items: Doomed[]): [these: string, theirVms: string] {
-  const clusterOf = ({ namespace, cluster }: Doomed): string =>
-    cluster ? describeCluster(session, namespace, cluster) : '';
+export async function listDoomed(items: Doomed[]): Promise<[these: string, theirVms: string]> {
+  const describeCluster = await clusterNames();
+  const clusterOf = ({ namespace, cluster }: Doomed): string => (cluster ? describeCluster(namespace, cluster) : '');
   const rows = items.map((item) => [nameOf(item), item.phase, LAYOUTS[item.kind].brief(item), clusterOf(item)]);
   console.error(formatTable(rows, { stream: process.stderr, indent: '  ', titles: [] }));
   listVms(items.flatMap(({ vms }) => vms));
@@ -62,8 +65,9 @@ export function listDoomed(session: Session, items: Doomed[]): [these: string, t
 }
 
 /** Lists the members that a rollout or a scale-down takes, and returns the words for their VMs. */
-export function listLostMembers(session: Session, members: Doomed[]): string {
-  const clusters = new Set(members.map(({ namespace, cluster = '' }) => describeCluster(session, namespace, cluster)));
+export async function listLostMembers(members: Doomed[]): Promise<string> {
+  const describeCluster = await clusterNames();
+  const clusters = new Set(members.map(({ namespace, cluster = '' }) => describeCluster(namespace, cluster)));
   const vms = members.flatMap(({ name, why, vms: [vm = { name, host: '-', disks: [] }] }) => ({ ...vm, why }));
   listVms(vms, `This destroys ${count(vms.length, 'VM')} of ${[...clusters].join(' and ')}:`);
   const changes = members.flatMap((member) => member.changes ?? []);

@@ -1,15 +1,15 @@
 import { stringify } from 'yaml';
 import { needsUpload } from '../core/image.ts';
-import { plan, type PlannedMachine, type PlannedObject, type PlanOptions } from '../operations/apply/dry-run.ts';
+import type { PlannedMachine, PlannedObject, PlanOptions } from '../operations/apply/dry-run.ts';
 import { nameOf } from '../operations/kinds/index.ts';
 import { EXIT } from './exit.ts';
 import { planSections, formatSection } from './layouts/index.ts';
-import { withSession } from './session.ts';
+import { perform } from './session.ts';
 import { formatTable } from './table.ts';
 import { escapeControls, formatJson, labelled, printable, widthOf } from './text.ts';
 
 export async function dryRun(options: PlanOptions, output?: 'json'): Promise<number> {
-  const { objects, documents } = await withSession((session) => plan(session, options));
+  const { objects, documents } = await perform('plan', options);
   const machines = objects.flatMap((object) => object.machines);
   const code = machines.some(({ obstacle }) => obstacle) ? EXIT.failed : EXIT.done;
   if (output) console.log(formatJson({ objects, documents }));

@@ -1,5 +1,5 @@
 import { InputError } from '../operations/errors.ts';
-import { SettingsError } from '../worker/process/settings.ts';
+import { messageOf, SettingsError } from '../worker/process/settings.ts';
 import { printable } from './text.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, interrupted: 130 } as const;
@@ -10,15 +10,9 @@ export function reportError(error: unknown): number {
     for (const line of error.message.split('\n')) console.error(`error: ${printable(line)}`);
     return EXIT.badInput;
   }
-  console.error(`error: ${explain(error).split('\n').map(printable).join('\n')}`);
+  console.error(`error: ${messageOf(error).split('\n').map(printable).join('\n')}`);
   if (process.env.SLIPWAY_DEBUG) console.error(error);
   return EXIT.failed;
-}
-
-function explain(error: unknown): string {
-  if (!(error instanceof Error)) return String(error);
-  const cause = error.cause === undefined ? '' : explain(error.cause);
-  return error.message.includes(cause) ? error.message : `${error.message}: ${cause}`;
 }
 
 /** A reader that has had enough, such as `head`, is no error. Progress that nobody reads must not stop the work. */

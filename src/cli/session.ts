@@ -1,15 +1,20 @@
 import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
+import { Operator } from '../client/operator.ts';
 import { formatProblem, type Problem } from '../manifests/problems.ts';
-import { Session } from '../operations/session.ts';
+import type { OperationName, OptionsOf, ResultOf } from '../operations/table.ts';
 import { labelled, widthOf } from './text.ts';
 
-export async function withSession<T>(work: (session: Session) => Promise<T>): Promise<T> {
-  const session = new Session({ confirmTrust: confirmOnTerminal });
+/** Runs one operation, on the server if there is a login. */
+export async function perform<Name extends OperationName>(
+  name: Name,
+  options: OptionsOf<Name>,
+): Promise<ResultOf<Name>> {
+  const operator = new Operator({ confirmTrust: confirmOnTerminal });
   try {
-    return await work(session);
+    return await operator.run(name, options);
   } finally {
-    await session.close();
+    await operator.close();
   }
 }
 

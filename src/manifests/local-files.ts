@@ -13,4 +13,7 @@ export interface LocalFile {
   sha256(): string;
 }
 
+/** Only an image may be larger. */
+export const MAX_FILE_MIB = 16;
+
 export const FILES_ONLY = 'is taken only from a manifest that is given to `slipway apply`.';

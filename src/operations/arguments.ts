@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { faultsIn } from '../core/schema.ts';
 import { InputError } from './errors.ts';
+import type { OperationName } from './table.ts';
 
 const callback = z.custom((value) => typeof value === 'function', 'must be a function').optional();
 const [flag, text] = [z.boolean().optional(), z.string().optional()];
@@ -26,7 +27,15 @@ const shutdown = common.extend({ names, force: flag, disrupt: flag, graceMs: z.n
 const onCluster = common.extend({ cluster: text });
 const onHost = onCluster.extend({ host: z.string() });
 
-const OPTIONS = {
+const listing = common.extend({ name: text, cluster: text, pool: text });
+const following = onCluster.extend({ onEmpty: callback, output: z.enum(['stdout', 'stderr']).optional() });
+const secret = z.strictObject({
+  ...{ namespace: z.string(), name: z.string() },
+  data: z.record(z.string(), z.instanceof(Uint8Array)),
+});
+const token = z.strictObject({ name: z.string() });
+
+const OPTIONS: Record<OperationName, z.ZodType> = {
   apply: applying,
   plan: applying,
   diff: common.extend({ files }),
@@ -40,15 +49,17 @@ const OPTIONS = {
   cordon: onHost,
   uncordon: onHost,
   drain: onHost.extend({ ...destroying.shape, replace: flag, dryRun: flag }),
-  maintain: onCluster.extend({
+  maintain: following.extend({
     hosts: z.union([z.array(z.string()), z.literal('all')], 'must be a list of hosts, or "all"'),
-    ...{ run: text, reboot: flag, disrupt: flag, dryRun: flag, confirm: callback, onEmpty: callback },
+    ...{ run: text, reboot: flag, disrupt: flag, dryRun: flag, confirm: callback },
   }),
-  retryMaintenance: onCluster.extend({ onEmpty: callback }),
-  cancelMaintenance: onCluster,
+  retryMaintenance: following,
+  cancelMaintenance: following,
   rebalance: onCluster.extend({ dryRun: flag, confirm: callback }),
   import: common.extend({ vmid: z.int(), cluster: text }),
-  get: common.extend({ kind: z.string(), name: text, cluster: text, pool: text }),
+  get: listing.extend({ kind: z.string() }),
+  watch: listing.extend({ kind: z.string(), onItems: callback }),
+  ...{ getClusters: listing, getEndpoints: common, getHosts: listing, getVolumes: listing, getBackups: listing },
   describe: common.extend({ name: z.string() }),
   retry: common.extend({ names: z.union([names, z.literal('failed')], 'must be a list of names, or "failed"') }),
   // `scale` itself says which counts there are.
@@ -57,9 +68,15 @@ const OPTIONS = {
   backup: common.extend({ name: z.string(), output: text }),
   restore: destroying.extend({ name: z.string(), from: z.string(), keysOnly: flag }),
   delete: consenting.extend({ names: names.optional(), files: files.optional(), forget: flag }),
+  deleteVolumes: consenting.extend({ names, files: files.optional(), forget: flag }),
+  inspect: z.strictObject({ endpoint: z.string(), fingerprint: text, ca: text, secret }),
+  storeProxmoxToken: z.strictObject({ secret }),
+  doctor: common.extend({ files }),
+  orphans: common.extend({ files, delete: names.optional(), confirm: callback }),
+  ...{ createToken: token, revokeToken: token, getTokens: common, whoAmI: common },
 };
 
-export function checkArguments(operation: keyof typeof OPTIONS, options: unknown): void {
+export function checkArguments(operation: OperationName, options: unknown): void {
   const faults = faultsIn(OPTIONS[operation], options);
   if (faults) throw new InputError(`${operation}() was given what it cannot take: ${faults}`);
 }

@@ -103,7 +103,12 @@ const NOTHING_DELETED = 'so nothing was deleted. Add --unprotect to destroy it, 
 
 /** Returns the trackers of those that are gone. */
 export async function removeOwnSecrets(session: Session, trackers: Tracker[]): Promise<Tracker[]> {
-  const gone = trackers.filter(({ progress }) => progress.state === 'done');
+  let gone = trackers.filter(({ progress }) => progress.state === 'done');
+  if (gone.length > 0 && (await session.turn?.take())) {
+    // Someone else may have applied them again.
+    const lookups = await pLimit(CONCURRENCY).map(gone, ({ kind, progress }) => look(session, kind, progress.item));
+    gone = gone.filter((_, index) => lookups[index]?.life !== 'running');
+  }
   await removeSecrets(
     session,
     gone.flatMap(({ kind, progress }) => kind.ownSecrets(progress.item)),

@@ -9,7 +9,7 @@ import type { Signal } from '../core/signals.ts';
 import { CONCURRENCY } from '../temporal/workflows.ts';
 import { InputError } from './errors.ts';
 import type { Goal, Item, Kind, State, Status } from './kinds/kind.ts';
-import { ABANDONED, listWithMemos, look, type Lookup } from './lookup.ts';
+import { ABANDONED, listWithMemos, look, type Found, type Lookup } from './lookup.ts';
 import { request } from './requests.ts';
 import type { Session } from './session.ts';
 
@@ -86,6 +86,10 @@ const FEW = 4;
 const PAUSE_MS = { few: 25, many: 100, patient: 1_000, longest: 5_000 };
 const QUICK_FOR_MS = 5 * 60_000;
 const CALL_TIMEOUT_MS = 10_000;
+/** What is being deleted cannot be applied, so the next command waits for a deletion that takes no longer. */
+const DELETION_TURN_MS = 60_000;
+/** A worker that takes no request for so long is down, and must not hold up every command. */
+const UNHEARD_MS = 15_000;
 /** gRPC's DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
 const TRANSIENT_CODES = [4, 8, 14];
 
@@ -110,6 +114,11 @@ export async function follow(
   for (const tracker of waiting()) {
     record(tracker, { life: 'running', item: tracker.progress.item }, goal === 'none' ? 'running' : goal);
   }
+  const deletes = trackers.some((tracker) => (tracker.goal ?? goal) === 'gone');
+  session.turn?.passOn(
+    () => untilHeard(session, trackers),
+    goal === 'none' ? Infinity : deletes ? DELETION_TURN_MS : 0,
+  );
   let latest = report();
   const started = Date.now();
   const left = (): number => started + timeoutMs - Date.now();
@@ -125,6 +134,30 @@ export async function follow(
     latest = report();
   }
   return latest;
+}
+
+/** Until the lists, which the next command plans from, show each new object and each verdict. */
+async function untilHeard(session: Session, trackers: Tracker[]): Promise<void> {
+  let unheard = trackers.filter(({ requestId, progress }) => requestId ?? progress.action === 'created');
+  for (let heardAt = Date.now(); unheard.length > 0 && Date.now() - heardAt < UNHEARD_MS;) {
+    await sleep(pauseFor(unheard.length, 0, 0, 0));
+    const listed = await listAll(session, unheard);
+    const left = await pLimit(CONCURRENCY).map(unheard, async (tracker) => {
+      const { kind, progress, requestId } = tracker;
+      const found = listed.get(progress.item.workflowId);
+      if (found) return !requestId || hasAnswered(verdictOn(tracker, found)) ? [] : [tracker];
+      return (await look(session, kind, progress.item)).life === 'running' ? [tracker] : [];
+    });
+    if (left.flat().length < unheard.length) heardAt = Date.now();
+    unheard = left.flat();
+  }
+}
+
+/** The running workflows of the trackers' kinds, by id. */
+async function listAll(session: Session, trackers: Tracker[]): Promise<Map<string, Found>> {
+  const kinds = [...new Set(trackers.map(({ kind }) => kind))];
+  const lists = await Promise.all(kinds.map((kind) => listWithMemos(session, kind)));
+  return new Map(lists.flat().map((found) => [found.item.workflowId, found]));
 }
 
 function pauseFor(count: number, elapsedMs: number, lookMs: number, outages: number): number {
@@ -151,9 +184,7 @@ export async function toleratingOutage(session: Session, read: () => Promise<voi
 }
 
 async function refresh(session: Session, trackers: Tracker[], goal: Goal | 'gone'): Promise<void> {
-  const kinds = trackers.length > FEW ? [...new Set(trackers.map(({ kind }) => kind))] : [];
-  const lists = await Promise.all(kinds.map((kind) => listWithMemos(session, kind)));
-  const listed = new Map(lists.flat().map((found) => [found.item.workflowId, found]));
+  const listed = await listAll(session, trackers.length > FEW ? trackers : []);
   await pLimit(CONCURRENCY).map(trackers, async (tracker) => {
     const { kind, progress } = tracker;
     const found = listed.get(progress.item.workflowId);

@@ -6,7 +6,7 @@ import { namedDisksOf, volumeNameOf } from '../core/machine/volumes.ts';
 import { lookAtMachine, RECORD_TIMEOUT_MS } from '../temporal/machines.ts';
 import { BRIEFLY_MS, canDrift, checkOf, readDrift } from './drift.ts';
 import { InputError } from './errors.ts';
-import { checkName, KINDS, parseName } from './kinds/index.ts';
+import { checkName, kindNamed, KINDS, parseName } from './kinds/index.ts';
 import type { Item, Kind, Recorded } from './kinds/kind.ts';
 import { find, list, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
@@ -23,8 +23,9 @@ export interface GetOptions {
 }
 
 /** Lists the objects of every source. It needs no worker. */
-export async function get(session: Session, kind: Kind, options: GetOptions): Promise<Item[]> {
+export async function get(session: Session, options: GetOptions & { kind: string }): Promise<Item[]> {
   const { cluster, pool } = options;
+  const kind = kindNamed(options.kind);
   if (pool !== undefined && kind !== KINDS.machines) throw new InputError('--pool goes only with machines.');
   if (cluster !== undefined && ![KINDS.machines, KINDS.pools, KINDS.kubernetes].some((one) => one === kind))
     throw new InputError('--cluster goes only with machines, pools, kubernetes and hosts.');
@@ -55,7 +56,10 @@ export interface Description {
   driftUnread?: string;
 }
 
-export async function describe(session: Session, name: string, namespace?: string): Promise<Description> {
+export async function describe(
+  session: Session,
+  { name, namespace }: { name: string; namespace?: string },
+): Promise<Description> {
   const { kind, ref } = parseName(name, namespace);
   const item = await find(session, kind, ref);
   const record = await recordOf(session, item, RECORD_TIMEOUT_MS).catch(() => undefined);

@@ -70,7 +70,7 @@ export async function listWithMemos(session: Session, kind: Kind, where: Partial
   return [...found.values()].sort((a, b) => byName.compare(key(a), key(b)));
 }
 
-interface Found {
+export interface Found {
   life: Life;
   item: Item;
   memo?: Record<string, unknown>;

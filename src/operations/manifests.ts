@@ -1,25 +1,21 @@
-import { randomBytes, createHash } from 'node:crypto';
-import { existsSync, accessSync, closeSync, constants, openSync, readFileSync, readSync, statSync } from 'node:fs';
-import { readdir, readFile, realpath, stat } from 'node:fs/promises';
-import { join, resolve, dirname } from 'node:path';
-import { buffer } from 'node:stream/consumers';
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import pLimit from 'p-limit';
 import { canonicalJson, digestOf } from '../core/digest.ts';
 import type { KubernetesRecord } from '../core/kubernetes/record.ts';
 import { poolsOf } from '../core/kubernetes/spec.ts';
-import { getOrAdd } from '../core/maps.ts';
 import type { Origin } from '../core/memo.ts';
 import type { PoolRecord, PoolStatus } from '../core/pool/record.ts';
-import { MiB } from '../core/sizes.ts';
 import { readManifests, type Manifests } from '../integrations/manifests.ts';
-import type { ManifestFile } from '../manifests/index.ts';
 import type { LocalFiles } from '../manifests/local-files.ts';
 import type { Problem } from '../manifests/problems.ts';
 import { remoteVariableIn } from '../temporal/settings.ts';
 import { CONCURRENCY } from '../temporal/workflows.ts';
 import { keepCloudInitKeys, recordSalt } from './apply/cloud-init-keys.ts';
-import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import type { ManifestInput } from './caller/manifests.ts';
+import { InputError, refuseIfAny } from './errors.ts';
 import { trustConnections } from './grants.ts';
 import { checkName, fileKinds, KINDS } from './kinds/index.ts';
 import type { Item } from './kinds/kind.ts';
@@ -28,8 +24,7 @@ import { doubtsAboutStore, requireWorkersStore } from './same-store.ts';
 import type { Session } from './session.ts';
 
 export interface ManifestOptions {
-  /** Files, folders of `.yaml`, `.yml` and `.json` files, `-` for standard input, or text with a name for messages. */
-  files: (string | { name: string; text: string })[];
+  files: ManifestInput[];
   /** For objects that name none. Default: `default`. */
   namespace?: string;
   /** Gets what is worth knowing but is no fault, such as that a kind is skipped. */
@@ -51,25 +46,27 @@ export async function loadManifests(
   purpose: 'apply' | 'plan' | 'diff' | 'inspect' | 'delete',
 ): Promise<LoadedManifests> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
-  const { files, paths, problems } = await readFiles(options.files);
-  const localFiles = purpose === 'delete' ? UNREAD_FILES : localFilesOf(paths);
-  const parse = (secretSalt: Uint8Array): Manifests =>
-    readManifests(files, {
-      namespace,
-      secretSalt,
-      localFiles,
-      storedSecret: (ref) => session.secrets.readSync(ref),
-      storedClusters: () => session.clusters.list(),
-      purpose: purpose === 'delete' ? 'delete' : 'apply',
-    });
+  const given = await session.caller.readManifests(options.files);
+  const parse = async (secretSalt: Uint8Array): Promise<Manifests> => {
+    const read = (localFiles: LocalFiles): Manifests =>
+      readManifests(given.files, {
+        namespace,
+        secretSalt,
+        localFiles,
+        storedSecret: (ref) => session.secrets.readSync(ref),
+        storedClusters: () => session.clusters.list(),
+        purpose: purpose === 'delete' ? 'delete' : 'apply',
+      });
+    return purpose === 'delete' ? read(UNREAD_FILES) : session.caller.withNamedFiles(given, read);
+  };
   const salted = existsSync(join(session.home, 'salt'));
   let salt = salted ? session.secrets.salt() : randomBytes(32);
-  let manifests = parse(salt);
+  let manifests = await parse(salt);
   const acts = purpose === 'apply' || purpose === 'delete';
   // In another home than the worker's, what the files lack is only a symptom.
   if (manifests.problems.length > 0 && remoteVariableIn(session.env))
     for (const doubt of await doubtsAboutStore(session).catch(() => [])) options.onNote?.(doubt);
-  refuseIfAny([...problems, ...manifests.problems, ...(acts ? forKubectl(manifests) : [])]);
+  refuseIfAny([...given.problems, ...manifests.problems, ...(acts ? forKubectl(manifests) : [])]);
   trustConnections(session, manifests);
   if (purpose !== 'delete') for (const note of manifests.notes) options.onNote?.(note);
   const compares = purpose === 'apply' || purpose === 'plan' || purpose === 'diff';
@@ -80,15 +77,16 @@ export async function loadManifests(
   }
   if (acts) await requireWorkersStore(session);
   if (purpose === 'apply') {
-    if (!salted) manifests = parse((salt = session.secrets.salt()));
+    if (!salted) manifests = await parse((salt = session.secrets.salt()));
     await recordSalt(session, manifests, salt);
+    await session.caller.bringImages(imageFilesIn(manifests));
   }
   if (compares && (purpose !== 'plan' || (await session.joinIfAny()))) {
     const doubts = acts ? [] : await doubtsAboutStore(session);
     for (const note of [...doubts, ...(await keepCloudInitKeys(session, manifests, salt))]) options.onNote?.(note);
     await keepCounts(session, manifests);
   }
-  const origins = new Map([...paths].map(([name, path]) => [name, { path, namespace }]));
+  const origins = new Map(given.paths.map(([name, path]) => [name, { path, namespace }]));
   return { ...manifests, origins };
 }
 
@@ -151,40 +149,10 @@ const isEmpty = (manifests: Manifests): boolean =>
   [manifests.secrets, manifests.clusters, manifests.bundles, manifests.managedWorkers].flat().length === 0 &&
   fileKinds.every((kind) => kind.entriesIn(manifests).length === 0);
 
-async function readFiles(
-  inputs: ManifestOptions['files'],
-): Promise<{ files: ManifestFile[]; paths: Map<string, string>; problems: Problem[] }> {
-  const paths = new Map<string, string>();
-  const files = new Map<unknown, ManifestFile>();
-  const problems: Problem[] = [];
-  for (const input of new Set(inputs)) {
-    if (typeof input !== 'string') files.set(input, { path: input.name, bytes: Buffer.from(input.text) });
-    else if (input === '-') files.set(input, { path: 'stdin', bytes: await buffer(process.stdin) });
-    else {
-      try {
-        for (const path of await expand(input)) {
-          files.set(resolve(path), { path, bytes: await readFile(path) });
-          // A pipe, such as a shell's <(…), has the same name whatever it holds.
-          if ((await stat(path)).isFile()) paths.set(path, await realpath(path));
-        }
-      } catch (error) {
-        const cause = error as NodeJS.ErrnoException;
-        problems.push({ ...unplaced(`cannot be read: ${whyUnreadable(cause)}.`), file: cause.path ?? input });
-      }
-    }
-  }
-  for (const input of inputs)
-    if (typeof input !== 'string' || input === '-') paths.delete(typeof input === 'string' ? 'stdin' : input.name);
-  return { files: [...files.values()], paths, problems };
-}
-
-/** As with kubectl, a folder's subfolders are left out. So are hidden files, such as editors' locks. */
-async function expand(path: string): Promise<string[]> {
-  if (!(await stat(path)).isDirectory()) return [path];
-  const names = (await readdir(path)).filter((name) => /^[^.].*\.(ya?ml|json)$/i.test(name));
-  if (names.length === 0) throw new Error('it is a folder with no .yaml, .yml or .json file');
-  return names.sort().map((name) => join(path, name));
-}
+const imageFilesIn = (manifests: Manifests): string[] =>
+  [...manifests.machines.map(({ spec }) => spec), ...poolsIn(manifests).map(({ spec }) => spec.template)].flatMap(
+    ({ imageFileUrl }) => imageFileUrl ?? [],
+  );
 
 /** Gives each pool whose manifest has no `replicas` the count that it was last applied with, so that none is a change. */
 async function keepCounts(session: Session, { pools, kubernetes }: Manifests): Promise<void> {
@@ -208,44 +176,7 @@ async function keepCounts(session: Session, { pools, kubernetes }: Manifests): P
   });
 }
 
-const CAUSES: Record<string, string> = {
-  ENOENT: 'there is no such file or folder',
-  EACCES: 'you have no permission to read it',
-};
-
-const whyUnreadable = ({ code = '', message }: NodeJS.ErrnoException): string => CAUSES[code] ?? message;
-
-/** `manifests` has the real path of each manifest. For text and standard input, paths start at the current folder. */
-function localFilesOf(manifests: Map<string, string>): LocalFiles {
-  const hashes = new Map<string, string>();
-  return {
-    find(given, report) {
-      const path = resolve(dirname(manifests.get(report.location().file) ?? '.'), given);
-      try {
-        const stats = statSync(path);
-        if (!stats.isFile()) throw new Error('it is not a file');
-        accessSync(path, constants.R_OK);
-        const sha256 = (): string => getOrAdd(hashes, path, () => sha256Of(path));
-        return { url: pathToFileURL(path).href, size: stats.size, read: () => readFileSync(path), sha256 };
-      } catch (error) {
-        const why = whyUnreadable(error as NodeJS.ErrnoException);
-        return void report.problem(`${path} cannot be read: ${why}. Give a path that is relative to this manifest.`);
-      }
-    },
-  };
-}
-
 /** Deleting needs only names, and the files may be long gone. */
 const UNREAD_FILES: LocalFiles = {
   find: (path) => ({ url: pathToFileURL(path).href, size: 0, read: () => new Uint8Array(), sha256: () => '0' }),
 };
-
-function sha256Of(path: string): string {
-  const [hash, chunk, file] = [createHash('sha256'), Buffer.alloc(MiB), openSync(path, 'r')];
-  try {
-    for (let length; (length = readSync(file, chunk)) > 0;) hash.update(chunk.subarray(0, length));
-    return hash.digest('hex');
-  } finally {
-    closeSync(file);
-  }
-}

@@ -1,16 +1,34 @@
 import type { Client } from '@temporalio/client';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { existsSync } from 'node:fs';
+import type { Asker } from '../core/asker.ts';
 import { openClient } from '../temporal/client.ts';
 import { DEFAULT_ADDRESS, remoteVariableIn, type TemporalService } from '../temporal/settings.ts';
 import { FileSecrets } from '../worker/home/file-secrets.ts';
 import { slipwayHome } from '../worker/home/folder.ts';
 import { FileSeeds } from '../worker/home/kept-seeds.ts';
 import { RememberedClusters } from '../worker/home/remembered-clusters.ts';
+import { localAsker } from '../worker/process/asker.ts';
 import { ServiceError } from '../worker/process/settings.ts';
 import { ServiceFolder } from '../worker/service/folder.ts';
 import { SERVICE_DIED, joinService, type JoinOptions } from '../worker/service/join.ts';
+import type { Caller } from './caller/index.ts';
+import { localCaller } from './caller/local.ts';
+import { Turn } from './turn.ts';
 
 export type SessionOptions = Omit<ConnectOptions, 'start'>;
+
+/** What `slipway server` gives an operation that it runs for a client. */
+export interface Visit {
+  asker: Asker;
+  caller: Caller;
+  temporal: TemporalConnection;
+  /** The client has gone, or its token was revoked. The operation then ends, as a command does that is killed. */
+  abandoned: AbortSignal;
+}
+
+/** A program may have several operations under way on one session, each with its own turn. */
+const turns = new AsyncLocalStorage<Turn>();
 
 /** What operations work on. It connects at first need, so that bad input starts no service. */
 export class Session {
@@ -19,20 +37,43 @@ export class Session {
   readonly secrets: FileSecrets;
   readonly seeds: FileSeeds;
   readonly clusters: RememberedClusters;
+  readonly asker: Asker;
+  readonly caller: Caller;
   readonly #options: SessionOptions;
+  readonly #abandoned: AbortSignal | undefined;
   #connecting: Promise<TemporalConnection> | undefined;
   #connection: TemporalConnection | undefined;
 
-  constructor(options: SessionOptions = {}) {
+  constructor(options: SessionOptions = {}, visit?: Visit) {
     this.#options = options;
     this.env = options.env ?? process.env;
     this.home = slipwayHome(this.env);
     this.secrets = new FileSecrets(this.home);
     this.seeds = new FileSeeds(this.home);
     this.clusters = new RememberedClusters(this.secrets);
+    this.asker = visit?.asker ?? localAsker('command');
+    this.caller = visit?.caller ?? localCaller(this.env);
+    this.#abandoned = visit?.abandoned;
+    this.#connecting = visit && Promise.resolve(visit.temporal);
+  }
+
+  /** That of the operation which asks, if it takes turns with others. */
+  get turn(): Turn | undefined {
+    return turns.getStore();
+  }
+
+  async inTurn<T>(onWait: () => void, work: (turn: Turn) => T | Promise<T>): Promise<T> {
+    const turn = new Turn(this.home, onWait, this.#abandoned);
+    await turn.take();
+    try {
+      return await turns.run(turn, work, turn);
+    } finally {
+      await turn.end();
+    }
   }
 
   async temporal(): Promise<Client> {
+    this.#abandoned?.throwIfAborted();
     this.#connecting ??= connect(this.#options).catch((error: unknown) => {
       this.#connecting = undefined;
       throw error;
@@ -102,7 +143,7 @@ export async function connect(options: ConnectOptions = {}): Promise<TemporalCon
   const { env = process.env, start = true, onNotice = (message: string): void => console.error(message) } = options;
   const service = await findTemporal({ env, start, onNotice, confirmTrust: options.confirmTrust });
   if (!service) return undefined;
-  const client = await openClient(service).catch((error: unknown) => {
+  const client = await openClient(service, localAsker('command')).catch((error: unknown) => {
     service.release?.();
     throw error;
   });
@@ -127,7 +168,10 @@ export async function findTemporal(options: JoinOptions): Promise<TemporalServic
   return (await import('../temporal/settings.ts')).remoteService(env);
 }
 
-function uiUrlOf({ ui, namespace }: TemporalService, workflowId?: string): string | undefined {
+export function uiUrlOf(
+  { ui, namespace }: Pick<TemporalService, 'ui' | 'namespace'>,
+  workflowId?: string,
+): string | undefined {
   const list = ui && `${ui}/namespaces/${encodeURIComponent(namespace)}/workflows`;
   return list && workflowId ? `${list}/${encodeURIComponent(workflowId)}` : list;
 }

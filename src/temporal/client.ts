@@ -4,7 +4,11 @@ import {
   defaultGrpcRetryOptions,
   isGrpcServiceError,
   makeGrpcRetryInterceptor,
+  defaultPayloadConverter,
+  type WorkflowClientInterceptor,
 } from '@temporalio/client';
+import type { Headers } from '@temporalio/common';
+import { ASKER_HEADER, identityOf, type Asker } from '../core/asker.ts';
 import { ServiceError, SettingsError } from '../worker/process/settings.ts';
 import { dataConverter } from './compression.ts';
 import type { TemporalService } from './settings.ts';
@@ -13,7 +17,7 @@ const FIRST_CALL_SECONDS = 5;
 const GRPC = { deadlineExceeded: 4, cancelled: 1, notFound: 5, permissionDenied: 7, unauthenticated: 16 };
 
 /** The first call is not retried, so that a wrong address fails at once and with its true cause. */
-export async function openClient(service: TemporalService): Promise<Client> {
+export async function openClient(service: TemporalService, asker?: Asker): Promise<Client> {
   let reached = false;
   const connection = lazyConnection(service, () => reached);
   const { namespace } = service;
@@ -25,7 +29,23 @@ export async function openClient(service: TemporalService): Promise<Client> {
     throw explain(error, service);
   }
   reached = true;
-  return new Client({ connection, namespace, dataConverter });
+  const client = new Client({ connection, namespace, dataConverter });
+  return asker ? askingAs(client, asker) : client;
+}
+
+/** A client on the same connection, whose requests say who asked. */
+export function askingAs({ connection, options: { namespace } }: Client, asker: Asker): Client {
+  const stamped = <Input extends { headers: Headers }>(input: Input): Input => ({
+    ...input,
+    headers: { ...input.headers, [ASKER_HEADER]: defaultPayloadConverter.toPayload(asker) },
+  });
+  const interceptor: WorkflowClientInterceptor = {
+    startWithDetails: (input, next) => next(stamped(input)),
+    signal: (input, next) => next(stamped(input)),
+    signalWithStart: (input, next) => next(stamped(input)),
+  };
+  const interceptors = { workflow: [interceptor] };
+  return new Client({ connection, namespace, dataConverter, identity: identityOf(asker), interceptors });
 }
 
 function lazyConnection(

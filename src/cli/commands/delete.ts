@@ -1,11 +1,10 @@
-import { remove } from '../../operations/delete.ts';
 import type { Doomed } from '../../operations/doomed.ts';
 import { InputError } from '../../operations/errors.ts';
 import { namesVolumes } from '../../operations/volumes/names.ts';
 import { Consent, listDoomed } from '../consent.ts';
 import type { DestroyFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 
 type Flags = Omit<DestroyFlags, 'wait'> & { file?: string[]; forget?: boolean };
 
@@ -16,14 +15,14 @@ export async function run(names: string[], flags: Flags): Promise<number> {
   consent.requireTerminal();
   if (namesVolumes(names)) return (await import('./volumes.ts')).remove(names, flags);
   if (forget && unprotect) throw new InputError('--forget keeps the VMs and --unprotect destroys them. Give one.');
-  const code = await withSession((session) => {
-    const ask = (items: Doomed[]): Promise<boolean> => {
-      const [these, their] = listDoomed(session, items);
-      const leaves = forget || items.every(({ takenOver, vms }) => takenOver && vms.length === 0);
-      return consent.ask(leaves ? `Forget ${these}, and leave ${their}?` : `Delete ${these}, with ${their} and disks?`);
-    };
-    const options = { names, files, namespace, forget, unprotect, onNote: printNote, confirm: yes ? undefined : ask };
-    return showProgress(flags, (waiting) => remove(session, { ...options, ...waiting }));
-  });
+
+  const ask = async (items: Doomed[]): Promise<boolean> => {
+    const [these, their] = await listDoomed(items);
+    const leaves = forget || items.every(({ takenOver, vms }) => takenOver && vms.length === 0);
+    return consent.ask(leaves ? `Forget ${these}, and leave ${their}?` : `Delete ${these}, with ${their} and disks?`);
+  };
+  const options = { names, files, namespace, forget, unprotect, onNote: printNote, confirm: yes ? undefined : ask };
+  const code = await showProgress(flags, (waiting) => perform('delete', { ...options, ...waiting }));
+
   return consent.exitCode(code, 'Nothing was deleted.');
 }

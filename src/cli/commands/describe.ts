@@ -1,15 +1,15 @@
-import { describe, type Description } from '../../operations/get.ts';
+import type { Description } from '../../operations/get.ts';
 import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
 import { volumeNamedBy } from '../../operations/volumes/names.ts';
 import { LAYOUTS, formatSection } from '../layouts/index.ts';
 import { changeRows } from '../layouts/tables.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 import { formatJson, labelled, widthOf } from '../text.ts';
 
 export async function run(name: string, { namespace, output }: { namespace?: string; output?: 'json' }): Promise<void> {
   const volume = volumeNamedBy(name);
   if (volume !== undefined) return (await import('./volumes.ts')).describe(volume, { namespace, output });
-  const description = await withSession((session) => describe(session, name, namespace));
+  const description = await perform('describe', { name, namespace });
   const { item, record, drift = [], driftUnread } = description;
   const sections = [
     { title: 'Drift', table: [['FIELD', 'ON THE VM', 'APPLIED', 'COST TO MEND'], ...changeRows(drift)] },

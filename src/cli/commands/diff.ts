@@ -1,15 +1,15 @@
-import { diff, type Difference } from '../../operations/apply/diff.ts';
+import type { Difference } from '../../operations/apply/diff.ts';
 import { nameOf } from '../../operations/kinds/index.ts';
 import { EXIT } from '../exit.ts';
 import { changeRows } from '../layouts/tables.ts';
 import type { ReportFlags } from '../options.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { formatJson, labelled, paint, widthOf } from '../text.ts';
 
 export async function run(flags: ReportFlags): Promise<number> {
   const { file: files, namespace = 'default' } = flags;
-  const items = await withSession((session) => diff(session, { files, namespace, onNote: printNote }));
+  const items = await perform('diff', { files, namespace, onNote: printNote });
   if (flags.output) console.log(formatJson({ items }));
   else if (items.length > 0) console.log(items.map((item) => formatDifference(item, namespace)).join('\n\n'));
   else console.error('Nothing differs.');

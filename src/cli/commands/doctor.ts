@@ -1,15 +1,15 @@
 import type { Finding } from '../../operations/doctor/finding.ts';
-import { doctor, type Diagnosis } from '../../operations/doctor/index.ts';
+import type { Diagnosis } from '../../operations/doctor/index.ts';
 import { EXIT } from '../exit.ts';
 import type { ReportFlags } from '../options.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 import { count, formatJson, labelled, paint, printable, widthOf, type Colour } from '../text.ts';
 
 const COLOURS: Record<Finding['level'], Colour> = { ok: 'green', skipped: 'dim', warning: 'yellow', problem: 'red' };
 
 export async function run(flags: ReportFlags): Promise<number> {
   const { file: files, namespace, output } = flags;
-  const diagnoses = await withSession((session) => doctor(session, { files, namespace, onNote: printNote }));
+  const diagnoses = await perform('doctor', { files, namespace, onNote: printNote });
   const levels = diagnoses.flatMap(({ findings }) => findings.map(({ level }) => level));
   const tally = (level: Finding['level']): string => count(levels.filter((each) => each === level).length, level);
   if (output) console.log(formatJson({ items: diagnoses }));

@@ -1,16 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { FILE_SOURCE } from '../../core/ids.ts';
 import type { MachineStatus } from '../../core/machine/status.ts';
-import { getClusters } from '../../operations/clusters/get.ts';
 import { InputError } from '../../operations/errors.ts';
-import { toleratingOutage } from '../../operations/follow.ts';
-import { get, type GetOptions } from '../../operations/get.ts';
+import type { GetOptions } from '../../operations/get.ts';
 import { kindNamed, KINDS } from '../../operations/kinds/index.ts';
 import type { Item, Kind } from '../../operations/kinds/kind.ts';
-import type { Session } from '../../operations/session.ts';
 import { LAYOUTS, type Column } from '../layouts/index.ts';
 import { formatBackups, formatHosts, formatClusters, formatVolumes } from '../layouts/tables.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 import { formatTable, measure } from '../table.ts';
 import { scopeOf, escapeControls, formatDuration, formatJson, printable } from '../text.ts';
 
@@ -21,7 +17,7 @@ interface Flags extends GetOptions {
 
 type Printer = (items: Item[]) => Promise<void> | void;
 
-export function run(kindName: string, name: string | undefined, flags: Flags): Promise<void> {
+export async function run(kindName: string, name: string | undefined, flags: Flags): Promise<void> {
   if (flags.output === 'ansible' || flags.output === 'ssh-config')
     return printInventory(kindName, flags.output, { ...flags, name });
   if (/^clusters?$/i.test(kindName)) return listClusters({ ...flags, name });
@@ -31,18 +27,19 @@ export function run(kindName: string, name: string | undefined, flags: Flags): P
   const kind = kindNamed(kindName);
   const { output, watch: watching = false } = flags;
   const print = output === 'json' || output === 'yaml' ? dataPrinter(output, watching) : tablePrinter(kind, flags);
-  return withSession(async (session) => {
-    const items = await get(session, kind, { ...flags, name });
-    await print(items);
-    if (watching) await watch(session, kind, { ...flags, name }, items, print);
-  });
+  const options = { ...filtersOf({ ...flags, name }), kind: kindName };
+  if (!watching) return print(await perform('get', options));
+  // It goes on until nobody reads any more.
+  const closed = new AbortController();
+  process.stdout.once('error', () => closed.abort());
+  await perform('watch', { ...options, onItems: print, signal: closed.signal });
 }
 
 async function printInventory(kindName: string, format: 'ansible' | 'ssh-config', flags: Flags): Promise<void> {
   if (/^(cluster|host|backup|volume)s?$/i.test(kindName) || kindNamed(kindName) !== KINDS.machines || flags.watch)
     throw new InputError(`-o ${format} goes only with machines, and without --watch.`);
   const { hostsOf, INVENTORIES } = await import('../inventories.ts');
-  const machines = await withSession((session) => get(session, KINDS.machines, flags));
+  const machines = await perform('get', { ...filtersOf(flags), kind: kindName });
   if (machines.length === 0) printNote('No machine matches.');
   process.stdout.write(INVENTORIES[format](hostsOf(machines as Item<MachineStatus>[], flags.allNamespaces ?? false)));
 }
@@ -50,7 +47,7 @@ async function printInventory(kindName: string, format: 'ansible' | 'ssh-config'
 async function listClusters(flags: Flags): Promise<void> {
   const { output, allNamespaces } = flags;
   if (flags.watch) throw new InputError('Clusters change only when they are applied. Leave out --watch.');
-  const items = await withSession((session) => getClusters(session, { ...flags, name: flags.name ?? flags.cluster }));
+  const items = await perform('getClusters', { ...filtersOf(flags), name: flags.name ?? flags.cluster });
   if (output === 'json' || output === 'yaml') await dataPrinter(output, false)(items);
   else if (items.length > 0) console.log(formatClusters(items, allNamespaces));
   else console.error(`No ProxmoxCluster has been applied in ${scopeOf(flags)}.`);
@@ -60,8 +57,7 @@ async function listBackups(flags: Flags): Promise<void> {
   const { output, allNamespaces } = flags;
   if (flags.watch || flags.pool || flags.cluster)
     throw new InputError('--watch, --pool and --cluster do not go with backups.');
-  const { getBackups } = await import('../../operations/kubernetes/index.ts');
-  const items = await withSession((session) => Promise.resolve(getBackups(session, flags)));
+  const items = await perform('getBackups', filtersOf(flags));
   if (output === 'json' || output === 'yaml') await dataPrinter(output, false)(items);
   else if (items.length > 0) console.log(formatBackups(items, { allNamespaces, wide: output === 'wide' }));
   else console.error(`There are no backups in ${scopeOf(flags)}.`);
@@ -70,8 +66,7 @@ async function listBackups(flags: Flags): Promise<void> {
 async function listHosts(flags: Flags): Promise<void> {
   const { output, allNamespaces } = flags;
   if (flags.watch || flags.pool) throw new InputError('--watch and --pool do not go with hosts.');
-  const { getHosts } = await import('../../operations/hosts/get.ts');
-  const items = await withSession((session) => getHosts(session, flags));
+  const items = await perform('getHosts', filtersOf(flags));
   if (output === 'json' || output === 'yaml') return dataPrinter(output, false)(items);
   console.log(formatHosts(items, { allNamespaces, wide: output === 'wide' }));
   for (const { name, message, maintenance } of items) {
@@ -86,8 +81,7 @@ async function listHosts(flags: Flags): Promise<void> {
 async function listVolumes(flags: Flags): Promise<void> {
   const { output, allNamespaces } = flags;
   if (flags.watch || flags.pool) throw new InputError('--watch and --pool do not go with volumes.');
-  const { getVolumes } = await import('../../operations/volumes/get.ts');
-  const items = await withSession((session) => getVolumes(session, flags));
+  const items = await perform('getVolumes', filtersOf(flags));
   if (output === 'json' || output === 'yaml') return dataPrinter(output, false)(items);
   if (items.length > 0) console.log(formatVolumes(items, allNamespaces));
   else console.error(`There are no volumes in ${scopeOf(flags)}.`);
@@ -129,32 +123,6 @@ function tablePrinter(kind: Kind, flags: Flags): Printer {
   };
 }
 
-const WATCH_MS = 500;
-/** Longer than continue-as-new can leave a workflow out of a list. */
-const GONE_AFTER_LOOKS = 3;
-
-/** Prints each object again when it changes, and as `Gone` when it has left, until nobody reads any more. */
-async function watch(session: Session, kind: Kind, options: GetOptions, first: Item[], print: Printer): Promise<void> {
-  const textOf = ({ runId: _run, createdAt: _created, ...status }: Item): string => JSON.stringify(status);
-  const known = new Map(first.map((item) => [item.workflowId, { item, missed: 0 }]));
-  const { name, ...scope } = options;
-  const closed = new AbortController();
-  process.stdout.once('error', () => closed.abort());
-  while (!closed.signal.aborted) {
-    await sleep(WATCH_MS + known.size);
-    await toleratingOutage(session, async () => {
-      const items = (await get(session, kind, scope)).filter((item) => (name ?? item.name) === item.name);
-      const changes = items.filter((item) => {
-        const before = known.get(item.workflowId)?.item;
-        return !before || textOf(before) !== textOf(item);
-      });
-      for (const entry of known.values()) entry.missed++;
-      for (const item of items) known.set(item.workflowId, { item, missed: 0 });
-      for (const { item } of [...known.values()].filter(({ missed }) => missed >= GONE_AFTER_LOOKS)) {
-        known.delete(item.workflowId);
-        changes.push({ ...item, phase: 'Gone', reason: null, message: null });
-      }
-      if (changes.length > 0) await print(changes);
-    });
-  }
-}
+const filtersOf = ({ name, namespace, allNamespaces, cluster, pool }: Flags): GetOptions => ({
+  ...{ name, namespace, allNamespaces, cluster, pool },
+});

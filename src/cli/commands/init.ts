@@ -1,10 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
+import { findLogin } from '../../client/login.ts';
 import { ADD_OWN_STORAGE } from '../../operations/doctor/resources.ts';
 import { InputError } from '../../operations/errors.ts';
 import {
-  inspect,
   parseAuthority,
   parseEndpoint,
   parseFingerprint,
@@ -14,9 +14,7 @@ import {
 } from '../../operations/init/inspect.ts';
 import { firstManifest, parseNetwork, type FirstNetwork } from '../../operations/init/manifest.ts';
 import { checkName } from '../../operations/kinds/index.ts';
-import { changedKeys, secretId, storeSecrets } from '../../operations/secrets.ts';
-import type { Session } from '../../operations/session.ts';
-import { ask, confirm, printNote, withSession } from '../session.ts';
+import { ask, confirm, printNote, perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 
 interface Flags {
@@ -40,22 +38,23 @@ export async function run(flags: Flags): Promise<void> {
   const sshKeys = flags.sshKey === undefined ? [] : await readPublicKeys(flags.sshKey);
   const network = await networkOf(flags);
   const given = await accessOf(flags);
-  await withSession(async (session) => {
-    refuseOtherToken(session, given);
-    const { access, facts } = await reach(session, given);
-    console.error(summaryOf(facts));
-    await writeFile(output, firstManifest(name, access, facts, { sshKeys, network }), { flag: 'wx' }).catch(
-      cannot('written', output),
-    );
-    await storeSecrets(session, [access.secret]).catch(async (error: unknown) => {
-      await rm(output);
-      throw error;
-    });
-    for (const note of notesOn(facts, output)) printNote(note);
-    console.log(`Wrote ${output}, and stored the token under ${session.secrets.folder}. Next:`);
-    console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
-    if (network) console.log(`  slipway kubeconfig ${name} > ${name}.kubeconfig`);
+
+  const { access, facts } = await reach(given);
+  console.error(summaryOf(facts));
+  await writeFile(output, firstManifest(name, access, facts, { sshKeys, network }), { flag: 'wx' }).catch(
+    cannot('written', output),
+  );
+  const folder = await perform('storeProxmoxToken', { secret: access.secret }).catch(async (error: unknown) => {
+    await rm(output);
+    throw error;
   });
+  for (const note of notesOn(facts, output)) printNote(note);
+  console.log(
+    `Wrote ${output}, and stored the token under ${folder}${findLogin(process.env) ? ' on the server' : ''}. Next:`,
+  );
+  console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
+  if (network) console.log(`  slipway kubeconfig ${name} > ${name}.kubeconfig`);
+
   if (sshKeys.length === 0 && !network)
     printNote(`To log in to the machine, first add your public SSH key to ${output}.`);
 }
@@ -116,15 +115,8 @@ async function need(source: string, question: string, options?: { hidden: boolea
   return answer;
 }
 
-/** Machines may be using the stored one. */
-function refuseOtherToken(session: Session, { secret }: Access): void {
-  const changes = changedKeys(session, [secret]).get(secretId(secret)) ?? [];
-  if (changes.length === 0 || !session.secrets.readSync(secret)) return;
-  throw new InputError(`Secret ${secretId(secret)} holds another token already. Choose another name with --name.`);
-}
-
-async function reach(session: Session, access: Access): Promise<{ access: Access; facts: ClusterFacts }> {
-  const facts = await inspect(session, access);
+async function reach(access: Access): Promise<{ access: Access; facts: ClusterFacts }> {
+  const facts = await perform('inspect', access);
   if (!('untrusted' in facts)) return { access, facts };
   const shown = `${new URL(access.endpoint).host} shows a certificate with the SHA-256 fingerprint ${facts.untrusted}`;
   if (access.fingerprint) throw new InputError(`${shown}, not the one given. The token was not sent.`);
@@ -134,7 +126,7 @@ async function reach(session: Session, access: Access): Promise<{ access: Access
     `${shown}\n${advice} If they match, Slipway trusts this host, and the cluster's root authority that it names.`,
   );
   if (!(await confirm('Do they match?'))) throw new InputError('The token was not sent, and nothing was written.');
-  return reach(session, { ...access, fingerprint: facts.untrusted });
+  return reach({ ...access, fingerprint: facts.untrusted });
 }
 
 function summaryOf({ version, hosts, storages, bridges, tls }: ClusterFacts): string {

@@ -3,13 +3,11 @@ import { cancelCommandOf, retryCommandOf } from '../../core/maintenance/protocol
 import type { ClusterOptions } from '../../operations/clusters/get.ts';
 import { InputError } from '../../operations/errors.ts';
 import type { Following, MaintenanceProgress } from '../../operations/maintenance/follow.ts';
-import { cancelMaintenance, maintain, retryMaintenance } from '../../operations/maintenance/index.ts';
 import type { HostPlan, MaintenancePlan, PlannedStep } from '../../operations/maintenance/plan.ts';
-import type { Session } from '../../operations/session.ts';
-import { Consent, describeCluster } from '../consent.ts';
+import { Consent, clusterNames } from '../consent.ts';
 import { EXIT } from '../exit.ts';
 import type { WaitFlags } from '../options.ts';
-import { ask, withSession } from '../session.ts';
+import { ask, perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { count, formatJson, labelled, nameIn, paint, widthOf } from '../text.ts';
 
@@ -19,36 +17,35 @@ type Flags = FollowFlags & { run?: string } & Partial<
     Record<'all' | 'reboot' | 'disrupt' | 'dryRun' | 'cancel' | 'yes', boolean>
   >;
 
-export function run(named: string[], flags: Flags): Promise<number> {
+export async function run(named: string[], flags: Flags): Promise<number> {
   const { all = false, run, reboot, disrupt, dryRun, cluster, namespace = 'default' } = flags;
   if (flags.cancel) {
     if (named.length > 0 || all || run !== undefined || reboot || disrupt || dryRun)
       throw new InputError('--cancel ends the whole maintenance, so it takes no hosts and none of its options.');
-    return follow(flags, (session, following) => cancelMaintenance(session, { cluster, namespace, ...following }));
+    return follow(flags, (following) => perform('cancelMaintenance', { cluster, namespace, ...following }));
   }
   if (all === named.length > 0) throw new InputError('Name the hosts to maintain, or give --all, but not both.');
   const options = { hosts: all ? ('all' as const) : named, run, reboot, disrupt, cluster, namespace };
-  if (dryRun)
-    return withSession(async (session) => {
-      const { plan } = await maintain(session, { ...options, dryRun });
-      console.log(flags.output ? formatJson(plan) : formatPlan(session, namespace, plan, process.stdout));
-      console.error('This was a dry run, so nothing was changed.');
-      return plan.hosts.some(isBlocked) ? EXIT.failed : EXIT.done;
-    });
+  if (dryRun) {
+    const { plan } = await perform('maintain', { ...options, dryRun });
+    console.log(flags.output ? formatJson(plan) : await formatPlan(namespace, plan, process.stdout));
+    console.error('This was a dry run, so nothing was changed.');
+    return plan.hosts.some(isBlocked) ? EXIT.failed : EXIT.done;
+  }
 
   const consent = new Consent('maintain', flags);
   consent.requireTerminal();
-  return follow(flags, async (session, following) => {
-    const confirm = (plan: MaintenancePlan): Promise<boolean> => {
-      console.error(formatPlan(session, namespace, plan, process.stderr));
+  return follow(flags, async (following) => {
+    const confirm = async (plan: MaintenancePlan): Promise<boolean> => {
+      console.error(await formatPlan(namespace, plan, process.stderr));
       return consent.ask(questionFor(plan, flags));
     };
-    return (await maintain(session, { ...options, ...following, confirm })).progress;
+    return (await perform('maintain', { ...options, ...following, confirm })).progress;
   });
 }
 
 export const goOn = ({ cluster, namespace, ...flags }: FollowFlags): Promise<number> =>
-  follow(flags, (session, following) => retryMaintenance(session, { cluster, namespace, ...following }));
+  follow(flags, (following) => perform('retryMaintenance', { cluster, namespace, ...following }));
 
 const isBlocked = ({ obstacle, machines }: HostPlan): boolean =>
   !!obstacle || machines.some(({ action }) => action === 'halt');
@@ -76,7 +73,7 @@ const WORDS: Record<Exclude<PlannedStep['action'], 'move'>, string> = {
 const whyOf = ({ action, why }: PlannedStep): string =>
   why ? `${why.reason}: ${action === 'halt' ? why.message : why.message.replace(/(?<=\.) .*/, '')}` : '';
 
-function formatPlan(session: Session, namespace: string, plan: MaintenancePlan, stream: NodeJS.WriteStream): string {
+async function formatPlan(namespace: string, plan: MaintenancePlan, stream: NodeJS.WriteStream): Promise<string> {
   const line = (indent: string, text: string): string => labelled(indent, text, widthOf(stream));
   const sections = plan.hosts.map(({ host, machines, otherGuests, obstacle }) => {
     const rows = machines.map((one) => [
@@ -98,14 +95,15 @@ function formatPlan(session: Session, namespace: string, plan: MaintenancePlan, 
       obstacle && line('  ', `Its turn would wait: ${obstacle.reason}: ${obstacle.message}`),
     ].filter(Boolean);
   });
-  const heading = line('', `These hosts of ${describeCluster(session, namespace, plan.cluster)} are taken in turn.`);
+  const describeCluster = await clusterNames();
+  const heading = line('', `These hosts of ${describeCluster(namespace, plan.cluster)} are taken in turn.`);
   return [heading, ...sections.flat()].join('\n');
 }
 
 /** Progress is printed line by line, since the command's own output comes between. */
-function follow(
+async function follow(
   { wait, timeout: timeoutMs, output }: FollowFlags,
-  work: (session: Session, following: Following) => Promise<MaintenanceProgress | undefined>,
+  work: (following: Following) => Promise<MaintenanceProgress | undefined>,
 ): Promise<number> {
   const interruption = new AbortController();
   const interrupt = (): void => interruption.abort();
@@ -125,18 +123,17 @@ function follow(
     if (answer === undefined) interrupt();
     return !interruption.signal.aborted;
   }
-  return withSession(async (session) => {
-    const progress = await work(session, {
-      ...{ wait, timeoutMs, signal: interruption.signal, onProgress, output: output ? 'stderr' : 'stdout' },
-      onEmpty: process.stdin.isTTY ? onEmpty : undefined,
-    }).finally(() => process.off('SIGINT', interrupt));
-    if (!progress) return (console.error('Nothing was changed.'), EXIT.failed);
-    if (output) console.log(formatJson(progress));
-    else printResult(progress);
-    printAdvice(progress, wait === 'none');
-    if (interruption.signal.aborted && progress.state !== 'done') return EXIT.interrupted;
-    return progress.state === 'done' || (progress.state === 'waiting' && wait === 'none') ? EXIT.done : EXIT.failed;
-  });
+
+  const progress = await work({
+    ...{ wait, timeoutMs, signal: interruption.signal, onProgress, output: output ? 'stderr' : 'stdout' },
+    onEmpty: process.stdin.isTTY ? onEmpty : undefined,
+  }).finally(() => process.off('SIGINT', interrupt));
+  if (!progress) return (console.error('Nothing was changed.'), EXIT.failed);
+  if (output) console.log(formatJson(progress));
+  else printResult(progress);
+  printAdvice(progress, wait === 'none');
+  if (interruption.signal.aborted && progress.state !== 'done') return EXIT.interrupted;
+  return progress.state === 'done' || (progress.state === 'waiting' && wait === 'none') ? EXIT.done : EXIT.failed;
 }
 
 const say = (label: string, text: string): void => console.error(labelled(label, text, widthOf(process.stderr)));

@@ -1,8 +1,8 @@
-import { orphans, type DoomedOrphan, type Orphan } from '../../operations/orphans/index.ts';
+import type { DoomedOrphan, Orphan } from '../../operations/orphans/index.ts';
 import { Consent, listVms } from '../consent.ts';
 import { EXIT } from '../exit.ts';
 import type { ReportFlags } from '../options.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { count, formatJson, printable } from '../text.ts';
 
@@ -16,7 +16,12 @@ export async function run({ file: files, output, ...flags }: Flags): Promise<num
     noteOtherInstallations(vms);
     return consent.ask(`Destroy ${count(vms.length, 'VM')}, with these disks?`);
   };
-  const { items, unchecked } = await withSession((session) => orphans(session, { ...flags, files, confirm }));
+  const { items, unchecked } = await perform('orphans', {
+    files,
+    namespace: flags.namespace,
+    delete: flags.delete,
+    confirm,
+  });
   if (consent.declined) return consent.exitCode(EXIT.failed, 'Nothing was deleted.');
   if (output) console.log(formatJson({ items, unchecked }));
   else if (items.length > 0) console.log(formatTable([HEADING, ...items.map(rowOf)]));

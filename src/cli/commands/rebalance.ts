@@ -1,39 +1,38 @@
 import type { ClusterOptions } from '../../operations/clusters/get.ts';
-import { rebalance, type RebalancePlan } from '../../operations/hosts/rebalance.ts';
+import type { RebalancePlan } from '../../operations/hosts/rebalance.ts';
 import { EXIT } from '../exit.ts';
 import type { WaitFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
-import { confirm as askOnTerminal, printNote, withSession } from '../session.ts';
+import { confirm as askOnTerminal, printNote, perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { count, formatJson, nameIn } from '../text.ts';
 
 type Flags = ClusterOptions & WaitFlags & { dryRun?: boolean; yes?: boolean; output?: 'json' };
 
-export function run(flags: Flags): Promise<number> {
+export async function run(flags: Flags): Promise<number> {
   const { cluster, namespace = 'default', wait, dryRun } = flags;
-  return withSession(async (session) => {
-    if (dryRun) {
-      const { plan } = await rebalance(session, { cluster, namespace, dryRun });
-      if (flags.output) console.log(formatJson(plan));
-      else if (plan.machines.length > 0) console.log(formatMoves(namespace, plan, process.stdout));
-      console.error('This was a dry run, so nothing was changed.');
-      return explainRest(namespace, plan);
-    }
-    let [rest, isDeclined]: [number, boolean] = [EXIT.done, false];
-    async function confirm(plan: RebalancePlan): Promise<boolean> {
-      console.error(formatMoves(namespace, plan, process.stderr));
-      const asks = !flags.yes && process.stdin.isTTY;
-      isDeclined = asks && !(await askOnTerminal(`Migrate ${count(plan.machines.length, 'machine')}?`));
-      if (isDeclined) console.error('Nothing was changed.');
-      return !isDeclined;
-    }
-    const code = await showProgress(flags, async (waiting) => {
-      const { plan, progress } = await rebalance(session, { cluster, namespace, wait, ...waiting, confirm });
-      rest = explainRest(namespace, plan);
-      return progress;
-    });
-    return isDeclined ? EXIT.failed : code || rest;
+
+  if (dryRun) {
+    const { plan } = await perform('rebalance', { cluster, namespace, dryRun });
+    if (flags.output) console.log(formatJson(plan));
+    else if (plan.machines.length > 0) console.log(formatMoves(namespace, plan, process.stdout));
+    console.error('This was a dry run, so nothing was changed.');
+    return explainRest(namespace, plan);
+  }
+  let [rest, isDeclined]: [number, boolean] = [EXIT.done, false];
+  async function confirm(plan: RebalancePlan): Promise<boolean> {
+    console.error(formatMoves(namespace, plan, process.stderr));
+    const asks = !flags.yes && process.stdin.isTTY;
+    isDeclined = asks && !(await askOnTerminal(`Migrate ${count(plan.machines.length, 'machine')}?`));
+    if (isDeclined) console.error('Nothing was changed.');
+    return !isDeclined;
+  }
+  const code = await showProgress(flags, async (waiting) => {
+    const { plan, progress } = await perform('rebalance', { cluster, namespace, wait, ...waiting, confirm });
+    rest = explainRest(namespace, plan);
+    return progress;
   });
+  return isDeclined ? EXIT.failed : code || rest;
 }
 
 function formatMoves(namespace: string, { machines }: RebalancePlan, stream: NodeJS.WriteStream): string {

@@ -1,11 +1,9 @@
 import type { Doomed } from '../../operations/doomed.ts';
 import { InputError } from '../../operations/errors.ts';
-import { cancelReplace } from '../../operations/pause.ts';
-import { replace } from '../../operations/replace.ts';
 import { Consent, listDoomed } from '../consent.ts';
 import type { DestroyFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
-import { printNote, withSession } from '../session.ts';
+import { printNote, perform } from '../session.ts';
 
 export async function run(
   names: string[],
@@ -13,28 +11,25 @@ export async function run(
 ): Promise<number> {
   const { file: files, namespace, yes, unprotect, deleteLocalData, wait, cancel } = flags;
   if (cancel && (files || unprotect || deleteLocalData)) throw new InputError('--cancel takes only names.');
-  if (cancel)
-    return withSession((session) =>
-      showProgress(flags, (waiting) => cancelReplace(session, { ...waiting, names, namespace })),
-    );
+  if (cancel) return showProgress(flags, (waiting) => perform('cancelReplace', { ...waiting, names, namespace }));
   const consent = new Consent('replace', flags);
   consent.requireTerminal();
-  const code = await withSession((session) => {
-    const ask = (items: Doomed[]): Promise<boolean> => {
-      const [these, their] = listDoomed(session, items);
-      return consent.ask(`Replace ${these}, and destroy ${their} and disks?`);
-    };
-    const options = {
-      names,
-      files,
-      namespace,
-      unprotect,
-      deleteLocalData,
-      wait,
-      onNote: printNote,
-      confirm: yes ? undefined : ask,
-    };
-    return showProgress(flags, (waiting) => replace(session, { ...options, ...waiting }));
-  });
+
+  const ask = async (items: Doomed[]): Promise<boolean> => {
+    const [these, their] = await listDoomed(items);
+    return consent.ask(`Replace ${these}, and destroy ${their} and disks?`);
+  };
+  const options = {
+    names,
+    files,
+    namespace,
+    unprotect,
+    deleteLocalData,
+    wait,
+    onNote: printNote,
+    confirm: yes ? undefined : ask,
+  };
+  const code = await showProgress(flags, (waiting) => perform('replace', { ...options, ...waiting }));
+
   return consent.exitCode(code, 'Nothing was replaced.');
 }

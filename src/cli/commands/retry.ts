@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
 import { MAINTENANCE_PREFIX } from '../../core/maintenance/protocol.ts';
 import { InputError } from '../../operations/errors.ts';
-import { retry } from '../../operations/retry.ts';
 import type { WaitFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
-import { withSession } from '../session.ts';
+import { perform } from '../session.ts';
 import { scopeOf } from '../text.ts';
 
 export async function run(
@@ -25,12 +24,10 @@ export async function run(
       cluster: maintenance.slice(MAINTENANCE_PREFIX.length),
     });
   }
-  return withSession((session) =>
-    showProgress(flags, async (waiting) => {
-      const options = { ...waiting, namespace, allNamespaces, wait };
-      const results = await retry(session, { ...options, names: failed ? 'failed' : names });
-      if (results.length === 0) console.error(`No machine is Failed in ${scopeOf(flags)}.`);
-      return results;
-    }),
-  );
+  return showProgress(flags, async (waiting) => {
+    const options = { ...waiting, namespace, allNamespaces, wait };
+    const results = await perform('retry', { ...options, names: failed ? 'failed' : names });
+    if (results.length === 0) console.error(`No machine is Failed in ${scopeOf(flags)}.`);
+    return results;
+  });
 }

@@ -1,9 +1,8 @@
-import { deleteVolumes } from '../../operations/volumes/delete.ts';
-import { getVolumes, type Volume } from '../../operations/volumes/get.ts';
+import type { Volume } from '../../operations/volumes/get.ts';
 import { Consent } from '../consent.ts';
 import { EXIT } from '../exit.ts';
 import { formatVolumes } from '../layouts/tables.ts';
-import { withSession } from '../session.ts';
+import { perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { formatJson, printable } from '../text.ts';
 
@@ -23,8 +22,8 @@ export async function remove(
       `Destroy ${volumes.length === 1 ? 'this volume and its' : 'these volumes and their'} data, for good?`,
     );
   };
-  const options = { ...flags, names, confirm: flags.yes ? undefined : confirm };
-  const items = await withSession((session) => deleteVolumes(session, options));
+  const options = { names, namespace: flags.namespace, forget: flags.forget, confirm: flags.yes ? undefined : confirm };
+  const items = await perform('deleteVolumes', options);
   if (consent.declined) return consent.exitCode(EXIT.failed, 'Nothing was deleted.');
   const rows = items.map(({ action, state, item }) => [
     `volume/${item.name}`,
@@ -37,7 +36,7 @@ export async function remove(
 }
 
 export async function describe(name: string, { namespace, output }: Flags): Promise<void> {
-  const volumes = await withSession((session) => getVolumes(session, { name, namespace }));
+  const volumes = await perform('getVolumes', { name, namespace });
   if (output) return console.log(formatJson({ item: volumes[0] }));
   const factsOf = (volume: Volume): string[][] =>
     Object.entries({

@@ -81,3 +81,17 @@ export function chooseCluster(session: Session, options: ClusterOptions): NamedC
     `Say which cluster, with --cluster: ${[only, ...more].map(({ spec }) => spec.name).join(' or ')}.`,
   );
 }
+
+export interface ClusterEndpoint {
+  namespace: string;
+  name: string;
+  endpoint: string;
+}
+
+/** The first endpoint of each cluster that was applied, by which a question tells a person which one it is about. */
+export const getEndpoints = ({ clusters }: Session): ClusterEndpoint[] =>
+  clusters
+    .list()
+    .flatMap(({ namespace, spec }) =>
+      spec.connection.endpoints.slice(0, 1).map((endpoint) => ({ namespace, name: spec.name, endpoint })),
+    );

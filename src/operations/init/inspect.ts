@@ -15,6 +15,7 @@ import { InputError } from '../errors.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
 import { otherEndpoints, type HostEndpoint, chooseTrust, type ChosenTrust } from './endpoints.ts';
+import { refuseOtherToken } from './token.ts';
 
 export interface Access {
   endpoint: string;
@@ -29,7 +30,7 @@ export interface Access {
 export interface ClusterFacts extends ChosenTrust {
   version: string;
   hosts: Host[];
-  others: HostEndpoint[];
+  others: Omit<HostEndpoint, 'certificate'>[];
   storages: Record<'images' | 'iso' | 'import', string[]>;
   /** Whether the first storages for images and seeds take nothing else, such as backups. */
   hasOwnStorage: boolean;
@@ -64,6 +65,7 @@ export function inspect(
   session: Session,
   { endpoint, fingerprint, ca, secret }: Access,
 ): Promise<ClusterFacts | { untrusted: string }> {
+  refuseOtherToken(session, secret);
   return withProxmox(session, [secret], async (clients) => {
     const tls = fingerprint ? { fingerprints: [fingerprint] } : { ca, publicAuthorities: true };
     const api = await clients.connect({ endpoints: [endpoint], tls, credentials: secret });
@@ -71,7 +73,8 @@ export function inspect(
       const version = await api.version();
       const { hosts } = await readInventory(api);
       const others = await otherEndpoints(api, endpoint);
-      return { version, others, ...(await lastingTrust(api, { endpoint, tls, ca }, others)), ...factsOf(hosts) };
+      const trust = await lastingTrust(api, { endpoint, tls, ca }, others);
+      return { version, others: others.map(({ host, endpoint }) => ({ host, endpoint })), ...trust, ...factsOf(hosts) };
     } catch (error) {
       if (error instanceof UntrustedCertificate) return { untrusted: error.fingerprint };
       // The usual cure names a Secret, and there is none yet.

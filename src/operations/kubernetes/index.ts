@@ -1,7 +1,4 @@
 // What only a KubernetesCluster can be asked for: a kubeconfig, a backup and a restore.
-import { constants, existsSync } from 'node:fs';
-import { copyFile } from 'node:fs/promises';
-import { resolve } from 'node:path';
 import type { ObjectRef } from '../../core/ids.ts';
 import { whyNotRestorable, type Backup } from '../../core/kubernetes/backups.ts';
 import { networkIn } from '../../core/kubernetes/home.ts';
@@ -93,7 +90,7 @@ export function getBackups(
 /** It asks the servers itself, so it works while the cluster has no majority or its workflow no worker. */
 export async function backup(session: Session, options: BackupOptions): Promise<StoredBackup> {
   const [ref, home, { output }] = [refOf(options), new FileClusterHome(session.secrets), options];
-  if (output !== undefined && existsSync(output))
+  if (output !== undefined && (await session.caller.exists(output)))
     throw new InputError(`${output} exists. Remove it, or name another file.`);
   const { running, version } = (await find(session, KINDS.kubernetes, ref)) as Item<KubernetesStatus>;
   const servers = await listMembers(await session.temporal(), { ...ref, name: serversPoolOf(ref.name) });
@@ -108,7 +105,7 @@ export async function backup(session: Session, options: BackupOptions): Promise<
     ),
   );
   if (output !== undefined)
-    await copyFile(stored.file, output, constants.COPYFILE_EXCL).catch(({ code }: NodeJS.ErrnoException) => {
+    await session.caller.deliver(stored.file, output).catch(({ code }: NodeJS.ErrnoException) => {
       throw new Error(`${output} cannot be written (${code}). The backup is in ${stored.file}.`);
     });
   return stored;
@@ -156,16 +153,17 @@ async function assessRestore(session: Session, item: Item<KubernetesStatus>): Pr
 async function importBackup(session: Session, ref: ObjectRef, from: string): Promise<Backup> {
   const home = new FileClusterHome(session.secrets);
   const stored = home.listBackups(ref).find(({ name }) => name === from);
-  const file = stored ? home.fileOf(stored) : resolve(from);
-  if (!existsSync(file))
+  if (!stored && !(await session.caller.exists(from)))
     throw new InputError(
       `${from} is neither a file nor a backup of kubernetes/${ref.name}. \`slipway get backups\` lists those.`,
     );
-  const imported = home.readArchive(file, (content) => {
-    const { name, cluster } = content.backup;
-    if (cluster !== ref.name)
-      throw new InputError(`${name} is a backup of kubernetes/${cluster}, and restores only a cluster of that name.`);
-    return home.importArchive(ref, file, content);
-  });
+  const take = (file: string): Promise<Backup> =>
+    home.readArchive(file, (content) => {
+      const { name, cluster } = content.backup;
+      if (cluster !== ref.name)
+        throw new InputError(`${name} is a backup of kubernetes/${cluster}, and restores only a cluster of that name.`);
+      return home.importArchive(ref, file, content);
+    });
+  const imported = stored ? take(home.fileOf(stored)) : session.caller.withFile(from, take);
   return imported.catch((error: unknown) => Promise.reject(new InputError(explained(error).message)));
 }

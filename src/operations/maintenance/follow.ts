@@ -71,11 +71,11 @@ export async function followMaintenance(
     const isStale = isRunning && (isCancelling || status.pauses === answered) && isPaused(status);
     const progress = progressOf(session, known, isStale);
     if (!isStale) onProgress?.(progress);
-    if (!isRunning) command?.forget();
+    if (!isRunning) await command?.stored.forget();
     if (progress.state !== 'waiting' || Date.now() >= deadline || signal?.aborted) return progress;
 
-    if (offersCommand && command?.isHere && !isCancelling) {
-      const problem = await command.serve(output);
+    if (offersCommand && !isCancelling && (await command?.stored.isHere())) {
+      const problem = await command?.serve(output);
       // Ctrl-C has ended the command too, and the workflow is about to say so.
       if (problem && signal?.aborted)
         return { ...progress, state: 'failed', phase: 'Halted', reason: 'CommandFailed', message: problem };

@@ -22,7 +22,6 @@ import { InputError } from '../errors.ts';
 import { checkWait } from '../follow.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
-import { HostCommand } from './command.ts';
 import { followMaintenance, isPaused, type Following, type FollowOptions, type MaintenanceProgress } from './follow.ts';
 import { consentTo, planMaintenance, type MaintenancePlan } from './plan.ts';
 
@@ -78,7 +77,7 @@ export async function maintain(session: Session, options: MaintainOptions & Foll
   const status = underWay
     ? await renewConsent(session, underWay, consent)
     : await start(session, { ...wanted, commandQueue, consent, done: [], displaced: [], pauses: 0 });
-  if (run && commandQueue) new HostCommand(session, wanted.site, commandQueue).keep(run);
+  if (run && commandQueue) await session.caller.command(wanted.site, commandQueue).keep(run);
   const answered = status.phase === 'Halted' ? status.pauses : undefined;
   const known = { status, isRunning: true, offersCommand: false };
   return { plan, progress: await followMaintenance(session, known, { ...options, answered }) };
@@ -163,7 +162,7 @@ export async function retryMaintenance(
   const { status, isRunning } = known;
   if (!isRunning) throw noneUnderWay(status.cluster);
   const { site, commandQueue, hosts, reboot } = status;
-  if (commandQueue && !new HostCommand(session, site, commandQueue).isHere)
+  if (commandQueue && !(await session.caller.command(site, commandQueue).isHere()))
     throw new InputError(
       'Its command was given on another computer. To go on from here, run ' +
         `\`slipway maintain ${hosts.join(' ')} --run COMMAND${reboot ? ' --reboot' : ''}\`.`,

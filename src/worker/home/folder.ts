@@ -8,6 +8,9 @@ export function slipwayHome(env: NodeJS.ProcessEnv = process.env): string {
   return resolve(env.SLIPWAY_HOME || join(env.HOME || homedir(), '.local', 'state', 'slipway'));
 }
 
+/** What `slipway server` keeps: its certificate, its settings and its tokens. */
+export const serverFolderOf = (home: string): string => join(home, 'server');
+
 /** Starts the name of whatever is half written, and of a Secret's grants. No Secret, namespace or key can have such a name. */
 export const DRAFT_PREFIX = '..';
 

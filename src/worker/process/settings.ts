@@ -25,3 +25,10 @@ export function parseEnv<T>(schema: z.ZodType<T>, env: NodeJS.ProcessEnv): T {
   const problems = result.error.issues.map(({ path, message }) => `${path.join('.')} ${message}.`);
   throw new SettingsError([...new Set(problems)].join('\n'));
 }
+
+/** An error's message, with those of its causes. */
+export function messageOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const cause = error.cause === undefined ? '' : messageOf(error.cause);
+  return error.message.includes(cause) ? error.message : `${error.message}: ${cause}`;
+}
