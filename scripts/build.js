@@ -38,7 +38,9 @@ async function bundle(file, workflowsPath, options) {
   writeFileSync(file, code);
 }
 
-await bundle('dist/workflow-bundle.js', resolve('dist/workflows/index.js'));
+// The interceptors come from the same module, or what they share with the workflows could not be joined into it.
+const workflows = resolve('dist/workflows/index.js');
+await bundle('dist/workflow-bundle.js', workflows, { workflowInterceptorModules: [workflows] });
 await bundle('dist/replay-bundle.js', resolve('src/migrations/version-1/workflows.js'), {
   workflowInterceptorModules: [resolve('src/migrations/replay-api.ts')],
 });

@@ -1,4 +1,5 @@
 // Who asked for something. The server's door writes it over whatever a client claims.
+import { defaultPayloadConverter, type Headers } from '@temporalio/common';
 import { z } from 'zod';
 
 /** The Temporal header of a start or a signal that holds an `Asker`, as JSON. */
@@ -18,4 +19,13 @@ export const identityOf = ({ by, via }: Asker): string => `${by} via ${via}`;
 export function askerIn(identity: string): Asker | undefined {
   const [, by, via] = /^(.+) via (\w+)$/.exec(identity) ?? [];
   return askerSchema.safeParse({ by, via }).data;
+}
+
+/** Undefined for a header that is missing, or that a client with no door in front of it has garbled. */
+export function askerInHeaders({ [ASKER_HEADER]: payload }: Headers): Asker | undefined {
+  try {
+    return payload && askerSchema.safeParse(defaultPayloadConverter.fromPayload(payload)).data;
+  } catch {
+    return undefined;
+  }
 }

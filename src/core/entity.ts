@@ -1,6 +1,7 @@
 // What all long-lived workflows have in common: a versioned record, and a verdict on each request.
 import type { CommonWorkflowOptions } from '@temporalio/common';
 import { z } from 'zod';
+import type { Askers } from './events/requests.ts';
 import type { ObjectRef } from './ids.ts';
 import { RECORD_VERSION, searchAttributesOf, STATUS_MEMO, VERSION_MEMO, type SearchValues } from './memo.ts';
 import { explainedSchema, type Explained } from './reasons.ts';
@@ -15,6 +16,7 @@ export interface EntityRecord {
   generation: number;
   /** The latest few. */
   requests: Verdict[];
+  askers?: Askers;
 }
 
 export const blankRecord = (): Omit<EntityRecord, 'ref'> => ({ version: RECORD_VERSION, generation: 0, requests: [] });

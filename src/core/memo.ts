@@ -33,6 +33,13 @@ export const IGNORED_SIGNAL_MEMO = 'ignoredSignal';
 /** A workflow that has continued as new keeps the start of its first run under this key. */
 export const CREATED_MEMO = 'createdAt';
 
+/** Under this key a pool says whether it heals, and so needs a service that stays. */
+export const HEALS_MEMO = 'heals';
+
+/** Under this key a KubernetesCluster says how its backups are doing. */
+export const BACKUPS_MEMO = 'backups';
+export const backupHealthSchema = z.object({ everySeconds: z.number(), isFailing: z.boolean() });
+
 /** Under this key a machine or a pool says which file it was last applied from. */
 export const ORIGIN_MEMO = 'origin';
 

@@ -20,6 +20,8 @@ import { ENDED_TYPES, UPGRADES, type Upgrade } from './version-1/index.ts';
 const BATCH = 250;
 const BUSY_PAUSE_MS = 500;
 
+export const UPGRADED = 'Slipway was upgraded.';
+
 type Listed = Pick<WorkflowExecutionInfo, 'workflowId' | 'runId' | 'type'>;
 
 export class Upgrader {
@@ -96,7 +98,7 @@ export class Upgrader {
       async ({ workflowId, runId }) => {
         const run = this.#temporal.workflow.getHandle(workflowId, runId);
         const { memo } = (await run.describe().catch(unlessNotFound)) ?? {};
-        if (memo?.version !== RECORD_VERSION) await run.terminate('Slipway was upgraded.').catch(unlessNotFound);
+        if (memo?.version !== RECORD_VERSION) await run.terminate(UPGRADED).catch(unlessNotFound);
       },
     );
   }

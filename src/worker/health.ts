@@ -17,9 +17,13 @@ interface Reply {
 }
 
 /** `/healthz` answers while the process does: a restart cures no outage. `/readyz` lists what `notReady` returns. */
-export async function serveHealth(address: string, notReady: () => Promise<string[]>): Promise<HealthServer> {
+export async function serveHealth(
+  address: string,
+  notReady: () => Promise<string[]>,
+  given?: Metrics,
+): Promise<HealthServer> {
   const where = parseAddress(address);
-  const metrics = new Metrics();
+  const metrics = given ?? new Metrics();
   const server = createServer((request, response) => {
     void answer(request, metrics, notReady)
       .catch((error: Error): Reply => ({ status: 500, body: `${error.message}\n` }))
@@ -28,7 +32,7 @@ export async function serveHealth(address: string, notReady: () => Promise<strin
       );
   });
   const close = (): void => {
-    metrics.close();
+    if (!given) metrics.close();
     server.close().closeAllConnections();
   };
   await once(server.listen(where), 'listening').catch(({ code }: NodeJS.ErrnoException) => {

@@ -2,10 +2,8 @@ import type { Client } from '@temporalio/client';
 import { CancelledFailure } from '@temporalio/common';
 import type { ActivityInterceptorsFactory } from '@temporalio/worker';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { taskQueueOf } from '../core/ids.ts';
-import { phaseSchema, type Phase } from '../core/machine/status.ts';
-import { SEARCH_ATTRIBUTES } from '../core/memo.ts';
+import { collectDefaultMetrics, Counter, Histogram, Registry } from 'prom-client';
+import { registerStateMetrics } from './state-metrics.ts';
 
 /** What the Proxmox client publishes after each call. `kind` is set if the call failed. */
 interface ProxmoxCall {
@@ -17,10 +15,6 @@ interface ProxmoxCall {
 }
 
 const PROXMOX_CHANNEL = 'slipway:proxmox';
-const PHASES = phaseSchema.options;
-/** Temporal allows ten visibility queries a second, and `slipway get` needs them more. */
-const COUNT_CACHE_MS = 15_000;
-const COUNT_TIMEOUT_MS = 3000;
 
 export class Metrics {
   readonly registry = new Registry();
@@ -72,22 +66,9 @@ export class Metrics {
     },
   });
 
-  countMachines(client: Client, source: string): void {
-    let cached: { at: number; counts: Promise<number[]> } | undefined;
-    const gauge = new Gauge({
-      name: 'slipway_machines',
-      help: "The machines of this worker's source, by phase. Absent while Temporal does not answer.",
-      labelNames: ['source', 'phase'],
-      registers: [this.registry],
-      collect: async (): Promise<void> => {
-        if (!cached || Date.now() - cached.at > COUNT_CACHE_MS) {
-          cached = { at: Date.now(), counts: countByPhase(client, source).catch(() => []) };
-        }
-        const counts = await cached.counts;
-        gauge.reset();
-        counts.forEach((count, index) => gauge.set({ source, phase: PHASES[index] }, count));
-      },
-    });
+  /** Adds the state of a source's machines, pools, clusters and backups. */
+  describeSource(client: Client, source: string): void {
+    registerStateMetrics(this.registry, client, source);
   }
 
   close(): void {
@@ -100,12 +81,4 @@ export class Metrics {
     this.#latency.observe({ method, route }, seconds);
     if (kind) this.#errors.inc({ kind });
   };
-}
-
-/** A query for each, since visibility can group only by execution status. */
-function countByPhase(client: Client, source: string): Promise<number[]> {
-  const machines = `WorkflowType = 'machine' AND ExecutionStatus = 'Running' AND TaskQueue = '${taskQueueOf(source)}'`;
-  const count = async (phase: Phase): Promise<number> =>
-    (await client.workflow.count(`${machines} AND ${SEARCH_ATTRIBUTES.phase} = '${phase}'`)).count;
-  return client.withDeadline(Date.now() + COUNT_TIMEOUT_MS, () => Promise.all(PHASES.map(count)));
 }

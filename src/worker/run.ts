@@ -3,6 +3,7 @@ import { GracefulShutdownPeriodExpiredError, NativeConnection, Worker, type Inje
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import { createActivities } from '../activities/index.ts';
+import { createWebhookActivities } from '../activities/webhook.ts';
 import { FILE_SOURCE, taskQueueOf } from '../core/ids.ts';
 import type { SchedulerSettings } from '../core/scheduler/rules.ts';
 import { VERSION_MARK } from '../migrations/earlier-workers.ts';
@@ -11,7 +12,13 @@ import { openClient } from '../temporal/client.ts';
 import { dataConverter } from '../temporal/compression.ts';
 import { remoteService, type TemporalService } from '../temporal/settings.ts';
 import type { UpgradeSinks } from '../workflows/entity/run.ts';
+import type { EventSinks } from '../workflows/events/record.ts';
 import type { ClusterOptions } from './cluster-source.ts';
+import { keepAsker, passingAskerOn } from './events/askers.ts';
+import { EventRecorder } from './events/recorder.ts';
+import { eventSettings } from './events/settings.ts';
+import { EventLog } from './home/event-log.ts';
+import { slipwayHome } from './home/folder.ts';
 import type { Metrics } from './metrics.ts';
 import { keepObserving } from './observing.ts';
 import { builtAt, WORKFLOW_BUNDLE } from './process/build.ts';
@@ -34,6 +41,8 @@ export interface WorkerOptions {
   schedulerSettings?: SchedulerSettings;
   /** `HOST:PORT` for /healthz, /readyz and /metrics. */
   healthAddress?: string;
+  /** For a caller that serves the metrics itself, and closes them. */
+  metrics?: Metrics;
 }
 
 export interface RunningWorker {
@@ -103,6 +112,7 @@ class WorkerProcess {
   async #start(): Promise<{ client: Client; polling: Promise<void> }> {
     builtAt();
     installRuntime(this.#log);
+    const settings = eventSettings(this.#env);
     const source = await this.#openSource();
     const metrics = await this.#serveHealth();
     const name = await this.#retrying(() => source.name());
@@ -123,11 +133,13 @@ class WorkerProcess {
       secrets: source.secrets,
       seeds: source.seeds,
       kubernetes: source.kubernetes,
-      temporal: client,
+      temporal: passingAskerOn(client),
       schedulerSettings,
       imageLimit: readImageLimit(this.#env),
     };
     const store = name === FILE_SOURCE ? await announceStore(client, this.#env, this.#log) : undefined;
+    const events = new EventLog(slipwayHome(this.#env));
+    const recorder = new EventRecorder({ ...settings, events, temporal: client, source: name, log: this.#log });
     const worker = await Worker.create({
       ...WORKER_TUNING,
       // It begins as the SDK's own does.
@@ -137,13 +149,20 @@ class WorkerProcess {
       namespace: service.namespace,
       taskQueue: taskQueueOf(name),
       workflowBundle: { codePath: WORKFLOW_BUNDLE },
-      activities: { ...createActivities(dependencies), ...source.activities?.(dependencies), ...store?.activities },
+      activities: {
+        ...createActivities(dependencies),
+        ...source.activities?.(dependencies),
+        ...store?.activities,
+        ...createWebhookActivities(settings.webhook),
+      },
       sinks: {
+        ...recorder.sinks,
         upgrade: { check: { callDuringReplay: true, fn: (run) => upgrader.upgradeOne(run, this.#signal) } },
-      } satisfies InjectedSinks<UpgradeSinks>,
-      interceptors: { activity: metrics ? [metrics.timeSteps] : [] },
+      } satisfies InjectedSinks<UpgradeSinks & EventSinks>,
+      interceptors: { activity: [keepAsker, ...(metrics ? [metrics.timeSteps] : [])] },
     });
-    metrics?.countMachines(client, name);
+    metrics?.describeSource(client, name);
+    this.#closers.push(recorder.keepUp());
     this.#closers.push(keepObserving(client, name, this.#log));
     const watches = source.watch?.(name, client, this.#log);
     this.#closers.push(() => watches?.stop());
@@ -174,8 +193,10 @@ class WorkerProcess {
 
   async #serveHealth(): Promise<Metrics | undefined> {
     const address = this.#options.healthAddress;
-    if (address === undefined) return undefined;
-    const health = await (await import('./health.ts')).serveHealth(address, () => this.#notReady());
+    if (address === undefined) return this.#options.metrics;
+    const health = await (
+      await import('./health.ts')
+    ).serveHealth(address, () => this.#notReady(), this.#options.metrics);
     this.#closers.push(() => health.close());
     this.#log.info({ port: health.port }, 'Serving /healthz, /readyz and /metrics');
     return health.metrics;

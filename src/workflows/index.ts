@@ -27,3 +27,7 @@ export { replaceMachine } from './operations/replace.ts';
 export { resetAttempt } from './attempt/run.ts';
 export { stageImage } from './images/stage.ts';
 export { sweepVmid } from './attempt/doubt.ts';
+export { webhook } from './events/webhook.ts';
+
+// No workflow. The bundle takes its interceptors from here.
+export { interceptors } from './events/interceptors.ts';

@@ -168,3 +168,18 @@ export const STORE_CHECK = {
   allowEagerDispatch: false,
   retry: { maximumAttempts: 1 },
 } satisfies ActivityOptions;
+
+/** One round of tries takes four minutes. The next also has the events that came meanwhile. */
+export const WEBHOOK_POST = {
+  startToCloseTimeout: '20s',
+  retry: { initialInterval: '1s', maximumInterval: '1m', maximumAttempts: 10 },
+} satisfies ActivityOptions;
+
+/** In milliseconds. A message goes once no event has come for a while. */
+export const WEBHOOK = {
+  quiet: 3_000,
+  quietAfterHost: 15_000,
+  gatherAtMost: 60_000,
+  linger: 60_000,
+  giveUpAfter: 3 * 24 * 60 * 60_000,
+};

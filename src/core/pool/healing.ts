@@ -144,21 +144,24 @@ export function dueForHealing(pool: PoolRecord, now: number): UnhealthyMember[] 
 /** The others are started, or have no VM left to lose. */
 export const losesVm = ({ symptom }: UnhealthyMember): boolean => symptom !== 'stopped' && symptom !== 'missing';
 
-/** Has each started or replaced, unless it has recovered meanwhile. */
-export function acceptHealing(pool: PoolRecord, confirmed: UnhealthyMember[], now: number): void {
+/** Has each started or replaced, unless it has recovered meanwhile. Returns a sentence about each. */
+export function acceptHealing(pool: PoolRecord, confirmed: UnhealthyMember[], now: number): string[] {
   noteSymptoms(pool, now);
   const isConfirmed = ({ name, symptom }: UnhealthyMember): boolean =>
     confirmed.some((one) => one.name === name && one.symptom === symptom);
   const names = dueForHealing(pool, now)
     .filter(isConfirmed)
     .map(({ name }) => name);
+  const done: string[] = [];
   for (const member of pool.members) {
     const { name, unhealthy } = member;
     if (!unhealthy || !names.includes(name) || holdsOnHealing(pool, now)(member)) continue;
     const isStarted = unhealthy.symptom === 'stopped';
-    warnOfPool(pool, `${name} was ${isStarted ? 'started' : 'replaced'}, because ${SYMPTOMS[unhealthy.symptom]}.`);
+    done.push(`${name} was ${isStarted ? 'started' : 'replaced'}, because ${SYMPTOMS[unhealthy.symptom]}.`);
     if (isStarted) enqueue(member.link, 'retry');
     else leave(member, now, { isHealed: true, stranded: isOnOfflineHost(member) || undefined });
     member.unhealthy = undefined;
   }
+  for (const sentence of done) warnOfPool(pool, sentence);
+  return done;
 }

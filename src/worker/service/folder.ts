@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { chmodSync, copyFileSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { makePrivateFolder, replaceFile, unlessMissing } from '../home/folder.ts';
@@ -15,7 +15,13 @@ export interface ServiceState extends ProcessId {
   foreground: boolean;
   /** Whether it keeps other users of the computer out. A service that does not say has no gates. */
   isolated?: boolean;
+  /** The `webhookMarkOf` the environment that it was started with. */
+  webhook?: string;
 }
+
+/** Tells two webhooks apart, and gives neither away. */
+export const webhookMarkOf = ({ SLIPWAY_WEBHOOK_URL: url }: NodeJS.ProcessEnv): string | undefined =>
+  url ? createHash('sha256').update(url).digest('hex').slice(0, 8) : undefined;
 
 const MAX_LOG_BYTES = 5 * 1024 * 1024;
 

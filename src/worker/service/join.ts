@@ -6,7 +6,7 @@ import type { TemporalService } from '../../temporal/settings.ts';
 import { makePrivateFolder, slipwayHome } from '../home/folder.ts';
 import { builtAt, SERVICE_PROGRAM } from '../process/build.ts';
 import { ServiceError, SettingsError } from '../process/settings.ts';
-import { keepHomePrivate, ServiceFolder, type ServiceState, endService } from './folder.ts';
+import { keepHomePrivate, ServiceFolder, type ServiceState, endService, webhookMarkOf } from './folder.ts';
 import { LOOPBACK, type Gate, dialTcp, forwardTo, openGate } from './gate.ts';
 import { admitsFor } from './peer.ts';
 import { askForTrust, TrustNeeded, type Confirm } from './trust.ts';
@@ -88,16 +88,23 @@ function signIn(folder: ServiceFolder): () => void {
   }
 }
 
-async function replaceIfOutdated(folder: ServiceFolder, { start, onNotice }: JoinOptions): Promise<void> {
+async function replaceIfOutdated(folder: ServiceFolder, { env, start, onNotice }: JoinOptions): Promise<void> {
   const state = folder.state();
-  if (!state || (state.builtAt >= builtAt() && state.isolated !== undefined)) return;
+  const fault = state && whyOutdated(state, env);
+  if (!fault) return;
   if (start && !state.foreground && folder.countClients() === 1) {
-    onNotice('Restarting the embedded service, which runs an older build of Slipway.');
+    onNotice(`Restarting the embedded service, which ${fault}.`);
     // Or a command that starts now would join a service that is about to end.
     folder.withdraw(state.pid);
     return endService(state);
   }
-  onNotice('The embedded service runs an older build of Slipway. Run `slipway down` when nothing is using it.');
+  onNotice(`The embedded service ${fault}. Run \`slipway down\` when nothing is using it.`);
+}
+
+function whyOutdated(state: ServiceState, env: NodeJS.ProcessEnv): string | undefined {
+  if (state.builtAt < builtAt() || state.isolated === undefined) return 'runs an older build of Slipway';
+  const webhook = webhookMarkOf(env);
+  return webhook && webhook !== state.webhook ? 'was started without this SLIPWAY_WEBHOOK_URL' : undefined;
 }
 
 /** Any number of commands may launch a service at once: all but the one that gets the lock just end. */

@@ -1,18 +1,19 @@
 import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
-import { SEARCH_ATTRIBUTES } from '../../core/memo.ts';
 import { FileSecrets } from '../home/file-secrets.ts';
 import { makePrivateFolder } from '../home/folder.ts';
 import { builtAt } from '../process/build.ts';
 import { aborted, pause } from '../process/signals.ts';
 import { startDevServer, type DevServer, type DevServerOptions } from './dev-server.ts';
-import { type ServiceFolder, type ServiceState, endServer } from './folder.ts';
+import { type ServiceFolder, type ServiceState, endServer, webhookMarkOf } from './folder.ts';
 import { embeddedService } from './join.ts';
 import { findIsolation } from './namespace.ts';
 import { admitsFor } from './peer.ts';
+import { keepClosedWorkflows } from './retention.ts';
 import { openGates } from './service-gates.ts';
 import type { EmbeddedSettings } from './settings.ts';
 import { requireTrust } from './trust.ts';
+import { hasWork } from './work.ts';
 
 interface ServiceOptions {
   folder: ServiceFolder;
@@ -81,13 +82,14 @@ async function serve(options: ServiceOptions, ending: AbortController): Promise<
     onNotice,
   });
   const { addresses } = gates;
-  const state = { ...addresses, builtAt: builtAt(), foreground, isolated };
+  const state = { ...addresses, builtAt: builtAt(), foreground, isolated, webhook: webhookMarkOf(env) };
   const publish = (): void => folder.publish(state);
   const worker = startWorker({ env, log, findTemporal: () => Promise.resolve(embeddedService(addresses)) });
   const serverKept = keepServerUp(server, () => (current = startDevServer(serverOptions)), options);
   try {
     const client = await Promise.race([worker.ready, serverKept]);
     if (!client) return;
+    await keepClosedWorkflows(client);
     serving = true;
     publish();
     options.onReady?.(addresses);
@@ -125,7 +127,7 @@ async function keepServerUp(first: DevServer, start: () => Promise<DevServer>, o
 
 async function untilIdle(options: ServiceOptions, client: Client, idleMs: number, publish: () => void): Promise<void> {
   const { folder, signal, log } = options;
-  const isIdle = idleWatch(folder, client, idleMs);
+  const isIdle = idleWatch(options, client, idleMs);
   while (await pause(TICK_MS, signal)) {
     if (!(await isIdle())) continue;
     folder.withdraw();
@@ -134,26 +136,8 @@ async function untilIdle(options: ServiceOptions, client: Client, idleMs: number
   }
 }
 
-/** Phases in which a machine, pool, worker, OS image or maintenance has work ahead of it that needs no person. */
-const BUSY_PHASES = [
-  'Pending',
-  'Scheduling',
-  'Provisioning',
-  'Scaling',
-  'Rolling',
-  'Processing',
-  'Deleting',
-  'Maintaining',
-];
-
-/** A Kubernetes cluster always has: its backups, and its healing. */
-const BUSY_QUERY =
-  "ExecutionStatus = 'Running' AND (WorkflowId STARTS_WITH 'attempt/' OR WorkflowId STARTS_WITH 'sweep/' OR " +
-  "WorkflowType IN ('kubernetesCluster', 'rebalance') OR " +
-  `${SEARCH_ATTRIBUTES.phase} IN (${BUSY_PHASES.map((phase) => `'${phase}'`).join(', ')}))`;
-
 /** Tells when the service has had neither a client nor work for a whole `idleMs`. */
-function idleWatch(folder: ServiceFolder, client: Client, idleMs: number): () => Promise<boolean> {
+function idleWatch({ folder, env }: ServiceOptions, client: Client, idleMs: number): () => Promise<boolean> {
   let [busyAt, askedAt] = [Date.now(), 0];
   const quiet = (): boolean => Date.now() - Math.max(busyAt, folder.lastVisit()) >= idleMs;
 
@@ -161,9 +145,9 @@ function idleWatch(folder: ServiceFolder, client: Client, idleMs: number): () =>
     if (idleMs === 0 || folder.countClients() > 0) return false;
     if (quiet() || Date.now() - askedAt >= idleMs / 20) {
       askedAt = Date.now();
-      const counting = client.withDeadline(Date.now() + 5000, () => client.workflow.count(BUSY_QUERY));
+      const asking = client.withDeadline(Date.now() + 5000, () => hasWork(client, !!env.SLIPWAY_WEBHOOK_URL));
       // No answer is not "no work".
-      if (await counting.then(({ count }) => count > 0).catch(() => true)) busyAt = Date.now();
+      if (await asking.catch(() => true)) busyAt = Date.now();
     }
     return quiet();
   };

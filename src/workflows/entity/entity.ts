@@ -2,11 +2,13 @@
 import { condition, upsertMemo } from '@temporalio/workflow';
 import type { z } from 'zod';
 import { type Verdict, addVerdict, REQUESTS_MEMO, settle, type EntityRecord } from '../../core/entity.ts';
+import type { Shown } from '../../core/events/statuses.ts';
 import type { EntityKind, ObjectRef } from '../../core/ids.ts';
 import { REPORT_SIGNAL, type Report } from '../../core/link.ts';
 import { ORIGIN_MEMO, type SearchValues } from '../../core/memo.ts';
 import type { Explained } from '../../core/reasons.ts';
 import { SIGNALS, type Signal } from '../../core/signals.ts';
+import { EntityEvents } from '../events/entity.ts';
 import { signals } from '../shared-requests.ts';
 import { ignoreSignal, onAnyData, onQuery, onSignal } from './messages.ts';
 import { StatusPublisher } from './publisher.ts';
@@ -33,12 +35,13 @@ export async function runEntity<Input extends ObjectRef | { ref: ObjectRef }, R 
 ): Promise<void> {
   checkStart(input, definition.input, () => unlessIdOf(definition.kind, 'ref' in input ? input.ref : input));
   const record = 'version' in input ? input : definition.newRecord(input);
-  const entity = new Entity(record, () => definition.afterReset?.(record) ?? record);
+  const entity = new Entity(definition.kind, record, () => definition.afterReset?.(record) ?? record);
+  if (record !== input) entity.events.created();
   const round = definition.begin(entity);
   while (!entity.isRunOver) {
     entity.isWoken = false;
     const next = await round();
-    if (next === 'gone') return entity.flush();
+    if (next === 'gone') return entity.end();
     if (next !== 'again') await entity.rest(next.restMs, isLongRun);
   }
   await entity.continueAsNew();
@@ -46,7 +49,7 @@ export async function runEntity<Input extends ObjectRef | { ref: ObjectRef }, R 
 
 /** What a long-lived workflow shows of itself. */
 export interface View {
-  status: object;
+  status: Shown;
   search: SearchValues;
   /** Markdown, for the Temporal UI. */
   details: string;
@@ -60,6 +63,7 @@ const UNDONE_BY_RESET: Explained = {
 
 export class Entity<R extends EntityRecord> {
   readonly record: R;
+  readonly events: EntityEvents;
   /** Something has happened since the round began, or since the last rest. */
   isWoken = false;
   readonly #afterReset: () => R;
@@ -67,8 +71,9 @@ export class Entity<R extends EntityRecord> {
   readonly #reports: StatusPublisher<Omit<Report<object>, 'sequence'>>;
   #view: View | undefined;
 
-  constructor(record: R, afterReset: () => R) {
+  constructor(kind: EntityKind, record: R, afterReset: () => R) {
     this.record = record;
+    this.events = new EntityEvents(kind, record);
     this.#afterReset = afterReset;
     this.#reports = this.publisher((report, sequence) =>
       signals.signalIfRunning(record.owner?.workflowId ?? '', REPORT_SIGNAL, { ...report, sequence }),
@@ -103,6 +108,7 @@ export class Entity<R extends EntityRecord> {
       const why: Explained | undefined = fault ? { reason: 'InvalidSpec', message: fault } : objection?.(data);
       if (id) addVerdict(record, { id, signal: signal.name, state: why ? 'refused' : 'received', why, at: Date.now() });
       if (why && !id) ignoreSignal(signal.name, why.message);
+      if (!fault) this.events.asked(signal.name, data, why);
       if (!why) {
         record.generation++;
         showIgnoredSignal(undefined);
@@ -121,6 +127,7 @@ export class Entity<R extends EntityRecord> {
   /** Brings the memo, the search attributes, the UI and the owner up to date. */
   show(view: View): void {
     this.#view = view;
+    this.events.shown(view.status);
     showStatus(view.status, { ...view.search, namespace: this.record.ref.namespace });
     showDetails(view.details);
     this.#showVerdicts();
@@ -151,6 +158,11 @@ export class Entity<R extends EntityRecord> {
 
   async flush(): Promise<void> {
     await condition(() => this.#publishers.every(({ idle }) => idle));
+  }
+
+  async end(): Promise<void> {
+    this.events.ended();
+    await this.flush();
   }
 
   async continueAsNew(): Promise<never> {

@@ -5,12 +5,19 @@ import { nothing } from '../../core/schema.ts';
 import { onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart, continueWith, unlessShared } from '../entity/run.ts';
 import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { recordEvent } from '../events/record.ts';
+import { runState } from '../events/run-state.ts';
 import { signals } from '../shared-requests.ts';
+
+const CORDONED = { event: 'Cordoned', message: 'It takes no new machine.' };
+const UNCORDONED = { event: 'Uncordoned', message: 'It takes machines again.' };
 
 export async function cordons(carried?: string[]): Promise<void> {
   checkStart(carried, nothing, () => unlessShared('cordons'));
   let hosts = carried ?? [];
   onSignal(CORDON_SIGNAL, ({ host, cordoned }) => {
+    if (hosts.includes(host) !== cordoned)
+      recordEvent({ kind: 'host', name: host }, cordoned ? CORDONED : UNCORDONED, runState().sender);
     hosts = [...hosts.filter((other) => other !== host), ...(cordoned ? [host] : [])].sort();
     upsertMemo({ [CORDONS_MEMO]: hosts });
     showDetails(escapeMarkdown(`Cordoned: ${hosts.join(', ') || 'none'}. Ending this workflow uncordons them.`));

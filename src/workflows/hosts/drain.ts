@@ -5,6 +5,8 @@ import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart } from '../entity/run.ts';
 import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { recordEnd, recordEvent } from '../events/record.ts';
+import { runState } from '../events/run-state.ts';
 import { setCordon } from './cordons.ts';
 import { emptyHost, endIfReset, failIfAnyStay, keepOutcomes, Outcomes, step } from './moves.ts';
 
@@ -16,6 +18,12 @@ export async function drain(input: DrainInput): Promise<DrainOutcome[]> {
   const outcomes = new Outcomes((all) => show(input.host, all));
   endIfReset();
 
+  const subject = { kind: 'host', name: input.host } as const;
+  if (!input.hasCordoned) recordEvent(subject, { event: 'Asked', message: 'To drain it.' }, runState().starter);
+  return recordEnd(subject, 'Drain', () => cordonAndEmpty(input, outcomes));
+}
+
+async function cordonAndEmpty(input: DrainInput, outcomes: Outcomes): Promise<DrainOutcome[]> {
   if (!input.hasCordoned) await setCordon(input, true);
   await emptyHost(input, outcomes);
   await Promise.all(

@@ -4,6 +4,7 @@ import { rebalanceIdOf, rebalanceInputSchema, type DrainOutcome, type RebalanceI
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart } from '../entity/run.ts';
 import { showDetails } from '../entity/visibility.ts';
+import { recordEnd } from '../events/record.ts';
 import { failIfAnyStay, inTurns, keepOutcomes, moveTo, Outcomes } from './moves.ts';
 
 export async function rebalance(input: RebalanceInput): Promise<DrainOutcome[]> {
@@ -16,7 +17,9 @@ export async function rebalance(input: RebalanceInput): Promise<DrainOutcome[]> 
     showDetails(`${all.length} of ${input.moves.length} migrations have ended.`);
   });
 
-  await inTurns(input.moves, async (move) => outcomes.note(await moveTo(move)));
-  failIfAnyStay(outcomes.all, 'where they are');
-  return outcomes.all;
+  return recordEnd({ kind: 'rebalance', name: input.site }, 'Rebalance', async () => {
+    await inTurns(input.moves, async (move) => outcomes.note(await moveTo(move)));
+    failIfAnyStay(outcomes.all, 'where they are');
+    return outcomes.all;
+  });
 }

@@ -1,4 +1,5 @@
 // Lives as long as the machine. It holds the record and runs one attempt at a time; the attempts know Proxmox.
+import { askerOf, CAUSES } from '../../core/events/requests.ts';
 import { failOvertaken } from '../../core/machine/operations.ts';
 import { considerPendingSpec } from '../../core/machine/pending-spec.ts';
 import {
@@ -40,13 +41,16 @@ export const machine = (input: MachineInput | MachineRecord): Promise<void> => r
 
 async function round(state: MachineState): Promise<Next> {
   if (state.record.pendingSpec?.adopt) await catchUp(state);
+  state.recordEvents(askerOf(state.record, ['apply']));
   considerPendingSpec(state.record);
   failOvertaken(state.record);
   state.entity.acknowledge();
   const work = state.nextWork;
+  const asker = typeof work === 'object' ? askerOf(state.record, CAUSES[work.name]) : undefined;
   if (typeof work === 'object') await runChild(state, work);
   else if (work === 'forget') state.gone = true;
   else state.show();
+  state.recordEvents(asker);
 
   if (state.gone) {
     state.show();

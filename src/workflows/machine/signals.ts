@@ -135,5 +135,6 @@ function receiveObservation(state: MachineState, observation: Observation): void
   if (observation.attempt !== status.attempt || !claim) return;
   if (observation.duringOperation) state.outOfSight = state.attemptRunning ? observation.why : undefined;
   else if (settled) acceptObservation(state.record, observation, Date.now());
+  if (settled) state.recordEvents();
   state.show();
 }

@@ -1,10 +1,12 @@
 import { reservedBy } from '../../core/addresses/on-vm.ts';
+import type { Asker } from '../../core/asker.ts';
 import { digestOf } from '../../core/digest.ts';
+import { newsOfMachine } from '../../core/events/statuses.ts';
 import { providerIdOf } from '../../core/ids.ts';
 import { isTakenOver } from '../../core/installation.ts';
 import { ClaimKeeper } from '../../core/machine/claim.ts';
 import { awaitsPool, dueOperation, failedOperation } from '../../core/machine/operations.ts';
-import type { Due, MachineRecord } from '../../core/machine/record.ts';
+import type { Due, MachineEvent, MachineRecord } from '../../core/machine/record.ts';
 import { isProtected } from '../../core/machine/spec.ts';
 import {
   CONNECTION_MEMO,
@@ -45,12 +47,14 @@ export class MachineState {
   onAttemptReset: ((runId: string) => void) | undefined;
   readonly #kinds: AttemptKind[];
   readonly #failureNotice = new FailureNotice();
+  #lastRecorded: MachineEvent | undefined;
 
   constructor(entity: Entity<MachineRecord>, kinds: AttemptKind[]) {
     this.entity = entity;
     this.record = entity.record;
     this.claim = new ClaimKeeper(this.record);
     this.#kinds = kinds;
+    this.#lastRecorded = this.record.events.at(-1);
   }
 
   get nextWork(): Work | undefined {
@@ -94,6 +98,14 @@ export class MachineState {
     const facts = factsOf(this.record);
     if (facts) keepInMemo(VM_MEMO, facts);
     if (!this.gone && !wasReset()) this.#failureNotice.update({ ref, status });
+  }
+
+  /** Adds to the lasting events what the record has gained since the last call. */
+  recordEvents(asker?: Asker): void {
+    const { events, status } = this.record;
+    for (const event of events.slice(events.findIndex((one) => one === this.#lastRecorded) + 1))
+      this.entity.events.record(newsOfMachine(event, status.reason), asker);
+    this.#lastRecorded = events.at(-1);
   }
 
   /** What is shown in place of the status on record, for as long as it lasts. */

@@ -1,16 +1,22 @@
 // A maintenance's record, how it is shown, and how it waits.
-import { CancellationScope, condition } from '@temporalio/workflow';
+import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
+import type { Asker } from '../../core/asker.ts';
+import type { News } from '../../core/events/event.ts';
 import type { HostAccess } from '../../core/hosts.ts';
 import {
   GO_ON_SIGNAL,
+  hostsLeft,
   KEEP_CORDONED_SIGNAL,
   type Maintenance,
   type MaintenanceStatus,
   type Obstacle,
   type Staying,
 } from '../../core/maintenance/protocol.ts';
+import { someOf } from '../../core/words.ts';
 import { ignoreSignal, onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { escapeMarkdown, showDetails, showStatus } from '../entity/visibility.ts';
+import { recordEvent, StatusEvents } from '../events/record.ts';
+import { runState } from '../events/run-state.ts';
 import { explain } from '../failures.ts';
 import { setCordon } from '../hosts/cordons.ts';
 
@@ -21,10 +27,17 @@ export class Progress {
   /** Counts the consents that have come, so that a wait can begin anew with the latest. */
   consents = 0;
   #isPaused = false;
+  readonly #statuses = new StatusEvents();
 
   constructor(record: Maintenance) {
     this.record = record;
+    if (!workflowInfo().continuedFromExecutionRunId)
+      this.#recordEvent(
+        { event: 'Asked', message: `To maintain ${someOf(hostsLeft(record), 10)}.` },
+        runState().starter,
+      );
     onSignal(GO_ON_SIGNAL, (request) => {
+      if (this.#isPaused) this.#recordEvent({ event: 'Asked', message: 'To go on.' }, runState().sender);
       if (request?.consent) [record.consent, this.consents] = [request.consent, this.consents + 1];
       if (this.#isPaused && (request?.pause ?? record.pauses) === record.pauses) this.#isPaused = false;
       else if (!request?.consent) ignoreSignal('retry', 'The maintenance was not waiting for it.');
@@ -56,9 +69,16 @@ export class Progress {
     const { cluster, namespace, hosts, done, turn } = record;
     const { reason, message } = why;
     const status: MaintenanceStatus = { ...record, phase, reason, message, staying };
+    const news = this.#statuses.newsOf('maintenance', status);
+    if (news) this.#recordEvent(news, runState().starter);
     showStatus(status, { phase, reason, cluster, namespace, host: turn?.host });
     const heading = `**${phase}${reason ? `: ${reason}` : ''}**, ${done.length} of ${hosts.length} hosts done.`;
     showDetails(`${heading}  ${escapeMarkdown(message)}`);
+  }
+
+  #recordEvent(news: News, asker: Asker | undefined): void {
+    const { cluster, namespace, turn } = this.record;
+    recordEvent({ kind: 'maintenance', namespace, name: cluster, cluster, host: turn?.host }, news, asker);
   }
 
   /** Until someone sends `retry`. */

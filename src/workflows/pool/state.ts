@@ -1,3 +1,4 @@
+import { HEALS_MEMO } from '../../core/memo.ts';
 import { healAt } from '../../core/pool/healing.ts';
 import { availableAt } from '../../core/pool/member-health.ts';
 import type { Member } from '../../core/pool/member.ts';
@@ -8,7 +9,7 @@ import type { PoolRecord, PoolStatus } from '../../core/pool/record.ts';
 import { statusOf } from '../../core/pool/status.ts';
 import { Children } from '../entity/children.ts';
 import type { Entity, Next } from '../entity/entity.ts';
-import { escapeMarkdown } from '../entity/visibility.ts';
+import { escapeMarkdown, keepInMemo } from '../entity/visibility.ts';
 import { BACKOFF, POOL_RECHECK } from '../retries.ts';
 import { Inbox } from '../shared-requests.ts';
 
@@ -83,6 +84,7 @@ export class PoolState {
     const details = `**${phase}${reason ? `: ${reason}` : ''}**, ${available} of ${replicas} available, ${updated} updated.  ${escapeMarkdown(message ?? '')}`;
     this.entity.acknowledge();
     this.entity.show({ status, search: { phase, reason, cluster }, details, gone });
+    keepInMemo(HEALS_MEMO, !!this.record.spec.healAfterSeconds && !this.record.paused);
     return status;
   }
 

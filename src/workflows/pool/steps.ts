@@ -1,6 +1,8 @@
 // The steps of a pool's round.
 import { proxyActivities, sleep } from '@temporalio/workflow';
 import type { PoolActivities } from '../../activities/pool.ts';
+import { HEALING } from '../../core/events/event.ts';
+import { askerOf, noteAsker } from '../../core/events/requests.ts';
 import { dequeue, dropOverdue, isQueued, runningLink } from '../../core/link.ts';
 import { startOfMachine } from '../../core/machine/record.ts';
 import { MACHINE_SIGNALS } from '../../core/machine/signals.ts';
@@ -29,6 +31,7 @@ import type { Explained } from '../../core/reasons.ts';
 import { SIGNALS } from '../../core/signals.ts';
 import { startEntity } from '../entity/children.ts';
 import { wasReset } from '../entity/run.ts';
+import { onBehalfOf } from '../events/run-state.ts';
 import { explain } from '../failures.ts';
 import { askForAddresses } from '../hosts/addresses.ts';
 import { drawUuids } from '../identities.ts';
@@ -91,9 +94,9 @@ export async function sendUpdates({ record: pool, members }: PoolState): Promise
 export async function sendRetries(state: PoolState): Promise<void> {
   await state.entity.endIfReset();
   const due = state.record.members.filter(({ link }) => isQueued(link, 'retry') && !isQueued(link, 'update'));
-  await Promise.all(
-    state.take(due).map(({ name, link }) => state.members.ask(name, link, 'retry', SIGNALS.retry, null)),
-  );
+  const retry = ({ name, link }: Member): Promise<boolean> =>
+    state.members.ask(name, link, 'retry', SIGNALS.retry, null);
+  await Promise.all(onBehalfOf(askerOf(state.record, ['apply', 'retry', 'heal']), () => state.take(due).map(retry)));
 }
 
 export async function lookAtNodes(state: PoolState): Promise<void> {
@@ -167,7 +170,7 @@ export async function lookAtVms(state: PoolState): Promise<void> {
 }
 
 /** Starts or replaces the members that have been unhealthy for too long. Returns those that wait for a proof. */
-export async function healMembers({ record: pool, quota, hasSeenVms }: PoolState): Promise<Member[]> {
+export async function healMembers({ entity, record: pool, quota, hasSeenVms }: PoolState): Promise<Member[]> {
   const due = hasSeenVms && !pool.unconfirmed ? dueForHealing(pool, Date.now()).slice(0, quota) : [];
   pool.whyHealingWaits = pool.unconfirmed?.message;
   if (due.length === 0) return [];
@@ -180,11 +183,13 @@ export async function healMembers({ record: pool, quota, hasSeenVms }: PoolState
     const isProven = provenIn(pool);
     const unproven = confirmed.filter((member) => losesVm(member) && !isProven(member));
     if (unproven.length > 0) pool.whyHealingWaits = 'It stays until a successor can be built.';
-    acceptHealing(
+    const healed = acceptHealing(
       pool,
       confirmed.filter((member) => !unproven.includes(member)),
       Date.now(),
     );
+    if (healed.length > 0) noteAsker(pool, 'heal', HEALING);
+    for (const message of healed) entity.events.record({ event: 'Healed', message, needsPerson: true }, HEALING);
     return membersNamed(
       pool,
       unproven.map(({ name }) => name),
@@ -271,7 +276,9 @@ export async function deleteMembers(state: PoolState, drained: Member[]): Promis
   const { deleting } = state.record;
   const sending = drained.map((member) => {
     const unprotect = deleting?.unprotect || leavingOf(member)?.unprotect;
-    return state.members.tell(member.name, SIGNALS.delete, { forget: deleting?.forget, unprotect, asOwner: true });
+    const request = { forget: deleting?.forget, unprotect, asOwner: true };
+    const healing = leavingOf(member)?.isHealed ? HEALING : undefined;
+    return onBehalfOf(healing, () => state.members.tell(member.name, SIGNALS.delete, request));
   });
   if ((await Promise.all(sending)).includes(false)) state.resync();
 }

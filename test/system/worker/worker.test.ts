@@ -1,6 +1,7 @@
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { connect } from '../../../src/operations/session.ts';
+import { startOfMachine } from '../../../src/core/machine/record.ts';
 import { startWorker } from '../../../src/worker/run.ts';
 import { openClient } from '../../../src/temporal/client.ts';
 import { createCli } from '../../support/cli.ts';
@@ -88,16 +89,19 @@ describe.concurrent('a remote Temporal service', () => {
     await Promise.all(workers.map(({ ready }) => ready));
 
     const { workflow } = temporal.client;
-    for (const taskQueue of ['slipway-file', 'slipway-other']) {
-      const searchAttributes = { SlipwayPhase: ['Failed'] };
-      await workflow.start('machine', { workflowId: taskQueue, taskQueue, searchAttributes, startDelay: '1 hour' });
+    for (const source of ['file', 'other']) {
+      const status = { ...startOfMachine({ ref: {}, spec: { cluster: { name: 'lab' } } }, 0).status, phase: 'Failed' };
+      await workflow.start('machine', {
+        ...{ workflowId: `machine/${source}/prod/web`, taskQueue: `slipway-${source}`, startDelay: '1 hour' },
+        ...{ searchAttributes: { SlipwayPhase: ['Failed'] }, memo: { status } },
+      });
     }
     await expect.poll(async () => (await workflow.count("SlipwayPhase = 'Failed'")).count).toBe(2);
 
     expect((await health.get('/metrics')).split('\n')).toEqual(
       expect.arrayContaining([
-        'slipway_machines{source="file",phase="Failed"} 1',
-        'slipway_machines{source="file",phase="Running"} 0',
+        'slipway_machines{source="file",namespace="prod",phase="Failed"} 1',
+        'slipway_machines{source="file",namespace="prod",phase="Running"} 0',
       ]),
     );
   });
