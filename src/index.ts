@@ -104,7 +104,7 @@ export class Slipway {
   }
 
   /** The objects that differ from the files, or whose VMs have drifted. It writes nothing. */
-  diff(options: Pick<ApplyOptions, 'files' | 'namespace' | 'onNote'>): Promise<Difference[]> {
+  diff(options: Pick<ApplyOptions, 'files' | 'namespace' | 'env' | 'set' | 'prune' | 'onNote'>): Promise<Difference[]> {
     return this.#operator.run('diff', options);
   }
 

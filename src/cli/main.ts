@@ -20,12 +20,13 @@ slipway
   .command('apply')
   .description('build or update what manifests describe, and wait for it')
   .manifestOptions({ required: true })
+  .setOption()
   .waitOptions()
   .option('--dry-run', 'show what would be done, with placements and downloads, and write nothing')
   .option('--adopt', "take over a VM that carries a machine's tag and that nothing claims")
   .option('--restart', 'restart the machines whose changes wait for that')
   .option('--fix-drift', 'undo what was changed on the VMs outside Slipway')
-  .option('--prune', 'delete the machines and pools that these files once held, and no longer do')
+  .option('--prune', 'delete what the set or these files once held, and no longer do')
   .option('--unprotect', 'let a rollout, a scale-down or --prune destroy protected VMs too')
   .localDataOption()
   .yesOption()
@@ -36,6 +37,8 @@ slipway
   .command('diff')
   .description('show what apply would change and what that costs, and how VMs have drifted; exit 1 if any')
   .manifestOptions({ required: true })
+  .setOption()
+  .option('--prune', 'also refuse what apply --prune would, and name all that it would leave')
   .outputOption('text', ['json'])
   .runs(async () => (await import('./commands/diff.ts')).run);
 
@@ -127,6 +130,7 @@ slipway
   .description('delete machines with their VMs and disks, and wait until they are gone')
   .argument('[names...]', 'machines, or pool/NAME, kubernetes/NAME or worker/NAME')
   .manifestOptions({ required: false })
+  .setOption('with -f: refuse if the files hold what is in another set')
   .yesOption()
   .option('--forget', 'stop managing the VMs, and leave them as they are')
   .option('--unprotect', 'destroy protected VMs too')
@@ -194,6 +198,7 @@ slipway
   .option('--gateway <address>', 'the gateway for --addresses')
   .option('--ssh-key <file>', 'a public key to log in to the machine with')
   .option('--name <name>', "the cluster's name", 'lab')
+  .namespaceOption()
   .option('-o, --output <file>', 'the file to write', 'slipway.yaml')
   .runs(async () => (await import('./commands/init.ts')).run);
 
@@ -201,6 +206,7 @@ slipway
   .command('doctor')
   .description('check a Proxmox cluster against manifests, and change nothing')
   .manifestOptions({ required: true })
+  .setOption('taken so that the arguments of apply work here too; it changes no check')
   .outputOption('text', ['json'])
   .runs(async () => (await import('./commands/doctor.ts')).run);
 

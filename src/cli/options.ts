@@ -32,7 +32,13 @@ export class SlipwayCommand extends Command {
   manifestOptions({ required }: { required: boolean }): this {
     const files = new Option('-f, --file <path>', 'a manifest, a folder of them, or - for standard input; repeats');
     files.argParser((path: string, paths: string[] = []) => [...paths, path]).makeOptionMandatory(required);
-    return this.addOption(files).namespaceOption();
+    return this.addOption(files)
+      .option('--env', 'fill in each ${NAME} of the manifests from the environment')
+      .namespaceOption();
+  }
+
+  setOption(meaning = 'the set that these files are; --prune compares with it, from any checkout'): this {
+    return this.option('--set <name>', meaning);
   }
 
   namespaceOption(): this {
@@ -95,6 +101,8 @@ export interface DestroyFlags extends WaitFlags {
 /** The same for one that reports on manifests. */
 export interface ReportFlags {
   file: string[];
+  env?: boolean;
+  set?: string;
   namespace?: string;
   output?: 'json';
 }

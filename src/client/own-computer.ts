@@ -20,6 +20,7 @@ import { CHUNK_BYTES, MAX_MESSAGE_BYTES, type ClientSide } from './protocol.ts';
 
 interface Options {
   files?: ManifestInput[];
+  env?: boolean;
   /** A backup's file. */
   from?: string;
   /** For a backup, its copy. For a maintenance, where its command's output goes. */
@@ -32,7 +33,7 @@ export class OwnComputer {
   readonly #env: NodeJS.ProcessEnv;
   readonly #readable = new Set<string>();
   readonly #values = new Map<string, string>();
-  #given: GivenFiles = { files: [], paths: [], problems: [] };
+  #given: GivenFiles = { files: [], paths: [], folders: [], problems: [] };
   #draft: string | undefined;
 
   constructor(options: Options, env: NodeJS.ProcessEnv) {
@@ -53,7 +54,7 @@ export class OwnComputer {
         ...parameters,
       ) as Promise<unknown>,
     readManifests: async () => {
-      this.#given = await readManifestFiles(this.#options.files ?? []);
+      this.#given = await readManifestFiles(this.#options.files ?? [], this.#options.env ? this.#env : undefined);
       const size = this.#given.files.reduce((sum, { bytes }) => sum + bytes.length, 0);
       if (size < MAX_MESSAGE_BYTES - MiB) return this.#given;
       throw new InputError(
@@ -95,9 +96,13 @@ export class OwnComputer {
   /** As JSON. */
   async #valuesIn(manifest: string): Promise<string> {
     const { readDocuments } = await import('../manifests/documents.ts');
+    const { Filler } = await import('../manifests/variables.ts');
+    const { variables } = this.#given;
     const files = this.#given.files.filter(({ path }) => path === manifest);
     return getOrAdd(this.#values, manifest, () =>
-      JSON.stringify(files.map(({ path, bytes }) => readDocuments(bytes, path).documents)),
+      JSON.stringify(
+        files.map(({ path, bytes }) => readDocuments(bytes, path, variables && new Filler(variables, path)).documents),
+      ),
     );
   }
 

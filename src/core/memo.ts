@@ -40,13 +40,18 @@ export const HEALS_MEMO = 'heals';
 export const BACKUPS_MEMO = 'backups';
 export const backupHealthSchema = z.object({ everySeconds: z.number(), isFailing: z.boolean() });
 
-/** Under this key a machine or a pool says which file it was last applied from. */
+/** Under this key a machine, a pool or a Kubernetes cluster says which set or file it was last applied from. */
 export const ORIGIN_MEMO = 'origin';
 
 export const originSchema = z.strictObject({
-  /** Absolute, with links followed. */
-  path: text,
-  /** The one that `-n` gave. The same file makes other objects in another. */
+  /** Absolute, with links followed. A set has none, and neither has text. */
+  path: text.optional(),
+  set: text.optional(),
+  /** In a set, the file's name without its folder. */
+  file: z.string().optional(),
+  /** The last set that it has left. */
+  formerSet: text.optional(),
+  /** The one that `-n` gave. The same file or set makes other objects in another. */
   namespace: text,
 });
 export type Origin = z.infer<typeof originSchema>;

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { STORABLE_NAME, type SecretData, type SecretKeyRef, type SecretRef } from '../core/connection.ts';
 import { getOrAdd } from '../core/maps.ts';
 import { MiB } from '../core/sizes.ts';
-import type { LocalFiles } from './local-files.ts';
+import { MAX_FILE_MIB, type LocalFiles } from './local-files.ts';
 import {
   ignored,
   objectOf,
@@ -74,7 +74,10 @@ export class SecretSet {
     if (data) return data;
     const near = [...this.#given.values()].filter((secret) => secret.namespace === ref.namespace);
     const names = near.map((secret) => secret.name);
-    const cure = didYouMean(ref.name, names, 'Add it to the files, in that namespace.');
+    const elsewhere = pairIn(this.#stored({ ...ref, namespace: 'default' }) ?? {})
+      ? ` The one in the namespace default is not shared; \`slipway init -n ${ref.namespace}\` stores a token in this one.`
+      : '';
+    const cure = didYouMean(ref.name, names, `Add it to the files, in that namespace.${elsewhere}`);
     return void report.problem(`Secret ${idOf(ref)} is not in the files, and was not applied before. ${cure}`);
   }
 
@@ -167,7 +170,6 @@ function readData({ value, report }: ManifestObject): SecretData {
 }
 
 export const FROM_FILE = 'slipway/from-file';
-const MAX_FILE_MIB = 16;
 
 /** Stands for a file whose fault is reported, so that what uses the Secret is not blamed too. */
 const UNREADABLE = new Uint8Array();

@@ -20,9 +20,11 @@ const common = z.strictObject({
   ...{ onNote: callback, onProgress: callback, onSecret: callback, onCluster: callback },
 });
 
+const manifests = { files, env: flag, set: text };
+
 const consenting = common.extend({ unprotect: flag, confirm: callback });
 const destroying = consenting.extend({ deleteLocalData: flag });
-const applying = destroying.extend({ files, restart: flag, fixDrift: flag, prune: flag });
+const applying = destroying.extend({ ...manifests, restart: flag, fixDrift: flag, prune: flag });
 const shutdown = common.extend({ names, force: flag, disrupt: flag, graceMs: z.number().optional() });
 const onCluster = common.extend({ cluster: text });
 const onHost = onCluster.extend({ host: z.string() });
@@ -38,14 +40,14 @@ const token = z.strictObject({ name: z.string() });
 const OPTIONS: Record<OperationName, z.ZodType> = {
   apply: applying,
   plan: applying,
-  diff: common.extend({ files }),
+  diff: common.extend({ ...manifests, prune: flag }),
   stop: shutdown,
   restart: shutdown,
   start: common.extend({ names }),
   pause: common.extend({ names }),
   resume: common.extend({ names }),
   cancelReplace: common.extend({ names }),
-  replace: destroying.extend({ names, files: files.optional() }),
+  replace: destroying.extend({ names, files: files.optional(), env: flag }),
   cordon: onHost,
   uncordon: onHost,
   drain: onHost.extend({ ...destroying.shape, replace: flag, dryRun: flag }),
@@ -67,12 +69,12 @@ const OPTIONS: Record<OperationName, z.ZodType> = {
   kubeconfig: common.extend({ name: z.string(), ttlMs: z.number().optional() }),
   backup: common.extend({ name: z.string(), output: text }),
   restore: destroying.extend({ name: z.string(), from: z.string(), keysOnly: flag }),
-  delete: consenting.extend({ names: names.optional(), files: files.optional(), forget: flag }),
+  delete: consenting.extend({ ...manifests, names: names.optional(), files: files.optional(), forget: flag }),
   deleteVolumes: consenting.extend({ names, files: files.optional(), forget: flag }),
   inspect: z.strictObject({ endpoint: z.string(), fingerprint: text, ca: text, secret }),
   storeProxmoxToken: z.strictObject({ secret }),
-  doctor: common.extend({ files }),
-  orphans: common.extend({ files, delete: names.optional(), confirm: callback }),
+  doctor: common.extend(manifests),
+  orphans: common.extend({ files, env: flag, delete: names.optional(), confirm: callback }),
   ...{ createToken: token, revokeToken: token, getTokens: common, whoAmI: common },
 };
 

@@ -8,12 +8,13 @@ import type { Manifests } from '../integrations/manifests.ts';
 import type { NamedCluster } from '../manifests/cluster-api/cluster.ts';
 import type { Entry } from '../manifests/index.ts';
 import { CONCURRENCY } from '../temporal/workflows.ts';
+import { originIn } from './apply/origins.ts';
 import { clusterUsers } from './clusters/get.ts';
 import { assess, refusedAsProtected, requireSameClusters } from './delete-guards.ts';
 import { withVms, type Confirm } from './doomed.ts';
-import { refuseIfAny, unplaced } from './errors.ts';
+import { InputError, refuseIfAny, unplaced } from './errors.ts';
 import { ask, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
-import { fileKinds, KINDS, parseName } from './kinds/index.ts';
+import { fileKinds, KINDS, nameOf, parseName } from './kinds/index.ts';
 import type { FileKind, Item, Kind } from './kinds/kind.ts';
 import { ABANDONED, list, look, NO_STATUS, ownedElsewhere, type Lookup } from './lookup.ts';
 import type { ManifestOptions } from './manifests.ts';
@@ -43,11 +44,13 @@ type Deletion = Named & Lookup;
 /** Deletes the objects and waits until they are gone; then removes the stored secrets that nothing needs any more. */
 export async function remove(session: Session, options: DeleteOptions): Promise<Progress[]> {
   const { files, names = [], namespace, forget = false, unprotect = false } = options;
+  if (!files && (options.env || options.set !== undefined)) throw new InputError('--env and --set go only with -f.');
   const named = names.map((name) => parseName(name, namespace));
   // Loaded only here, because parsing manifests takes libraries that are slow to import.
   const manifests =
     files && (await (await import('./manifests.ts')).loadManifests(session, { ...options, files }, 'delete'));
   const deletions = await lookAtAll(session, [...named, ...(manifests ? namedIn(manifests) : [])]);
+  if (manifests?.set) refuseIfAny(deletions.flatMap((one) => objectionOfSet(one, manifests.set)).map(unplaced));
   for (const note of await mistakenForMachines(session, deletions)) options.onNote?.(unplaced(note));
 
   const running = await assess(
@@ -78,6 +81,13 @@ export async function remove(session: Session, options: DeleteOptions): Promise<
     await removeUnusedSecrets(session, secretsIn(manifests), goneIds, options.onNote);
   }
   return progress;
+}
+
+function objectionOfSet({ life, item, memo }: Deletion, set: string | undefined): string[] {
+  const own = originIn(memo)?.set;
+  return life === 'running' && own && own !== set
+    ? [`${nameOf(item)} is in the set ${own}, not in ${set}. To delete it all the same, leave out --set.`]
+    : [];
 }
 
 /** `scale` takes a pool's bare name, and `get volumes` prints bare names, so people give those here too. */

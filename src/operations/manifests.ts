@@ -27,12 +27,20 @@ export interface ManifestOptions {
   files: ManifestInput[];
   /** For objects that name none. Default: `default`. */
   namespace?: string;
+  /** Fill in `${NAME}` from the environment. */
+  env?: boolean;
+  /** The name of the set that the files are, which pruning then compares with in place of their paths. */
+  set?: string;
   /** Gets what is worth knowing but is no fault, such as that a kind is skipped. */
   onNote?: (note: Problem) => void;
 }
 
 export interface LoadedManifests extends Manifests {
-  /** By the name that locations give a file. Text and standard input have none. */
+  namespace: string;
+  set?: string;
+  /** The real paths of the folders that were given. */
+  folders: string[];
+  /** By the name that locations give a file. */
   origins: Map<string, Origin>;
 }
 
@@ -46,13 +54,15 @@ export async function loadManifests(
   purpose: 'apply' | 'plan' | 'diff' | 'inspect' | 'delete',
 ): Promise<LoadedManifests> {
   const namespace = checkName(options.namespace ?? 'default', 'namespace');
-  const given = await session.caller.readManifests(options.files);
+  const set = options.set === undefined ? undefined : checkName(options.set, 'name for a set');
+  const given = await session.caller.readManifests(options);
   const parse = async (secretSalt: Uint8Array): Promise<Manifests> => {
     const read = (localFiles: LocalFiles): Manifests =>
       readManifests(given.files, {
         namespace,
         secretSalt,
         localFiles,
+        variables: given.variables,
         storedSecret: (ref) => session.secrets.readSync(ref),
         storedClusters: () => session.clusters.list(),
         purpose: purpose === 'delete' ? 'delete' : 'apply',
@@ -86,8 +96,11 @@ export async function loadManifests(
     for (const note of [...doubts, ...(await keepCloudInitKeys(session, manifests, salt))]) options.onNote?.(note);
     await keepCounts(session, manifests);
   }
-  const origins = new Map(given.paths.map(([name, path]) => [name, { path, namespace }]));
-  return { ...manifests, origins };
+  const paths = new Map(given.paths);
+  const originOf = (name: string): Origin =>
+    set ? { set, file: name.replace(/^.*[\\/]/, ''), namespace } : { path: paths.get(name), namespace };
+  const origins = new Map(given.files.map(({ path }) => [path, originOf(path)]));
+  return { ...manifests, namespace, set, folders: given.folders, origins };
 }
 
 const poolsOfWorker = ({ ref, spec, location }: Manifests['workers'][number]): Manifests['pools'] =>

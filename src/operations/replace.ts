@@ -8,13 +8,11 @@ import { holdersOfLocalData, isProtectedMember } from '../core/pool/consent.ts';
 import type { PoolRecord, PoolStatus } from '../core/pool/record.ts';
 import { objectionToReplacing } from '../core/pool/requests.ts';
 import { POOL_SIGNALS, type PoolSpec } from '../core/pool/spec.ts';
-import { SIGNALS } from '../core/signals.ts';
 import type { Entry } from '../manifests/index.ts';
 import { newVmUuid } from '../proxmox/vm/uuids.ts';
-import { signalIfRunning } from '../temporal/workflows.ts';
 import { sharedAddresses } from './apply/check.ts';
 import { applyManifests, type ApplyOptions } from './apply/index.ts';
-import { originOf } from './apply/prune.ts';
+import { originIn, updateOrigin } from './apply/origins.ts';
 import { refusedAsProtected, requireSameClusters } from './delete-guards.ts';
 import { requireOwnVms, withVms } from './doomed.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
@@ -30,7 +28,10 @@ import { withProxmox } from './proxmox.ts';
 import type { Session } from './session.ts';
 import { whySuccessorFails } from './successor.ts';
 
-export interface ReplaceOptions extends Omit<ApplyOptions, 'files' | 'adopt' | 'prune' | 'restart' | 'fixDrift'> {
+export interface ReplaceOptions extends Omit<
+  ApplyOptions,
+  'files' | 'set' | 'adopt' | 'prune' | 'restart' | 'fixDrift'
+> {
   /** Machines, members of pools, or `pool/NAME` for all its members. */
   names: string[];
   /** They give what is named a new spec. Of the rest, only their Secrets and clusters are applied. */
@@ -41,6 +42,7 @@ export interface ReplaceOptions extends Omit<ApplyOptions, 'files' | 'adopt' | '
 interface Target {
   kind: FileKind;
   item: Item<MachineStatus | PoolStatus>;
+  memo?: Record<string, unknown>;
   record: MachineRecord | PoolRecord;
   members: string[];
   cluster: string;
@@ -70,6 +72,8 @@ export async function replace(session: Session, options: ReplaceOptions): Promis
   if (confirm && !(await confirm(shown))) return [];
 
   if (manifests) {
+    // A replacement takes nothing out of its set.
+    if (targets.some(({ memo }) => originIn(memo)?.set)) manifests.origins.clear();
     const pools = manifests.pools.filter(isAmong(targets));
     const { onNote, onSecret, onCluster } = options;
     await applyManifests(
@@ -110,6 +114,7 @@ async function targetsOf(session: Session, items: Item[], manifests: LoadedManif
     targets.set(item.workflowId, {
       kind,
       item,
+      memo: lookup.memo,
       record,
       entry,
       members,
@@ -169,12 +174,7 @@ async function askToReplace(
 ): Promise<Tracker> {
   const { kind, item, entry, members, cluster } = target;
   if (kind === KINDS.machines && manifests && entry)
-    await signalIfRunning(
-      await session.temporal(),
-      item.workflowId,
-      SIGNALS.origin.name,
-      originOf(manifests, kind, entry) ?? null,
-    );
+    await updateOrigin(session, manifests, { kind, entry, existing: item, memo: target.memo });
   const spec = entry?.spec as MachineSpec | undefined;
   const tracker = await (kind === KINDS.machines
     ? ask(session, target, 'replaced', MACHINE_SIGNALS.replace, { uuid: newVmUuid(), spec, unprotect })

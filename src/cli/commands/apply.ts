@@ -11,8 +11,8 @@ type Flags = DestroyFlags &
   Pick<ApplyOptions, 'adopt' | 'restart' | 'fixDrift' | 'prune'> & { dryRun?: boolean };
 
 export async function run(flags: Flags): Promise<number> {
-  const { file: files, namespace, adopt, wait, restart, fixDrift, prune, unprotect, deleteLocalData } = flags;
-  const options = { files, namespace, adopt, prune, unprotect, onNote: printNote };
+  const { file: files, namespace, env, set, adopt, wait, restart, fixDrift, prune, unprotect, deleteLocalData } = flags;
+  const options = { files, namespace, env, set, adopt, prune, unprotect, onNote: printNote };
   if (flags.dryRun && (restart || fixDrift))
     printNote('A dry run does not show restarts or drift. `slipway diff` does.');
   if (flags.dryRun) return (await import('../dry-run.ts')).dryRun(options, flags.output);

@@ -6,10 +6,10 @@ import type { DestroyFlags } from '../options.ts';
 import { showProgress } from '../progress/index.ts';
 import { printNote, perform } from '../session.ts';
 
-type Flags = Omit<DestroyFlags, 'wait'> & { file?: string[]; forget?: boolean };
+type Flags = Omit<DestroyFlags, 'wait'> & { file?: string[]; env?: boolean; set?: string; forget?: boolean };
 
 export async function run(names: string[], flags: Flags): Promise<number> {
-  const { file: files, namespace, yes, unprotect, forget = false } = flags;
+  const { file: files, namespace, env, set, yes, unprotect, forget = false } = flags;
   if (!files === (names.length === 0)) throw new InputError('Name the machines to delete, or give -f, but not both.');
   const consent = new Consent('delete', flags);
   consent.requireTerminal();
@@ -21,7 +21,17 @@ export async function run(names: string[], flags: Flags): Promise<number> {
     const leaves = forget || items.every(({ takenOver, vms }) => takenOver && vms.length === 0);
     return consent.ask(leaves ? `Forget ${these}, and leave ${their}?` : `Delete ${these}, with ${their} and disks?`);
   };
-  const options = { names, files, namespace, forget, unprotect, onNote: printNote, confirm: yes ? undefined : ask };
+  const options = {
+    names,
+    files,
+    namespace,
+    env,
+    set,
+    forget,
+    unprotect,
+    onNote: printNote,
+    confirm: yes ? undefined : ask,
+  };
   const code = await showProgress(flags, (waiting) => perform('delete', { ...options, ...waiting }));
 
   return consent.exitCode(code, 'Nothing was deleted.');

@@ -7,9 +7,9 @@ import { printNote, perform } from '../session.ts';
 import { formatTable } from '../table.ts';
 import { formatJson, labelled, paint, widthOf } from '../text.ts';
 
-export async function run(flags: ReportFlags): Promise<number> {
-  const { file: files, namespace = 'default' } = flags;
-  const items = await perform('diff', { files, namespace, onNote: printNote });
+export async function run(flags: ReportFlags & { prune?: boolean }): Promise<number> {
+  const { file: files, namespace = 'default', env, set, prune } = flags;
+  const items = await perform('diff', { files, namespace, env, set, prune, onNote: printNote });
   if (flags.output) console.log(formatJson({ items }));
   else if (items.length > 0) console.log(items.map((item) => formatDifference(item, namespace)).join('\n\n'));
   else console.error('Nothing differs.');
@@ -21,6 +21,12 @@ function formatDifference(difference: Difference, namespace: string): string {
   const name = (difference.namespace === namespace ? '' : `${difference.namespace}/`) + nameOf(difference);
   const heading = (text: string): string => paint(process.stdout, 'bold', `${name} ${text}`);
   if (kind === 'secret') return heading(`would be ${action}: ${changes.map(({ field }) => field).join(', ')}`);
+  if (action === 'deleted')
+    return heading(
+      difference.protected
+        ? 'is protected, and would be deleted by --prune --unprotect'
+        : 'would be deleted by --prune',
+    );
   const table = (rows: string[][]): string => formatTable(rows, { indent: '  ' });
   const needsNewVm = kind === 'machine' && changes.some(({ cost }) => cost === 'new VM');
   const refusal = `\`apply\` refuses what costs a new VM. \`slipway replace ${difference.name} -f FILE\` builds one.`;

@@ -8,8 +8,8 @@ import { count, formatJson, labelled, paint, printable, widthOf, type Colour } f
 const COLOURS: Record<Finding['level'], Colour> = { ok: 'green', skipped: 'dim', warning: 'yellow', problem: 'red' };
 
 export async function run(flags: ReportFlags): Promise<number> {
-  const { file: files, namespace, output } = flags;
-  const diagnoses = await perform('doctor', { files, namespace, onNote: printNote });
+  const { file: files, namespace, env, set, output } = flags;
+  const diagnoses = await perform('doctor', { files, namespace, env, set, onNote: printNote });
   const levels = diagnoses.flatMap(({ findings }) => findings.map(({ level }) => level));
   const tally = (level: Finding['level']): string => count(levels.filter((each) => each === level).length, level);
   if (output) console.log(formatJson({ items: diagnoses }));

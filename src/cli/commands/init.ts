@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { findLogin } from '../../client/login.ts';
+import { names } from '../../manifests/objects.ts';
 import { ADD_OWN_STORAGE } from '../../operations/doctor/resources.ts';
 import { InputError } from '../../operations/errors.ts';
 import {
@@ -28,12 +29,16 @@ interface Flags {
   addresses?: string;
   gateway?: string;
   name: string;
+  namespace?: string;
   output: string;
 }
 
 export async function run(flags: Flags): Promise<void> {
   const { output } = flags;
   const name = checkName(flags.name);
+  const { namespace } = flags;
+  if (namespace !== undefined && !names.namespace.safeParse(namespace).success)
+    throw new InputError(`"${namespace}" is not a valid namespace. Use lower-case letters, digits and "-".`);
   if (existsSync(output)) throw new InputError(`${output} exists. Remove it, or name another file with --output.`);
   const sshKeys = flags.sshKey === undefined ? [] : await readPublicKeys(flags.sshKey);
   const network = await networkOf(flags);
@@ -41,7 +46,7 @@ export async function run(flags: Flags): Promise<void> {
 
   const { access, facts } = await reach(given);
   console.error(summaryOf(facts));
-  await writeFile(output, firstManifest(name, access, facts, { sshKeys, network }), { flag: 'wx' }).catch(
+  await writeFile(output, firstManifest(name, access, facts, { sshKeys, network, namespace }), { flag: 'wx' }).catch(
     cannot('written', output),
   );
   const folder = await perform('storeProxmoxToken', { secret: access.secret }).catch(async (error: unknown) => {
@@ -53,7 +58,7 @@ export async function run(flags: Flags): Promise<void> {
     `Wrote ${output}, and stored the token under ${folder}${findLogin(process.env) ? ' on the server' : ''}. Next:`,
   );
   console.log(`  slipway doctor -f ${output}\n  slipway apply -f ${output}`);
-  if (network) console.log(`  slipway kubeconfig ${name} > ${name}.kubeconfig`);
+  if (network) console.log(`  slipway kubeconfig ${name}${namespace ? ` -n ${namespace}` : ''} > ${name}.kubeconfig`);
 
   if (sshKeys.length === 0 && !network)
     printNote(`To log in to the machine, first add your public SSH key to ${output}.`);
@@ -83,7 +88,14 @@ function notesOn({ others, pinned, hasOwnStorage }: ClusterFacts, output: string
 }
 
 /** The secret is no flag, since other users can read a command line. */
-async function accessOf({ url, tokenId, fingerprint, ca: caFile, name }: Flags): Promise<Access> {
+async function accessOf({
+  url,
+  tokenId,
+  fingerprint,
+  ca: caFile,
+  name,
+  namespace = 'default',
+}: Flags): Promise<Access> {
   const { env } = process;
   const pinned = fingerprint ?? (env.PROXMOX_FINGERPRINT || undefined);
   const pin = pinned === undefined ? undefined : parseFingerprint(pinned);
@@ -91,7 +103,7 @@ async function accessOf({ url, tokenId, fingerprint, ca: caFile, name }: Flags):
   const endpoint = parseEndpoint(url || env.PROXMOX_URL || (await need('--url', 'Proxmox URL (such as pve1:8006): ')));
   const id = tokenId || env.PROXMOX_TOKENID || (await need('--token-id', 'API token ID (user@realm!name): '));
   const secret = env.PROXMOX_SECRET || (await need('the variable PROXMOX_SECRET', 'Its secret: ', { hidden: true }));
-  return { endpoint, fingerprint: pin, ca, secret: secretOf(`${name}-proxmox`, id, secret) };
+  return { endpoint, fingerprint: pin, ca, secret: secretOf({ namespace, name: `${name}-proxmox` }, id, secret) };
 }
 
 /** Undefined without --kubernetes. No API tells which addresses of a network are free, so a person must. */

@@ -19,6 +19,7 @@ export async function run({ file: files, output, ...flags }: Flags): Promise<num
   const { items, unchecked } = await perform('orphans', {
     files,
     namespace: flags.namespace,
+    env: flags.env,
     delete: flags.delete,
     confirm,
   });

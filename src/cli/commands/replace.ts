@@ -7,9 +7,10 @@ import { printNote, perform } from '../session.ts';
 
 export async function run(
   names: string[],
-  flags: DestroyFlags & { file?: string[]; cancel?: boolean },
+  flags: DestroyFlags & { file?: string[]; env?: boolean; cancel?: boolean },
 ): Promise<number> {
-  const { file: files, namespace, yes, unprotect, deleteLocalData, wait, cancel } = flags;
+  const { file: files, namespace, env, yes, unprotect, deleteLocalData, wait, cancel } = flags;
+  if (env && !files) throw new InputError('--env goes only with -f.');
   if (cancel && (files || unprotect || deleteLocalData)) throw new InputError('--cancel takes only names.');
   if (cancel) return showProgress(flags, (waiting) => perform('cancelReplace', { ...waiting, names, namespace }));
   const consent = new Consent('replace', flags);
@@ -23,6 +24,7 @@ export async function run(
     names,
     files,
     namespace,
+    env,
     unprotect,
     deleteLocalData,
     wait,

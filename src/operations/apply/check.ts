@@ -11,6 +11,7 @@ import { KINDS } from '../kinds/index.ts';
 import type { LoadedManifests, ManifestOptions } from '../manifests.ts';
 import type { Session } from '../session.ts';
 import { checkBootstrapData } from './bootstrap-data.ts';
+import { notesOnMoves } from './origins.ts';
 import { isBuilt, Planner, type ObjectPlan, type PlannerOptions } from './plan.ts';
 import { findPrunable } from './prune.ts';
 
@@ -56,12 +57,13 @@ export async function checkedPlan(
   const notes = [
     ...trial.notes,
     ...data.notes,
+    ...notesOnMoves(manifests, objects),
     ...all.filter(isCured).flatMap(({ problems }) => problems),
     ...objects.flatMap(({ notes }) => notes),
     ...(await takeovers(session, manifests, objects, options)),
   ];
   for (const note of notes) onNote?.(note);
-  const prunable = options.prune && !offline ? await findPrunable(session, manifests, options) : [];
+  const prunable = options.prune && !offline ? await findPrunable(session, manifests, all, options) : [];
   return { planner, objects, clusterChanges, prunable };
 }
 

@@ -7,15 +7,19 @@ import { loadManifests, type ManifestOptions } from '../manifests.ts';
 import { changedKeys } from '../secrets.ts';
 import type { Session } from '../session.ts';
 import { driftChecksOf } from './drift.ts';
+import { notesOnMoves } from './origins.ts';
 import { Planner, type ObjectPlan } from './plan.ts';
+import { findPrunable } from './prune.ts';
 
 /** One object that differs. */
 export interface Difference {
   kind: string;
   namespace: string;
   name: string;
-  /** What `apply` would report. */
-  action: 'created' | 'updated' | 'unchanged';
+  /** What `apply` would report. It deletes only with `prune`. */
+  action: 'created' | 'updated' | 'unchanged' | 'deleted';
+  /** Set for one that would be deleted only with `unprotect` too. */
+  protected?: true;
   /** `old` is what was applied, and `new` what the files say. A Secret's values are left out. */
   changes: FieldChange[];
   /** `old` is what the VM has, or the count that a pool was scaled to, and `new` what was applied. */
@@ -24,14 +28,26 @@ export interface Difference {
   unread?: string;
 }
 
-export async function diff(session: Session, options: ManifestOptions): Promise<Difference[]> {
+export interface DiffOptions extends ManifestOptions {
+  /** Also refuse what `apply` would with `prune`, and note all that it would leave. */
+  prune?: boolean;
+}
+
+export async function diff(session: Session, options: DiffOptions): Promise<Difference[]> {
   const manifests = await loadManifests(session, options, 'diff');
   const objects = await new Planner(session, manifests, {}).planAll();
   refuseIfAny(objects.flatMap(({ isForeign, problems }) => (isForeign ? problems : [])));
+  for (const note of notesOnMoves(manifests, objects)) options.onNote?.(note);
   const all = new Map(objects.map(differenceOf).map((difference) => [keyOf(difference), difference]));
 
   const checks = await driftChecksOf(session, objects, ({ applied, entry }) => applied ?? entry.spec);
-  for (const { machine, fields = [], unread } of await readDrift(session, manifests.secrets, checks)) {
+  const [drifts, prunable] = await Promise.all([
+    readDrift(session, manifests.secrets, checks),
+    findPrunable(session, manifests, objects, options),
+  ]);
+  for (const { item, isProtected } of prunable)
+    all.set(keyOf(item), { ...blank(item.kind, item, 'deleted'), ...(isProtected && { protected: true }) });
+  for (const { machine, fields = [], unread } of drifts) {
     const own = all.get(keyOf({ kind: 'machine', ...machine.ref })) ?? blank('machine', machine.ref, 'unchanged');
     all.set(keyOf(own), { ...own, drift: fields, unread });
     const waiting = machine.status.restartNeeded?.join(', ');

@@ -27,13 +27,14 @@ import { changedKeys, secretId, storeSecrets } from '../secrets.ts';
 import type { Session } from '../session.ts';
 import { checkedPlan, type CheckedPlan } from './check.ts';
 import { changeRequestFor, driftChecksOf, isMendable, mendMembers } from './drift.ts';
+import { originOf, updateOrigin } from './origins.ts';
 import { isBuilt, type ObjectPlan } from './plan.ts';
-import { originOf, prune, updateOrigin } from './prune.ts';
+import { prune } from './prune.ts';
 
 export interface ApplyOptions extends ManifestOptions, GoalOptions, ChangeRequest, StoreOptions, ConsentOptions {
   /** Take over a VM that carries a machine's tag, and that no workflow claims. */
   adopt?: boolean;
-  /** Delete the machines and pools that these files once held, and no longer do. */
+  /** Delete what the set or these files once held, and no longer do. */
   prune?: boolean;
 }
 
@@ -149,7 +150,7 @@ async function carryOut(
   const { kind, entry, existing, problems, action } = planned;
   if (problems.length > 0) throw new Error(problems.map(formatProblem).join('\n'));
   if (!existing) {
-    const item = await start(session, kind, entry, { adopt, consent, origin: originOf(manifests, kind, entry) });
+    const item = await start(session, kind, entry, { adopt, consent, origin: originOf(manifests, planned) });
     return item && trackerOf(kind, item, 'created');
   }
   await updateOrigin(session, manifests, planned);

@@ -1,70 +1,124 @@
-// `apply --prune`: what these files once held, and no longer do.
+// `apply --prune`: what a set, or these files, once held and no longer do.
 import pLimit from 'p-limit';
-import { canonicalJson } from '../../core/digest.ts';
 import { FILE_SOURCE, workflowIdOf } from '../../core/ids.ts';
-import { ORIGIN_MEMO, type Origin } from '../../core/memo.ts';
-import { SIGNALS } from '../../core/signals.ts';
-import type { Entry } from '../../manifests/index.ts';
-import { CONCURRENCY, signalIfRunning } from '../../temporal/workflows.ts';
+import type { Origin } from '../../core/memo.ts';
+import { someOf } from '../../core/words.ts';
+import type { Problem } from '../../manifests/problems.ts';
+import { CONCURRENCY } from '../../temporal/workflows.ts';
 import { assess, refusedAsProtected, type Assessed } from '../delete-guards.ts';
 import { deleteOne } from '../delete.ts';
-import { unplaced } from '../errors.ts';
+import { InputError, unplaced } from '../errors.ts';
 import type { Tracker } from '../follow.ts';
-import { KINDS, nameOf } from '../kinds/index.ts';
-import type { FileKind } from '../kinds/kind.ts';
+import { nameOf } from '../kinds/index.ts';
+import type { FileKind, Item } from '../kinds/kind.ts';
 import { listWithMemos, look, recordOf } from '../lookup.ts';
-import type { LoadedManifests, ManifestOptions } from '../manifests.ts';
+import type { LoadedManifests } from '../manifests.ts';
 import type { Session } from '../session.ts';
-import type { ObjectPlan } from './plan.ts';
+import { groupNames, originIn, originOf, PRUNED_KINDS, scopeOf, type Applied } from './origins.ts';
 
-const PRUNED_KINDS: FileKind[] = [KINDS.machines, KINDS.pools, KINDS.kubernetes];
-
-export const originOf = (
-  { origins }: LoadedManifests,
-  kind: FileKind,
-  { location }: Entry<unknown>,
-): Origin | undefined => (PRUNED_KINDS.includes(kind) ? origins.get(location.file) : undefined);
-
-/** An object that has moved to another file, or has come as text, is no longer its old file's to prune. */
-export async function updateOrigin(session: Session, manifests: LoadedManifests, planned: ObjectPlan): Promise<void> {
-  const { kind, entry, existing, memo } = planned;
-  const origin = originOf(manifests, kind, entry) ?? null;
-  if (existing && canonicalJson(memo?.[ORIGIN_MEMO] ?? null) !== canonicalJson(origin))
-    await signalIfRunning(await session.temporal(), existing.workflowId, SIGNALS.origin.name, origin);
+/** An object that exists, and is not in the files. */
+interface Absent {
+  kind: FileKind;
+  item: Item;
+  memo?: Record<string, unknown>;
 }
 
+/** Without `prune` it is only asked what there would be: it refuses nothing, and explains only the likely cases. */
 export async function findPrunable(
   session: Session,
   manifests: LoadedManifests,
-  { onNote }: ManifestOptions,
+  objects: Applied[],
+  { prune, onNote }: { prune?: boolean; onNote?: (note: Problem) => void },
 ): Promise<Assessed[]> {
-  const entries = PRUNED_KINDS.flatMap((kind) => kind.entriesIn(manifests).map((entry) => ({ kind, entry })));
-  const inFiles = new Set(entries.map(({ kind, entry }) => workflowIdOf(kind.name, entry.ref)));
-  const given = new Set([...manifests.origins.values()].map(canonicalJson));
-  // A file that holds no machine is more likely cut short than meant.
-  const trusted = new Set(entries.map(({ kind, entry }) => canonicalJson(originOf(manifests, kind, entry) ?? '')));
-  if (given.size === 0)
-    onNote?.(unplaced('Nothing is pruned, since standard input and text have no path to be known by.'));
-
-  const isFromThese = (memo: Record<string, unknown> = {}): boolean => given.has(canonicalJson(memo[ORIGIN_MEMO]));
-  const lists = PRUNED_KINDS.map(async (kind) =>
-    (await listWithMemos(session, kind, { source: FILE_SOURCE })).flatMap(({ item, memo }) =>
-      isFromThese(memo) ? [{ kind, item }] : [],
-    ),
-  );
-  const dropped = (await Promise.all(lists)).flat().filter(({ item }) => !inFiles.has(item.workflowId));
-  const doomed = await pLimit(CONCURRENCY).map(dropped, async ({ kind, item: listed }) => {
-    // Once it has answered, it has also heard of any file that it has just moved to.
-    await recordOf(session, listed);
-    const lookup = await look(session, kind, listed);
-    if (lookup.life !== 'running' || !isFromThese(lookup.memo)) return [];
-    if (trusted.has(canonicalJson(lookup.memo?.[ORIGIN_MEMO]))) return [{ kind, ...lookup }];
-    onNote?.(
-      unplaced(`${nameOf(listed)} is not pruned, since its file now holds no machine at all. Delete it by name.`),
-    );
-    return [];
+  const given = [...manifests.origins.values()].filter(({ set, path }) => set ?? path);
+  if (given.length === 0 && prune) onNote?.(unplaced(NO_PATH));
+  if (given.length === 0) return [];
+  const scopes = new Set(given.map(scopeOf));
+  const isOurs = ({ memo }: Pick<Absent, 'memo'>): boolean => scopes.has(scopeOf(originIn(memo)));
+  const absent = await findAbsent(session, manifests);
+  const listed = await pLimit(CONCURRENCY).map(absent.filter(isOurs), async ({ kind, item }) => {
+    // Once it has answered, it has also heard of any set or file that it has just moved to.
+    await recordOf(session, item);
+    const lookup = await look(session, kind, item);
+    return lookup.life === 'running' && isOurs(lookup) ? [{ kind, ...lookup }] : [];
   });
-  return assess(session, doomed.flat());
+
+  const held = objects.flatMap((object) => originOf(manifests, object) ?? []);
+  const dropped = listed.flat().filter(({ memo }) => !isCutShort(originIn(memo), given, held));
+  const others = absent.filter((one) => !isOurs(one) && (prune || isRelated(originIn(one.memo), manifests)));
+  const spared = [
+    ...listed.flat().flatMap((one): [string, Item][] => (dropped.includes(one) ? [] : [[CUT_SHORT, one.item]])),
+    ...others.flatMap(({ item, memo }) => whyNotOurs(item, originIn(memo), manifests, objects)),
+  ];
+  for (const [why, names] of groupNames(spared))
+    onNote?.(unplaced(`${names} ${names.includes(',') ? 'are' : 'is'} not pruned: ${why}`));
+
+  const doubt = doubtAboutSet(manifests, objects, dropped);
+  if (doubt && prune) throw new InputError(doubt);
+  if (doubt) onNote?.(unplaced(doubt));
+  return doubt ? [] : assess(session, dropped);
+}
+
+const NO_PATH = 'Nothing is pruned, since standard input and text have no path to be known by. Name a set with --set.';
+const CUT_SHORT = 'the file now holds no machine at all, and may be cut short. Delete by name what is to go.';
+
+/** What belongs to a pool or a cluster comes and goes with that. */
+async function findAbsent(session: Session, manifests: LoadedManifests): Promise<Absent[]> {
+  const lists = PRUNED_KINDS.map(async (kind) => {
+    const inFiles = new Set(kind.entriesIn(manifests).map(({ ref }) => workflowIdOf(kind.name, ref)));
+    const all = await listWithMemos(session, kind, { source: FILE_SOURCE });
+    return all.flatMap(({ item, memo }) =>
+      inFiles.has(item.workflowId) || kind.ownerOf(item) ? [] : [{ kind, item, memo }],
+    );
+  });
+  return (await Promise.all(lists)).flat();
+}
+
+/** A file that holds no machine is more likely cut short than meant. `held` has the origin of each object in the files. */
+function isCutShort(origin: Origin | undefined, given: Origin[], held: Origin[]): boolean {
+  const isItsFile = ({ path, file }: Origin): boolean => path === origin?.path && file === origin?.file;
+  return held.length === 0 || (given.some(isItsFile) && !held.some(isItsFile));
+}
+
+/** Files that share nothing with a set are more likely given the wrong name than meant to replace all of it. */
+function doubtAboutSet({ set }: LoadedManifests, objects: Applied[], dropped: Absent[]): string | undefined {
+  const isOfSet = (origin?: Origin): boolean => origin?.set === set || origin?.formerSet === set;
+  if (!set || dropped.length === 0 || objects.some(({ memo }) => isOfSet(originIn(memo)))) return undefined;
+  const names = someOf(
+    dropped.map(({ item }) => nameOf(item)),
+    5,
+  );
+  return (
+    `The files hold nothing of the set ${set}, so --prune is refused: it would delete all of the set (${names}). ` +
+    'Check the name after --set. If the files are to take its place, apply them once without --prune.'
+  );
+}
+
+const splitPath = (path = ''): string[] => /^(.*)[\\/]([^\\/]*)$/.exec(path)?.slice(1) ?? [];
+
+/** Whether it seems to be from another checkout of the files, or from a file that has left their folder. */
+function isRelated(origin: Origin | undefined, { set, origins, folders }: LoadedManifests): boolean {
+  const [folder = '', name = origin?.file] = splitPath(origin?.path);
+  const hasNamesake = [...origins.values()].some(({ path, file }) => name && name === (file ?? splitPath(path)[1]));
+  return hasNamesake || folders.includes(folder) || (set !== undefined && origin?.formerSet === set);
+}
+
+/** Says nothing of another namespace, or of another set where a set is given. */
+function whyNotOurs(
+  item: Item,
+  origin: Origin | undefined,
+  { set, namespace }: LoadedManifests,
+  objects: Applied[],
+): [string, Item][] {
+  const isNear = item.namespace === namespace || objects.some(({ entry }) => entry.ref.namespace === item.namespace);
+  const sharesSet = objects.some(({ memo }) => originIn(memo)?.set === origin?.set);
+  if (!isNear || (set && origin?.set && origin.set !== set && !sharesSet)) return [];
+  const within = origin && origin.namespace !== namespace ? ` -n ${origin.namespace}` : '';
+  if (origin?.set)
+    return [[`last applied with --set ${origin.set}${within}, which this command does not compare with.`, item]];
+  const cure = set ? '' : ' With --set NAME on every apply, any checkout can prune.';
+  const from = origin?.path ? `from ${origin.path}${within && ` with${within}`}` : 'with no set or path';
+  return [[`last applied ${from}. Delete by name what is to go.${cure}`, item]];
 }
 
 export function prune(session: Session, doomed: Assessed[], unprotect: boolean): Promise<Tracker[]> {

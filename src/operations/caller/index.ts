@@ -5,7 +5,7 @@ import type { CallersCommand } from './command.ts';
 import type { GivenFiles, ManifestInput } from './manifests.ts';
 
 export interface Caller {
-  readManifests(inputs: ManifestInput[]): Promise<GivenFiles>;
+  readManifests(options: { files: ManifestInput[]; env?: boolean }): Promise<GivenFiles>;
   /** Lets `parse` read the files that the manifests name. It may be called more than once. */
   withNamedFiles(given: GivenFiles, parse: (files: LocalFiles) => Manifests): Promise<Manifests>;
   /** Makes sure that the worker can read these image files, of those that the manifests named. */

@@ -7,7 +7,7 @@ import { localFilesOf, readManifestFiles } from './manifests.ts';
 
 /** The caller is this process. */
 export const localCaller = (env: NodeJS.ProcessEnv): Caller => ({
-  readManifests: readManifestFiles,
+  readManifests: (options) => readManifestFiles(options.files, options.env ? env : undefined),
   withNamedFiles: (given, parse) => Promise.resolve(parse(localFilesOf(given))),
   bringImages: () => Promise.resolve(),
   exists: (path) => Promise.resolve(existsSync(path)),

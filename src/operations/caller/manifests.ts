@@ -10,6 +10,7 @@ import { MiB } from '../../core/sizes.ts';
 import type { ManifestFile } from '../../manifests/index.ts';
 import type { LocalFiles } from '../../manifests/local-files.ts';
 import type { Problem } from '../../manifests/problems.ts';
+import type { Variables } from '../../manifests/variables.ts';
 import { unplaced } from '../errors.ts';
 
 /** A file, a folder of `.yaml`, `.yml` and `.json` files, `-` for standard input, or text with a name for messages. */
@@ -19,10 +20,16 @@ export interface GivenFiles {
   files: ManifestFile[];
   /** The name and the real path of each. Text and standard input have none. */
   paths: [name: string, path: string][];
+  /** The real paths of the folders that were given. */
+  folders: string[];
+  /** With `env`: those of the caller's variables that the files need. */
+  variables?: Variables;
   problems: Problem[];
 }
 
-export async function readManifestFiles(inputs: ManifestInput[]): Promise<GivenFiles> {
+/** `env` is given only if the files' variables are to be filled in. */
+export async function readManifestFiles(inputs: ManifestInput[], env?: NodeJS.ProcessEnv): Promise<GivenFiles> {
+  const folders: string[] = [];
   const paths = new Map<string, string>();
   const files = new Map<unknown, ManifestFile>();
   const problems: Problem[] = [];
@@ -31,7 +38,9 @@ export async function readManifestFiles(inputs: ManifestInput[]): Promise<GivenF
     else if (input === '-') files.set(input, { path: 'stdin', bytes: await buffer(process.stdin) });
     else {
       try {
-        for (const path of await expand(input)) {
+        const isFolder = (await stat(input)).isDirectory();
+        if (isFolder) folders.push(await realpath(input));
+        for (const path of isFolder ? await expand(input) : [input]) {
           files.set(resolve(path), { path, bytes: await readFile(path) });
           // A pipe, such as a shell's <(…), has the same name whatever it holds.
           if ((await stat(path)).isFile()) paths.set(path, await realpath(path));
@@ -44,12 +53,13 @@ export async function readManifestFiles(inputs: ManifestInput[]): Promise<GivenF
   }
   for (const input of inputs)
     if (typeof input !== 'string' || input === '-') paths.delete(typeof input === 'string' ? 'stdin' : input.name);
-  return { files: [...files.values()], paths: [...paths], problems };
+  // Loaded only here, since a client has no other use for the parser.
+  const variables = env && (await import('../../manifests/index.ts')).variablesIn([...files.values()], env);
+  return { files: [...files.values()], paths: [...paths], folders, variables, problems };
 }
 
 /** As with kubectl, a folder's subfolders are left out. So are hidden files, such as editors' locks. */
 async function expand(path: string): Promise<string[]> {
-  if (!(await stat(path)).isDirectory()) return [path];
   const names = (await readdir(path)).filter((name) => /^[^.].*\.(ya?ml|json)$/i.test(name));
   if (names.length === 0) throw new Error('it is a folder with no .yaml, .yml or .json file');
   return names.sort().map((name) => join(path, name));

@@ -49,8 +49,7 @@ function parseAs(what: string, read: (report: Report) => string | undefined): st
   return value;
 }
 
-export function secretOf(name: string, tokenId: string, secret: string): Secret {
-  const ref = { namespace: 'default', name };
+export function secretOf(ref: { namespace: string; name: string }, tokenId: string, secret: string): Secret {
   const data = { PROXMOX_TOKENID: Buffer.from(tokenId.trim()), PROXMOX_SECRET: Buffer.from(secret.trim()) };
   try {
     parseCredentials(data, ref);

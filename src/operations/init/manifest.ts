@@ -45,12 +45,13 @@ export function firstManifest(
   name: string,
   access: Access,
   facts: ClusterFacts,
-  { sshKeys, network }: { sshKeys: string[]; network?: FirstNetwork },
+  { sshKeys, network, namespace }: { sshKeys: string[]; network?: FirstNetwork; namespace?: string },
 ): string {
   const built = network ? kubernetesDocument(name, facts, sshKeys, network) : machineDocument(name, facts, sshKeys);
-  return [clusterDocument(name, access, facts), built]
-    .map((document) => document.toString({ lineWidth: 0 }))
-    .join('---\n');
+  const documents = [clusterDocument(name, access, facts), built];
+  // The token is stored in that namespace, so the file works in no other.
+  if (namespace) for (const document of documents) document.setIn(['metadata', 'namespace'], namespace);
+  return documents.map((document) => document.toString({ lineWidth: 0 })).join('---\n');
 }
 
 function clusterDocument(name: string, { endpoint, secret }: Access, facts: ClusterFacts): Document {

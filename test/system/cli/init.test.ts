@@ -87,3 +87,18 @@ test('a rejected token is explained without a word of the Secret that does not e
   expect([code > 0, existsSync(written)]).toEqual([true, false]);
   expect(stderr).toContain('rejected the token. Check its ID and its secret, and run `slipway init` again.');
 });
+
+test('with -n, the token and the manifest go into that namespace', async () => {
+  const { cli, simulator, init } = await setUp();
+  const pin = ['--fingerprint', simulator.fingerprint];
+  const dryRun = (...args) => cli.run(['apply', '--dry-run', ...args]);
+
+  expect(await init([...pin, '-n', 'a.b'])).toMatchObject({ code: 2 });
+  await init([...pin, '-o', 'plain.yaml']);
+  expect((await dryRun('-f', 'plain.yaml', '-n', 'prod')).stderr).toContain('slipway init -n prod');
+  expect(await init([...pin, '-n', 'prod'])).toMatchObject({ code: 0 });
+  for (const more of [[], ['-n', 'prod']]) {
+    const { stdout } = await dryRun('-f', 'slipway.yaml', '-o', 'json', ...more);
+    expect(JSON.parse(stdout).objects).toMatchObject([{ namespace: 'prod', action: 'created' }]);
+  }
+});

@@ -307,7 +307,7 @@ describe.concurrent('apply --prune', () => {
 
     const notes = [];
     await applyFile(site, 'one', {}, { prune: true, onNote: ({ message }) => notes.push(message) });
-    expect(notes.join()).toContain('dropped is not pruned');
+    expect(notes.join()).toContain('dropped, kept, pool/web are not pruned');
     const asked = [];
     const confirm = async (items) => (asked.push(...items.map(({ name, cluster }) => `${name} ${cluster}`)), false);
     expect(await applyFile(site, 'one', { kept: small, unborn: small }, { prune: true, confirm })).toEqual([]);
