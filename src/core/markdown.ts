@@ -1,4 +1,5 @@
 // Markdown for the Temporal UI, whose renderer also sets quotes, dashes and fractions as a typesetter would.
+import { someOf } from './words.ts';
 
 /** What must reach the reader unchanged: code in backticks, a JSON object, and a word such as 10.0.0.1/24. */
 const VERBATIM = /`[^`]+`|\{"[^`{}]*\}|(?<![\w./:-])[\w./:-]*\d\/\d(?:[\w./:-]*\w)?/;
@@ -30,6 +31,10 @@ export function bullets<Item>(items: Item[], render: (item: Item) => string, sho
   return [...items.slice(0, shown).map(render), ...more].map((line) => `- ${line}`).join('\n');
 }
 
+/** Such as `**Queued:** a, b and 7 more`, or nothing. */
+export const named = (label: string, names: string[]): Paragraph =>
+  names.length > 0 && `**${label}:** ${escapeMarkdown(someOf(names, 10))}`;
+
 /** For a message in a list. Its own workflow shows the whole of it. */
 export const excerpt = (text: string): string =>
   escapeMarkdown(text.length > ITEM_LENGTH ? `${text.slice(0, text.lastIndexOf(' ', ITEM_LENGTH))} …` : text);
@@ -47,6 +52,8 @@ export function progressBar(done: number, all: number): string {
   const filled = done >= all ? 10 : Math.floor((10 * done) / all);
   return `\`${'█'.repeat(filled)}${'░'.repeat(10 - filled)}\``;
 }
+
+export const utcOf = (time: number): string => `${new Date(time).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
 
 /** A command that is pasted must not act on a namesake in the namespace `default`. */
 export const inNamespace = (markdown: string, namespace: string): string =>

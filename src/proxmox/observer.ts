@@ -7,7 +7,7 @@ import { isOnOwnRecord, isOutdated } from '../core/machine/outdated.ts';
 import { isOperated, type ListedMachine } from '../core/machine/status.ts';
 import { kindOf, ReasonError, type Explained } from '../core/reasons.ts';
 import type { ProxmoxApi } from './client/index.ts';
-import type { GuestEntry } from './client/replies.ts';
+import type { GuestEntry, NodeEntry } from './client/replies.ts';
 import { frozen, isFrozen } from './health.ts';
 import { seemsOthers } from './installation.ts';
 
@@ -26,10 +26,18 @@ const PATIENCE_MS = 15_000;
 
 export type ObservedState = Omit<Observation, 'attempt'>;
 
+/** What a round has read of the cluster. */
+export interface Sighting {
+  api: ProxmoxApi;
+  nodes: NodeEntry[];
+  guests: GuestEntry[];
+}
+
 /** One per connection, so that a slow cluster holds up no other. */
 export class Observer {
   readonly #connect: () => Promise<ProxmoxApi>;
   readonly #tell: (machine: ListedMachine, state: ObservedState) => Promise<unknown>;
+  readonly #onSighting: (seen: Sighting) => void;
   /** How the inventory showed each VM when its UUID was read. A tag proves nothing, since the record may be a restored one. */
   readonly #vouchedFor = new Map<string, string>();
   /** For VMs with a change that waits for a restart: how long each had been up at the last round. */
@@ -40,9 +48,11 @@ export class Observer {
   constructor(
     connect: () => Promise<ProxmoxApi>,
     tell: (machine: ListedMachine, state: ObservedState) => Promise<unknown>,
+    onSighting: (seen: Sighting) => void,
   ) {
     this.#connect = connect;
     this.#tell = tell;
+    this.#onSighting = onSighting;
   }
 
   /** Does nothing while the last round is still under way. */
@@ -70,6 +80,7 @@ export class Observer {
     const api = await this.#connect();
     const [nodes, guests, clusterId] = await Promise.all([api.nodes(), api.guests(), api.clusterId()]);
     this.#failingSince = undefined;
+    this.#onSighting({ api, nodes, guests });
     const online = new Set(nodes.filter(({ status }) => status === 'online').map(({ node }) => node));
     const byVmid = new Map(guests.map((guest) => [guest.vmid, guest]));
 

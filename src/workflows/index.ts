@@ -9,6 +9,7 @@ export { drain } from './hosts/drain.ts';
 export { deleteMachine } from './operations/delete.ts';
 export { failedMachine } from './machine/failed.ts';
 export { gardenerWorker } from './gardener/index.ts';
+export { hosts } from './hosts/loads.ts';
 export { checkStore, homeRecord } from './home.ts';
 export { provisionKubernetes } from './kubernetes/front-door.ts';
 export { kubernetesCluster } from './kubernetes/index.ts';

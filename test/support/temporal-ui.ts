@@ -25,6 +25,10 @@ export async function startLikeThisOne(client: Client, workflowId: string, newId
 /** The tab User Metadata. */
 export const detailsOf = async (handle) => (await handle.query('__temporal_workflow_metadata')).currentDetails;
 
+/** The same without its links, emphasis and escapes. */
+export const pageOf = async (handle) =>
+  (await detailsOf(handle)).replace(/\]\(\/namespaces[^)]*\)|(?<!\\)[[*]|\\(?=\W)/g, '');
+
 /** The type and message of the failure that a workflow ends with. */
 export const failureOf = (handle) =>
   handle.result().then(

@@ -10,9 +10,10 @@ import { isOperated, type ListedMachine } from '../../core/machine/status.ts';
 import { getOrAdd } from '../../core/maps.ts';
 import { SEARCH_ATTRIBUTES } from '../../core/memo.ts';
 import type { ProxmoxClients } from '../../proxmox/client/index.ts';
-import { Observer, type ObservedState } from '../../proxmox/observer.ts';
+import { Observer, type ObservedState, type Sighting } from '../../proxmox/observer.ts';
 import { listMachines } from '../../temporal/machines.ts';
 import { signalIfRunning } from '../../temporal/workflows.ts';
+import { loadsPublisher } from '../hosts/loads.ts';
 
 const INTERVAL_MS = 10_000;
 const LONGEST_INTERVAL_MS = 30_000;
@@ -28,10 +29,17 @@ export async function watchMachines(clients: ProxmoxClients, temporal: Client, s
       providerID: status.providerID,
     } satisfies Observation);
 
+  function newObserver(connection: Connection, cluster: string): Observer {
+    const publishLoads = loadsPublisher(temporal, source, cluster);
+    const onSighting = (seen: Sighting): void =>
+      void publishLoads(seen).catch((error: unknown) => log.debug('The loads of the hosts were not sent', { error }));
+    return new Observer(() => clients.connect(connection), tell, onSighting);
+  }
+
   for (;;) {
     const began = Date.now();
     for (const [connection, group] of await listBuilt()) {
-      const observer = getOrAdd(observers, connection, () => new Observer(() => clients.connect(connection), tell));
+      const observer = getOrAdd(observers, connection, () => newObserver(connection, group[0]?.status.cluster ?? ''));
       observer.observe(group).catch((error: unknown) => void log.warn('A round of observation failed', { error }));
     }
     // Listing thousands takes a while, and must not take over the worker.

@@ -102,6 +102,11 @@ export class ProxmoxApi {
     return hosts.filter(({ hastate }) => hastate === 'maintenance').map(({ node }) => node);
   }
 
+  /** Each host's storages, as last sampled. */
+  storageSamples(): Promise<reply.StorageSample[]> {
+    return this.#get('/cluster/resources', { type: 'storage' }, z.array(reply.storageSample));
+  }
+
   async cpuModel(node: string): Promise<string | undefined> {
     return (await this.#get('/nodes/{node}/status', { node }, reply.nodeStatus)).cpuinfo.model;
   }

@@ -27,6 +27,9 @@ export const node = z.object({
 
 export const hostResource = z.object({ node: z.string(), hastate: z.string().optional() });
 
+export const storageSample = z.object({ node: z.string(), content: list(/,/), disk: amount, maxdisk: amount });
+export type StorageSample = z.infer<typeof storageSample>;
+
 export const clusterStatus = z.object({
   type: z.string(),
   name: z.string(),

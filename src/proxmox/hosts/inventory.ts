@@ -76,7 +76,15 @@ const toStorage = ({ storage, type, active, shared, content, total, avail }: Sto
   availableBytes: avail,
 });
 
-const toGuest = ({ node, maxcpu, maxmem, uptime: _uptime, hastate: _ha, pool: _pool, ...rest }: GuestEntry): Guest => ({
+export const toGuest = ({
+  node,
+  maxcpu,
+  maxmem,
+  uptime: _uptime,
+  hastate: _ha,
+  pool: _pool,
+  ...rest
+}: GuestEntry): Guest => ({
   ...rest,
   host: node,
   cpus: maxcpu,

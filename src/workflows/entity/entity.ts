@@ -1,19 +1,22 @@
 // The loop of every long-lived workflow. Signals only change the record; rounds act on it.
-import { condition, upsertMemo } from '@temporalio/workflow';
+import { condition, isCancellation, upsertMemo } from '@temporalio/workflow';
 import type { z } from 'zod';
+import { identityOf } from '../../core/asker.ts';
 import { type Verdict, addVerdict, REQUESTS_MEMO, settle, type EntityRecord } from '../../core/entity.ts';
 import type { Shown } from '../../core/events/statuses.ts';
 import type { EntityKind, ObjectRef } from '../../core/ids.ts';
 import { REPORT_SIGNAL, type Report } from '../../core/link.ts';
+import { escapeMarkdown, paragraphs, utcOf } from '../../core/markdown.ts';
 import { ORIGIN_MEMO, type SearchValues } from '../../core/memo.ts';
 import type { Explained } from '../../core/reasons.ts';
 import { SIGNALS, type Signal } from '../../core/signals.ts';
 import { EntityEvents } from '../events/entity.ts';
+import { runState } from '../events/run-state.ts';
 import { signals } from '../shared-requests.ts';
 import { ignoreSignal, onAnyData, onQuery, onSignal } from './messages.ts';
 import { StatusPublisher } from './publisher.ts';
-import { checkStart, continueWith, isLongRun, unlessIdOf, wasReset } from './run.ts';
-import { keepInMemo, showDetails, showIgnoredSignal, showStatus } from './visibility.ts';
+import { checkStart, continuesEarlierRun, continueWith, isLongRun, unlessIdOf, wasReset } from './run.ts';
+import { IF_TERMINATED, keepInMemo, showDetails, showIgnoredSignal, showStatus } from './visibility.ts';
 
 /** What follows a round: the workflow's end, another round at once, or a rest until a signal or that time. */
 export type Next = 'gone' | 'again' | { restMs?: number };
@@ -21,6 +24,8 @@ export type Next = 'gone' | 'again' | { restMs?: number };
 export interface EntityDefinition<Input, R extends EntityRecord> {
   kind: EntityKind;
   input: z.ZodType<Input>;
+  /** Says why whoever has started it may not. */
+  checkStarter?(input: Input): string | undefined;
   newRecord(input: Input): R;
   /** What may still be believed after a reset. Default: all of it. */
   afterReset?(record: R): R;
@@ -28,16 +33,37 @@ export interface EntityDefinition<Input, R extends EntityRecord> {
   begin(entity: Entity<R>): () => Promise<Next>;
 }
 
-/** `input` is a record where the run goes on from an earlier one. */
+/** `given` is a record where the run goes on from an earlier one. */
 export async function runEntity<Input extends ObjectRef | { ref: ObjectRef }, R extends EntityRecord>(
   definition: EntityDefinition<Input, R>,
-  input: Input | R,
+  given: Input | R,
 ): Promise<void> {
-  checkStart(input, definition.input, () => unlessIdOf(definition.kind, 'ref' in input ? input.ref : input));
+  const input = continuesEarlierRun() ? given : asFirstInput(given, definition.input);
+  checkStart(
+    input,
+    definition.input,
+    () => unlessIdOf(definition.kind, 'ref' in input ? input.ref : input) ?? definition.checkStarter?.(input as Input),
+  );
   const record = 'version' in input ? input : definition.newRecord(input);
   const entity = new Entity(definition.kind, record, () => definition.afterReset?.(record) ?? record);
   if (record !== input) entity.events.created();
-  const round = definition.begin(entity);
+  try {
+    await runRounds(entity, definition.begin(entity));
+  } catch (error) {
+    if (isCancellation(error)) entity.showCancelled();
+    throw error;
+  }
+}
+
+/** Start Workflow Like This One offers a later run's input, which is a record. Only what a first run is given counts. */
+function asFirstInput<Given>(given: Given, schema: z.ZodType): Given {
+  if (typeof given !== 'object' || !given || !('version' in given) || !('ref' in given)) return given;
+  const { shape } = schema as z.ZodObject;
+  if (!('ref' in shape)) return given.ref as Given;
+  return Object.fromEntries(Object.entries(given).filter(([field]) => field in shape)) as Given;
+}
+
+async function runRounds(entity: Entity<EntityRecord>, round: () => Promise<Next>): Promise<void> {
   while (!entity.isRunOver) {
     entity.isWoken = false;
     const next = await round();
@@ -53,6 +79,8 @@ export interface View {
   search: SearchValues;
   /** Markdown, for the Temporal UI. */
   details: string;
+  /** Markdown that says what is left unmanaged once someone has ended the workflow, and the way back. */
+  ifEnded?: string;
   gone?: boolean;
 }
 
@@ -70,6 +98,8 @@ export class Entity<R extends EntityRecord> {
   readonly #publishers: Pick<StatusPublisher<never>, 'idle'>[] = [];
   readonly #reports: StatusPublisher<Omit<Report<object>, 'sequence'>>;
   #view: View | undefined;
+  #lastRequest: string | undefined;
+  #isCancelled = false;
 
   constructor(kind: EntityKind, record: R, afterReset: () => R) {
     this.record = record;
@@ -112,6 +142,7 @@ export class Entity<R extends EntityRecord> {
       if (!why) {
         record.generation++;
         showIgnoredSignal(undefined);
+        if (signal.help) this.#noteRequest(signal.name);
         accept(data);
         this.wake();
       }
@@ -129,8 +160,13 @@ export class Entity<R extends EntityRecord> {
     this.#view = view;
     this.events.shown(view.status);
     showStatus(view.status, { ...view.search, namespace: this.record.ref.namespace });
-    showDetails(view.details);
+    this.#showDetails();
     this.#showVerdicts();
+  }
+
+  showCancelled(): void {
+    this.#isCancelled = true;
+    this.#showDetails();
   }
 
   /** The run does not end before this has sent its latest status. */
@@ -174,6 +210,20 @@ export class Entity<R extends EntityRecord> {
 
   get #received(): Verdict[] {
     return this.record.requests.filter(({ state }) => state === 'received');
+  }
+
+  #noteRequest(name: string): void {
+    const { sender } = runState();
+    const from = sender ? ` from ${escapeMarkdown(identityOf(sender))}` : '';
+    this.#lastRequest = `The last signal that it took was \`${name}\`${from}, at ${utcOf(Date.now())}.`;
+    this.#showDetails();
+  }
+
+  #showDetails(): void {
+    const { details, ifEnded = '', gone } = this.#view ?? {};
+    const ifTerminated = details && !gone && `${IF_TERMINATED} ${ifEnded}`;
+    const page = this.#isCancelled ? `**Cancelled.** ${ifEnded}` : paragraphs(details, this.#lastRequest, ifTerminated);
+    showDetails(page, this.record.ref.namespace);
   }
 
   #showVerdicts(): void {

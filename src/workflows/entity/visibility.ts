@@ -30,6 +30,9 @@ export function keepInMemo(key: string, value: unknown): void {
   upsertMemo({ [key]: JSON.parse(JSON.stringify(value)) as unknown });
 }
 
+/** No code runs when a workflow is terminated, so its page must say beforehand what that would mean. */
+export const IF_TERMINATED = '*If this workflow is Terminated, the above is out of date.*';
+
 const IGNORED = '**Ignored:** ';
 
 /** Sets the Markdown that the Temporal UI shows as the workflow's current details. Its commands are for `namespace`. */

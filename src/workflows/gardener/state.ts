@@ -6,7 +6,7 @@ import type { PlanSummary } from '../../integrations/gardener/plan.ts';
 import { initialWorkerStatus, type WorkerRecord, type WorkerStatus } from '../../integrations/gardener/record.ts';
 import type { Children } from '../entity/children.ts';
 import type { Entity } from '../entity/entity.ts';
-import { listPools } from '../pool/details.ts';
+import { ifOwnerEnded, listPools } from '../pool/details.ts';
 import { ownPools } from '../pool/owner.ts';
 
 /** What the parts of a Worker's workflow share: its record, its links to pools, and what it shows. */
@@ -28,7 +28,7 @@ export class WorkerState {
     this.status = { ...this.status, ...change };
     const { phase, reason, message } = this.status;
     const details = paragraphs(headline(this.status), message && escapeMarkdown(message), listPools(this.record));
-    this.entity.show({ status: this.status, search: { phase, reason }, details });
+    this.entity.show({ status: this.status, search: { phase, reason }, details, ifEnded: ifOwnerEnded(this.record) });
   }
 
   planned(summary: PlanSummary): void {

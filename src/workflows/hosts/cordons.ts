@@ -1,10 +1,11 @@
 // Holds the cordoned hosts of one site in its memo, for as long as there are any.
 import { condition, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { CORDON_SIGNAL, CORDONS_MEMO, cordonsOf, type HostRef } from '../../core/hosts.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import { nothing } from '../../core/schema.ts';
 import { onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart, continueWith, unlessShared } from '../entity/run.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { showDetails } from '../entity/visibility.ts';
 import { recordEvent } from '../events/record.ts';
 import { runState } from '../events/run-state.ts';
 import { signals } from '../shared-requests.ts';
@@ -20,12 +21,19 @@ export async function cordons(carried?: string[]): Promise<void> {
       recordEvent({ kind: 'host', name: host }, cordoned ? CORDONED : UNCORDONED, runState().sender);
     hosts = [...hosts.filter((other) => other !== host), ...(cordoned ? [host] : [])].sort();
     upsertMemo({ [CORDONS_MEMO]: hosts });
-    showDetails(escapeMarkdown(`Cordoned: ${hosts.join(', ') || 'none'}. Ending this workflow uncordons them.`));
+    show(hosts);
   });
+  show(hosts);
   refuseOtherSignals('It takes `cordon`.');
   await condition(() => hosts.length === 0 || workflowInfo().continueAsNewSuggested);
   if (hosts.length > 0) await continueWith(hosts);
 }
+
+const show = (hosts: string[]): void =>
+  showDetails(
+    `**Cordoned:** ${escapeMarkdown(hosts.join(', ') || 'none')}\n\n` +
+      '*If this workflow is Canceled or Terminated, they take machines again.* `slipway cordon HOST` cordons one anew.',
+  );
 
 export const setCordon = ({ site, host }: HostRef, cordoned: boolean): Promise<void> =>
   signals.signalWithStart(cordonsOf(site), CORDON_SIGNAL.name, { host, cordoned });

@@ -1,12 +1,12 @@
 // Migrations, for a drain, a maintenance and a rebalance. Each machine moves in an attempt of its own.
-import { proxyActivities, upsertMemo, uuid4, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
+import { proxyActivities, uuid4, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
 import type { DrainActivities } from '../../activities/hosts/drain.ts';
 import type { MaintenanceActivities } from '../../activities/hosts/maintain.ts';
-import { OUTCOMES_MEMO, type DrainOutcome, type HostAccess, type Move, type Occupants } from '../../core/hosts.ts';
+import type { DrainOutcome, HostAccess, Move, Occupants } from '../../core/hosts.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import type { Explained } from '../../core/reasons.ts';
 import { wasReset } from '../entity/run.ts';
-import { escapeMarkdown } from '../entity/visibility.ts';
 import { failure } from '../failures.ts';
 import { HOST_READ, LASTING } from '../retries.ts';
 
@@ -26,7 +26,7 @@ export function endIfReset(): void {
     throw failure({ reason: 'WasReset', message: `After a reset it does nothing. Run \`slipway ${command}\` again.` });
 }
 
-export async function inTurns<Item>(items: Item[], work: (item: Item) => Promise<void>): Promise<void> {
+async function inTurns<Item>(items: Item[], work: (item: Item) => Promise<void>): Promise<void> {
   const left = [...items];
   const lane = async (): Promise<void> => {
     for (let item = left.shift(); item; item = left.shift()) await work(item);
@@ -58,10 +58,11 @@ export async function emptyHost(
     const due = [...new Map([...here, ...unsure].map((ref) => [idOf(ref), ref])).values()].filter(isDue);
     if (settled && due.length === 0) return (conclude(occupants, outcomes), occupants);
     if (due.length > 0) beforeMoving?.(due);
-    await inTurns(due, async (ref) => {
-      tries.set(idOf(ref), triesOf(ref) + 1);
-      outcomes.note(await step(`Move ${ref.name}`).moveMachine({ ref, from: on.host }, uuid4(), on));
-    });
+    for (const ref of due) tries.set(idOf(ref), triesOf(ref) + 1);
+    await outcomes.moveAll(
+      due.map((ref) => ({ ref, from: on.host })),
+      (move) => step(`Move ${move.ref.name}`).moveMachine(move, uuid4(), on),
+    );
   }
 }
 
@@ -92,12 +93,14 @@ function conclude({ machines }: Occupants, outcomes: Outcomes): void {
   }
 }
 
-/** The latest for each machine. */
+/** The latest for each machine, and the migrations that have yet to end. */
 export class Outcomes {
   readonly #byMachine = new Map<string, DrainOutcome>();
-  readonly #onChange?: (all: DrainOutcome[]) => void;
+  readonly #queued = new Map<string, ObjectRef>();
+  readonly #moving = new Map<string, ObjectRef>();
+  readonly #onChange: (outcomes: Outcomes) => void;
 
-  constructor(onChange?: (all: DrainOutcome[]) => void) {
+  constructor(onChange: (outcomes: Outcomes) => void) {
     this.#onChange = onChange;
   }
 
@@ -105,18 +108,40 @@ export class Outcomes {
     return [...this.#byMachine.values()];
   }
 
+  /** Those of the machines that are not being tried again. */
+  get settled(): DrainOutcome[] {
+    return this.all.filter(({ ref }) => !this.#queued.has(idOf(ref)) && !this.#moving.has(idOf(ref)));
+  }
+
+  get queued(): ObjectRef[] {
+    return [...this.#queued.values()];
+  }
+
+  get moving(): ObjectRef[] {
+    return [...this.#moving.values()];
+  }
+
   of(ref: ObjectRef): DrainOutcome | undefined {
     return this.#byMachine.get(idOf(ref));
   }
 
   note(outcome: DrainOutcome): void {
+    this.#moving.delete(idOf(outcome.ref));
     this.#byMachine.set(idOf(outcome.ref), outcome);
-    this.#onChange?.(this.all);
+    this.#onChange(this);
+  }
+
+  /** Migrates a few at a time, and notes how each has ended. */
+  async moveAll<One extends Move>(moves: One[], move: (one: One) => Promise<DrainOutcome>): Promise<void> {
+    for (const { ref } of moves) this.#queued.set(idOf(ref), ref);
+    await inTurns(moves, async (one) => {
+      this.#queued.delete(idOf(one.ref));
+      this.#moving.set(idOf(one.ref), one.ref);
+      this.#onChange(this);
+      this.note(await move(one));
+    });
   }
 }
-
-/** The command line reads them there. */
-export const keepOutcomes = (all: DrainOutcome[]): void => upsertMemo({ [OUTCOMES_MEMO]: all });
 
 export function failIfAnyStay(outcomes: DrainOutcome[], where: string): void {
   const staying = outcomes.flatMap((one) => (isInTheWay(one) ? [`${one.ref.name}: ${one.message}`] : []));

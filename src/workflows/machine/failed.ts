@@ -20,8 +20,6 @@ import { linkTo, showDetails } from '../entity/visibility.ts';
 import { signals } from '../shared-requests.ts';
 import { detailsOf } from './details.ts';
 
-export { detailsOf };
-
 const failureSchema = z.strictObject({ ref: objectRefSchema, status: machineStatusSchema });
 type Failure = z.infer<typeof failureSchema>;
 

@@ -1,5 +1,6 @@
 // Lives as long as the machine. It holds the record and runs one attempt at a time; the attempts know Proxmox.
 import { askerOf, CAUSES } from '../../core/events/requests.ts';
+import { FILE_SOURCE } from '../../core/ids.ts';
 import { failOvertaken } from '../../core/machine/operations.ts';
 import { considerPendingSpec } from '../../core/machine/pending-spec.ts';
 import {
@@ -10,6 +11,7 @@ import {
 } from '../../core/machine/record.ts';
 import { machineAfterReset } from '../../core/machine/reset.ts';
 import { runEntity, type EntityDefinition, type Next } from '../entity/entity.ts';
+import { unlessChildOf, wasStartedByHand } from '../entity/run.ts';
 import { changing } from '../operations/change.ts';
 import { deletion } from '../operations/delete.ts';
 import { migrating } from '../operations/migrate.ts';
@@ -28,7 +30,13 @@ const ATTEMPT_KINDS = [deletion, replacing, provisioning, changing, powering, mi
 const MACHINE: EntityDefinition<MachineInput, MachineRecord> = {
   kind: 'machine',
   input: machineInputSchema,
-  newRecord: (input) => newMachineRecord(input, Date.now()),
+  // An owner may have deleted it since, and takes it back by itself otherwise.
+  checkStarter: ({ owner }) => owner && unlessChildOf(owner.workflowId),
+  newRecord(input) {
+    const record = newMachineRecord(input, Date.now());
+    if (input.ref.source === FILE_SOURCE && wasStartedByHand()) record.status.awaitsApply = true;
+    return record;
+  },
   afterReset: (record) => machineAfterReset(record, Date.now()),
   begin(entity) {
     const state = new MachineState(entity, ATTEMPT_KINDS);

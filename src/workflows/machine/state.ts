@@ -21,7 +21,8 @@ import type { AttemptKind } from '../attempt/run.ts';
 import type { Entity } from '../entity/entity.ts';
 import { wasReset } from '../entity/run.ts';
 import { keepInMemo } from '../entity/visibility.ts';
-import { detailsOf, FailureNotice } from './failed.ts';
+import { detailsOf, farewellOf, ifMachineEnded } from './details.ts';
+import { FailureNotice } from './failed.ts';
 
 export type Work = AttemptKind | 'forget' | 'retag' | 'ejectSeed' | 'readAddresses';
 
@@ -90,7 +91,8 @@ export class MachineState {
     this.entity.show({
       status,
       search: { phase, reason, cluster, host, pool },
-      details: detailsOf(ref, status),
+      details: this.gone ? farewellOf(this.record) : detailsOf(ref, status),
+      ifEnded: ifMachineEnded(this.record),
       gone: this.gone,
     });
     keepInMemo(CONNECTION_MEMO, digestOf(spec.cluster.connection));

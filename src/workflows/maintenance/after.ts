@@ -5,7 +5,7 @@ import type { HostTurn } from '../../core/maintenance/protocol.ts';
 import { someOf } from '../../core/words.ts';
 import { explain } from '../failures.ts';
 import { setCordon } from '../hosts/cordons.ts';
-import { inTurns, lookAtHost, moveTo, step } from '../hosts/moves.ts';
+import { lookAtHost, moveTo, step } from '../hosts/moves.ts';
 import { power } from './before.ts';
 import type { Progress } from './progress.ts';
 
@@ -46,7 +46,10 @@ export async function putBack(progress: Progress, turn: HostTurn, { isCalledOff 
   else {
     await setCordon(progress.on(host), false);
     await step(`Uncordon ${host}`).awaitUncordoned(progress.on(host));
-    await inTurns(machines, (ref) => moveBack(progress, ref, host));
+    await moveBack(
+      progress,
+      machines.map((ref) => ({ ref, host })),
+    );
   }
   const awaited = stopped.filter(({ wasAvailable }) => wasAvailable && !isCalledOff).map(({ ref }) => ref);
   if (awaited.length > 0)
@@ -55,12 +58,17 @@ export async function putBack(progress: Progress, turn: HostTurn, { isCalledOff 
 }
 
 /** A machine that runs elsewhere is no reason to leave the other hosts unpatched. */
-async function moveBack({ record }: Progress, ref: ObjectRef, host: string): Promise<void> {
-  const outcome = await moveTo({ ref, to: host });
-  if (outcome.action === 'stays') record.displaced.push({ ref, host, message: outcome.message });
+async function moveBack(progress: Progress, machines: { ref: ObjectRef; host: string }[]): Promise<void> {
+  const moves = machines.map(({ ref, host }) => ({ ref, to: host }));
+  await progress.followMoves().moveAll(moves, async (move) => {
+    const outcome = await moveTo(move);
+    if (outcome.action === 'stays')
+      progress.record.displaced.push({ ref: move.ref, host: move.to, message: outcome.message });
+    return outcome;
+  });
 }
 
 /** Each gets one more try, since its obstacle may have passed. */
 export async function returnDisplaced(progress: Progress): Promise<void> {
-  await inTurns(progress.record.displaced.splice(0), ({ ref, host }) => moveBack(progress, ref, host));
+  await moveBack(progress, progress.record.displaced.splice(0));
 }

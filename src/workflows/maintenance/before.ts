@@ -7,7 +7,7 @@ import type { Explained } from '../../core/reasons.ts';
 import { someOf } from '../../core/words.ts';
 import { explain, failure } from '../failures.ts';
 import { setCordon } from '../hosts/cordons.ts';
-import { emptyHost, isInTheWay, Outcomes, step } from '../hosts/moves.ts';
+import { emptyHost, isInTheWay, step } from '../hosts/moves.ts';
 import { HOST_READ } from '../retries.ts';
 import type { Progress } from './progress.ts';
 
@@ -74,7 +74,7 @@ export async function vacate(progress: Progress, turn: HostTurn): Promise<Occupa
 
 async function moveOff(progress: Progress, turn: HostTurn): Promise<{ occupants: Occupants; staying: Staying[] }> {
   const on = progress.on(turn.host);
-  const outcomes = new Outcomes();
+  const outcomes = progress.followMoves();
   // Those that were shut down here would only be copied away and back.
   for (const { ref } of turn.stopped) outcomes.note({ ref, action: 'stays', ...RUNS_AGAIN });
   await setCordon(on, true);

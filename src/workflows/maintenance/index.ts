@@ -7,8 +7,11 @@ import {
   maintenanceSchema,
   type Maintenance,
 } from '../../core/maintenance/protocol.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import { someOf } from '../../core/words.ts';
 import { checkStart, continueWith, isLongRun } from '../entity/run.ts';
+import { showDetails } from '../entity/visibility.ts';
+import { explain } from '../failures.ts';
 import { awaitSafeToTake, beginTurn, vacate } from './before.ts';
 import { awaitHostBack, isDown, noteGuestsLeftOff, putBack, returnDisplaced } from './after.ts';
 import { Progress } from './progress.ts';
@@ -27,6 +30,7 @@ export async function maintain(record: Maintenance): Promise<void> {
     await returnDisplaced(progress);
   } catch (error) {
     if (isCancellation(error)) await CancellationScope.nonCancellable(() => callOff(progress));
+    else showDetails(`**Failed.** ${escapeMarkdown(explain(error).message)}`, record.namespace);
     throw error;
   }
   progress.show('Done', { reason: null, message: `Maintained ${someOf(record.done, 10)}.` });

@@ -14,11 +14,13 @@ import {
 } from '../../core/maintenance/protocol.ts';
 import { someOf } from '../../core/words.ts';
 import { ignoreSignal, onSignal, refuseOtherSignals } from '../entity/messages.ts';
-import { escapeMarkdown, showDetails, showStatus } from '../entity/visibility.ts';
+import { showDetails, showStatus } from '../entity/visibility.ts';
 import { recordEvent, StatusEvents } from '../events/record.ts';
 import { runState } from '../events/run-state.ts';
 import { explain } from '../failures.ts';
 import { setCordon } from '../hosts/cordons.ts';
+import { Outcomes } from '../hosts/moves.ts';
+import { detailsOf } from './details.ts';
 
 type Phase = MaintenanceStatus['phase'];
 
@@ -27,6 +29,8 @@ export class Progress {
   /** Counts the consents that have come, so that a wait can begin anew with the latest. */
   consents = 0;
   #isPaused = false;
+  #shown: MaintenanceStatus | undefined;
+  #moves: { outcomes: Outcomes; done: number } | undefined;
   readonly #statuses = new StatusEvents();
 
   constructor(record: Maintenance) {
@@ -66,14 +70,25 @@ export class Progress {
   /** It also puts the record in the memo, from which a later maintenance can finish one that was terminated. */
   show(phase: Phase, why: { reason: string | null; message: string }, staying?: Staying[]): void {
     const { record } = this;
-    const { cluster, namespace, hosts, done, turn } = record;
+    const { cluster, namespace, turn } = record;
     const { reason, message } = why;
     const status: MaintenanceStatus = { ...record, phase, reason, message, staying };
     const news = this.#statuses.newsOf('maintenance', status);
     if (news) this.#recordEvent(news, runState().starter);
     showStatus(status, { phase, reason, cluster, namespace, host: turn?.host });
-    const heading = `**${phase}${reason ? `: ${reason}` : ''}**, ${done.length} of ${hosts.length} hosts done.`;
-    showDetails(`${heading}  ${escapeMarkdown(message)}`);
+    this.#shown = status;
+    this.#showDetails();
+  }
+
+  /** The page shows these migrations until others begin, or the host is done. */
+  followMoves(): Outcomes {
+    this.#moves = { outcomes: new Outcomes(() => this.#showDetails()), done: this.record.done.length };
+    return this.#moves.outcomes;
+  }
+
+  #showDetails(): void {
+    const moves = this.#moves?.done === this.record.done.length ? this.#moves.outcomes : undefined;
+    if (this.#shown) showDetails(detailsOf(this.#shown, moves), this.record.namespace);
   }
 
   #recordEvent(news: News, asker: Asker | undefined): void {

@@ -12,6 +12,7 @@ import type { Entity, Next } from '../entity/entity.ts';
 import { escapeMarkdown, keepInMemo } from '../entity/visibility.ts';
 import { BACKOFF, POOL_RECHECK } from '../retries.ts';
 import { Inbox } from '../shared-requests.ts';
+import { farewellOf, ifPoolEnded } from './details.ts';
 
 /** What the steps of a pool share: its record, its links, and how much and how soon it may act. */
 export class PoolState {
@@ -83,7 +84,13 @@ export class PoolState {
     const { phase, reason, message, cluster, available, updated, replicas } = status;
     const details = `**${phase}${reason ? `: ${reason}` : ''}**, ${available} of ${replicas} available, ${updated} updated.  ${escapeMarkdown(message ?? '')}`;
     this.entity.acknowledge();
-    this.entity.show({ status, search: { phase, reason, cluster }, details, gone });
+    this.entity.show({
+      status,
+      search: { phase, reason, cluster },
+      details: gone ? farewellOf(this.record) : details,
+      ifEnded: ifPoolEnded(this.record),
+      gone,
+    });
     keepInMemo(HEALS_MEMO, !!this.record.spec.healAfterSeconds && !this.record.paused);
     return status;
   }
