@@ -1,7 +1,7 @@
 // One try of one activity that calls Proxmox. `summary` names it in the Temporal UI.
 import { proxyActivities, proxyLocalActivities } from '@temporalio/workflow';
 import type { ProxmoxActivities } from '../activities/machine/proxmox.ts';
-import { escapeMarkdown } from './entity/visibility.ts';
+import { escapeMarkdown } from '../core/markdown.ts';
 import { PROXMOX_LOCAL_READ, PROXMOX_READ, PROXMOX_WRITE, WRITE_WINDOW } from './retries.ts';
 
 export type Read<T> = (proxmox: ProxmoxActivities) => Promise<T>;

@@ -2,10 +2,11 @@ import type { AddressLease } from '../../core/addresses/leases.ts';
 import type { ResolvedImage } from '../../core/image.ts';
 import type { AttemptStatus } from '../../core/machine/attempt.ts';
 import type { Phase } from '../../core/machine/status.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import type { Explained, Reason } from '../../core/reasons.ts';
 import type { HostVerdict } from '../../core/scheduler/placement.ts';
 import type { StatusPublisher } from '../entity/publisher.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { showDetails } from '../entity/visibility.ts';
 
 const MAX_WARNINGS = 10;
 

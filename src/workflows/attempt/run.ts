@@ -8,11 +8,12 @@ import {
 } from '../../core/machine/attempt.ts';
 import type { AttemptSummary, MachineRecord } from '../../core/machine/record.ts';
 import type { Phase } from '../../core/machine/status.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import type { Explained } from '../../core/reasons.ts';
 import { onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { StatusPublisher } from '../entity/publisher.ts';
 import { checkStart, continueWith, unlessChildOf, wasReset } from '../entity/run.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { linkTo, showDetails } from '../entity/visibility.ts';
 import { explain, failure } from '../failures.ts';
 import { signals } from '../shared-requests.ts';
 import { createContext, type Attempt } from './context.ts';
@@ -51,16 +52,22 @@ export async function runAttempt(
   let cancelReason = `Someone cancelled it in Temporal. To go on, send the signal \`retry\` to ${machineId}.`;
   onSignal(ATTEMPT_SIGNALS.cancelReason, (reason) => (cancelReason = reason));
   refuseOtherSignals(`To retry or delete the machine, signal ${machineId}.`);
+  const seeMachine = (): string => `${linkTo(machineId)} shows how the machine is now, and takes its signals.`;
   const run = async (): Promise<AttemptStatus> => {
     try {
       await work(attempt);
       await CancellationScope.nonCancellable(() => publisher.flush());
+      showDetails(`**Done.** ${seeMachine()}`);
       return status;
     } catch (error) {
       await CancellationScope.nonCancellable(() => attempt.reporter.checkpoint());
       if (error instanceof StartOver) return continueWith({ ...input, claim: status.claim });
-      if (!isCancellation(error)) throw failure(explain(error));
-      showDetails(`**Cancelled**: ${escapeMarkdown(cancelReason)}`);
+      if (!isCancellation(error)) {
+        const why = explain(error);
+        showDetails(`**Failed: ${why.reason}**\n\n${escapeMarkdown(why.message)}\n\n${seeMachine()}`, ref.namespace);
+        throw failure(why);
+      }
+      showDetails(`**Cancelled**: ${escapeMarkdown(cancelReason)}`, ref.namespace);
       throw error;
     }
   };
@@ -78,8 +85,8 @@ export async function resetAttempt(ref: ObjectRef): Promise<never> {
     signals.signalIfRunning(machineId, ATTEMPT_SIGNALS.wasReset.name, workflowInfo().firstExecutionRunId),
   );
   if (wasReset()) return continueAsResetAttempt(ref);
-  const message = `A reset attempt does nothing. To try again, send the signal \`retry\` to ${machineId}, or run \`slipway retry\`.`;
-  showDetails(escapeMarkdown(message));
+  const message = `A reset attempt does nothing. To try again, send the signal \`retry\` to ${machineId}, or run \`slipway retry ${ref.name}\`.`;
+  showDetails(escapeMarkdown(message), ref.namespace);
   throw failure({ reason: 'AttemptInterrupted', message });
 }
 

@@ -50,8 +50,6 @@ export function showIgnoredSignal(why: string | undefined): void {
   showDetails(details.startsWith(IGNORED) ? details.slice(details.indexOf('\n\n') + 2) : details);
 }
 
-export { escapeMarkdown };
-
 /** It leads to the latest run of that workflow. */
 export function linkTo(workflowId: string, text = workflowId): string {
   const [namespace, id] = [workflowInfo().namespace, workflowId].map((part) =>

@@ -7,6 +7,7 @@ import {
   type ImageRequest,
   type UrlImage,
 } from '../../core/image.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import { storageIdOf, type Placement } from '../../core/scheduler/placement.ts';
 import type { Site } from '../../core/scheduler/protocol.ts';
 import { nothing } from '../../core/schema.ts';
@@ -15,7 +16,7 @@ import type { StepContext } from '../attempt/context.ts';
 import type { StepOptions } from '../attempt/step-runner.ts';
 import { onSignal } from '../entity/messages.ts';
 import { checkStart, unlessShared } from '../entity/run.ts';
-import { escapeMarkdown, showDetails } from '../entity/visibility.ts';
+import { showDetails } from '../entity/visibility.ts';
 import { writeProxmox } from '../proxmox-calls.ts';
 import { serve, signals, type Inbox } from '../shared-requests.ts';
 

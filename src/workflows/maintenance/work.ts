@@ -8,8 +8,8 @@ import {
   type HostTurn,
   type RebootMark,
 } from '../../core/maintenance/protocol.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import { someOf } from '../../core/words.ts';
-import { escapeMarkdown } from '../entity/visibility.ts';
 import { explain } from '../failures.ts';
 import { endIfReset, step } from '../hosts/moves.ts';
 import {

@@ -2,11 +2,11 @@ import { proxyActivities } from '@temporalio/workflow';
 import type { ManagedOSActivities } from '../../activities/os-images/index.ts';
 import { blankRecord } from '../../core/entity.ts';
 import { objectRefSchema, type ObjectRef } from '../../core/ids.ts';
+import { escapeMarkdown } from '../../core/markdown.ts';
 import { SIGNALS } from '../../core/signals.ts';
 import type { OSImageRecord, OSImageReport, PlanNames } from '../../integrations/rancher/record.ts';
 import { runEntity, type EntityDefinition } from '../entity/entity.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
-import { escapeMarkdown } from '../entity/visibility.ts';
 import { OS_IMAGE_RECHECK, THROUGH_OUTAGES } from '../retries.ts';
 
 const { syncBundle, publishOSImageStatus } = proxyActivities<ManagedOSActivities>(THROUGH_OUTAGES);

@@ -1,3 +1,4 @@
+import { escapeMarkdown } from '../../core/markdown.ts';
 import { HEALS_MEMO } from '../../core/memo.ts';
 import { healAt } from '../../core/pool/healing.ts';
 import { availableAt } from '../../core/pool/member-health.ts';
@@ -9,7 +10,7 @@ import type { PoolRecord, PoolStatus } from '../../core/pool/record.ts';
 import { statusOf } from '../../core/pool/status.ts';
 import { Children } from '../entity/children.ts';
 import type { Entity, Next } from '../entity/entity.ts';
-import { escapeMarkdown, keepInMemo } from '../entity/visibility.ts';
+import { keepInMemo } from '../entity/visibility.ts';
 import { BACKOFF, POOL_RECHECK } from '../retries.ts';
 import { Inbox } from '../shared-requests.ts';
 import { farewellOf, ifPoolEnded } from './details.ts';
