@@ -66,7 +66,7 @@ export async function emptyHost(
   }
 }
 
-const idOf = (ref: ObjectRef): string => workflowIdOf('machine', ref);
+export const idOf = (ref: ObjectRef): string => workflowIdOf('machine', ref);
 
 const wasInterrupted = (outcome: DrainOutcome): boolean =>
   outcome.action === 'stays' && outcome.reason === 'AttemptInterrupted';

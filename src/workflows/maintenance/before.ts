@@ -1,17 +1,15 @@
 // A maintenance's steps up to the moment when none of Slipway's machines runs on the host.
 import { CancellationScope, condition, isCancellation, uuid4 } from '@temporalio/workflow';
 import type { Occupants } from '../../core/hosts.ts';
-import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
+import type { ObjectRef } from '../../core/ids.ts';
 import type { HostTurn, Staying } from '../../core/maintenance/protocol.ts';
 import type { Explained } from '../../core/reasons.ts';
 import { someOf } from '../../core/words.ts';
 import { explain, failure } from '../failures.ts';
 import { setCordon } from '../hosts/cordons.ts';
-import { emptyHost, isInTheWay, step } from '../hosts/moves.ts';
+import { emptyHost, idOf, isInTheWay, step } from '../hosts/moves.ts';
 import { HOST_READ } from '../retries.ts';
 import type { Progress } from './progress.ts';
-
-const idOf = (ref: ObjectRef): string => workflowIdOf('machine', ref);
 
 /** Proxmox keeps its quorum, Ceph is healthy, and the pools can spare the members that are to be shut down. */
 export async function awaitSafeToTake(progress: Progress, host: string): Promise<void> {
