@@ -201,7 +201,19 @@ const configSchema = z.strictObject({
   ]),
   pools: z.array(z.string()).default([]),
   vnets: z.array(z.strictObject({ name, zone: name, nodes: z.array(name).optional() })).default([]),
-  mappings: z.array(z.strictObject({ id: name, nodes: z.array(name).optional(), liveMigration: off })).default([]),
+  mappings: z
+    .array(
+      z.strictObject({
+        id: name,
+        nodes: z.array(name).optional(),
+        device: z
+          .string()
+          .regex(/^[0-9a-f]{4}:[0-9a-f]{4}$/)
+          .optional(),
+        liveMigration: off,
+      }),
+    )
+    .default([]),
   guests: z.array(guestSchema).default([]),
   volumes: z.array(volumeSchema).default([]),
   users: z.array(userSchema).default([]),

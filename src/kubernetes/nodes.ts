@@ -61,7 +61,7 @@ async function tendAll(
     const known = { volumes: held.length > 0 ? held : undefined, server };
     if (!node || task === 'remove') return { state: 'Absent', ...known, drain: mark && { pods: [], attached: [] } };
     // A new Node counts only once it has its labels.
-    const isLabelled = !own || (await keepLabels(kube, node, own, request)) || !hasToken;
+    const isLabelled = !own || (await keepLabels(kube, node, own, request, held.length > 0)) || !hasToken;
     if (task === 'uncordon' && node.mark) await uncordon(kube, node);
     return {
       state: isReady && isLabelled ? 'Ready' : 'NotReady',

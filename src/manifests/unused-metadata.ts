@@ -16,7 +16,10 @@ const FOR_NODES = "A Node gets its labels and annotations from the bootstrap dat
 
 /** The first that fits `labels/KEY`, `annotations/KEY` or a field of the metadata. */
 const CURES: [RegExp, string][] = [
-  [/^annotations\/.*autoscaler/, 'No autoscaler reads files. Set spec.replicas, or use `slipway scale`.'],
+  [
+    /^annotations\/.*autoscaler/,
+    'Only the pools of a KubernetesCluster are autoscaled. Set spec.replicas, or use `slipway scale`.',
+  ],
   [/^annotations\/slipway\/retry$/, 'Use `slipway retry`.'],
   [/^annotations\/slipway\/release$/, 'To let go of a VM, use `slipway delete --forget`.'],
   [/^annotations\/(slipway\/|.*qemu-scheduler\/)/, 'Put it on the machine, the pool or the ProxmoxCluster.'],

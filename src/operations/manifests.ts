@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import pLimit from 'p-limit';
 import { canonicalJson, digestOf } from '../core/digest.ts';
+import { countsOf } from '../core/kubernetes/pools.ts';
 import type { KubernetesRecord } from '../core/kubernetes/record.ts';
 import { poolsOf } from '../core/kubernetes/spec.ts';
 import type { Origin } from '../core/memo.ts';
@@ -172,9 +173,13 @@ async function keepCounts(session: Session, { pools, kubernetes }: Manifests): P
   for (const { ref, spec, uncounted } of kubernetes.filter(({ uncounted }) => uncounted.length > 0)) {
     const { life, item } = await look(session, KINDS.kubernetes, ref);
     if (life !== 'running' || item.specDigest === digestOf(spec)) continue;
-    const applied = poolsOf(((await recordOf(session, item)) as KubernetesRecord).spec);
-    for (const pool of poolsOf(spec).filter(({ name }) => uncounted.includes(name)))
-      pool.spec.replicas = applied.find(({ name }) => name === pool.name)?.spec.replicas ?? pool.spec.replicas;
+    const record = (await recordOf(session, item)) as KubernetesRecord;
+    for (const pool of poolsOf(spec).filter(({ name }) => uncounted.includes(name))) {
+      const applied = poolsOf(record.spec).find(({ name }) => name === pool.name);
+      // One that was autoscaled until now keeps what the autoscaler has made of it.
+      if (applied)
+        pool.spec.replicas = applied.spec.autoscaling ? countsOf(record, [applied]).replicas : applied.spec.replicas;
+    }
   }
   const uncounted = pools.filter(({ keepsCount }) => keepsCount);
   await pLimit(CONCURRENCY).map(uncounted, async ({ ref, spec }) => {

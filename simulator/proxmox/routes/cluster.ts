@@ -87,9 +87,9 @@ function storageResources({ cluster, caller }: Call, { name: node }: Host): obje
 function listMappings({ cluster, caller }: Call): unknown[] {
   return cluster.config.mappings
     .filter(({ id }) => caller.canAny(`/mapping/pci/${id}`, ['Mapping.Modify', 'Mapping.Use', 'Mapping.Audit']))
-    .map(({ id, nodes = [...cluster.hosts.keys()] }) => ({
+    .map(({ id, device = '1af4:1050', nodes = [...cluster.hosts.keys()] }) => ({
       id,
       type: 'pci',
-      map: nodes.map((node) => `id=1af4:1050,node=${node},path=0000:01:00.0`),
+      map: nodes.map((node) => `id=${device},node=${node},path=0000:01:00.0`),
     }));
 }

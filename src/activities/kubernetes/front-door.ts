@@ -2,9 +2,10 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { setTimeout as delay } from 'node:timers/promises';
 import { workflowIdOf } from '../../core/ids.ts';
+import { whyUnreachable } from '../../core/kubernetes/autoscaler.ts';
 import type { ClusterHome } from '../../core/kubernetes/home.ts';
 import type { KubernetesStatus } from '../../core/kubernetes/record.ts';
-import { poolsOf, type KubernetesInput, type KubernetesRequest } from '../../core/kubernetes/spec.ts';
+import { isAutoscaled, poolsOf, type KubernetesInput, type KubernetesRequest } from '../../core/kubernetes/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import type { ReadOptions } from '../../manifests/index.ts';
 import { readKubernetesRequest } from '../../manifests/provision.ts';
@@ -31,6 +32,8 @@ export function createFoundingActivities(
       const { cluster, settings, faults } = readKubernetesRequest(request, applied);
       if (!cluster || !settings) throw new ReasonError('InvalidSpec', faults.join('\n'));
       const { ref, spec } = cluster;
+      const unreachable = isAutoscaled(spec) && whyUnreachable(home.door(), spec.network.api);
+      if (unreachable) throw new ReasonError('InvalidSpec', `spec.pools: ${unreachable}`);
       const pools = poolsOf(spec);
       const { connection, name } = spec.servers.spec.template.cluster;
       const vms = await findClusterVms(

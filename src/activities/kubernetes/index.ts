@@ -2,6 +2,7 @@
 import type { Client } from '@temporalio/client';
 import type { Connection } from '../../core/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
+import { checkOf } from '../../core/kubernetes/autoscaler.ts';
 import { whyNotRestorable, type Backup } from '../../core/kubernetes/backups.ts';
 import { ownAddons } from '../../core/kubernetes/flannel.ts';
 import { networkIn, type BackupOrder, type ClusterHome } from '../../core/kubernetes/home.ts';
@@ -18,6 +19,7 @@ import { ReasonError } from '../../core/reasons.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { ignoringKube, isKubeError } from '../../kubernetes/errors.ts';
 import { applyAll, deleteWithPods, followServers, hasDns } from '../../kubernetes/kubeadm/addons.ts';
+import { autoscalerFault, installAutoscaler, removeAutoscaler } from '../../kubernetes/kubeadm/autoscaler.ts';
 import { takeBackup } from '../../kubernetes/kubeadm/backup.ts';
 import { runningVersions } from '../../kubernetes/kubeadm/join.ts';
 import { Servers } from '../../kubernetes/kubeadm/servers.ts';
@@ -52,7 +54,7 @@ export function createKubernetesActivities(
 
     hasBackups: (ref: ObjectRef) => Promise.resolve(home.backupsOf(ref).length > 0),
 
-    async lookAtCluster(ref: ObjectRef): Promise<Sight> {
+    async lookAtCluster(ref: ObjectRef, isAutoscaled: boolean): Promise<Sight> {
       const keys = home.keysOf(ref);
       const [lastBackup] = home.backupsOf(ref).map(({ name, takenAt }) => ({ name, takenAt }));
       try {
@@ -63,6 +65,7 @@ export function createKubernetesActivities(
             .filter(({ object }) => object.metadata.annotations?.[COREDNS_ANNOTATION])
             .map(({ name }) => name),
           hasDns: !nodes.some(({ conditions }) => conditions.Ready) || (await hasDns(kube, nodes)),
+          autoscaler: isAutoscaled ? await lookAtAutoscaler(kube, home) : undefined,
         }));
       } catch (error) {
         if (!isKubeError(error)) throw error;
@@ -79,6 +82,11 @@ export function createKubernetesActivities(
         };
       }
     },
+
+    keepAutoscaler: (ref: ObjectRef, version: string | undefined) =>
+      inCluster(ref, (kube) => (version ? installAutoscaler(kube, home, ref, version) : removeAutoscaler(kube))).catch(
+        waitForApi,
+      ),
 
     applyAddons: (ref: ObjectRef, version: string | undefined) =>
       inCluster(ref, async (kube, nodes) => {
@@ -134,6 +142,11 @@ export function createKubernetesActivities(
     prepareBake: prepareBake.bind(null, clients),
     awaitBake: awaitBake.bind(null, clients, temporal),
   });
+}
+
+async function lookAtAutoscaler(kube: KubeClient, home: ClusterHome): Promise<{ check?: string; fault?: string }> {
+  const door = home.door();
+  return door ? { check: checkOf(door), fault: await autoscalerFault(kube, door) } : {};
 }
 
 async function serversOf(temporal: Client, ref: ObjectRef): Promise<MachineStatus[]> {

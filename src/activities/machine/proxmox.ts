@@ -19,6 +19,7 @@ import { checkOf, seedUseOf } from '../../core/seed/use.ts';
 import type { ProxmoxApi, ProxmoxClients, VmAddress } from '../../proxmox/client/index.ts';
 import { removeFiles } from '../../proxmox/files.ts';
 import { confirmSymptoms, findSilent } from '../../proxmox/health.ts';
+import { countGpus } from '../../proxmox/hosts/gpus.ts';
 import { findIsoStorage } from '../../proxmox/hosts/inventory.ts';
 import { placeMachines, prepare, siteOf, type Preparation } from '../../proxmox/hosts/place.ts';
 import { placeSuccessors, unstagedAmong } from '../../proxmox/hosts/successors.ts';
@@ -93,6 +94,7 @@ export function createProxmoxActivities(dependencies: ActivityDependencies) {
     requireCurrentRecord: onCluster(requireCurrentRecord),
     surveyPool: onCluster((api, survey: PoolSurvey) => surveyMembers(api, temporal, survey)),
     findIsoStorage: onCluster(findIsoStorage),
+    countGpus: onCluster(countGpus),
     downloadImage: onCluster(downloadImage),
     uploadImage: onCluster((api, image: UrlImage, place: ImagePlace) => {
       if (isLocalFile(image)) secrets.requireImageFile(image);

@@ -26,7 +26,8 @@ export const CAUSES = {
 
 /** For whom a pool or its owner is at work. A retry or a healing takes no rollout over. */
 export const askerOfWork = (record: { askers?: Askers }): Asker | undefined =>
-  askerOf(record, ['create', 'apply', 'scale', 'replace', 'restore', 'delete']) ?? askerOf(record, ['retry', 'heal']);
+  askerOf(record, ['create', 'apply', 'scale', 'autoscale', 'replace', 'restore', 'delete']) ??
+  askerOf(record, ['retry', 'heal']);
 
 /** What an owner sends to keep its children up to date. */
 const ROUTINE = ['update', 'turn', 'ejectSeed', 'connection'];
@@ -36,6 +37,8 @@ const FLAGS = ['forget', 'unprotect', 'deleteLocalData', 'disrupt', 'force', 'ad
 interface Details extends Record<string, unknown> {
   replicas?: number;
   members?: string[];
+  by?: number;
+  remove?: string[];
   backup?: string;
   from?: string;
   consent?: Record<string, unknown>;
@@ -45,10 +48,11 @@ interface Details extends Record<string, unknown> {
 export function describeRequest(signal: string, data: unknown): string | undefined {
   if (ROUTINE.includes(signal)) return undefined;
   const details = (typeof data === 'object' ? (data ?? {}) : { replicas: data }) as Details;
-  const { replicas, members, backup, from } = details;
+  const { replicas, members, backup, from, by = 0, remove } = details;
   const sentences: Record<string, string> = {
     apply: 'To apply its manifest',
     scale: `To scale it to ${replicas}`,
+    autoscale: remove ? `To remove ${someOf(remove, 5)}` : `To ${by < 0 ? 'shrink' : 'grow'} it by ${Math.abs(by)}`,
     replace: `To replace ${members ? someOf(members, 5) : 'it'}`,
     cancelReplace: 'To call a replacement off',
     migrate: `To move it off ${from}`,

@@ -1,6 +1,7 @@
 // What the home keeps of a KubernetesCluster, for the worker and the commands alike.
 import type { SecretData } from '../connection.ts';
 import type { MachineSpec, VmSpec } from '../machine/spec.ts';
+import type { Door } from './autoscaler.ts';
 import type { Backup } from './backups.ts';
 import type { ClusterName } from './node.ts';
 import { networkSchema, type ClusterNetwork, type Settings } from './spec.ts';
@@ -13,6 +14,9 @@ export interface ClusterHome {
   addonsOf(cluster: ClusterName): object[];
   /** Only a VM whose image and additions were applied gets the keys, or a token. */
   requireApplied(vm: VmSpec): void;
+
+  /** Undefined unless `slipway server` serves this home. */
+  door(): Door | undefined;
 
   /** It has keys, and a backup that was made with them. */
   hasRun(cluster: ClusterName): boolean;

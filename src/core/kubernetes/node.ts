@@ -38,6 +38,15 @@ export type NodeSettings = z.infer<typeof nodeSettingsSchema>;
 
 export const SERVER_ROLE = 'node-role.kubernetes.io/control-plane';
 
+/** The autoscaler waits for a Node with this label to offer its GPUs, and builds no other meanwhile. */
+export const GPU_LABEL = 'slipway/gpu';
+
+/** An autoscaled Node registers with this, and loses it as it gets its labels. Until then the autoscaler waits for it. */
+export const STARTUP_TAINT: Taint = {
+  key: 'startup-taint.cluster-autoscaler.kubernetes.io/slipway',
+  effect: 'NoSchedule',
+};
+
 /** A server writes this on its Node once kubeadm has finished. */
 export const COREDNS_ANNOTATION = 'slipway/coredns-image';
 

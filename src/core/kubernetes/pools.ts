@@ -6,7 +6,7 @@ import type { WantedPool } from '../pool/owner.ts';
 import type { PoolSpec } from '../pool/spec.ts';
 import { recipeOf } from './node.ts';
 import type { KubernetesRecord, Template } from './record.ts';
-import { poolsOf, withServerTaint, type KubernetesSpec, type NamedPool } from './spec.ts';
+import { poolsOf, takesPods, withServerTaint, type KubernetesSpec, type NamedPool } from './spec.ts';
 
 /** A pool that is held keeps what it has, and is not started. */
 export type Held = 'none' | 'servers' | 'workers' | 'all';
@@ -15,7 +15,8 @@ export function wantedPools(cluster: KubernetesRecord, held: Held): WantedPool[]
   const { spec, life, firstNumbers } = cluster;
   const isHeld = (which: Held): boolean => held === which || held === 'all';
   const numbered = ({ name, spec }: NamedPool): PoolSpec => ({ ...spec, firstNumber: firstNumbers[name] });
-  const servers = withServerTaint(numbered(spec.servers), countsOf(cluster, spec.workers).replicas > 0);
+  const hasWorkers = spec.workers.some((pool) => takesPods(pool.spec, countsOf(cluster, [pool]).replicas));
+  const servers = withServerTaint(numbered(spec.servers), hasWorkers);
   return [
     {
       name: spec.servers.name,
@@ -36,7 +37,12 @@ export function beginFounding(cluster: KubernetesRecord, backup?: string): void 
   const { name } = cluster.spec.servers;
   const first = (cluster.lastNumbers[name] ?? 0) + 1;
   cluster.firstNumbers[name] = first;
-  Object.assign(cluster, { running: undefined, addons: undefined, cleared: cluster.spec.version });
+  Object.assign(cluster, {
+    running: undefined,
+    addons: undefined,
+    autoscaler: undefined,
+    cleared: cluster.spec.version,
+  });
   cluster.undertaking = backup ? 'Restoring' : 'Creating';
   cluster.life = { is: 'founding', founder: ordinalName(name, first), backup };
 }

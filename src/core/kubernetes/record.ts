@@ -25,6 +25,8 @@ export interface KubernetesRecord extends KubernetesInput, PoolOwnerRecord {
   /** The `digestOf` the templates that are ready for the spec, and of the add-ons that are applied. */
   baked?: string;
   addons?: string;
+  /** The `digestOf` what its autoscaler was last given. */
+  autoscaler?: string;
   /** Those that it has used, and has not removed yet. */
   templates: Template[];
   /** What has been asked for, and has not begun. */

@@ -10,6 +10,8 @@ export type Sight = { lastBackup?: { name: string; takenAt: string } } & (
       /** The servers on which kubeadm has finished. */
       servers: string[];
       hasDns: boolean;
+      /** `check` changes with what the autoscaler needs to reach the server. */
+      autoscaler?: { check?: string; fault?: string };
     }
   | {
       answers: false;

@@ -60,6 +60,12 @@ export const poolsOf = ({ servers, workers }: KubernetesSpec): NamedPool[] => [s
 
 export const serversPoolOf = (cluster: string): string => `${cluster}-cp`;
 
+export const isAutoscaled = ({ workers }: KubernetesSpec): boolean => workers.some(({ spec }) => spec.autoscaling);
+
+/** An autoscaled pool counts even while it is empty, or pods would never wait for it. One with taints is not for every pod. */
+export const takesPods = ({ autoscaling, nodes }: PoolSpec, replicas: number): boolean =>
+  autoscaling ? !nodes?.taints.some(({ effect }) => effect !== 'PreferNoSchedule') : replicas > 0;
+
 /** Servers keep pods away for as long as there is a worker to take them. */
 export function withServerTaint(spec: PoolSpec, hasWorkers: boolean): PoolSpec {
   if (!hasWorkers || !spec.nodes || spec.nodes.taints.some(({ key }) => key === SERVER_ROLE)) return spec;
@@ -76,7 +82,7 @@ export const KUBERNETES_SIGNALS = {
     z.strictObject({ spec: kubernetesSpecSchema, ...applyFields, consent: consentSchema.optional() }),
     APPLY_HELP,
   ),
-  pause: signal('pause', flag, 'true holds upgrades, rollouts and healing; false lets them go on.'),
+  pause: signal('pause', flag, 'true holds upgrades, rollouts, healing and autoscaling; false lets them go on.'),
   backup: signal('backup', noData, 'Takes a backup now. It takes no data.'),
   restore: signal(
     'restore',

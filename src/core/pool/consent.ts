@@ -1,4 +1,4 @@
-// Which members a rollout or a scale-down may destroy. Healing and `replace` bring their own consent.
+// Which members a rollout or a scale-down may destroy. Healing, autoscaling and `replace` bring their own consent.
 import { isProtected } from '../machine/spec.ts';
 import { revisionOfMember } from './member-health.ts';
 import type { Member, Overrides } from './member.ts';
@@ -26,7 +26,8 @@ export function vetoesIn(pool: PoolRecord): (member: Member) => Veto | undefined
     const asked = state.is === 'toReplace' ? state : undefined;
     const isListed = listed?.has(member.name) ?? true;
     if (isProtectedMember(pool, member) && !asked?.unprotect && !(unprotect && isListed)) return 'Protected';
-    return isListed || asked ? undefined : 'NeedsConsent';
+    // The autoscaler may add a member after the question, and that must not halt the rollout.
+    return isListed || asked || pool.spec.autoscaling ? undefined : 'NeedsConsent';
   };
 }
 
@@ -48,7 +49,13 @@ export function overridesFor({ consent }: PoolRecord, { name, state }: Member): 
 export function acceptConsent(pool: PoolRecord, consent: Consent | undefined): void {
   pool.consent = consent;
   for (const { name, state } of pool.members)
-    if (state.is === 'leaving' && !state.isHealed && !state.isAsked && losesLocalData(consent, name))
+    if (
+      state.is === 'leaving' &&
+      !state.isHealed &&
+      !state.isUnneeded &&
+      !state.isAsked &&
+      losesLocalData(consent, name)
+    )
       state.deleteLocalData = true;
   for (const { state, status } of consent?.unprotect ? pool.members : [])
     if (state.is === 'leaving' && state.step === 'deleteVm' && status.reason === 'Protected')

@@ -4,7 +4,7 @@ import { FILE_SOURCE } from '../ids.ts';
 import { someOf } from '../words.ts';
 import { isSuperseded } from './joining.ts';
 import { assessMembers, isBlind, isOnOfflineHost, replicasOf, works } from './member-health.ts';
-import { isLeaving, leavingOf, LEFT_ETCD_ANNOTATION, type Member, type Overrides } from './member.ts';
+import { isLeaving, leavingOf, LEFT_ETCD_ANNOTATION, type Member } from './member.ts';
 import { isBeyondReplicas } from './ordinals.ts';
 import type { Hold, PoolRecord } from './record.ts';
 import { isOrdinal, type PoolSpec } from './spec.ts';
@@ -28,7 +28,7 @@ export function budgetOf({ maxSurge, maxUnavailable }: PoolSpec, replicas: numbe
   };
 }
 
-export type Disruption = { ends: 'stopped' } | { ends: 'destroyed'; deleteLocalData?: boolean };
+export type Disruption = { ends: 'stopped' } | { ends: 'destroyed'; deleteLocalData?: boolean; isUnneeded?: boolean };
 
 /** What the rule needs to know of the other members. `countAsGoing` keeps it true while a round takes several. */
 export interface Standing {
@@ -98,12 +98,12 @@ const namesOf = (members: Member[]): string =>
 
 function localData(
   member: Member,
-  { deleteLocalData }: Pick<Overrides, 'deleteLocalData'>,
+  { deleteLocalData, isUnneeded }: Extract<Disruption, { ends: 'destroyed' }>,
   { ref }: PoolRecord,
 ): Hold | undefined {
   if (!member.volumes || deleteLocalData || isGone(member)) return undefined;
   const command =
-    leavingOf(member)?.isHealed || member.unhealthy
+    isUnneeded || leavingOf(member)?.isHealed || member.unhealthy
       ? `run \`slipway replace ${member.name}\``
       : 'run the command again';
   const override = ref.source === FILE_SOURCE ? `, or ${command} with --delete-local-data` : '';
@@ -125,7 +125,7 @@ export const cureForLostHost = ({ name }: Member): string =>
   'Bring the host back. If it is lost for good, remove it from the Proxmox cluster, with its folder under ' +
   `/etc/pve/nodes, and only then run \`slipway replace ${name}\`.`;
 
-function unknownState(member: Member, { ends }: Disruption, pool: PoolRecord): Hold | undefined {
+function unknownState(member: Member, disruption: Disruption, pool: PoolRecord): Hold | undefined {
   const { unconfirmed, workload, spec } = pool;
   if (unconfirmed)
     return {
@@ -133,10 +133,9 @@ function unknownState(member: Member, { ends }: Disruption, pool: PoolRecord): H
       message: `Proxmox cannot say whether the others run. ${unconfirmed.message}`,
       endsBy: 'others',
     };
-  if (
-    !isBlind(pool) ||
-    (ends === 'destroyed' && (replicasOf(pool) === 0 || (isGone(member) && !spec.requireKubeconfig)))
-  )
+  // A person may empty a pool that cannot see its Nodes. The autoscaler may not, since they may have volumes.
+  const isByHand = disruption.ends === 'destroyed' && !disruption.isUnneeded;
+  if (!isBlind(pool) || (isByHand && (replicasOf(pool) === 0 || (isGone(member) && !spec.requireKubeconfig))))
     return undefined;
   const secret = spec.kubeconfig?.name;
   return workload.access === 'failed'

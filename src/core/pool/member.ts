@@ -37,6 +37,8 @@ export interface Member {
   silence?: Silence;
   /** Its drain was called off, and its Node is yet to be uncordoned. */
   isCalledBack?: boolean;
+  /** When the autoscaler asked for its removal, until a round has decided on that. */
+  unneededAt?: number;
   /** These two are for the pools of a KubernetesCluster. Its guest is asked how far it is until it has joined. */
   hasJoined?: boolean;
   guest?: Partial<GuestReport> & { askedAt: number };
@@ -72,6 +74,8 @@ export interface Leaving extends Draining, Overrides {
   /** Someone has asked for a new VM in its place, and may call that off. */
   isAsked?: boolean;
   isHealed?: boolean;
+  /** The autoscaler has named it. */
+  isUnneeded?: boolean;
   /** It leaves as part of a rollout, even if it has the template. */
   isReplaced?: boolean;
   /** It is on an offline host, and keeps no successor waiting. */

@@ -121,8 +121,10 @@ function keepSize(pool: PoolRecord): void {
   const size = Math.max(highest, revisions.size > 1 ? pool.members.length - (maxTotal - replicas) : staying.length);
   if (size <= replicas || pool.scaledTo !== undefined) return;
   pool.scaledTo = size;
-  const cure = `To shrink it, run \`slipway scale ${pool.ref.name} --replicas ${replicas}\`.`;
-  warnOfPool(pool, `It was found with ${size} members, not ${replicas}, and keeps them. ${cure}`);
+  const wanted = pool.spec.autoscaling?.max ?? replicas;
+  if (size <= wanted) return;
+  const cure = `To shrink it, run \`slipway scale ${pool.ref.name} --replicas ${wanted}\`.`;
+  warnOfPool(pool, `It was found with ${size} members, not ${wanted}, and keeps them. ${cure}`);
 }
 
 export function acceptPlan(pool: PoolRecord, { remove, create, isSpare, hold }: MemberPlan, now: number): void {

@@ -1,6 +1,6 @@
 // What a pool asks of the workload cluster, and what it makes of the answer.
 import { isTakenOver } from '../installation.ts';
-import type { NodeSettings } from '../kubernetes/node.ts';
+import { GPU_LABEL, type NodeSettings } from '../kubernetes/node.ts';
 import { someOf } from '../words.ts';
 import { endsCluster, howItLeavesEtcd, standingOf, whyMustStay, type Standing } from './disruption.ts';
 import { learnOfJoin } from './joining.ts';
@@ -25,16 +25,40 @@ export interface OwnNodes extends NodeSettings {
   pool: string;
   region: string;
   areServers: boolean;
+  isAutoscaled?: boolean;
   /** Set once they are known for sure. What has a member's name and is not among these has lost its VM. */
   members?: string[];
 }
 
-export const ownNodesOf = ({ ref, spec, members, searched }: PoolRecord): OwnNodes | undefined =>
+export const ownNodesOf = ({ ref, spec, members, searched, gpus }: PoolRecord): OwnNodes | undefined =>
   spec.nodes && {
     ...{ ...spec.nodes, pool: ref.name, region: spec.template.cluster.name, areServers: !!spec.role },
+    labels: { ...gpuLabelOf(gpus), ...spec.nodes.labels },
+    isAutoscaled: spec.autoscaling && true,
     members:
       searched && !members.some(({ status }) => isTakenOver(status)) ? members.map(({ name }) => name) : undefined,
   };
+
+function gpuLabelOf(gpus: PoolRecord['gpus']): Record<string, string> {
+  const [resource] = Object.keys(gpus?.counts ?? {});
+  return resource ? { [GPU_LABEL]: resource.slice(0, resource.indexOf('.')) } : {};
+}
+
+/** All that a Node gets from its pool. One that is yet to be built has no host. */
+export function labelsOf(
+  own: OwnNodes,
+  { host, zone = host }: { host?: string; zone?: string },
+): Record<string, string> {
+  return {
+    'slipway/pool': own.pool,
+    'topology.kubernetes.io/region': own.region,
+    ...(zone && { 'topology.kubernetes.io/zone': zone }),
+    // proxmox-csi-plugin prefers these two, and needs the host even where a zone has several.
+    'topology.proxmox.sinextra.dev/region': own.region,
+    ...(host && { 'topology.proxmox.sinextra.dev/node': host }),
+    ...own.labels,
+  };
+}
 
 export type NodeFindings =
   | Extract<Workload, { access: 'none' }>
@@ -74,15 +98,15 @@ function taskFor(member: Member, pool: PoolRecord, now: number): NodeRequest['ta
   return isCalledBack || (node?.mark && works(member, pool, now)) ? 'uncordon' : 'read';
 }
 
-/** A pause holds what a rollout or healing has begun, and lets a scale-down go on. */
+/** A pause holds what a rollout, healing or the autoscaler has begun, and lets a scale-down go on. */
 export function isPausedDrain(member: Member, pool: PoolRecord): boolean {
-  const { step, isHealed } = leavingOf(member) ?? {};
+  const { step, isHealed, isUnneeded } = leavingOf(member) ?? {};
   return (
     !!pool.paused &&
     !pool.deleting &&
     step === 'drain' &&
     member.status.built &&
-    (!!isHealed || !updatedIn(pool)(member))
+    (!!isHealed || !!isUnneeded || !updatedIn(pool)(member))
   );
 }
 

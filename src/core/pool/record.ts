@@ -16,7 +16,7 @@ export interface PoolRecord extends PoolInput, EntityRecord {
   members: Member[];
   /** The highest number that a member has had. */
   lastNumber: number;
-  /** From `scale`; it stands in for `spec.replicas`. */
+  /** From `scale` or the autoscaler; it stands in for `spec.replicas`. */
   scaledTo?: number;
   /** What catalogue images resolved to, by the `digestOf` their spec. */
   images: Record<string, ResolvedImage>;
@@ -55,6 +55,8 @@ export interface PoolRecord extends PoolInput, EntityRecord {
   unconfirmed?: Explained;
   /** The last look at how the members are spread. `layout` is where they were then. */
   spread?: { layout: string; at: number; fault?: string };
+  /** In an autoscaled pool, a member's GPUs by their resource in Kubernetes. `of` is the `digestOf` its PCI devices. */
+  gpus?: { of: string; counts: Record<string, number> };
   /** The check of the bootstrap data that a new member would get. */
   seedCheck?: string;
   /** It was reset or started by hand, so its spec may be an old one. It changes nothing until it is given one. */
@@ -104,6 +106,9 @@ export const poolStatusSchema = z.strictObject({
   cluster: text,
   /** Wanted. */
   replicas: number,
+  /** Set if it is autoscaled. */
+  min: number.optional(),
+  max: number.optional(),
   current: number,
   updated: number,
   available: number,

@@ -11,7 +11,7 @@ import type { ConnectionChange, DataOf, DeleteRequest } from '../signals.ts';
 import { acceptConsent, losesLocalData } from './consent.ts';
 import { ONLY_SERVER, standingOf, whyMustStay } from './disruption.ts';
 import { giveUpFailedJoins } from './joining.ts';
-import { revisionOfMember } from './member-health.ts';
+import { replicasOf, revisionOfMember } from './member-health.ts';
 import { rememberImage, updateMembers } from './member-spec.ts';
 import { askedInPlace, isLeaving, leave, leavingOf, needsRetry, type Member } from './member.ts';
 import { membersNamed } from './membership.ts';
@@ -48,7 +48,10 @@ export function acceptSpec(pool: PoolRecord, applied: DataOf<typeof POOL_SIGNALS
   const changed = (part: (spec: PoolSpec) => unknown): boolean =>
     canonicalJson(part(spec)) !== canonicalJson(part(before));
   if (isOrdinal(spec) && !isOrdinal(before)) pool.founded = true;
-  if (spec.replicas !== before.replicas || spec.firstNumber !== before.firstNumber) pool.scaledTo = undefined;
+  const { autoscaling } = spec;
+  if (autoscaling) pool.scaledTo = Math.min(Math.max(replicasOf(pool), autoscaling.min), autoscaling.max);
+  else if (before.autoscaling || changed(({ replicas, firstNumber }) => [replicas, firstNumber]))
+    pool.scaledTo = undefined;
   // Another search keeps the size that it has, by the spec that holds now.
   if (pool.awaitsApply) Object.assign(pool, { awaitsApply: undefined, searched: false, scaledTo: undefined });
   // A request that only brings new Secrets leaves the consent for the change that is under way.
@@ -85,14 +88,17 @@ export function acceptScale(pool: PoolRecord, request: DataOf<typeof POOL_SIGNAL
   Object.assign(pool, { scaledTo: replicas, proof: undefined, warnings: [] });
 }
 
-/** A KubernetesCluster's servers. */
+/** For the pools of a KubernetesCluster. */
 export function objectionToScaling(
   { spec }: PoolRecord,
   request: DataOf<typeof POOL_SIGNALS.scale>,
 ): Explained | undefined {
+  const replicas = typeof request === 'number' ? request : request.replicas;
+  const { min = 0, max = Infinity } = spec.autoscaling ?? {};
+  if (replicas < min || replicas > max)
+    return refused(`The pool is autoscaled from ${min} to ${max}. Change its min or max, and apply that.`);
   if (spec.template.vm.kubeadm?.joins?.role !== 'server') return undefined;
   if (!spec.role) return refused('The cluster has no API yet. Scale its servers once it has.');
-  const replicas = typeof request === 'number' ? request : request.replicas;
   return SERVER_COUNTS.includes(replicas)
     ? undefined
     : refused(`A cluster has 1, 3, 5 or 7 servers, since an even number survives no more losses than one fewer.`);

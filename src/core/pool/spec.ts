@@ -55,6 +55,10 @@ export const poolSpecSchema = z.strictObject({
   bootSeconds: number.optional(),
   /** For how long a drained Node's volumes may take to detach. Unset or zero waits without end. */
   detachTimeoutSeconds: number.optional(),
+  /** cluster-autoscaler keeps the count within these. `replicas` is then only where it begins. */
+  autoscaling: z
+    .strictObject({ min: replicasSchema, max: replicasSchema, scaleDownAfterSeconds: number.optional() })
+    .optional(),
 });
 export type PoolSpec = z.infer<typeof poolSpecSchema>;
 
@@ -98,6 +102,11 @@ export const POOL_SIGNALS = {
     z.union([replicasSchema, z.strictObject({ replicas: replicasSchema, consent: consentSchema })]),
     'Sets the replicas. Its data is a whole number.',
   ),
+  autoscale: signal(
+    'autoscale',
+    z.union([z.strictObject({ by: z.int() }), z.strictObject({ remove: texts })]),
+    'For cluster-autoscaler. {"by": 2} changes the count, and {"remove": ["NAME"]} takes those members away.',
+  ),
   replace: signal(
     'replace',
     consentSchema.omit({ pools: true }).nullish(),
@@ -108,7 +117,8 @@ export const POOL_SIGNALS = {
     consentSchema.pick({ members: true }).nullish(),
     'Calls off the replacements that still wait, or those of {"members": ["NAME"]}.',
   ),
-  pause: signal('pause', flag, 'true holds rollouts and healing; false lets them go on.'),
+  pause: signal('pause', flag, 'true holds rollouts, healing and autoscaling; false lets them go on.'),
 };
 
+export type AutoscaleRequest = DataOf<typeof POOL_SIGNALS.autoscale>;
 export type ReplaceMembers = NonNullable<DataOf<typeof POOL_SIGNALS.replace>>;

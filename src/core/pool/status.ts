@@ -63,6 +63,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
   const well = uneven
     ? { reason: 'SpreadBroken', message: uneven }
     : { reason: null, message: nodesUnchecked ? uncheckedNodes(pool) : null };
+  const { autoscaling } = pool.spec;
   const calm = pool.paused ? paused(pool) : well;
   return {
     phase,
@@ -84,6 +85,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
       ...oldDataWarning(pool, oldData),
       ...lookalikeWarning(pool),
     ],
+    ...(autoscaling && { min: autoscaling.min, max: autoscaling.max }),
     ...(oldData > 0 && { oldData }),
     ...(nodesUnchecked && { nodesUnchecked }),
     ...(hasServers(pool) && { role: 'server' }),
@@ -119,12 +121,13 @@ function lookalikeWarning({ workload, spec }: PoolRecord): string[] {
     : [];
 }
 
-function paused({ ref, members }: PoolRecord): Concern {
+function paused({ ref, spec, members }: PoolRecord): Concern {
   const isAsked = members.some((member) => member.state.is === 'toReplace' || leavingOf(member)?.isAsked);
   const queued = isAsked
     ? ` A replacement waits for that, unless you run \`slipway replace pool/${ref.name} --cancel\`.`
     : '';
-  const message = `No member is replaced, changed or healed until \`slipway resume pool/${ref.name}\`.${queued}`;
+  const held = spec.autoscaling ? 'replaced, changed, healed or autoscaled' : 'replaced, changed or healed';
+  const message = `No member is ${held} until \`slipway resume pool/${ref.name}\`.${queued}`;
   return { urgency: 'stuck', reason: 'Paused', message };
 }
 

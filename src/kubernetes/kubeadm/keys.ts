@@ -37,7 +37,7 @@ const validFor = (ms: number): { notBefore: Date; notAfter: Date } => ({
   notAfter: new Date(Date.now() + ms),
 });
 
-async function newAuthority(name: string): Promise<Credentials> {
+export async function newAuthority(name: string): Promise<Credentials> {
   const keys = await newPair();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     ...{ name: [{ CN: [name] }], keys, signingAlgorithm: ALGORITHM, ...validFor(LIFETIME_MS.authority) },

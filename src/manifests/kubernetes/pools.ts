@@ -17,7 +17,7 @@ import type { ReadContext } from '../index.ts';
 import type { ManifestObject } from '../objects.ts';
 import type { Report } from '../problems.ts';
 import { compact } from '../shape.ts';
-import { LABEL_KEY, NO_KEY, type GivenCluster, type GivenNodes } from './schema.ts';
+import { LABEL_KEY, NO_KEY, type GivenAutoscaling, type GivenCluster, type GivenNodes } from './schema.ts';
 
 const DEBIAN = { url: 'https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2' };
 
@@ -35,7 +35,7 @@ export interface GivenPool {
   name: string;
   role: 'server' | 'worker';
   replicas: number;
-  nodes: GivenNodes;
+  nodes: GivenNodes & GivenAutoscaling;
   report: Report;
 }
 
@@ -59,6 +59,7 @@ export function readPool(pool: GivenPool, common: Common): PoolSpec | undefined 
   const drainTimeoutSeconds = drainTimeout
     ? readDuration(drainTimeout, report.at('drainTimeout'))
     : cluster.annotations.drainTimeoutSeconds;
+  const autoscaling = readAutoscaling(pool);
   const zones = readZones(pool) ?? cluster.annotations.zones ?? [];
   return (
     template &&
@@ -77,6 +78,7 @@ export function readPool(pool: GivenPool, common: Common): PoolSpec | undefined 
       ...{ kubeconfig: { ...keysOf(object), key: 'kubeconfig' }, requireKubeconfig: true, naming: 'serial' as const },
       healAfterSeconds: healAfterSeconds || undefined,
       role: role === 'server' ? role : undefined,
+      autoscaling,
       nodes: compact({
         labels,
         taints: taints.map(compact),
@@ -84,6 +86,20 @@ export function readPool(pool: GivenPool, common: Common): PoolSpec | undefined 
       }),
     })
   );
+}
+
+function readAutoscaling({ nodes, report }: GivenPool): PoolSpec['autoscaling'] {
+  const { replicas, min, max, scaleDownAfter } = nodes;
+  if (min === undefined && max === undefined) {
+    if (scaleDownAfter) report.at('scaleDownAfter').problem('goes only with min and max. Add those, or remove it.');
+    return undefined;
+  }
+  if (replicas !== undefined) report.at('replicas').problem('does not go with min and max. Remove it, or them.');
+  if (min === undefined) return void report.at('min').problem('is required with max. Add it, such as 0.');
+  if (max === undefined) return void report.at('max').problem('is required with min. Add it.');
+  if (max < min) report.at('max').problem(`is less than min. Give ${min} or more.`);
+  const scaleDownAfterSeconds = scaleDownAfter ? readDuration(scaleDownAfter, report.at('scaleDownAfter')) : undefined;
+  return compact({ min, max, scaleDownAfterSeconds });
 }
 
 /** In seconds, and zero for `never`. */

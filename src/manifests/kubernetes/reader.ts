@@ -1,8 +1,14 @@
 // Reads the KubernetesClusters of some files, and adds what their seeds are made from to the Secrets that are stored.
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
-import { settingsOf, VERSION, type Mirror } from '../../core/kubernetes/node.ts';
-import { serversPoolOf, withServerTaint, type KubernetesSpec, type Settings } from '../../core/kubernetes/spec.ts';
+import { settingsOf, STARTUP_TAINT, VERSION, type Mirror } from '../../core/kubernetes/node.ts';
+import {
+  serversPoolOf,
+  takesPods,
+  withServerTaint,
+  type KubernetesSpec,
+  type Settings,
+} from '../../core/kubernetes/spec.ts';
 import { minorOf, OLDEST_MINOR } from '../../core/kubernetes/versions.ts';
 import { readCertificates, readUrl } from '../cluster-api/connection.ts';
 import type { FileClusters } from '../cluster-api/file-clusters.ts';
@@ -55,7 +61,7 @@ export function readKubernetes(
     if (twin) report.at('network', 'api').problem(`is also that of kubernetes/${twin.object.name}. Give each its own.`);
 
     const pools = poolsIn(object, given, taken);
-    const most = pools.reduce((sum, { replicas }) => sum + replicas, 1);
+    const most = pools.reduce((sum, { replicas, nodes }) => sum + (nodes.max ?? replicas), 1);
     const addresses = readNodeAddresses(object.name, given.network, { most, reserved }, report.at('network'));
     const recipe = compact({
       version: readVersion(given.version, report.at('version')),
@@ -89,7 +95,7 @@ export function readKubernetes(
     return [
       {
         ...entryOf(object, spec),
-        uncounted: pools.flatMap(({ name, nodes }) => (nodes.replicas === undefined ? name : [])),
+        uncounted: pools.flatMap(({ name, nodes }) => ((nodes.replicas ?? nodes.min) === undefined ? name : [])),
       },
     ];
   });
@@ -100,13 +106,18 @@ function settingsIn({ network, sshKeys, servers, workers }: KubernetesSpec): Set
     ...servers,
     spec: withServerTaint(
       servers.spec,
-      workers.some(({ spec }) => spec.replicas > 0),
+      workers.some(({ spec }) => takesPods(spec, spec.replicas)),
     ),
   };
   return {
     network,
     sshKeys,
-    taints: Object.fromEntries([tainted, ...workers].map(({ name, spec }) => [name, spec.nodes?.taints ?? []])),
+    taints: Object.fromEntries(
+      [tainted, ...workers].map(({ name, spec }) => [
+        name,
+        [...(spec.nodes?.taints ?? []), ...(spec.autoscaling ? [STARTUP_TAINT] : [])],
+      ]),
+    ),
   };
 }
 
@@ -127,7 +138,7 @@ function poolsIn(
       report: report.at('controlPlane'),
     },
     ...given.pools.map(({ name, ...nodes }, index): GivenPool => ({
-      ...{ name: `${cluster}-${name}`, role: 'worker', replicas: nodes.replicas ?? 1, nodes },
+      ...{ name: `${cluster}-${name}`, role: 'worker', replicas: nodes.replicas ?? nodes.min ?? 1, nodes },
       report: report.at('pools', index),
     })),
   ];

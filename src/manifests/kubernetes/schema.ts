@@ -48,6 +48,15 @@ const nodes = z.strictObject({
 });
 export type GivenNodes = z.infer<typeof nodes>;
 
+const autoscaling = z
+  .strictObject({
+    min: z.int().min(0).max(MAX_REPLICAS).describe('With max, in place of replicas: the pool is autoscaled.'),
+    max: z.int().min(1).max(MAX_REPLICAS).describe('The most nodes that the autoscaler asks for.'),
+    scaleDownAfter: z.string().describe('For how long a node is unneeded before it goes. Default: 10m.'),
+  })
+  .partial();
+export type GivenAutoscaling = z.infer<typeof autoscaling>;
+
 const ipv4 = z.ipv4('must be an IPv4 address with no prefix length, such as 192.0.2.9.');
 const cidr = z.cidrv4('must be an IPv4 network with its prefix length, such as 10.244.0.0/16.');
 
@@ -73,7 +82,7 @@ export const kubernetesClusterSpecSchema = z
     image: imageSchema.optional().describe("A stock cloud image of Debian or Ubuntu. Default: Debian 13's."),
     controlPlane: nodes.prefault({}).describe('The servers.'),
     pools: z
-      .array(nodes.extend({ name: z.string() }))
+      .array(nodes.extend({ name: z.string(), ...autoscaling.shape }))
       .default([])
       .describe('The workers. With none, the servers take pods.'),
     sshKeys: texts('Public keys for logging in. New ones reach only new nodes.'),

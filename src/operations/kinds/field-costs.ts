@@ -53,7 +53,11 @@ export function kubernetesChanges(spec: KubernetesSpec, next: KubernetesSpec, pr
       was,
       is,
       preview.filter(({ pool }) => pool === name),
-    ).filter(({ field }) => !/\.(kubeadm\.|controlPlaneHost$|ipPools\[0\]\.ranges)/.test(field));
+    ).filter(
+      ({ field }) =>
+        !/\.(kubeadm\.|controlPlaneHost$|ipPools\[0\]\.ranges)/.test(field) &&
+        !(is.autoscaling && field === 'spec.replicas'),
+    );
     return changes.map(({ field, ...change }) => ({
       ...change,
       field: path + AS_IN_A_CLUSTER.reduce((text, [from, to]) => text.replace(from, to), field),
@@ -78,7 +82,7 @@ function ownFieldsOf(spec: KubernetesSpec): object {
 const AS_IN_A_CLUSTER: [RegExp, string][] = [
   [/^spec\.version$/, '.network'],
   [/^template\.spec|^spec\.template/, '.machine'],
-  [/^spec(\.nodes)?/, ''],
+  [/^spec(\.nodes|\.autoscaling(?=\.))?/, ''],
   [/^members$/, '.members'],
 ];
 

@@ -91,7 +91,8 @@ async function scaledPools(
   context: Context,
 ): Promise<{ name: string; replicas: number; applied: number }[]> {
   const owned = (await context.others(pools)).filter(({ owner }) => owner === workflowIdOf('kubernetes', ref));
-  return owned.flatMap(({ name, replicas }) => {
+  return owned.flatMap(({ name, replicas, max }) => {
+    if (max !== undefined) return [];
     const [applied, wanted] = [before, spec].map(
       (one) => poolsOf(one).find((pool) => pool.name === name)?.spec.replicas,
     );

@@ -7,6 +7,7 @@ import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import type { SecretData } from '../../core/connection.ts';
 import { notApplied } from '../../core/grants.ts';
+import type { Door } from '../../core/kubernetes/autoscaler.ts';
 import { backupSchema, expiredAmong, type Backup } from '../../core/kubernetes/backups.ts';
 import { KEY_NAMES, textIn, type BackupOrder, type ClusterHome } from '../../core/kubernetes/home.ts';
 import { keysOf, settingsOf, type ClusterName } from '../../core/kubernetes/node.ts';
@@ -15,6 +16,7 @@ import type { MachineSpec, VmSpec } from '../../core/machine/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import { parseJson } from '../../core/schema.ts';
 import { ABOUT, inDraftFolder, KEYS, pack, SNAPSHOT, unpack, type Unpacked } from './archive.ts';
+import { readDoor } from './door.ts';
 import { FileGrants } from './file-grants.ts';
 import type { FileSecrets } from './file-secrets.ts';
 import { DRAFT_PREFIX, makePrivateFolder, PRIVATE_FILE, replaceFile, unlessMissing } from './folder.ts';
@@ -56,6 +58,10 @@ export class FileClusterHome implements ClusterHome {
       'A node with this image and cloudInit was not applied, so it gets no key or token',
       'Apply the KubernetesCluster again.',
     );
+  }
+
+  door(): Door | undefined {
+    return readDoor(dirname(this.#secrets.folder));
   }
 
   hasRun(cluster: ClusterName): boolean {

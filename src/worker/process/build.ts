@@ -10,6 +10,7 @@ const inPackage = (path: string): string =>
 
 export const WORKFLOW_BUNDLE = inPackage('dist/workflow-bundle.js');
 export const REPLAY_BUNDLE = inPackage('dist/replay-bundle.js');
+export const AUTOSCALER_PROTOCOL = inPackage('deploy/autoscaler.proto');
 export const COMMAND_LINE = inPackage('dist/cli/main.js');
 export const SERVICE_PROGRAM = inPackage('dist/worker/service/background.js');
 export const DIALER_PROGRAM = inPackage('dist/worker/service/dialer.js');

@@ -21,7 +21,16 @@ import { wasStartedByHand } from '../entity/run.ts';
 import { tendPools } from '../pool/owner.ts';
 import { backUpIfDue, beginRestore, bringWorkersBack } from './backups.ts';
 import { KubernetesState, shortfallOf } from './state.ts';
-import { applyAddons, clearVersion, dismantle, findLife, look, passPauseOn, waitForDns } from './steps.ts';
+import {
+  applyAddons,
+  clearVersion,
+  dismantle,
+  findLife,
+  keepAutoscaler,
+  look,
+  passPauseOn,
+  waitForDns,
+} from './steps.ts';
 import { bakeTemplates, removeOldTemplates } from './templates.ts';
 
 const KUBERNETES: EntityDefinition<KubernetesInput, KubernetesRecord> = {
@@ -72,8 +81,9 @@ async function converge(cluster: KubernetesState): Promise<Shortfall | undefined
   const obstacle = await clearVersion(cluster, () => bakeTemplates(cluster)).catch(shortfallOf);
   await bringWorkersBack(cluster);
   const addons = await applyAddons(cluster).catch(shortfallOf);
+  const autoscaler = await keepAutoscaler(cluster).catch(shortfallOf);
   const pools = await keepPools(obstacle ? 'all' : cluster.hasOldServers ? 'workers' : 'none');
-  const shortfall = outage ?? obstacle ?? pools ?? addons ?? waitForDns(cluster);
+  const shortfall = outage ?? obstacle ?? pools ?? addons ?? autoscaler ?? waitForDns(cluster);
   await backUpIfDue(cluster, shortfall);
   if (!shortfall && record.generation === generation) await removeOldTemplates(cluster);
   return shortfall;

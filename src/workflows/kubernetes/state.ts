@@ -72,16 +72,17 @@ export class KubernetesState {
 
   /** Ends a round. It looks again at each signal, and unasked ever more rarely while nothing changes. */
   conclude(shortfall: Shortfall | undefined): Next {
-    const { record, failedBackup, end } = this;
+    const { record, sight, failedBackup, end } = this;
     if (!shortfall) record.undertaking = undefined;
     const warnings = [
       ...(failedBackup ? [`The last backup failed. ${failedBackup.message}`] : []),
+      ...(sight?.answers && sight.autoscaler?.fault ? [sight.autoscaler.fault] : []),
       ...(end?.warnings ?? []),
     ];
     this.entity.acknowledge();
     this.#show({
       ...statusOf(record, shortfall, warnings),
-      lastBackup: this.sight?.lastBackup?.takenAt,
+      lastBackup: sight?.lastBackup?.takenAt,
       isDestroyed: end?.isDestroyed,
     });
     const { share, soonest, latest, afterFailure } = KUBERNETES_RECHECK;

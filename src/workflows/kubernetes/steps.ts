@@ -2,7 +2,7 @@
 import { digestOf } from '../../core/digest.ts';
 import { beginFounding, learnFromPools } from '../../core/kubernetes/pools.ts';
 import { outageOf } from '../../core/kubernetes/sight.ts';
-import { poolsOf } from '../../core/kubernetes/spec.ts';
+import { isAutoscaled, poolsOf } from '../../core/kubernetes/spec.ts';
 import { pausedMessage } from '../../core/kubernetes/status.ts';
 import { skewOf } from '../../core/kubernetes/versions.ts';
 import { ordinalOf } from '../../core/pool/names.ts';
@@ -33,7 +33,10 @@ export async function findLife(cluster: KubernetesState): Promise<void> {
 /** Once kubeadm has finished on a server of this life, no other is ever the founder. */
 export async function look(cluster: KubernetesState): Promise<Shortfall | undefined> {
   const { record } = cluster;
-  const sight = (cluster.sight = await step('Look at the cluster').lookAtCluster(record.ref));
+  const sight = (cluster.sight = await step('Look at the cluster').lookAtCluster(
+    record.ref,
+    isAutoscaled(record.spec),
+  ));
   await cluster.entity.endIfReset();
   cluster.silentSince = sight.answers ? undefined : (cluster.silentSince ?? Date.now());
   if (!sight.answers) return outageOf(record, sight, Date.now() - (cluster.silentSince ?? 0));
@@ -81,6 +84,17 @@ export async function applyAddons(cluster: KubernetesState): Promise<undefined> 
   record.addons = digest;
   // Whether DNS works was read before.
   sight.hasDns = false;
+}
+
+/** It has the version of the oldest server, and is given the server's address and certificate again when they change. */
+export async function keepAutoscaler({ record, sight }: KubernetesState): Promise<undefined> {
+  if (!sight?.answers) return;
+  const { ref, spec } = record;
+  const version = sight.autoscaler && (sight.running.servers.toSorted().at(0) ?? spec.version);
+  const digest = digestOf(version ? [version, sight.autoscaler?.check, spec.servers.spec.nodes?.taints] : []);
+  if (record.autoscaler === digest) return;
+  await step(version ? 'Install the autoscaler' : 'Remove any autoscaler').keepAutoscaler(ref, version);
+  record.autoscaler = digest;
 }
 
 /** Only at the end of a creation, an upgrade or a restore. Later, what runs in the cluster is its users' to watch. */

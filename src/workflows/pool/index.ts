@@ -1,6 +1,7 @@
 // Keeps a number of machines on one template, for as long as the pool exists. Its members outlive any run of it.
 // The decisions are pure functions in src/core/pool, where status.ts says what a pool waits for.
 import { BEING_DELETED } from '../../core/machine/operations.ts';
+import { acceptAutoscale, hasUnneeded, objectionToAutoscaling, removeUnneeded } from '../../core/pool/autoscaling.ts';
 import { acceptInPlace, planInPlace } from '../../core/pool/in-place.ts';
 import { mustSearch } from '../../core/pool/member-health.ts';
 import { acceptPlan } from '../../core/pool/membership.ts';
@@ -31,6 +32,7 @@ import { SIGNALS } from '../../core/signals.ts';
 import { runEntity, type EntityDefinition, type Next } from '../entity/entity.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { wasReset, wasStartedByHand } from '../entity/run.ts';
+import { lookAtGpus } from './gpus.ts';
 import { proveSuccessorsOf, resumeProofs } from './proof.ts';
 import { lookAtSpread } from './spread.ts';
 import { PoolState } from './state.ts';
@@ -89,6 +91,11 @@ function listen(state: PoolState): void {
     (request) => acceptScale(record, request),
     (request) => unlessDeleting() ?? untilApplied() ?? whyOutdated(record) ?? objectionToScaling(record, request),
   );
+  entity.onRequest(
+    POOL_SIGNALS.autoscale,
+    (request) => acceptAutoscale(record, request, Date.now()),
+    (request) => objectionToAutoscaling(record, request, Date.now()),
+  );
   onRequest(
     POOL_SIGNALS.replace,
     (request) => acceptReplace(record, request ?? {}, Date.now()),
@@ -124,6 +131,8 @@ async function round(state: PoolState): Promise<Next> {
 
   state.beginQuota();
   if (!(await sendUpdates(state))) return 'again';
+  state.mustSeeVms ||= hasUnneeded(record);
+  await lookAtGpus(record);
   await Promise.all([lookAtNodes(state), lookAtServers(state), lookAtSeedData(state), lookAtGuests(state)]);
   await lookAtVms(state);
   const ailing = await healMembers(state);
@@ -131,6 +140,7 @@ async function round(state: PoolState): Promise<Next> {
   // What was read above may not hold for a request that has come since.
   if (record.generation !== generation || wasReset()) return 'again';
 
+  removeUnneeded(record, Date.now());
   const plan = planPool(record, Date.now());
   // A report that came meanwhile may call for a member to go, and none goes on what was not looked at.
   if (!state.hasSeenVms && takesMemberDown(record, plan)) return state.lookAgain();

@@ -35,14 +35,14 @@ export function inOrder(prodOf: () => Prod) {
   });
 }
 
-export async function startProd(lab: Lab, replicas: { servers: number; workers: number }) {
+export async function startProd(lab: Lab, replicas: { servers: number; workers: number }, config = {}) {
   const guests = new KubeadmGuests((vmid) => site.sim.stopGuest(vmid));
   const nodes = [1, 2, 3, 4, 5].map((number) => ({ name: `pve${number}`, memoryGiB: 128 }));
   const storages = [
     { name: 'local', type: 'dir', content: ['iso', 'import'] },
     { name: 'zeph', type: 'rbd', content: ['images'] },
   ];
-  const site = await lab.site({ nodes, storages }, { guestRunner: guests.runner });
+  const site = await lab.site({ nodes, storages, ...config }, { guestRunner: guests.runner });
   site.clusterAnnotations = {};
   const lan = `127.${randomInt(1, 255)}.${randomInt(256)}`;
   const spec = {

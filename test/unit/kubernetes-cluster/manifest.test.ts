@@ -56,6 +56,15 @@ describe('a KubernetesCluster', () => {
       cure: 'Give it 2',
     },
     { name: "a pool with the servers' name", spec: pool({ name: 'cp' }), at: 'pools[0].name', cure: 'Rename' },
+    { name: 'min with no max', spec: pool({ min: 1 }), at: 'pools[0].max', cure: 'required with min' },
+    { name: 'a max below min', spec: pool({ min: 3, max: 2 }), at: 'pools[0].max', cure: 'Give 3 or more' },
+    {
+      name: 'both ways to count',
+      spec: pool({ replicas: 1, min: 0, max: 2 }),
+      at: 'pools[0].replicas',
+      cure: 'Remove',
+    },
+    { name: 'a max beyond the addresses', spec: pool({ min: 0, max: 99 }), at: 'network.addresses', cure: 'Add more' },
     { name: 'a budget of nothing', spec: pool({ maxSurge: 0 }), at: 'pools[0].maxSurge', cure: 'Raise one' },
     {
       name: 'a label of 64 characters',
