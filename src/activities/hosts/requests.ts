@@ -44,8 +44,9 @@ export async function moveMachine(
   const id = workflowIdOf('machine', ref);
   const isPlacedElsewhere = ({ built, host }: MachineStatus): boolean => !built && host !== move.from;
   const look = (): Promise<ListedMachine | undefined> => lookAtMachine(temporal, id);
-  await until(look, (one) => !one || !wasOutOfReach(one.status), OBSERVED_WITHIN_MS);
-  const machine = await until(look, (one) => !one || isAtRest(one.status) || isPlacedElsewhere(one.status));
+  const isReady = (one?: ListedMachine): boolean => !one || isAtRest(one.status) || isPlacedElsewhere(one.status);
+  const seen = await until(look, (one) => !one || !wasOutOfReach(one.status), OBSERVED_WITHIN_MS);
+  const machine = isReady(seen) ? seen : await until(look, isReady);
   if (!machine?.status.host) return { ref, action: 'gone' };
   const { host } = machine.status;
   if (isPlacedElsewhere(machine.status) || host === move.to) return { ref, action: 'moved', to: host };
