@@ -3,6 +3,8 @@ import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { workflowIdOf } from '../core/ids.ts';
 import type { ListedMachine } from '../core/machine/status.ts';
+import type { Obstacle } from '../core/maintenance/protocol.ts';
+import { whyPoolCannotSpare } from '../core/maintenance/safety.ts';
 import { groupBy } from '../core/maps.ts';
 import type { PoolRecord } from '../core/pool/record.ts';
 import { ReasonError } from '../core/reasons.ts';
@@ -27,4 +29,10 @@ export async function readPoolsOf(
     return [{ pool, names: some.map(({ ref }) => ref.name) }];
   });
   return pools.flat();
+}
+
+/** Why one of their pools cannot do without these machines. */
+export async function whyPoolsCannotSpare(temporal: Client, machines: ListedMachine[]): Promise<Obstacle | undefined> {
+  const pools = await readPoolsOf(temporal, machines);
+  return pools.map(({ pool, names }) => whyPoolCannotSpare(pool, names, Date.now())).find(Boolean);
 }

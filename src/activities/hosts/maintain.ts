@@ -5,7 +5,6 @@ import type { HostAccess } from '../../core/hosts.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
 import type { ListedMachine } from '../../core/machine/status.ts';
 import type { HostTurn, MaintenanceConsent, Obstacle, RebootMark } from '../../core/maintenance/protocol.ts';
-import { whyPoolCannotSpare } from '../../core/maintenance/safety.ts';
 import { assessMembers } from '../../core/pool/member-health.ts';
 import { explained } from '../../core/reasons.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
@@ -19,7 +18,7 @@ import {
 } from '../../proxmox/hosts/readiness.ts';
 import { requireCluster } from '../../proxmox/vm/locate.ts';
 import { listMachinesAround, lookAtMachine } from '../../temporal/machines.ts';
-import { readPoolsOf } from '../../temporal/pools.ts';
+import { readPoolsOf, whyPoolsCannotSpare } from '../../temporal/pools.ts';
 import { CONCURRENCY } from '../../temporal/workflows.ts';
 import { withReasons } from '../edge.ts';
 import { isCordoned, powerMachine, until } from './requests.ts';
@@ -111,8 +110,7 @@ async function whyNeeded(temporal: Client, on: On, consent: MaintenanceConsent):
   if (consent.disrupt) return undefined;
   const here = (await listMachinesAround(temporal, on.host)).filter(({ status }) => status.host === on.host);
   const going = here.filter(({ workflowId, status }) => consent.shutDown.includes(workflowId) && isUp(status));
-  const pools = await readPoolsOf(temporal, going);
-  return pools.map(({ pool, names }) => whyPoolCannotSpare(pool, names, Date.now())).find(Boolean);
+  return whyPoolsCannotSpare(temporal, going);
 }
 
 const isUp = ({ phase }: ListedMachine['status']): boolean => phase === 'Running';

@@ -2,11 +2,10 @@
 import type { HostAccess, OtherGuest } from '../../core/hosts.ts';
 import { workflowIdOf } from '../../core/ids.ts';
 import type { HostTurn, MaintenanceConsent, Obstacle, Staying } from '../../core/maintenance/protocol.ts';
-import { whyPoolCannotSpare } from '../../core/maintenance/safety.ts';
 import { explained } from '../../core/reasons.ts';
 import type { ProxmoxApi, ProxmoxClients } from '../../proxmox/client/index.ts';
 import { whyHostMustStayUp } from '../../proxmox/hosts/readiness.ts';
-import { readPoolsOf } from '../../temporal/pools.ts';
+import { whyPoolsCannotSpare } from '../../temporal/pools.ts';
 import { checkPrivileges, READS_CLUSTER, rebootOf, ROLES } from '../doctor/privileges.ts';
 import { InputError, unplaced } from '../errors.ts';
 import { forecastMoves, type Forecast } from '../hosts/forecast.ts';
@@ -70,15 +69,13 @@ export async function planMaintenance(
     ]);
     const machines = forecasts.map((forecast) => stepFor(forecast, staying));
     const going = forecasts.filter((_, index) => machines[index]?.action === 'shutDown').map(({ machine }) => machine);
-    const pools = await readPoolsOf(await session.temporal(), disrupt ? [] : going);
-    const obstacle =
-      unsafe ?? pools.map(({ pool, names }) => whyPoolCannotSpare(pool, names, Date.now())).find(Boolean);
+    const needed = await whyPoolsCannotSpare(await session.temporal(), disrupt ? [] : going);
     const away = turn?.host === host && !turn.wasCordoned ? awayIn(turn, machines) : [];
     plans.push({
       host,
       machines: [...machines, ...away],
       otherGuests: otherGuests.filter(({ isDown }) => !isDown),
-      obstacle,
+      obstacle: unsafe ?? needed,
     });
   }
   return { cluster, reboot, hosts: plans };
