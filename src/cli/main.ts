@@ -6,6 +6,7 @@ import { complete } from './completion.ts';
 import { EXIT, handleOutputErrors, reportError } from './exit.ts';
 import { addHostCommands } from './host-commands.ts';
 import { SlipwayCommand, parseDuration, parsePort } from './options.ts';
+import { addServerCommands } from './server-commands.ts';
 
 const { version, description } = JSON.parse(readPackaged('package.json')) as { version: string; description: string };
 
@@ -242,6 +243,8 @@ slipway
   .command('down')
   .description('stop the embedded service')
   .runs(async () => (await import('./commands/service.ts')).down);
+
+addServerCommands(slipway);
 
 slipway
   .command('demo')

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Metrics } from './metrics.ts';
-import { SettingsError } from './process/settings.ts';
+import { parseListen, SettingsError } from './process/settings.ts';
 
 export interface HealthServer {
   metrics: Metrics;
@@ -22,7 +22,7 @@ export async function serveHealth(
   notReady: () => Promise<string[]>,
   given?: Metrics,
 ): Promise<HealthServer> {
-  const where = parseAddress(address);
+  const where = parseListen('--health-address', address);
   const metrics = given ?? new Metrics();
   const server = createServer((request, response) => {
     void answer(request, metrics, notReady)
@@ -55,10 +55,4 @@ async function answer({ url }: IncomingMessage, metrics: Metrics, notReady: () =
     default:
       return { status: 404, body: 'There are /healthz, /readyz and /metrics.\n' };
   }
-}
-
-function parseAddress(address: string): { host: string | undefined; port: number } {
-  const [, ipv6, host, port] = /^(?:\[(.+)\]|([^:]*)):(\d+)$/.exec(address) ?? [];
-  if (port !== undefined && Number(port) <= 65535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
-  throw new SettingsError('--health-address must be HOST:PORT, such as 127.0.0.1:9440, or :9440 for every interface.');
 }

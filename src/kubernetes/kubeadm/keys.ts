@@ -2,6 +2,7 @@
 import 'reflect-metadata';
 import * as x509 from '@peculiar/x509';
 import { createPrivateKey, generateKeyPairSync, KeyObject, webcrypto } from 'node:crypto';
+import { isIP } from 'node:net';
 import type { SecretData } from '../../core/connection.ts';
 import { textIn } from '../../core/kubernetes/home.ts';
 import type { ClusterNetwork } from '../../core/kubernetes/spec.ts';
@@ -37,18 +38,28 @@ const validFor = (ms: number): { notBefore: Date; notAfter: Date } => ({
   notAfter: new Date(Date.now() + ms),
 });
 
-export async function newAuthority(name: string): Promise<Credentials> {
+async function selfSigned(name: string, extensions: x509.Extension[]): Promise<Credentials> {
   const keys = await newPair();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     ...{ name: [{ CN: [name] }], keys, signingAlgorithm: ALGORITHM, ...validFor(LIFETIME_MS.authority) },
-    extensions: [
-      new x509.BasicConstraintsExtension(true, undefined, true),
-      new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.digitalSignature, true),
-      await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
-    ],
+    extensions: [...extensions, await x509.SubjectKeyIdentifierExtension.create(keys.publicKey)],
   });
   return { certificate: `${certificate.toString('pem')}\n`, key: pemOf(keys.privateKey) };
 }
+
+export const newAuthority = (name: string): Promise<Credentials> =>
+  selfSigned(name, [
+    new x509.BasicConstraintsExtension(true, undefined, true),
+    new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.digitalSignature, true),
+  ]);
+
+/** It signs itself and is no authority, so whoever trusts it trusts this server and nothing else. */
+export const newServerCertificate = (name: string, hosts: string[]): Promise<Credentials> =>
+  selfSigned(name, [
+    new x509.BasicConstraintsExtension(false, undefined, true),
+    new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
+    new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value }))),
+  ]);
 
 export const authorityIn = (keys: SecretData, name: 'ca' | 'etcd-ca' = 'ca'): Credentials => ({
   certificate: textIn(keys, `${name}.crt`),

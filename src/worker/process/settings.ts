@@ -26,6 +26,12 @@ export function parseEnv<T>(schema: z.ZodType<T>, env: NodeJS.ProcessEnv): T {
   throw new SettingsError([...new Set(problems)].join('\n'));
 }
 
+export function parseListen(flag: string, address: string): { host: string | undefined; port: number } {
+  const [, ipv6, host, port] = /^(?:\[(.+)\]|([^:]*)):(\d+)$/.exec(address) ?? [];
+  if (port !== undefined && Number(port) <= 65535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
+  throw new SettingsError(`${flag} must be HOST:PORT, such as 127.0.0.1:9440, or :9440 for every interface.`);
+}
+
 /** An error's message, with those of its causes. */
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);

@@ -2,10 +2,12 @@ import type { Client } from '@temporalio/client';
 import type { Logger } from 'pino';
 import { FileSecrets } from '../home/file-secrets.ts';
 import { makePrivateFolder } from '../home/folder.ts';
+import type { Metrics } from '../metrics.ts';
 import { builtAt } from '../process/build.ts';
 import { aborted, pause } from '../process/signals.ts';
 import { startDevServer, type DevServer, type DevServerOptions } from './dev-server.ts';
 import { type ServiceFolder, type ServiceState, endServer, webhookMarkOf } from './folder.ts';
+import type { Dial } from './gate.ts';
 import { embeddedService } from './join.ts';
 import { findIsolation } from './namespace.ts';
 import { admitsFor } from './peer.ts';
@@ -24,7 +26,9 @@ interface ServiceOptions {
   foreground: boolean;
   signal: AbortSignal;
   onNotice: (message: string) => void;
-  onReady?: (addresses: Addresses) => void;
+  /** For a caller that serves the worker's metrics. */
+  metrics?: Metrics;
+  onReady?: (addresses: Addresses, inside: { client: Client; dialUi: Dial }) => void;
 }
 
 type Addresses = Pick<ServiceState, 'address' | 'ui'>;
@@ -84,7 +88,12 @@ async function serve(options: ServiceOptions, ending: AbortController): Promise<
   const { addresses } = gates;
   const state = { ...addresses, builtAt: builtAt(), foreground, isolated, webhook: webhookMarkOf(env) };
   const publish = (): void => folder.publish(state);
-  const worker = startWorker({ env, log, findTemporal: () => Promise.resolve(embeddedService(addresses)) });
+  const worker = startWorker({
+    env,
+    log,
+    metrics: options.metrics,
+    findTemporal: () => Promise.resolve(embeddedService(addresses)),
+  });
   const serverKept = keepServerUp(server, () => (current = startDevServer(serverOptions)), options);
   try {
     const client = await Promise.race([worker.ready, serverKept]);
@@ -92,7 +101,7 @@ async function serve(options: ServiceOptions, ending: AbortController): Promise<
     await keepClosedWorkflows(client);
     serving = true;
     publish();
-    options.onReady?.(addresses);
+    options.onReady?.(addresses, { client, dialUi: async () => (await current).dial('ui') });
     await Promise.race([worker.done, serverKept, untilIdle(options, client, foreground ? 0 : idleMs, publish)]);
   } finally {
     serving = false;
