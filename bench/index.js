@@ -1,9 +1,11 @@
 // Prints the table of docs/benchmark.md. Usage: npm run bench -- [--quick] [--replicas N] [PART...]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
+import { EVENT_SEARCHES } from './events.js';
 import { poolLife, verdicts } from './limits.js';
 import { withBuildOf } from './rig.js';
 import {
+  amongEvents,
   atSize,
   baseline,
   batch,
@@ -161,6 +163,12 @@ const PARTS = {
     row(`${many} idle: Proxmox calls a second`, '', '', callsPerSecond, 1, '');
     row(`${many} idle: new history events`, '', '', newEvents, 0, '');
     row(`${many} idle: the worker's memory`, '', '', Math.round(megabytes), 600, ' MB');
+  },
+
+  async events() {
+    const count = values.quick ? 100 : 100_000;
+    for (const [index, taken] of (await amongEvents(count, repeats)).entries())
+      row(`\`events ${EVENT_SEARCHES[index].join(' ')}\` among ${count}`, '', '', taken, 1, ' s');
   },
 
   async help() {

@@ -106,7 +106,7 @@ export async function withRig({ project = inProject(''), ...cluster }, work) {
       counted(simulator, () => slipway('apply', '--timeout=4h', '-f', file(objects), ...flags));
     client = new Client({ connection: await Connection.connect({ address: service.address }) });
     const statuses = async () => (await machineRuns(client)).map(({ memo }) => memo.status);
-    return await work({ simulator, service, client, slipway, file, apply, cpu, statuses });
+    return await work({ home: env.SLIPWAY_HOME, simulator, service, client, slipway, file, apply, cpu, statuses });
   } finally {
     await client?.connection.close();
     await slipway('down');

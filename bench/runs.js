@@ -138,6 +138,16 @@ async function whileIdle({ client, simulator, service }, seconds) {
   return { callsPerSecond: (calls + polls) / seconds, newEvents: (await events()) - before, megabytes };
 }
 
+/** The seconds of each of `EVENT_SEARCHES`. */
+export const amongEvents = (count, repeats) =>
+  withRig({ hosts: 1, seconds: INSTANT }, async ({ home, slipway }) => {
+    await writeEvents(home, count);
+    return medians(
+      repeats,
+      EVENT_SEARCHES.map((flags) => () => slipway('events', ...flags)),
+    );
+  });
+
 /** Takes turns, so that a busy moment hits each alike. */
 async function medians(repeats, measures) {
   const samples = measures.map(() => []);

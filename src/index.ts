@@ -1,6 +1,7 @@
 // The command line's operations, for programs. docs/library.md shows how to use them.
 import type { z } from 'zod';
 import { Operator } from './client/operator.ts';
+import type { SlipwayEvent } from './core/events/event.ts';
 import type { ProvisionRequest } from './core/machine/provision.ts';
 import type { proxmoxMachineSpecSchema } from './manifests/cluster-api/schemas/machine.ts';
 import type { Difference } from './operations/apply/diff.ts';
@@ -9,6 +10,7 @@ import type { ApplyOptions } from './operations/apply/index.ts';
 import type { Cluster, ClusterOptions } from './operations/clusters/get.ts';
 import type { DeleteOptions } from './operations/delete.ts';
 import type { Doomed } from './operations/doomed.ts';
+import type { EventOptions } from './operations/events/get.ts';
 import type { Progress } from './operations/follow.ts';
 import type { Description, GetOptions } from './operations/get.ts';
 import type { HostOptions } from './operations/hosts/cordon.ts';
@@ -45,6 +47,7 @@ export type {
   Doomed,
   DrainOptions,
   DrainResult,
+  EventOptions,
   GetOptions,
   Host,
   HostOptions,
@@ -65,6 +68,7 @@ export type {
   RestoreOptions,
   RetryOptions,
   ScaleOptions,
+  SlipwayEvent,
   StartOptions,
   StopOptions,
   StoredBackup,
@@ -120,6 +124,11 @@ export class Slipway {
 
   describe(name: string, options: { namespace?: string } = {}): Promise<Description> {
     return this.#operator.run('describe', { ...options, name });
+  }
+
+  /** What has happened, oldest first. */
+  events(options: EventOptions = {}): Promise<SlipwayEvent[]> {
+    return this.#operator.run('events', options);
   }
 
   retry(options: RetryOptions): Promise<Progress[]> {

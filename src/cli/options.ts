@@ -4,9 +4,9 @@ import { durationMs } from '../manifests/duration.ts';
 import type { Goal } from '../operations/kinds/kind.ts';
 import { EXIT } from './exit.ts';
 
-/** Reads `90s`, `20m` or `1h30m` as milliseconds. */
+/** Reads `90s`, `1h30m` or `7d` as milliseconds. */
 export function parseDuration(text: string): number {
-  if (/^(\d+(\.\d+)?(ms|s|m|h))+$/.test(text)) return durationMs(text);
+  if (/^(\d+(\.\d+)?(ms|s|m|h|d))+$/.test(text)) return durationMs(text);
   throw new InvalidArgumentError('Write a number and a unit, such as 90s, 20m or 1h30m.');
 }
 

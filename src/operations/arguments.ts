@@ -62,6 +62,7 @@ const OPTIONS: Record<OperationName, z.ZodType> = {
   get: listing.extend({ kind: z.string() }),
   watch: listing.extend({ kind: z.string(), onItems: callback }),
   ...{ getClusters: listing, getEndpoints: common, getHosts: listing, getVolumes: listing, getBackups: listing },
+  events: common.extend({ name: text, sinceMs: z.number().min(0).optional(), onEvents: callback }),
   describe: common.extend({ name: z.string() }),
   retry: common.extend({ names: z.union([names, z.literal('failed')], 'must be a list of names, or "failed"') }),
   // `scale` itself says which counts there are.

@@ -13,6 +13,7 @@ import { clusterUsers } from './clusters/get.ts';
 import { assess, refusedAsProtected, requireSameClusters } from './delete-guards.ts';
 import { withVms, type Confirm } from './doomed.ts';
 import { InputError, refuseIfAny, unplaced } from './errors.ts';
+import { recordEvents } from './events/record.ts';
 import { ask, follow, trackerOf, type Progress, type Tracker, type WaitOptions } from './follow.ts';
 import { fileKinds, KINDS, nameOf, parseName } from './kinds/index.ts';
 import type { FileKind, Item, Kind } from './kinds/kind.ts';
@@ -141,7 +142,11 @@ async function forgetUnusedClusters(
     if (!remembered || isUsed || !sharesEndpoint(remembered.spec.connection, spec.connection)) continue;
     if (await keepsVolumes(session, manifests, remembered))
       onNote?.(unplaced(`Cluster ${spec.name} stays applied, for its volumes. \`slipway get volumes\` lists them.`));
-    else await session.clusters.forget(remembered);
+    else if (await session.clusters.forget(remembered))
+      await recordEvents(session, [{ kind: 'cluster', namespace, name: spec.name }], {
+        event: 'Deleted',
+        message: 'Nothing uses it any more.',
+      });
   }
 }
 

@@ -7,6 +7,7 @@ import type { Secret } from '../manifests/secrets.ts';
 import { CONCURRENCY } from '../temporal/workflows.ts';
 import { FileGrants } from '../worker/home/file-grants.ts';
 import { unplaced } from './errors.ts';
+import { named, recordEvents } from './events/record.ts';
 import { fileKinds } from './kinds/index.ts';
 import { list, recordOf } from './lookup.ts';
 import type { Session } from './session.ts';
@@ -17,6 +18,9 @@ export const secretId = ({ namespace, name }: SecretRef): string => `${namespace
 
 /** Made from inline `cloudInit`, with a key for each content. A machine may still refer to an older key. */
 const isInline = ({ name }: SecretRef): boolean => name.endsWith('_cloud-init');
+
+/** The others are made from a part of a manifest, and are no objects to the user. */
+const isUsersOwn = ({ name }: SecretRef): boolean => !name.includes('_');
 
 /** The keys that storing these would add, change or remove, by `secretId`. */
 export function changedKeys(session: Session, secrets: Secret[]): Map<string, string[]> {
@@ -31,13 +35,18 @@ export function changedKeys(session: Session, secrets: Secret[]): Map<string, st
   );
 }
 
-/** Returns those that changed, apart from those that are made from a part of a manifest, which are no objects to the user. */
+/** Returns those that changed, of the user's own. */
 export async function storeSecrets(session: Session, secrets: Secret[]): Promise<SecretRef[]> {
   new FileGrants(session.secrets).markIfNew();
   const changed = await pLimit(CONCURRENCY).map(secrets, async ({ data, ...ref }) => {
     const written = await session.secrets.write(ref, data, { merge: isInline(ref) });
-    return written && !ref.name.includes('_') ? [ref] : [];
+    return written && isUsersOwn(ref) ? [ref] : [];
   });
+  await recordEvents(
+    session,
+    changed.flat().map((ref) => named('secret', ref)),
+    { event: 'Applied', message: 'It is new, or has changed.' },
+  );
   return changed.flat();
 }
 
@@ -76,5 +85,7 @@ export async function removeUnusedSecrets(
 }
 
 export async function removeSecrets(session: Session, refs: SecretRef[]): Promise<void> {
-  await pLimit(CONCURRENCY).map(refs, (ref) => session.secrets.remove(ref));
+  const existed = await pLimit(CONCURRENCY).map(refs, (ref) => session.secrets.remove(ref));
+  const removed = refs.filter((ref, index) => existed[index] && isUsersOwn(ref)).map((ref) => named('secret', ref));
+  await recordEvents(session, removed, { event: 'Deleted', message: 'Nothing uses it any more.' });
 }

@@ -47,6 +47,7 @@ const OPERATIONS = {
   get: async () => (await import('./get.ts')).get,
   watch: async () => (await import('./watch.ts')).watch,
   describe: async () => (await import('./get.ts')).describe,
+  events: async () => (await import('./events/get.ts')).events,
   getClusters: async () => (await import('./clusters/get.ts')).getClusters,
   getEndpoints: async () => (await import('./clusters/get.ts')).getEndpoints,
   getHosts: async () => (await import('./hosts/get.ts')).getHosts,

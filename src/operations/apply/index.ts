@@ -15,6 +15,7 @@ import { consentTo, untilAgreed, type Assessment, type ConsentOptions } from '..
 import { removeOwnSecrets } from '../delete.ts';
 import { BRIEFLY_MS, canDrift, checkOf, notesOnDrift, readDrift, type Drift } from '../drift.ts';
 import { unplaced } from '../errors.ts';
+import { named, recordEvents } from '../events/record.ts';
 import { checkWait, follow, trackerOf, type GoalOptions, type Progress, type Tracker } from '../follow.ts';
 import { grantsOf, usesToRecord } from '../grants.ts';
 import { KINDS } from '../kinds/index.ts';
@@ -197,8 +198,10 @@ async function store(
     await (await import('../kubernetes/keys.ts')).makeMissingKeys(session, manifests);
   for (const secret of changed) onSecret?.(secret);
   for (const cluster of manifests.clustersToRemember) {
-    if (await session.clusters.remember(cluster))
-      onCluster?.({ namespace: cluster.namespace, name: cluster.spec.name });
+    if (!(await session.clusters.remember(cluster))) continue;
+    const ref = { namespace: cluster.namespace, name: cluster.spec.name };
+    await recordEvents(session, [named('cluster', ref)], { event: 'Applied', message: 'It is new, or has changed.' });
+    onCluster?.(ref);
   }
 }
 

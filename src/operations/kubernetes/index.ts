@@ -14,6 +14,7 @@ import { listMembers } from '../../temporal/kubernetes.ts';
 import { FileClusterHome, restoreKeys } from '../../worker/home/kubernetes.ts';
 import { consentTo, untilAgreed, type ConsentOptions, type Outlook } from '../consent.ts';
 import { InputError } from '../errors.ts';
+import { named, recordEvents } from '../events/record.ts';
 import { ask, checkWait, follow, type GoalOptions, type Progress } from '../follow.ts';
 import type { GetOptions } from '../get.ts';
 import { checkName, KINDS, parseName } from '../kinds/index.ts';
@@ -66,6 +67,8 @@ export async function kubeconfig(session: Session, options: KubeconfigOptions): 
       `This home has no keys of kubernetes/${ref.name} in namespace ${ref.namespace}. Apply its file, if it is new. Otherwise the home has lost them. ${restoreKeys(ref)}`,
     );
   const { adminKubeconfig } = await import('../../kubernetes/kubeadm/keys.ts');
+  const message = `An administrator's, valid until ${new Date(Date.now() + ttlMs).toISOString()}.`;
+  await recordEvents(session, [named('kubernetes', ref)], { event: 'KubeconfigIssued', message });
   return adminKubeconfig(ref.name, networkIn(keys).api, keys, ttlMs);
 }
 
@@ -104,6 +107,8 @@ export async function backup(session: Session, options: BackupOptions): Promise<
       order,
     ),
   );
+  const message = `${stored.name}, on request${output === undefined ? '' : ', with a copy for the asker'}.`;
+  await recordEvents(session, [named('kubernetes', ref)], { event: 'BackedUp', message });
   if (output !== undefined)
     await session.caller.deliver(stored.file, output).catch(({ code }: NodeJS.ErrnoException) => {
       throw new Error(`${output} cannot be written (${code}). The backup is in ${stored.file}.`);
@@ -114,7 +119,11 @@ export async function backup(session: Session, options: BackupOptions): Promise<
 /** With `keysOnly`, the result is empty. */
 export async function restore(session: Session, options: RestoreOptions): Promise<Progress[]> {
   const [ref, wait] = [refOf(options), checkWait(options.wait)];
-  if (options.keysOnly) return importBackup(session, ref, options.from).then(() => []);
+  if (options.keysOnly) {
+    const { name } = await importBackup(session, ref, options.from);
+    await recordEvents(session, [named('kubernetes', ref)], { event: 'KeysRestored', message: `From ${name}.` });
+    return [];
+  }
   const { life, item } = await look(session, KINDS.kubernetes, ref);
   if (life !== 'running')
     throw new InputError(

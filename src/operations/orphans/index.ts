@@ -23,6 +23,7 @@ import { readInstallation } from '../../temporal/records.ts';
 import { CONCURRENCY } from '../../temporal/workflows.ts';
 import { sortDisks, type DoomedVm } from '../doomed.ts';
 import { refuseIfAny, unplaced } from '../errors.ts';
+import { recordEvents } from '../events/record.ts';
 import type { Item } from '../kinds/kind.ts';
 import { machines } from '../kinds/machine.ts';
 import { list, recordOf } from '../lookup.ts';
@@ -92,6 +93,10 @@ export async function orphans(session: Session, options: OrphanOptions): Promise
     const items = options.delete
       ? await removeAll(found, options.delete, options.confirm)
       : found.map(({ orphan }) => orphan);
+    for (const { kind, name, host, cluster } of items.filter(({ deleted }) => deleted)) {
+      const news = { event: 'OrphanDeleted', message: `The ${kind === 'vm' ? 'VM' : kind} ${name} was destroyed.` };
+      await recordEvents(session, [{ kind: 'host', name: host, cluster }], news);
+    }
     await dropSeedCopies(session, items, known);
     return { items, unchecked };
   });

@@ -4,6 +4,7 @@ import { destroyVolume } from '../../proxmox/volumes/destroy.ts';
 import { mayBeHolder } from '../../proxmox/volumes/marks.ts';
 import { clustersFor } from '../clusters/get.ts';
 import { InputError, refuseIfAny, unplaced } from '../errors.ts';
+import { named, recordEvents } from '../events/record.ts';
 import { checkName } from '../kinds/index.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
@@ -52,6 +53,8 @@ export async function deleteVolumes(session: Session, options: DeleteVolumesOpti
       };
       const api = await clients.connect(cluster.spec.connection);
       const why = await destroyVolume(api, id, Date.now() + SEND_WITHIN_MS).then(() => undefined, explained);
+      if (!why)
+        await recordEvents(session, [named('volume', item)], { event: 'Deleted', message: 'Its data is destroyed.' });
       results.push({
         action: 'deleted',
         state: why ? 'failed' : 'done',

@@ -6,7 +6,7 @@ import type { SlipwayEvent } from '../../core/events/event.ts';
 import { NOTIFY_SIGNAL, webhookOf } from '../../core/events/webhook.ts';
 import { signalWithStart } from '../../temporal/workflows.ts';
 import type { EventSinks } from '../../workflows/events/record.ts';
-import type { EventLog } from '../home/event-log.ts';
+import { searchMarkOf, type EventLog } from '../home/event-log.ts';
 import { pause } from '../process/signals.ts';
 import { Interventions } from './interventions.ts';
 import type { EventSettings } from './settings.ts';
@@ -51,7 +51,7 @@ export class EventRecorder {
 
   async #keepUp(signal: AbortSignal): Promise<void> {
     const { events, source, log } = this.#options;
-    const mark = `searched-${source}`;
+    const mark = searchMarkOf(source);
     let [searchedAt, prunedAt] = [this.#inFolder(() => events.recall(mark)) ?? Date.now(), 0];
     do {
       const now = Date.now();

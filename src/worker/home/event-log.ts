@@ -20,6 +20,9 @@ const COMPUTER = createHash('sha256').update(hostname()).digest('hex').slice(0, 
 
 const dayOf = (timeOrName: string): string => timeOrName.slice(0, 10);
 
+/** The workers of a source remember under this name until when they have searched Temporal for terminations. */
+export const searchMarkOf = (source: string): string => `searched-${source}`;
+
 export interface EventQuery {
   /** In the form of an event's `time`. */
   since?: string;
