@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { place } from '../dist/core/scheduler/place.js';
+import { EVENT_SEARCHES, writeEvents } from './events.js';
 import { IMAGE, machines } from './manifests.js';
 import {
   counted,

@@ -64,6 +64,16 @@ slipway
   .runs(async () => (await import('./commands/describe.ts')).run);
 
 slipway
+  .command('events')
+  .description('list what happened, to what, and who asked')
+  .argument('[name]', 'only this one, as NAME or KIND/NAME; a pool, a cluster or a host includes its machines')
+  .scopeOptions()
+  .option('--since <duration>', 'all of this time, such as 7d (default: the latest 1000)', parseDuration)
+  .option('-w, --watch', 'then print each new event')
+  .outputOption('table', ['json'])
+  .runs(async () => (await import('./commands/events.ts')).run);
+
+slipway
   .command('retry')
   .description('try failed or stopped machines again, and wait for them')
   .argument('[names...]', 'machines, or pool/NAME, kubernetes/NAME, worker/NAME or maintenance/CLUSTER')
