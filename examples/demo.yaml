@@ -1,5 +1,5 @@
 # Three control-plane machines, one to a host, and two workers. `slipway demo` applies this file to its simulator.
-# For a real cluster, fill in the four variables: envsubst < demo.yaml | slipway apply -f -
+# For a real cluster, export the four variables: slipway apply -f demo.yaml --env
 apiVersion: v1
 kind: Secret
 metadata:

@@ -1,5 +1,5 @@
 # A Kubernetes cluster of three servers and two pools. docs/kubernetes.md has every field.
-# Put in your own addresses, fill in the variables and apply it: envsubst < kubernetes.yaml | slipway apply -f -
+# Put in your own addresses, export the variables and apply it: slipway apply -f kubernetes.yaml --env
 # Then: slipway kubeconfig prod > prod.kubeconfig
 apiVersion: v1
 kind: Secret

@@ -1,5 +1,5 @@
 # The smallest useful manifest: one Ubuntu VM on DHCP that you can log in to.
-# Fill in the variables and apply it: envsubst < machine.yaml | slipway apply -f - --wait address
+# Export the variables and apply it: slipway apply -f machine.yaml --env --wait address
 apiVersion: v1
 kind: Secret
 metadata:

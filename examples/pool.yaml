@@ -1,5 +1,5 @@
 # Three machines over three zones. Change the image and apply it again, and they are replaced one at a time.
-# Put in your hosts, fill in the variables and apply it: envsubst < pool.yaml | slipway apply -f -
+# Put in your hosts, export the variables and apply it: slipway apply -f pool.yaml --env
 apiVersion: v1
 kind: Secret
 metadata:

@@ -1,5 +1,5 @@
 # A Gardener Worker of type proxmox: three VMs over three zones. It needs no Kubernetes.
-# Put in your hosts, fill in the variables and apply it: envsubst < proxmox.yaml | slipway apply -f -
+# Put in your hosts, export the variables and apply it: slipway apply -f proxmox.yaml --env
 apiVersion: v1
 kind: Secret
 metadata:

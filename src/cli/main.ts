@@ -246,6 +246,12 @@ slipway
 slipway
   .command('up')
   .description('run the embedded service (Temporal, its UI and a worker) in the foreground')
+  .option('--install', "keep it running, also after reboots, as a systemd user unit with this shell's settings")
+  .addOption(new Option('--uninstall', 'stop and remove that unit').conflicts('install'))
+  .option('--listen <host:port>', 'with --install: run `slipway server` there (default: as it last ran in this home)')
+  .option('--url <url>', 'with --listen: as for `slipway server`')
+  .option('--tls-cert <file>', 'the same')
+  .option('--tls-key <file>', 'the same')
   .logLevelOption()
   .runs(async () => (await import('./commands/service.ts')).up);
 

@@ -7,6 +7,7 @@ import { createLog } from '../../worker/process/log.ts';
 import { exitSoon, shutdownSignal } from '../../worker/process/signals.ts';
 import { ServiceFolder } from '../../worker/service/folder.ts';
 import { askForTrust } from '../../worker/service/trust.ts';
+import { notifyReady } from '../../worker/service/unit.ts';
 import { confirmOnTerminal } from '../session.ts';
 
 export async function run({ logLevel, ...flags }: ServerFlags & { logLevel?: string }): Promise<void> {
@@ -22,6 +23,7 @@ export async function run({ logLevel, ...flags }: ServerFlags & { logLevel?: str
         console.log(`Server:      ${url}\nFingerprint: ${fingerprint}\nCertificate: ${certificateFileOf(home)}`);
         if (new Tokens(home).list().length === 0)
           console.log('Nobody has a token yet. Run `slipway token create NAME` here.');
+        notifyReady(env);
       },
     });
   await serve()

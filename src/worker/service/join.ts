@@ -10,6 +10,7 @@ import { keepHomePrivate, ServiceFolder, type ServiceState, endService, webhookM
 import { LOOPBACK, type Gate, dialTcp, forwardTo, openGate } from './gate.ts';
 import { admitsFor } from './peer.ts';
 import { askForTrust, TrustNeeded, type Confirm } from './trust.ts';
+import { Unit } from './unit.ts';
 
 export interface JoinOptions {
   env: NodeJS.ProcessEnv;
@@ -98,7 +99,8 @@ async function replaceIfOutdated(folder: ServiceFolder, { env, start, onNotice }
     folder.withdraw(state.pid);
     return endService(state);
   }
-  onNotice(`The embedded service ${fault}. Run \`slipway down\` when nothing is using it.`);
+  const cure = new Unit(folder, env).isInstalled ? 'slipway up --install' : 'slipway down';
+  onNotice(`The embedded service ${fault}. Run \`${cure}\` when nothing is using it.`);
 }
 
 function whyOutdated(state: ServiceState, env: NodeJS.ProcessEnv): string | undefined {
@@ -111,14 +113,17 @@ function whyOutdated(state: ServiceState, env: NodeJS.ProcessEnv): string | unde
 async function awaitService(folder: ServiceFolder, options: JoinOptions): Promise<ServiceState | undefined> {
   const began = Date.now();
   let launch: Launch | undefined;
-  let warned = false;
+  let [warned, askedSystemd] = [false, false];
   try {
     for (let state = folder.state(); ; state = folder.state()) {
       if (state) return state;
       if (launch?.failure) throw launch.failure;
       if (!launch?.running && !folder.lock.holder()) {
         if (!options.start) return undefined;
-        launch = new Launch(folder, options);
+        // An installed service has settings of its own, which this command may lack.
+        const started = !askedSystemd && (await new Unit(folder, options.env).start());
+        askedSystemd = true;
+        if (!started) launch = new Launch(folder, options);
       }
       const waited = Date.now() - began;
       if (waited > START_LIMIT_MS) throw new ServiceError('The embedded service does not start. Run `slipway down`.');

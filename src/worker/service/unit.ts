@@ -114,7 +114,8 @@ export class Unit {
     await this.#systemctl(['restart', this.name], signal).catch(async () => {
       if (signal.aborted) throw new Error('The installation was interrupted.');
       const filter = [`--user-unit=${this.name}`, since, '--lines=10', '--output=cat', '--quiet'];
-      const log = await this.#run('journalctl', filter).catch(ignore);
+      // Before that line, the earlier service has stopped.
+      const log = (await this.#run('journalctl', filter).catch(ignore))?.replace(/^(.*\n)*Starting .*\.\.\.\n/, '');
       throw new Error(
         `The service did not start.${log ? ` Its log says:\n${log}` : ' Run it in the foreground to see why.'}`,
       );
