@@ -12,6 +12,7 @@ import { readKubernetesRequest } from '../../manifests/provision.ts';
 import { ProxmoxClients } from '../../proxmox/client/index.ts';
 import { findClusterVms } from '../../proxmox/vm/find.ts';
 import { findAddressClash, lookAtKubernetes } from '../../temporal/kubernetes.ts';
+import { delayReporter } from '../delays.ts';
 import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 
@@ -59,6 +60,7 @@ export function createFoundingActivities(
     },
 
     async awaitCluster(workflowId) {
+      const report = delayReporter(temporal);
       for (; ; await delay(1_000, undefined, { signal: cancellationSignal() })) {
         const status = await lookAtKubernetes(temporal, workflowId);
         if (status?.phase === 'Ready') return status;
@@ -69,6 +71,8 @@ export function createFoundingActivities(
             'AttemptInterrupted',
             `${status.reason}: ${status.message} The cluster stays: send the signal \`retry\` or \`delete\` to ${workflowId}.`,
           );
+        const { phase, reason, message } = status;
+        await report(reason && message ? { phase, reason, message } : undefined);
       }
     },
   } satisfies FoundingActivities);

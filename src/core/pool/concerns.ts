@@ -28,6 +28,8 @@ export interface Concern {
   urgency: (typeof URGENCIES)[number];
   reason: string;
   message: string;
+  /** The member that it is about. The message then begins with its name. */
+  member?: string;
 }
 
 export function urgencyOf(reason: string): Concern['urgency'] {

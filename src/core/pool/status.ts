@@ -33,7 +33,15 @@ import type { PoolRecord, PoolStatus } from './record.ts';
 import { isOrdinal } from './spec.ts';
 import { spreadFaultOf } from './spread.ts';
 
-export function statusOf(pool: PoolRecord, now: number): PoolStatus {
+export interface PoolReview {
+  status: PoolStatus;
+  /** All that there is to say, the most urgent first. The status has only that one. */
+  concerns: Concern[];
+  /** The members whose turn to be replaced or changed has not come. */
+  queued: string[];
+}
+
+export function reviewPool(pool: PoolRecord, now: number): PoolReview {
   const assessed = assessMembers(pool, now);
   const [isFinished, stayingConcern] = [finishedIn(pool), stayingConcernsIn(pool, now)];
   const stranded = pool.members.filter((member) => isStranded(member, pool));
@@ -65,7 +73,7 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
     : { reason: null, message: nodesUnchecked ? uncheckedNodes(pool) : null };
   const { autoscaling } = pool.spec;
   const calm = pool.paused ? paused(pool) : well;
-  return {
+  const status: PoolStatus = {
     phase,
     reason: first?.reason ?? calm.reason,
     message: first ? first.message + (alike > 0 ? ` (Other members with this reason: ${alike}.)` : '') : calm.message,
@@ -96,6 +104,13 @@ export function statusOf(pool: PoolRecord, now: number): PoolStatus {
       counted: countOf(pool.members, (member) => !isSuperseded(pool, member)),
     }),
     ...(pool.leases && { keptAddresses: keptAddressesOf(pool) }),
+  };
+  const isAtWork = new Set(concerns.filter(({ urgency }) => urgency === 'working').map(({ member }) => member));
+  const queued = assessed.filter(({ member }) => !isFinished(member) && !isAtWork.has(member.name));
+  return {
+    status,
+    concerns: first ? [first, ...concerns.filter((concern) => concern !== first)] : [],
+    queued: queued.map(({ member }) => member.name),
   };
 }
 
@@ -144,7 +159,7 @@ function holdConcerns({ hold }: PoolRecord, others: Concern[]): Concern[] {
   const isBusy = endsBy === 'itself' || others.some(({ urgency }) => urgency === 'working' || urgency === 'waiting');
   const isQueued = others.length > 0 && ['WaitingForServer', 'BudgetSpent'].includes(reason);
   const urgency = endsBy === 'person' || !isBusy ? 'stuck' : isQueued ? 'queued' : 'waiting';
-  return [{ urgency, reason, message: `${member}: ${message}` }];
+  return [{ urgency, reason, member, message: `${member}: ${message}` }];
 }
 
 /** It has been replaced, and only its deletion waits. */
@@ -180,7 +195,7 @@ function phaseOf(
 }
 
 const named = ({ name }: Member, concern: Concern | undefined): Concern[] =>
-  concern ? [{ ...concern, message: `${name}: ${concern.message}` }] : [];
+  concern ? [{ ...concern, member: name, message: `${name}: ${concern.message}` }] : [];
 
 function poolConcerns(pool: PoolRecord): Concern[] {
   const { obstacle, workload, spec } = pool;

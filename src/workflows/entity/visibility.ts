@@ -31,7 +31,7 @@ export function keepInMemo(key: string, value: unknown): void {
 }
 
 /** No code runs when a workflow is terminated, so its page must say beforehand what that would mean. */
-export const IF_TERMINATED = '*If this workflow is Terminated, the above is out of date.*';
+export const IF_TERMINATED = '*Only if this workflow is Terminated:* The above is out of date.';
 
 const IGNORED = '**Ignored:** ';
 

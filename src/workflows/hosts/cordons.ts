@@ -32,7 +32,7 @@ export async function cordons(carried?: string[]): Promise<void> {
 const show = (hosts: string[]): void =>
   showDetails(
     `**Cordoned:** ${escapeMarkdown(hosts.join(', ') || 'none')}\n\n` +
-      '*If this workflow is Canceled or Terminated, they take machines again.* `slipway cordon HOST` cordons one anew.',
+      '*Only if this workflow is Canceled or Terminated:* They take machines again. `slipway cordon HOST` cordons one anew.',
   );
 
 export const setCordon = ({ site, host }: HostRef, cordoned: boolean): Promise<void> =>

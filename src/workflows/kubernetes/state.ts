@@ -10,6 +10,7 @@ import { kindOf } from '../../core/reasons.ts';
 import type { Children } from '../entity/children.ts';
 import type { Entity, Next } from '../entity/entity.ts';
 import { explain } from '../failures.ts';
+import { ifOwnerEnded } from '../pool/details.ts';
 import { ownPools, restForPools } from '../pool/owner.ts';
 import { KUBERNETES_RECHECK, KUBERNETES_STEP } from '../retries.ts';
 import { Inbox } from '../shared-requests.ts';
@@ -95,6 +96,7 @@ export class KubernetesState {
     if (canonicalJson(status) !== canonicalJson(this.status)) this.#shownAt = Date.now();
     this.status = status;
     const { phase, reason, cluster } = status;
-    this.entity.show({ status, search: { phase, reason, cluster }, details: detailsOf(this.record, status) });
+    const ifEnded = ifOwnerEnded(this.record, ', and no backup is taken');
+    this.entity.show({ status, search: { phase, reason, cluster }, details: detailsOf(this.record, status), ifEnded });
   }
 }

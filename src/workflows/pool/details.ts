@@ -1,9 +1,28 @@
 // What the Temporal UI shows of a pool, on its own page and on its owner's.
 import { FILE_SOURCE, workflowIdOf } from '../../core/ids.ts';
-import { bullets, escapeMarkdown, excerpt } from '../../core/markdown.ts';
+import { bullets, escapeMarkdown, excerpt, headline, named, paragraphs, progressBar } from '../../core/markdown.ts';
+import type { Concern } from '../../core/pool/concerns.ts';
 import type { PoolOwnerRecord } from '../../core/pool/owner.ts';
 import type { PoolRecord, PoolStatus } from '../../core/pool/record.ts';
+import type { PoolReview } from '../../core/pool/status.ts';
 import { linkTo } from '../entity/visibility.ts';
+
+export function detailsOf({ ref }: PoolRecord, { status, concerns, queued }: PoolReview): string {
+  const { message, rolling, updated, replicas, warnings } = status;
+  const [first, ...others] = concerns.filter(({ urgency }, index) => index === 0 || urgency !== 'queued');
+  const describe = ({ member, message }: Concern, render = excerpt): string =>
+    member
+      ? `${linkTo(workflowIdOf('machine', { ...ref, name: member }), member)}: ${render(message.slice(member.length + 2))}`
+      : render(message);
+  return paragraphs(
+    `${headline(status)} · ${countsOf(status)}`,
+    rolling && progressBar(updated, replicas),
+    first ? describe(first, escapeMarkdown) : message && escapeMarkdown(message),
+    bullets(others, (concern) => describe(concern)),
+    named('Queued', queued),
+    listWarnings(warnings),
+  );
+}
 
 /** In a rollout all may be available while most are old, so that count comes second. */
 function countsOf({ rolling, updated, available, replicas }: PoolStatus): string {

@@ -1,4 +1,3 @@
-import { escapeMarkdown } from '../../core/markdown.ts';
 import { HEALS_MEMO } from '../../core/memo.ts';
 import { healAt } from '../../core/pool/healing.ts';
 import { availableAt } from '../../core/pool/member-health.ts';
@@ -7,13 +6,13 @@ import { acceptReport } from '../../core/pool/membership.ts';
 import { nodeRequests } from '../../core/pool/nodes.ts';
 import { isLarge, REQUESTS_AT_ONCE, roomForWork } from '../../core/pool/pace.ts';
 import type { PoolRecord, PoolStatus } from '../../core/pool/record.ts';
-import { statusOf } from '../../core/pool/status.ts';
+import { reviewPool } from '../../core/pool/status.ts';
 import { Children } from '../entity/children.ts';
 import type { Entity, Next } from '../entity/entity.ts';
 import { keepInMemo } from '../entity/visibility.ts';
 import { BACKOFF, POOL_RECHECK } from '../retries.ts';
 import { Inbox } from '../shared-requests.ts';
-import { farewellOf, ifPoolEnded } from './details.ts';
+import { detailsOf, farewellOf, ifPoolEnded } from './details.ts';
 
 /** What the steps of a pool share: its record, its links, and how much and how soon it may act. */
 export class PoolState {
@@ -81,17 +80,12 @@ export class PoolState {
   }
 
   show(gone = false): PoolStatus {
-    const status = statusOf(this.record, Date.now());
-    const { phase, reason, message, cluster, available, updated, replicas } = status;
-    const details = `**${phase}${reason ? `: ${reason}` : ''}**, ${available} of ${replicas} available, ${updated} updated.  ${escapeMarkdown(message ?? '')}`;
+    const review = reviewPool(this.record, Date.now());
+    const { status } = review;
+    const { phase, reason, cluster } = status;
+    const details = gone ? farewellOf(this.record) : detailsOf(this.record, review);
     this.entity.acknowledge();
-    this.entity.show({
-      status,
-      search: { phase, reason, cluster },
-      details: gone ? farewellOf(this.record) : details,
-      ifEnded: ifPoolEnded(this.record),
-      gone,
-    });
+    this.entity.show({ status, search: { phase, reason, cluster }, details, ifEnded: ifPoolEnded(this.record), gone });
     keepInMemo(HEALS_MEMO, !!this.record.spec.healAfterSeconds && !this.record.paused);
     return status;
   }

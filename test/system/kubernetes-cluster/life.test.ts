@@ -6,6 +6,7 @@ import { eventually } from '../../support/eventually.ts';
 import { findRestoreTool } from '../../support/kubeadm/etcd.ts';
 import { COREDNS, corednsOf, KUBE_PROXY, NODES } from '../../support/kubeadm/objects.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
+import { pageOf } from '../../support/temporal-ui.ts';
 import {
   CONFIG_MAPS,
   hasManyLoopbacks,
@@ -164,11 +165,18 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     const from = prod.guests.events.length;
     const [{ vmid: oldTemplate }] = prod.templates();
     let causes: string[];
-    prod.guests.beforeScript = async ({ seed }) => {
+    let reading: Promise<void>;
+    const halfway = () =>
+      (reading ??= eventually(() => pageOf(prod.site.handle('prod', 'kubernetes')).catch(String)).toMatch(
+        RegExp(`^Upgrading.* [23] of 4 nodes updated. Some still run ${OLD}.*prod-general: waits for its turn`, 's'),
+      ));
+    prod.guests.beforeScript = async ({ name, seed }) => {
       if (seed.action === 'join') causes ??= (await prod.backups()).map(({ cause }) => cause);
+      if (name === 'prod-cp-6') await halfway();
     };
     await prod.kube('POST', CONFIG_MAPS, { metadata: { name: 'before' } });
     await Promise.all([prod.site.run('resume', { names: ['kubernetes/prod'] }), interruptAt('prod-cp-5')]);
+    await halfway();
     await prod.reaches({ phase: 'Ready', running: { servers: [NEW], workers: [NEW] } });
 
     expect(causes).toContain('upgrade');

@@ -9,7 +9,7 @@ import { machineSpecSchema } from '../../../src/core/machine/spec.ts';
 import { machineStatusSchema } from '../../../src/core/machine/status.ts';
 import { RECORD_VERSION } from '../../../src/core/memo.ts';
 import { poolStatusSchema } from '../../../src/core/pool/record.ts';
-import { statusOf } from '../../../src/core/pool/status.ts';
+import { reviewPool } from '../../../src/core/pool/status.ts';
 import { activitiesOf, argumentsOf, hasNeverRun, isResetRun } from '../../../src/migrations/history.ts';
 import { replayRecords } from '../../../src/migrations/replay.ts';
 import { ENDED_TYPES, UPGRADES } from '../../../src/migrations/version-1/index.ts';
@@ -104,7 +104,7 @@ describe('at any moment', () => {
   test('a pool keeps its members, and who is leaving', async () => {
     const results = await upgraded('pool');
     for (const { run, record, input } of results) {
-      expect(poolStatusSchema.safeParse(statusOf(input, 0)).error).toBeUndefined();
+      expect(poolStatusSchema.safeParse(reviewPool(input, 0).status).error).toBeUndefined();
       if (isResetRun(run)) expect(input).toMatchObject({ awaitsApply: true, members: [] });
       else
         expect(input.members.map(({ name, uuid, state }) => [name, uuid, state.is === 'leaving'])).toEqual(

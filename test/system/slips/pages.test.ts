@@ -42,6 +42,21 @@ describe.concurrent('a page says', () => {
     await finds('What is on a host?').toContain(site.workflowId('a'));
   });
 
+  test('how far a rollout is, and who is queued', async () => {
+    const site = await lab.site(ONE_HOST);
+    site.extras = poolOf('web', { replicas: 3 });
+    await site.apply({});
+    const held = site.sim.inject({ match: ROUTES.create, fault: { kind: 'taskHeld' } });
+    site.extras = poolOf('web', { replicas: 3, spec: { image: { url: IMAGE_URL.replace('noble', 'plucky') } } });
+    await site.apply({}, { wait: 'none', confirm: yes });
+    await shows(site.handle('web', 'pool')).toMatch(
+      /^Rolling: CreatingVm · 1 of 3 updated, 3 of 3 available.*web-\w+-4: Creating VM.*Queued: web-\w+-1, web-\w+-2, web-\w+-3\n/s,
+    );
+    await finds('How far is a rollout or an upgrade?').toContain(site.workflowId('web', 'pool'));
+    await finds('Which members has a pool?').toContain(site.workflowId(site.vms()[0].config.name));
+    await held.release();
+  });
+
   test('how far a drain is, and what its cancellation has left', async () => {
     const site = await lab.site({ nodes: hosts(2) });
     await buildOn(site, 'pve1', several(5, small));
@@ -93,7 +108,7 @@ describe.concurrent('after a button', () => {
     const [{ vmid }] = await site.apply({ a: {} });
     const [machine, pool] = [site.handle('a'), site.handle('app', 'pool')];
     await Promise.all([machine[button](), pool[button]()]);
-    const lead = button === 'cancel' ? '^Cancelled\\.' : 'is Terminated, the above is out of date\\.';
+    const lead = button === 'cancel' ? '^Cancelled\\.' : 'is Terminated: The above is out of date\\.';
     const apply = (flags: string) => `\`slipway apply -f FILE ${flags}-n ${site.namespace}\``;
     await shows(machine).toMatch(RegExp(`${lead} Nothing manages VM ${vmid} on pve1.*${apply('--adopt ')}`));
     await shows(pool).toMatch(RegExp(`${lead} .*nothing counts, updates or heals them.*${apply('')}`));

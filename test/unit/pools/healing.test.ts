@@ -8,7 +8,7 @@ import {
 } from '../../../src/core/pool/healing.ts';
 import { revisionOf } from '../../../src/core/pool/names.ts';
 import { newPoolRecord } from '../../../src/core/pool/requests.ts';
-import { statusOf } from '../../../src/core/pool/status.ts';
+import { reviewPool } from '../../../src/core/pool/status.ts';
 
 const well = {
   phase: 'Running',
@@ -119,7 +119,7 @@ test.for([
     noteSymptoms(pool, 0);
     node.state = 'NotReady';
     noteSymptoms(pool, 1_000);
-    const shown = statusOf(pool, now);
+    const shown = reviewPool(pool, now).status;
     expect([shown.reason, shown.phase === 'Halted']).toEqual([reason, isHalted]);
   },
 );

@@ -7,7 +7,7 @@ import { finishDrains } from '../../../src/core/pool/nodes.ts';
 import { planPool } from '../../../src/core/pool/plan.ts';
 import { previewPool } from '../../../src/core/pool/preview.ts';
 import { acceptSpec, newPoolRecord } from '../../../src/core/pool/requests.ts';
-import { statusOf } from '../../../src/core/pool/status.ts';
+import { reviewPool } from '../../../src/core/pool/status.ts';
 
 const ref = { source: 'file', namespace: 'default', name: 'web' };
 
@@ -94,7 +94,7 @@ class World {
   settle() {
     for (let round = 0; round < 100; round++) {
       this.turn();
-      if (statusOf(this.pool, 0).phase === 'Ready') return;
+      if (reviewPool(this.pool, 0).status.phase === 'Ready') return;
       for (const [name, { phase }] of [...this.machines]) this.set(name, phase === 'Deleting' ? 'gone' : 'Running');
     }
   }
@@ -126,7 +126,11 @@ test('no rollout leaves its budget, whatever fails or restarts, and each ends on
       else world.step(pick, kind === 'well');
     }
     world.settle();
-    expect(statusOf(world.pool, 0)).toMatchObject({ phase: 'Ready', updated: given.replicas, current: given.replicas });
+    expect(reviewPool(world.pool, 0).status).toMatchObject({
+      phase: 'Ready',
+      updated: given.replicas,
+      current: given.replicas,
+    });
   });
   fc.assert(property, { seed: 19, numRuns: 400 });
 });
@@ -149,7 +153,7 @@ test('a pool destroys the members that were listed and no others, whatever fails
     }
     world.settle();
     expect(world.destroyed.toSorted()).toEqual(members.toSorted());
-    expect(statusOf(world.pool, 0)).toMatchObject({ phase: 'Ready', current: next.replicas });
+    expect(reviewPool(world.pool, 0).status).toMatchObject({ phase: 'Ready', current: next.replicas });
   });
   fc.assert(property, { seed: 25, numRuns: 400 });
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { acceptPlan, acceptSearch } from '../../../src/core/pool/membership.ts';
 import { newPoolRecord } from '../../../src/core/pool/requests.ts';
-import { statusOf } from '../../../src/core/pool/status.ts';
+import { reviewPool } from '../../../src/core/pool/status.ts';
 
 const template = {
   cluster: { name: 'lab', machineImages: [] },
@@ -15,7 +15,7 @@ const pool = newPoolRecord({
 acceptSearch(pool, [], 0);
 acceptPlan(pool, { remove: [], create: [undefined, undefined, undefined] }, 0);
 
-const status = statusOf(pool, 0);
+const status = reviewPool(pool, 0).status;
 const first = `${pool.members[0].name}: It is Pending.`;
 
 test('the message names one member, and counts the others with its reason', () => {
