@@ -47,6 +47,10 @@ export const providerIdOf = (uuid: string): string => `${PROVIDER_PREFIX}${uuid}
 
 export const uuidOfProviderId = (providerID: string): string => providerID.slice(PROVIDER_PREFIX.length).toLowerCase();
 
+/** The first 32 digits of a hash in hex, as a UUID. */
+export const uuidFromHash = (hash: string): string =>
+  hash.replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+
 export type Life = 'running' | 'completed' | 'abandoned';
 
 /** From a workflow's execution status. A deletion ends as `completed`; after any other end, no clean-up has run. */

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { TaggedAddress } from '../core/addresses/leases.ts';
 import { canonicalJson } from '../core/digest.ts';
-import type { ObjectRef } from '../core/ids.ts';
+import { uuidFromHash, type ObjectRef } from '../core/ids.ts';
 import type { UrlImage } from '../core/image.ts';
 import type { Recipe } from '../core/kubernetes/node.ts';
 import { isVolumeTag } from './volumes/marks.ts';
@@ -61,9 +61,8 @@ export function templateIdentity(
   recipe?: Recipe,
 ): { uuid: string; name: string; tag: string } {
   const hash = sha256(imageFileName(image), storage, ...(recipe ? [canonicalJson(recipe)] : []));
-  const uuid = hash.slice(0, 32).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
   return {
-    uuid,
+    uuid: uuidFromHash(hash),
     name: `slipway-${recipe ? `kubernetes-${recipe.version}` : 'image'}-${hash.slice(0, 8)}`,
     tag: `${TEMPLATE_TAG_PREFIX}${hash.slice(0, 16)}`,
   };

@@ -1,6 +1,6 @@
 // What bears Slipway's marks and is claimed by no machine.
 import pLimit from 'p-limit';
-import { type ObjectRef, uuidOfProviderId } from '../../core/ids.ts';
+import { uuidFromHash, type ObjectRef, uuidOfProviderId } from '../../core/ids.ts';
 import { resolve, type UrlImage } from '../../core/image.ts';
 import { recipeOf, type Recipe } from '../../core/kubernetes/node.ts';
 import type { Claim, FileRef } from '../../core/machine/claim.ts';
@@ -174,7 +174,7 @@ async function unclaimedCaches(sites: SurveyedSite[], known: KnownMachines): Pro
   ]);
 }
 
-const uuidOf = (text: string): string => sha256(text).replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+const uuidOf = (text: string): string => uuidFromHash(sha256(text));
 
 function foundVm({ api, cluster }: SurveyedSite, kind: Orphan['kind'], vm: MarkedVm, machine: string | null): Found {
   const { uuid, clusterId, name, host, vmid, running, otherInstallation: installation = null } = vm;

@@ -8,6 +8,7 @@
 // so two tries cannot make two, and a free VMID proves that there is none even while hosts are offline.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { uuidFromHash } from '../../core/ids.ts';
 import { volumeNameOf, type VolumeId } from '../../core/machine/volumes.ts';
 import { number, text, texts } from '../../core/schema.ts';
 
@@ -26,8 +27,7 @@ const hashOf = ({ tag, name }: Pick<VolumeId, 'tag' | 'name'>): string =>
 export const holderVmids = (id: Pick<VolumeId, 'tag' | 'name'>): number[] =>
   [32, 44].map((at) => HOLDER_VMIDS.from + (parseInt(hashOf(id).slice(at, at + 12), 16) % HOLDER_VMIDS.count));
 
-export const holderUuid = (id: VolumeId): string =>
-  hashOf(id).replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+export const holderUuid = (id: VolumeId): string => uuidFromHash(hashOf(id));
 
 export const volumeTag = (name: string): string => `${VOLUME_TAG}${name}`;
 
