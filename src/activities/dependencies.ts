@@ -12,6 +12,8 @@ export interface ActivityDependencies {
   source: string;
   secrets: AppliedSecrets;
   temporal: Client;
+  /** All activities share them, and so share the limit on calls to a host. */
+  clients: InstallationClients;
   /** From the worker's plugin config; a manifest's settings override them. */
   schedulerSettings: SchedulerSettings;
   /** The most bytes that an uploaded image may unpack to. */

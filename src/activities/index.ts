@@ -3,7 +3,7 @@ import type { SharedWorkflow } from '../core/signals.ts';
 import { newVmUuid } from '../proxmox/vm/uuids.ts';
 import { signalIfRunning, signalWithStart } from '../temporal/workflows.ts';
 import { createChildActivities } from './children.ts';
-import { InstallationClients, type ActivityDependencies } from './dependencies.ts';
+import type { ActivityDependencies } from './dependencies.ts';
 import { createDrainActivities } from './hosts/drain.ts';
 import { createMaintenanceActivities } from './hosts/maintain.ts';
 import { createSpreadActivities } from './hosts/spread.ts';
@@ -12,7 +12,7 @@ import { createPoolActivities } from './pool.ts';
 
 /** The activities that every worker serves, whatever its source. */
 export function createActivities(dependencies: ActivityDependencies): object {
-  const clients = new InstallationClients(dependencies.secrets, dependencies.temporal);
+  const { clients } = dependencies;
   return {
     ...createProxmoxActivities(dependencies),
     ...createPoolActivities(dependencies),

@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import { GracefulShutdownPeriodExpiredError, NativeConnection, Worker, type InjectedSinks } from '@temporalio/worker';
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
+import { InstallationClients } from '../activities/dependencies.ts';
 import { createActivities } from '../activities/index.ts';
 import { createWebhookActivities } from '../activities/webhook.ts';
 import { FILE_SOURCE, taskQueueOf } from '../core/ids.ts';
@@ -134,6 +135,7 @@ class WorkerProcess {
       seeds: source.seeds,
       kubernetes: source.kubernetes,
       temporal: passingAskerOn(client),
+      clients: new InstallationClients(source.secrets, client),
       schedulerSettings,
       imageLimit: readImageLimit(this.#env),
     };

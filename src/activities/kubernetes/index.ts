@@ -33,7 +33,7 @@ import { findClusterVms } from '../../proxmox/vm/find.ts';
 import { listMembers, templatesInUse } from '../../temporal/kubernetes.ts';
 import { readCordons } from '../../temporal/records.ts';
 import { signalIfRunning } from '../../temporal/workflows.ts';
-import { InstallationClients, type ActivityDependencies } from '../dependencies.ts';
+import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 import { awaitBake, prepareBake } from './bake.ts';
 
@@ -41,10 +41,9 @@ export type KubernetesActivities = ReturnType<typeof createKubernetesActivities>
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- The type is derived from this table.
 export function createKubernetesActivities(
-  { temporal, secrets, schedulerSettings }: ActivityDependencies,
+  { temporal, clients, schedulerSettings }: ActivityDependencies,
   home: ClusterHome,
 ) {
-  const clients = new InstallationClients(secrets, temporal);
   const inCluster = <T>(ref: ObjectRef, work: (kube: KubeClient, nodes: Node[]) => Promise<T>): Promise<T> =>
     withKubeconfig(home.keysOf(ref).kubeconfig, async (kube) => work(kube, (await kube.list(NODE)).map(readNode)));
 

@@ -43,7 +43,7 @@ import { changeVolume, ownerOf, planKeeping } from '../../proxmox/volumes/change
 import { rescueVolumes } from '../../proxmox/volumes/rescue.ts';
 import { lookAtMachine } from '../../temporal/machines.ts';
 import { readCordons } from '../../temporal/records.ts';
-import { InstallationClients, type ActivityDependencies } from '../dependencies.ts';
+import type { ActivityDependencies } from '../dependencies.ts';
 import { withReasons } from '../edge.ts';
 import { grantAddresses } from '../hosts/addresses.ts';
 import { withSeedKey } from '../kubernetes/seed.ts';
@@ -62,8 +62,7 @@ export type ProxmoxActivities = ReturnType<typeof createProxmoxActivities>;
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- The type is derived from this table.
 export function createProxmoxActivities(dependencies: ActivityDependencies) {
-  const { source, secrets, temporal, schedulerSettings, imageLimit } = dependencies;
-  const clients = new InstallationClients(secrets, temporal);
+  const { source, secrets, temporal, clients, schedulerSettings, imageLimit } = dependencies;
   const workerStart = Date.now();
   const onCluster =
     <Args extends unknown[], Result>(work: (api: ProxmoxApi, ...args: Args) => Promise<Result>) =>
