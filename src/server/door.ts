@@ -5,7 +5,7 @@ import type { Client } from '@temporalio/client';
 import { once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
 import type { Socket } from 'node:net';
-import { createServer, type TLSSocket } from 'node:tls';
+import { createServer, type SecureContextOptions, type TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
 import type { TemporalService } from '../temporal/settings.ts';
@@ -13,6 +13,7 @@ import { slipwayHome } from '../worker/home/folder.ts';
 import { parseListen, SettingsError } from '../worker/process/settings.ts';
 import { portOf, type Dial } from '../worker/service/gate.ts';
 import { MAX_REQUEST_BYTES, uiProxy } from '../worker/service/ui-proxy.ts';
+import { autoscalerAuthority, serveAutoscalers } from './autoscaler/index.ts';
 import type { Certificate } from './certificate.ts';
 import { Guard } from './guard.ts';
 import { serveOperations } from './operations.ts';
@@ -42,9 +43,13 @@ const HANDSHAKE_MS = 10_000;
 const IDLE_MS = 120_000;
 
 export async function listenAt(listen: string, first: Certificate, env: NodeJS.ProcessEnv, log: Logger): Promise<Door> {
-  const contextOf = ({ cert, key }: Certificate): { cert: string; key: string } => ({ cert, key });
+  const home = slipwayHome(env);
+  const ca = await autoscalerAuthority(home);
+  const contextOf = ({ cert, key }: Certificate): SecureContextOptions => ({ cert, key, ca });
   const server = createServer({
     ...contextOf(first),
+    // Only autoscalers have a certificate. A browser has none of their authority, and so offers none.
+    ...{ requestCert: true, rejectUnauthorized: false },
     ALPNProtocols: ['http/1.1', 'h2'],
     handshakeTimeout: HANDSHAKE_MS,
   });
@@ -70,7 +75,7 @@ export async function listenAt(listen: string, first: Certificate, env: NodeJS.P
   const port = portOf(server);
 
   function open({ temporal, service, ui, metrics }: Inside): void {
-    const guard = new Guard(slipwayHome(env));
+    const guard = new Guard(home);
     const web = createHttpServer(
       { headersTimeout: HANDSHAKE_MS },
       serveWeb({ guard, port, metrics, ui: ui ? uiProxy(ui) : undefined }),
@@ -88,6 +93,7 @@ export async function listenAt(listen: string, first: Certificate, env: NodeJS.P
       () => api.forceShutdown(),
       () => web.close(),
     );
+    serveAutoscalers(api, { temporal, home, authority: ca, log });
     const injector = api.createConnectionInjector(grpc.ServerCredentials.createInsecure());
     opened((socket) =>
       socket.alpnProtocol === 'h2' ? injector.injectConnection(socket) : web.emit('connection', socket),

@@ -12,10 +12,10 @@ import { startRealSite } from './site.ts';
 
 export type Operator = Awaited<ReturnType<typeof startOperator>>;
 
-export async function startOperator(hosts: number) {
+export async function startOperator(hosts: number, config = {}) {
   process.env.TMPDIR = process.env.SLIPWAY_NODES_FOLDER;
   const nodes = Array.from({ length: hosts }, (_, index) => ({ name: `pve${index + 1}`, memoryGiB: 128 }));
-  const site = await startRealSite({ nodes });
+  const site = await startRealSite({ nodes, ...config });
   const { sim } = site;
   const cli = createCli({
     ...{ PROXMOX_URL: sim.url, PROXMOX_TOKENID: sim.tokenId },

@@ -2,11 +2,11 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { setTimeout as delay } from 'node:timers/promises';
 import { workflowIdOf } from '../../core/ids.ts';
-import { whyUnreachable } from '../../core/kubernetes/autoscaler.ts';
 import type { ClusterHome } from '../../core/kubernetes/home.ts';
 import type { KubernetesStatus } from '../../core/kubernetes/record.ts';
 import { isAutoscaled, poolsOf, type KubernetesInput, type KubernetesRequest } from '../../core/kubernetes/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
+import { whyUnreachable } from '../../kubernetes/kubeadm/autoscaler.ts';
 import type { ReadOptions } from '../../manifests/index.ts';
 import { readKubernetesRequest } from '../../manifests/provision.ts';
 import { ProxmoxClients } from '../../proxmox/client/index.ts';

@@ -24,15 +24,6 @@ export const AUTOSCALER_STATUS = { ...AUTOSCALER, name: `${AUTOSCALER.name}-stat
 export const NEEDS_SERVER =
   'An autoscaled pool needs `slipway server`, which the autoscaler in the cluster calls. Start one, and apply this through it, or give `replicas` in place of `min` and `max`.';
 
-/** Why a cluster whose API has this address could not call the server. */
-export function whyUnreachable(door: Door | undefined, api: string): string | undefined {
-  if (!door) return NEEDS_SERVER;
-  const isLoopback = (host: string): boolean => /^(localhost$|127\.|\[::1\]$)/.test(host);
-  return isLoopback(new URL(door.url).hostname) && !isLoopback(api)
-    ? `The autoscaler in the cluster cannot reach ${door.url}. Give \`slipway server\` an address that the nodes reach.`
-    : undefined;
-}
-
 /** It simulates the scheduler, so each minor version of Kubernetes has its own. */
 const RELEASES = ['v1.31.5', 'v1.32.7', 'v1.33.4', 'v1.34.3', 'v1.35.0', 'v1.36.0'];
 

@@ -1,5 +1,6 @@
 // Installs a cluster's autoscaler, and tells whether it is at work.
 import { X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
 import { z } from 'zod';
 import {
   AUTOSCALER,
@@ -23,6 +24,19 @@ const STATUS = { apiVersion: 'v1', kind: 'ConfigMap', ...AUTOSCALER_STATUS };
 export function autoscalerOf(home: ClusterHome, cluster: ClusterName): { name: string; group: string } {
   const { fingerprint256 } = new X509Certificate(textIn(home.keysOf(cluster), 'ca.crt'));
   return { name: `${cluster.namespace}/${cluster.name}`, group: fingerprint256.replaceAll(':', '') };
+}
+
+/** Why a cluster whose API has this address could not call the server. */
+export function whyUnreachable(door: Door | undefined, api: string): string | undefined {
+  if (!door) return NEEDS_SERVER;
+  const host = new URL(door.url).hostname.replace(/^\[|\]$/g, '');
+  const isLoopback = (name: string): boolean => /^(localhost$|127\.|::1$)/.test(name);
+  if (isLoopback(host) && !isLoopback(api))
+    return `The autoscaler in the cluster cannot reach ${door.url}. Give \`slipway server\` a --url that the nodes reach.`;
+  const certificate = new X509Certificate(door.certificate);
+  return (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' }))
+    ? undefined
+    : `The server's certificate is not for ${host}, so the autoscaler would refuse it. Give \`slipway server\` another --url or --tls-cert.`;
 }
 
 /** `version` is the servers'. */

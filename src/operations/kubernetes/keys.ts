@@ -1,5 +1,4 @@
 // A cluster's keys are made by the first `apply`, before any VM, and never for a cluster that exists.
-import { whyUnreachable } from '../../core/kubernetes/autoscaler.ts';
 import { networkIn } from '../../core/kubernetes/home.ts';
 import { keysOf } from '../../core/kubernetes/node.ts';
 import { isAutoscaled, poolsOf, type KubernetesSpec } from '../../core/kubernetes/spec.ts';
@@ -11,11 +10,11 @@ import type { Entry } from '../../manifests/index.ts';
 import type { Problem } from '../../manifests/problems.ts';
 import { findClusterVms } from '../../proxmox/vm/find.ts';
 import { findAddressClash } from '../../temporal/kubernetes.ts';
-import { readDoor } from '../../worker/home/door.ts';
 import { restoreKeys } from '../../worker/home/kubernetes.ts';
 import type { ObjectPlan } from '../apply/plan.ts';
 import { withProxmox } from '../proxmox.ts';
 import type { Session } from '../session.ts';
+import { whyNoServer } from './server.ts';
 
 /** With `offline`, there is no Temporal to ask. */
 export async function checkKeys(
@@ -26,7 +25,7 @@ export async function checkKeys(
 ): Promise<Problem[]> {
   const checks = manifests.kubernetes.map(async (entry): Promise<Problem[]> => {
     const { ref, spec, location } = entry;
-    const unreachable = isAutoscaled(spec) && whyUnreachable(readDoor(session.home), spec.network.api);
+    const unreachable = isAutoscaled(spec) && (await whyNoServer(session.home, spec.network.api));
     if (unreachable) return [{ ...location, field: 'spec.pools', message: unreachable }];
     const exists = !!objects.find((object) => object.entry === entry)?.existing;
     const clash = !offline && (await findAddressClash(await session.temporal(), ref, spec));

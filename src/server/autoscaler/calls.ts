@@ -20,7 +20,9 @@ export interface Request {
   defaults: object | null;
 }
 
-export const CALLS: Record<string, (pools: AutoscaledPools, request: Request) => Promise<object> | object> = {
+type Call = (pools: AutoscaledPools, request: Request) => Promise<object> | object;
+
+export const CALLS = {
   Refresh(pools) {
     pools.forget();
     // If they cannot be read, the autoscaler skips its round. It would take a failed list for an empty one.
@@ -83,7 +85,7 @@ export const CALLS: Record<string, (pools: AutoscaledPools, request: Request) =>
     await pools.ask(pool, { remove });
     return {};
   },
-};
+} satisfies Record<string, Call>;
 
 async function poolOf(pools: AutoscaledPools, id: string): Promise<PoolRecord> {
   const pool = (await pools.all()).find(({ ref }) => ref.name === id);

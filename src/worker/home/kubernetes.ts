@@ -16,10 +16,10 @@ import type { MachineSpec, VmSpec } from '../../core/machine/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import { parseJson } from '../../core/schema.ts';
 import { ABOUT, inDraftFolder, KEYS, pack, SNAPSHOT, unpack, type Unpacked } from './archive.ts';
-import { readDoor } from './door.ts';
 import { FileGrants } from './file-grants.ts';
 import type { FileSecrets } from './file-secrets.ts';
 import { DRAFT_PREFIX, makePrivateFolder, PRIVATE_FILE, replaceFile, unlessMissing } from './folder.ts';
+import { readDoor } from './server.ts';
 
 const authorityOf = (keys: SecretData): string => new X509Certificate(textIn(keys, 'ca.crt')).fingerprint256;
 
