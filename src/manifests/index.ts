@@ -34,17 +34,18 @@ export function readObjects<Result>(
   reader: Reader<Result>,
 ): ReadResult<Result> {
   const findings: Findings = { problems: [], notes: [] };
-  const unfilled: Problem[] = [];
   const { variables } = options;
   const objects = new ObjectSet([SECRET, ...reader.kinds], { isFilled: variables !== undefined });
-  for (const { path, bytes } of files) {
+  const parsed = files.map(({ path, bytes }) => {
     const filler = variables && new Filler(variables, path);
-    const { documents, problems } = readDocuments(bytes, path, filler);
-    for (const problem of filler?.findings.problems ?? []) unfilled.push(problem);
-    for (const note of filler?.findings.notes ?? []) findings.notes.push(note);
-    findings.problems.push(...problems);
-    for (const document of documents) objects.add(document, options.namespace, findings);
-  }
+    return { ...readDocuments(bytes, path, filler), filled: filler?.findings ?? { problems: [], notes: [] } };
+  });
+  findings.problems = parsed.flatMap(({ problems, filled }) => [...filled.problems, ...problems]);
+  findings.notes = parsed.flatMap(({ filled }) => filled.notes);
+  // While a value is missing, its placeholder would be taken for a name or a path.
+  if (parsed.every(({ filled }) => filled.problems.length === 0))
+    for (const document of parsed.flatMap(({ documents }) => documents))
+      objects.add(document, options.namespace, findings);
   const secrets = new SecretSet(objects, options);
   const { secretSalt, localFiles, purpose = 'apply' } = options;
   const storedClusters = options.storedClusters?.() ?? [];
@@ -55,8 +56,7 @@ export function readObjects<Result>(
     ...result,
     secrets: secrets.needed(),
     notes: inFileOrder(findings.notes, files),
-    // Most other problems would only follow from a value that is missing.
-    problems: inFileOrder(unfilled.length > 0 ? unfilled : findings.problems, files),
+    problems: inFileOrder(findings.problems, files),
   };
 }
 

@@ -86,7 +86,10 @@ export async function uninstall(): Promise<void> {
   const folder = new ServiceFolder(slipwayHome());
   const unit = new Unit(folder, process.env);
   if (!unit.isInstalled) return console.log(`No unit is installed for ${folder.home}.`);
-  await unit.uninstall();
-  console.log(`Stopped and removed ${unit.name}. The VMs and ${folder.home} stay as they are.`);
+  const stopped = await unit.uninstall();
+  if (!stopped) printNote('systemd did not answer. If the service still runs, `slipway down` stops it.');
+  console.log(
+    `${stopped ? 'Stopped and removed' : 'Removed'} ${unit.name}. The VMs and ${folder.home} stay as they are.`,
+  );
   console.log('Lingering stays on, since other units may need it. `loginctl disable-linger` ends it.');
 }

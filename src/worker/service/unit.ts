@@ -80,13 +80,14 @@ export class Unit {
     }
   }
 
-  /** Works with no systemd too, as on a copy of a disk. */
-  async uninstall(): Promise<void> {
-    await this.#systemctl(['disable', '--now', this.name]).catch(ignore);
+  /** Works with no systemd too, as on a copy of a disk. Tells whether systemd has stopped the service. */
+  async uninstall(): Promise<boolean> {
+    const stopped = await this.#systemctl(['disable', '--now', this.name]).catch(ignore);
     const link = join(dirname(this.path), 'default.target.wants', this.name);
     for (const path of [link, this.path, this.environmentFile]) rmSync(path, { force: true });
     await this.#systemctl(['daemon-reload']).catch(ignore);
     await this.#systemctl(['reset-failed', this.name]).catch(ignore);
+    return stopped !== undefined;
   }
 
   /** systemd may look in other folders than this environment names, and know another unit by this name. */

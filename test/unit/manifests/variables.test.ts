@@ -140,6 +140,12 @@ describe('is refused', () => {
     );
   });
 
+  test('a path with a variable that is not set, before any file is looked for', () => {
+    const metadata = { name: 'data', annotations: { 'slipway/from-file': 'value=${DIR}/data' } };
+    const localFiles = { find: (path) => expect.unreachable(path) };
+    expect(refusal([secret(metadata, {})], { variables: {}, localFiles })).toContain('needs the variable DIR');
+  });
+
   test("a shell's own variable in a script, though it is set here", () => {
     const variables = { HOME: '/home/alice', USER: 'alice' };
     expect(refusal(scripted('ls ${HOME}'), { variables })).toContain('write $${HOME}');
