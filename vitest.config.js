@@ -6,6 +6,7 @@ const SLOW = [
   'cli/examples',
   'cli/init',
   'cluster-api/install',
+  'events/blocked-drain',
   'pools/overcommit',
   'maintenance/kills',
   'maintenance/mishaps',

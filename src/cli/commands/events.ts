@@ -35,9 +35,11 @@ export async function run(name: string | undefined, flags: Flags): Promise<void>
 const printLine = (items: SlipwayEvent[]): void => console.log(formatJson({ items }, 0));
 
 /** Later rows keep to the columns of the earlier ones. */
-function tablePrinter({ allNamespaces }: Flags): (events: SlipwayEvent[]) => void {
+function tablePrinter({ allNamespaces, watch }: Flags): (events: SlipwayEvent[]) => void {
   const titles = ['TIME', ...(allNamespaces ? ['NAMESPACE'] : []), 'OBJECT', 'EVENT', 'BY', 'MESSAGE'];
-  let widths: number[] | undefined;
+  // While watching, the first rows leave room for later ones.
+  let widths = watch ? [20, ...(allNamespaces ? [9] : []), 24, 10, 12] : [];
+  let hasTitles = false;
   return (events) => {
     const rows = events.map((event) => [
       `${event.time.slice(0, 19)}Z`,
@@ -45,9 +47,9 @@ function tablePrinter({ allNamespaces }: Flags): (events: SlipwayEvent[]) => voi
       ...[objectOf(event), event.event, whoOf(event)],
       event.reason ? `${event.reason}: ${event.message}` : event.message,
     ]);
-    if (!widths) rows.unshift(titles);
-    console.log(formatTable(rows, { titles: widths && titles, atLeast: widths }));
-    widths = measure(rows, widths);
+    if (!hasTitles) rows.unshift(titles);
+    console.log(formatTable(rows, { titles: hasTitles ? titles : undefined, atLeast: widths }));
+    [widths, hasTitles] = [measure(rows, widths), true];
   };
 }
 

@@ -50,7 +50,7 @@ function lineOf(group: SlipwayEvent[]): string {
   }
   const where = namespace && namespace !== 'default' ? ` in namespace ${quoted(namespace)}` : '';
   const what = `${word(event)}${reason && reason !== event ? ` (${word(reason)})` : ''}`;
-  return `${names}${where}: ${what}. ${objects.length > 1 ? 'The first says: ' : ''}${quoted(message)}`;
+  return `${names}${where}: ${what}. ${group.length > 1 ? `The first of ${group.length} says: ` : ''}${quoted(message)}`;
 }
 
 const word = (code: string): string => (/^[a-z]+$/i.test(code) ? code : quoted(code));

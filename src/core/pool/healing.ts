@@ -144,24 +144,30 @@ export function dueForHealing(pool: PoolRecord, now: number): UnhealthyMember[] 
 /** The others are started, or have no VM left to lose. */
 export const losesVm = ({ symptom }: UnhealthyMember): boolean => symptom !== 'stopped' && symptom !== 'missing';
 
-/** Has each started or replaced, unless it has recovered meanwhile. Returns a sentence about each. */
-export function acceptHealing(pool: PoolRecord, confirmed: UnhealthyMember[], now: number): string[] {
+interface Healed {
+  member: Member;
+  message: string;
+}
+
+/** Has each started or replaced, unless it has recovered meanwhile. Returns those, each with a sentence. */
+export function acceptHealing(pool: PoolRecord, confirmed: UnhealthyMember[], now: number): Healed[] {
   noteSymptoms(pool, now);
   const isConfirmed = ({ name, symptom }: UnhealthyMember): boolean =>
     confirmed.some((one) => one.name === name && one.symptom === symptom);
   const names = dueForHealing(pool, now)
     .filter(isConfirmed)
     .map(({ name }) => name);
-  const done: string[] = [];
+  const done: Healed[] = [];
   for (const member of pool.members) {
     const { name, unhealthy } = member;
     if (!unhealthy || !names.includes(name) || holdsOnHealing(pool, now)(member)) continue;
     const isStarted = unhealthy.symptom === 'stopped';
-    done.push(`${name} was ${isStarted ? 'started' : 'replaced'}, because ${SYMPTOMS[unhealthy.symptom]}.`);
+    const message = `${name} was ${isStarted ? 'started' : 'replaced'}, because ${SYMPTOMS[unhealthy.symptom]}.`;
+    warnOfPool(pool, message);
+    done.push({ member, message });
     if (isStarted) enqueue(member.link, 'retry');
     else leave(member, now, { isHealed: true, stranded: isOnOfflineHost(member) || undefined });
     member.unhealthy = undefined;
   }
-  for (const sentence of done) warnOfPool(pool, sentence);
   return done;
 }

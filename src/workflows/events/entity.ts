@@ -2,7 +2,7 @@ import { workflowInfo } from '@temporalio/workflow';
 import type { Asker } from '../../core/asker.ts';
 import type { EntityRecord } from '../../core/entity.ts';
 import { newsOfEnd, subjectOf } from '../../core/events/entities.ts';
-import type { News } from '../../core/events/event.ts';
+import type { News, Subject } from '../../core/events/event.ts';
 import { askerOf, askerOfWork, describeRequest, noteAsker } from '../../core/events/requests.ts';
 import type { Shown } from '../../core/events/statuses.ts';
 import type { EntityKind } from '../../core/ids.ts';
@@ -23,11 +23,12 @@ export class EntityEvents {
     if (kind !== 'machine') runState().actsFor = () => askerOfWork(record);
   }
 
-  record(news: News, asker?: Asker): void {
+  /** With `child`, the event is about that. */
+  record(news: News, asker?: Asker, child?: Subject): void {
     const subject = subjectOf(this.#kind, this.#record);
     const { runId, originalExecutionRunId } = workflowInfo();
     // A reset brings back signals that have their events already, and the run then continues as new at once.
-    if (subject && runId === originalExecutionRunId) recordEvent(subject, news, asker);
+    if (subject && runId === originalExecutionRunId) recordEvent({ ...subject, ...child }, news, asker);
   }
 
   created(): void {

@@ -189,7 +189,15 @@ export async function healMembers({ entity, record: pool, quota, hasSeenVms }: P
       Date.now(),
     );
     if (healed.length > 0) noteAsker(pool, 'heal', HEALING);
-    for (const message of healed) entity.events.record({ event: 'Healed', message, needsPerson: true }, HEALING);
+    for (const { member, message } of healed) {
+      const machine = {
+        kind: 'machine',
+        name: member.name,
+        pool: pool.ref.name,
+        host: member.status.host ?? undefined,
+      } as const;
+      entity.events.record({ event: 'Healed', message, needsPerson: true }, HEALING, machine);
+    }
     return membersNamed(
       pool,
       unproven.map(({ name }) => name),

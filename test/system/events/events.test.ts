@@ -56,7 +56,7 @@ test('a killed worker loses no event and no message, and its successor repeats n
   const stories = await Promise.all(['m1', 'm2', 'm3'].map((name) => story(site, name)));
   const life = (outcome) => ['Created', outcome, 'Asked', 'Deleted'].map((event) => `${event} by ${ME}`);
   expect(stories.sort()).toEqual([life('Built'), life('Built'), life('Failed')]);
-  await eventually(() => messagesOf(site)).toMatchObject([{ text: expect.stringContaining('Failed (StartFailed)') }]);
+  await eventually(() => messagesOf(site)).toMatchObject([{ text: expect.stringContaining('kvm: no such device') }]);
 });
 
 describe.concurrent('events', () => {
@@ -86,6 +86,7 @@ describe.concurrent('events', () => {
     const { site, names, status } = await builtPool(lab, { replicas: 2, annotations, spec: SMALL });
     await as('autoscaler', 'api').workflow.getHandle(site.workflowId('web', 'pool')).signal('scale', 3);
     await eventually(status).toMatchObject({ phase: 'Ready', available: 3 });
+    expect((await site.handle('web', 'pool').describe()).memo.heals).toBe(true);
     const [first, , third] = names();
     expect(await story(site, third)).toEqual(['Created by autoscaler', 'Built by autoscaler']);
 
@@ -93,7 +94,7 @@ describe.concurrent('events', () => {
     await eventually(() => story(site, first)).toContain('Deleted by healing');
     await eventually(status).toMatchObject({ phase: 'Ready', available: 3 });
     expect(await story(site, names()[2])).toEqual(['Created by healing', 'Built by healing']);
-    expect(await story(site, 'pool/web', 'pool')).toContain('Healed by healing');
+    expect(await story(site, first)).toContain('Healed by healing');
     await eventually(() =>
       messagesOf(site)
         .map(({ text }) => text)

@@ -101,7 +101,7 @@ describe.concurrent('the embedded service', () => {
     expect(identify(stranger.pid)).toBeDefined();
   });
 
-  test('leaves when idle, but not during an attempt or a rollout', async ({ home, expect }) => {
+  test('leaves when idle, but not during an attempt or a rollout, nor while a pool heals', async ({ home, expect }) => {
     const brief = { SLIPWAY_IDLE_MINUTES: '0.02' };
     /** By the time that a service which starts later has left, this one would have, had it thought itself idle. */
     async function expectToStay() {
@@ -125,8 +125,35 @@ describe.concurrent('the embedded service', () => {
       await client.workflow.getHandle('attempt/file/default/a').terminate();
     });
     await expectToStay();
-    await home.visit(({ client }) => client.workflow.getHandle('pool/file/default/a').terminate());
+    await home.visit(async ({ client }) => {
+      const pool = { taskQueue: 'unserved', ...phase('Ready') };
+      await client.workflow.start('pool', { ...pool, workflowId: 'pool/file/default/plain', memo: { heals: false } });
+      await client.workflow.start('pool', { ...pool, workflowId: 'pool/file/default/heals', memo: { heals: true } });
+      await expect.poll(() => client.workflow.count('TaskQueue = "unserved"')).toMatchObject({ count: 5 });
+      await client.workflow.getHandle('pool/file/default/a').terminate();
+    });
+    await expectToStay();
+    await home.visit(({ client }) => client.workflow.getHandle('pool/file/default/heals').terminate());
     await expect.poll(() => [isAlive(service), isAlive(server)]).toEqual([false, false]);
+  });
+
+  test('keeps closed workflows for 30 days, also in an older home, and restarts for a new webhook', async ({
+    home,
+    expect,
+  }) => {
+    const namespace = 'default';
+    const retention = async ({ client }) =>
+      Number(
+        (await client.workflowService.describeNamespace({ namespace })).config.workflowExecutionRetentionTtl.seconds,
+      );
+    const first = await home.visit(async (connection) => {
+      expect(await retention(connection)).toBe(30 * 86_400);
+      const config = { workflowExecutionRetentionTtl: { seconds: 86_400 } };
+      await connection.client.workflowService.updateNamespace({ namespace, config });
+    });
+    const second = await home.visit(retention, { SLIPWAY_WEBHOOK_URL: `http://127.0.0.1:${await freePort()}/hook` });
+    expect([second.result, isAlive(first.service)]).toEqual([30 * 86_400, false]);
+    expect(home.notices.join()).toContain('was started without this SLIPWAY_WEBHOOK_URL');
   });
 
   test('of an older build is reported while in use, and replaced afterwards', async ({ home, expect }) => {

@@ -24,7 +24,7 @@ test("a user's text makes no mention, link or markup", () => {
 test('events that are alike share a line, and a message stays short however many there are', () => {
   const alike = ['a', 'b', 'c', 'd'].map((name) => ({ ...failed, name }));
   expect(textOf({ events: alike, omitted: 0 })).toBe(
-    '`machine/a, machine/b, machine/c and 1 more`: Failed (StartFailed). The first says: `No.`',
+    '`machine/a, machine/b, machine/c and 1 more`: Failed (StartFailed). The first of 4 says: `No.`',
   );
   const long = { ...failed, name: 'n'.repeat(63), message: 'm'.repeat(1000) };
   const events = Array.from({ length: 300 }, (_, index) => ({ ...long, namespace: `${'s'.repeat(60)}${index}` }));
