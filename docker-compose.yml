@@ -1,4 +1,4 @@
-# Temporal on PostgreSQL, its UI and a Slipway worker, for one host. docs/production.md says how to use it.
+# `slipway server`, with Temporal on PostgreSQL and its UI, for one host. docs/production.md says how to use it.
 name: slipway
 
 x-admin-tools: &admin-tools
@@ -16,6 +16,14 @@ x-slipway: &slipway
   restart: unless-stopped
 
 services:
+  # Every user of the host can reach a container's own address. So Temporal and its UI, which have no login, listen only on
+  # the loopback of this container's network. It does nothing else, so that the others can restart without losing each other.
+  door:
+    <<: *slipway
+    entrypoint: [sleep, infinity]
+    networks: [default, database]
+    ports: ['${SLIPWAY_COMPOSE_LISTEN:-7443}:7443']
+
   postgres:
     image: postgres:16
     restart: unless-stopped
@@ -49,14 +57,12 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: temporal
       POSTGRES_PWD: *password
-      BIND_ON_IP: 0.0.0.0
-      # Its four services share this container, and find each other at this address.
+      BIND_ON_IP: 127.0.0.1
       TEMPORAL_BROADCAST_ADDRESS: 127.0.0.1
       # Fixed for good by the first start.
       NUM_HISTORY_SHARDS: '16'
       DYNAMIC_CONFIG_FILE_PATH: /slipway/dynamic-config.yaml
-    networks: [default, database]
-    ports: ['127.0.0.1:${SLIPWAY_COMPOSE_PORT:-7233}:7233']
+    network_mode: service:door
     volumes: ['./deploy/compose:/slipway:ro']
     depends_on:
       schema: { condition: service_completed_successfully }
@@ -69,68 +75,48 @@ services:
     <<: *admin-tools
     command: [/slipway/namespace.sh]
     environment:
-      TEMPORAL_ADDRESS: temporal:7233
+      TEMPORAL_ADDRESS: 127.0.0.1:7233
+    network_mode: service:door
     depends_on:
       temporal: { condition: service_healthy }
 
   ui:
     image: temporalio/ui:2.49.1
     restart: unless-stopped
-    environment:
-      TEMPORAL_ADDRESS: temporal:7233
-      # Browsers refuse this port, so no web page can go around the gate to the container's own address.
-      TEMPORAL_UI_PORT: '10080'
+    network_mode: service:door
+    volumes: ['./deploy/compose/ui.yaml:/home/ui-server/config/docker.yaml:ro']
     depends_on:
       temporal: { condition: service_healthy }
 
-  ui-gate:
-    image: nginx:1.28-alpine
-    restart: unless-stopped
-    ports: ['127.0.0.1:${SLIPWAY_COMPOSE_UI_PORT:-8233}:8080']
-    volumes: ['./deploy/compose/ui-gate.conf:/etc/nginx/conf.d/default.conf:ro']
-    depends_on: [ui]
-
-  worker:
+  server:
     <<: *slipway
-    command: [worker, --health-address, ':9440']
-    # Secrets have mode 0600, so this must be the user who runs `slipway apply`.
+    command: [server, --listen, ':7443', --url, '${SLIPWAY_URL:-https://localhost:7443}']
+    # The owner of the home.
     user: ${SLIPWAY_UID:-1000}
     environment:
-      TEMPORAL_ADDRESS: temporal:7233
-    ports: ['127.0.0.1:${SLIPWAY_COMPOSE_HEALTH_PORT:-9440}:9440']
+      TEMPORAL_ADDRESS: 127.0.0.1:7233
+      TEMPORAL_UI_URL: http://127.0.0.1:8233
+      SLIPWAY_WEBHOOK_URL: ${SLIPWAY_WEBHOOK_URL:-}
+      SLIPWAY_EVENT_DAYS: ${SLIPWAY_EVENT_DAYS:-}
+    network_mode: service:door
     volumes:
       - type: bind
-        source: ${SLIPWAY_HOME:-~/.local/state/slipway}/secrets
-        target: /var/lib/slipway/secrets
-        read_only: true
-        # Docker would make it root's, and `slipway apply` could not write to it.
-        bind: { create_host_path: false }
-      # The worker writes the backups of Kubernetes clusters here, and `slipway restore` reads them.
-      - type: bind
-        source: ${SLIPWAY_HOME:-~/.local/state/slipway}/backups
-        target: /var/lib/slipway/backups
-        bind: { create_host_path: false }
-      # The worker keeps a copy of each seed here, to give it to a VM on another host.
-      - type: bind
-        source: ${SLIPWAY_HOME:-~/.local/state/slipway}/seeds
-        target: /var/lib/slipway/seeds
+        source: ${SLIPWAY_HOME:-~/.local/state/slipway}
+        target: /var/lib/slipway
+        # Docker would make it root's.
         bind: { create_host_path: false }
       # Images are unpacked here. A tmpfs would hold them in memory.
       - { type: volume, source: spool, target: /tmp }
     stop_grace_period: 30s
     depends_on:
       namespace: { condition: service_completed_successfully }
-    healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:9440/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
-      interval: 10s
-      start_period: 60s
 
   simulator:
     <<: *slipway
     profiles: [simulator]
     command: [sim, proxmox, --config, /slipway/simulator.yaml, --port, '8006']
-    # It binds loopback only, so it shares the worker's.
-    network_mode: service:worker
+    # It binds loopback only, so it shares the server's.
+    network_mode: service:door
     volumes: ['./deploy/compose:/slipway:ro']
 
 networks:

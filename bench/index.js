@@ -16,6 +16,7 @@ import {
   oneMachine,
   scheduler,
   startUp,
+  throughServer,
 } from './runs.js';
 
 const { values, positionals } = parseArgs({
@@ -165,10 +166,17 @@ const PARTS = {
     row(`${many} idle: the worker's memory`, '', '', Math.round(megabytes), 600, ' MB');
   },
 
+  async server() {
+    const many = sizes.at(-1);
+    const { localGet, get, localDiff, diff } = await throughServer(hosts, many, count, repeats);
+    versus(`\`get\` of ${many}, through the server`, get, 'local', localGet, 1.3);
+    versus(`\`diff\` of ${count}, through the server`, diff, 'local', localDiff, 1.3);
+  },
+
   async events() {
     const count = values.quick ? 100 : 100_000;
     for (const [index, taken] of (await amongEvents(count, repeats)).entries())
-      row(`\`events ${EVENT_SEARCHES[index].join(' ')}\` among ${count}`, '', '', taken, 1, ' s');
+      row(`\`events ${EVENT_SEARCHES[index].join(' ')}\` among ${count}, through the server`, '', '', taken, 1, ' s');
   },
 
   async help() {

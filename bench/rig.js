@@ -1,5 +1,5 @@
 // A simulated cluster, and the built command line on an embedded service of its own.
-import { exec, spawn } from 'node:child_process';
+import { exec, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -112,6 +112,35 @@ export async function withRig({ project = inProject(''), ...cluster }, work) {
     await slipway('down');
     await simulator.close();
     rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** Runs `work` with a function that times a command of a client, while `slipway server` has the rig's home. */
+export async function withServer({ home }, work) {
+  const main = inProject('dist/cli/main.js');
+  const env = {
+    ...process.env,
+    SLIPWAY_HOME: home,
+    SLIPWAY_PORT: '0',
+    SLIPWAY_TRUST_LOCAL_USERS: '1',
+    TEMPORAL_ADDRESS: '',
+    TEMPORAL_PROFILE: '',
+  };
+  const { stdout: token } = await promisify(execFile)(process.execPath, [main, 'token', 'create', 'bench'], { env });
+  const server = spawn(process.execPath, [main, 'server', '--listen=127.0.0.1:0'], {
+    env,
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
+  const ended = once(server, 'close');
+  try {
+    const [, url, fingerprint] = /Server: +(\S+)\nFingerprint: (\S+)/.exec(
+      await Promise.race([once(server.stdout, 'data'), ended]),
+    );
+    const login = { SLIPWAY_SERVER: url, SLIPWAY_TOKEN: token, SLIPWAY_SERVER_FINGERPRINT: fingerprint };
+    return await work((...args) => timed([main, ...args], { ...login, SLIPWAY_HOME: join(home, '../client') }));
+  } finally {
+    server.kill();
+    await ended;
   }
 }
 

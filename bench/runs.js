@@ -16,6 +16,7 @@ import {
   timed,
   until,
   withRig,
+  withServer,
 } from './rig.js';
 
 /** The least time that the simulator's tasks allow. A seed's upload can hide behind any of them. */
@@ -139,14 +140,34 @@ async function whileIdle({ client, simulator, service }, seconds) {
   return { callsPerSecond: (calls + polls) / seconds, newEvents: (await events()) - before, megabytes };
 }
 
-/** The seconds of each of `EVENT_SEARCHES`. */
+/** The seconds of each of `EVENT_SEARCHES`, through the server. */
 export const amongEvents = (count, repeats) =>
-  withRig({ hosts: 1, seconds: INSTANT }, async ({ home, slipway }) => {
-    await writeEvents(home, count);
-    return medians(
-      repeats,
-      EVENT_SEARCHES.map((flags) => () => slipway('events', ...flags)),
+  withRig({ hosts: 1, seconds: INSTANT }, async (rig) => {
+    await writeEvents(rig.home, count);
+    return withServer(rig, (client) =>
+      medians(
+        repeats,
+        EVENT_SEARCHES.map((flags) => () => client('events', ...flags)),
+      ),
     );
+  });
+
+/** `get` of all machines and `diff` of some, each on the server's own computer and from a client. */
+export const throughServer = (hosts, count, diffed, repeats) =>
+  withRig({ hosts, seconds: INSTANT }, async (rig) => {
+    await rig.apply(machines(count));
+    await untilAddressed(rig, count);
+    const commands = [
+      ['get', 'machines'],
+      ['diff', '-f', rig.file(machines(diffed))],
+    ];
+    const [localGet, get, localDiff, diff] = await withServer(rig, (client) =>
+      medians(
+        repeats,
+        commands.flatMap((command) => [() => rig.slipway(...command), () => client(...command)]),
+      ),
+    );
+    return { localGet, get, localDiff, diff };
   });
 
 /** Takes turns, so that a busy moment hits each alike. */

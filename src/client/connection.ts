@@ -63,12 +63,13 @@ export async function openSocket({ url, token, fingerprint }: Login): Promise<We
 }
 
 async function refusalOf(url: string, response: IncomingMessage): Promise<Error> {
-  const { statusCode: status, headers } = response;
+  const { statusCode: status } = response;
   if (status === 401)
     return new SettingsError(
       `${url} does not know this token. It may have been revoked. Someone who has access can make another, with \`slipway token create NAME\`.`,
     );
   if (status === 409 || status === 429) return new ServiceError(`${url}: ${(await text(response)).trim()}`);
-  const who = headers.server ?? 'Something';
-  return new ServiceError(`${who} at ${url} answered with ${status}. Give the URL that \`slipway server\` prints.`);
+  return new ServiceError(
+    `${url} answered with ${status}, as no Slipway server does. Give the URL that \`slipway server\` prints.`,
+  );
 }

@@ -50,9 +50,7 @@ export class OwnComputer {
 
   readonly side: ClientSide = {
     callback: async (option, parameters) =>
-      (this.#options as Record<string, (...parameters: unknown[]) => unknown>)[option]?.(
-        ...parameters,
-      ) as Promise<unknown>,
+      await (this.#options as Record<string, (...parameters: unknown[]) => unknown>)[option]?.(...parameters),
     readManifests: async () => {
       this.#given = await readManifestFiles(this.#options.files ?? [], this.#options.env ? this.#env : undefined);
       const size = this.#given.files.reduce((sum, { bytes }) => sum + bytes.length, 0);

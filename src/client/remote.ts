@@ -21,7 +21,11 @@ export async function runRemotely<Name extends OperationName>(
   const socket = await openSocket(login);
 
   // What a callback throws ends the operation, as it does on this computer.
-  const fail = (error: unknown): void => server.$close(error as Error);
+  let failure: Error | undefined;
+  const fail = (error: unknown): void => {
+    failure ??= error as Error;
+    server.$close();
+  };
   const server = connectSides<ServerSide, ClientSide>(socket, computer.side, fail);
   const silence = setTimeout(() => socket.terminate(), SILENCE_MS);
   socket.on('ping', () => silence.refresh());
@@ -39,7 +43,7 @@ export async function runRemotely<Name extends OperationName>(
     if (signal?.aborted) setImmediate(abort);
     signal?.addEventListener('abort', abort);
     closing?.addEventListener('abort', close);
-    return resultOf(await running) as ResultOf<Name>;
+    return resultOf(await running.catch((error: Error) => Promise.reject(failure ?? error))) as ResultOf<Name>;
   } finally {
     signal?.removeEventListener('abort', abort);
     closing?.removeEventListener('abort', close);

@@ -2,7 +2,6 @@
 import { z } from 'zod';
 import { faultsIn } from '../core/schema.ts';
 import { InputError } from './errors.ts';
-import type { OperationName } from './table.ts';
 
 const callback = z.custom((value) => typeof value === 'function', 'must be a function').optional();
 const [flag, text] = [z.boolean().optional(), z.string().optional()];
@@ -37,7 +36,7 @@ const secret = z.strictObject({
 });
 const token = z.strictObject({ name: z.string() });
 
-const OPTIONS: Record<OperationName, z.ZodType> = {
+const OPTIONS = {
   apply: applying,
   plan: applying,
   diff: common.extend({ ...manifests, prune: flag }),
@@ -79,7 +78,7 @@ const OPTIONS: Record<OperationName, z.ZodType> = {
   ...{ createToken: token, revokeToken: token, getTokens: common, whoAmI: common },
 };
 
-export function checkArguments(operation: OperationName, options: unknown): void {
+export function checkArguments(operation: keyof typeof OPTIONS, options: unknown): void {
   const faults = faultsIn(OPTIONS[operation], options);
   if (faults) throw new InputError(`${operation}() was given what it cannot take: ${faults}`);
 }

@@ -8,7 +8,7 @@ import { FileSecrets } from '../worker/home/file-secrets.ts';
 import { slipwayHome } from '../worker/home/folder.ts';
 import { FileSeeds } from '../worker/home/kept-seeds.ts';
 import { RememberedClusters } from '../worker/home/remembered-clusters.ts';
-import { localAsker } from '../worker/process/asker.ts';
+import { localAsker } from '../temporal/local-asker.ts';
 import { ServiceError } from '../worker/process/settings.ts';
 import { ServiceFolder } from '../worker/service/folder.ts';
 import { SERVICE_DIED, joinService, type JoinOptions } from '../worker/service/join.ts';

@@ -27,7 +27,6 @@ const cordonOf = (cordoned: boolean) => async (): Promise<Operation<HostOptions,
   return (session, options) => setCordon(session, cordoned, options);
 };
 
-/* eslint-disable @typescript-eslint/explicit-function-return-type -- Each line's type is that of the function it names. */
 const OPERATIONS = {
   apply: async () => (await import('./apply/index.ts')).apply,
   plan: async () => (await import('./apply/dry-run.ts')).plan,
@@ -77,7 +76,6 @@ const OPERATIONS = {
   getTokens: async () => (await import('./tokens.ts')).getTokens,
   whoAmI: async () => (await import('./tokens.ts')).whoAmI,
 };
-/* eslint-enable @typescript-eslint/explicit-function-return-type */
 
 export type OperationName = keyof typeof OPERATIONS;
 

@@ -73,8 +73,9 @@ export class Browsers {
   }
 }
 
-/** Never another site, and nothing that could end an attribute of HTML. */
-const ownPath = (path: string): string => (/^\/(?!\/|slipway\/)[\w.~%/?&=+*!'():,@-]*$/.test(path) ? path : '/');
+/** Never another site or the UI's own login page, and nothing that could end an attribute of HTML. */
+const ownPath = (path: string): string =>
+  /^\/(?!\/|slipway\/|login\b)[\w.~%/?&=+*!'():,@-]*$/.test(path) ? path : '/';
 
 export function showSignIn(response: ServerResponse, status: number, next: string, problem = ''): void {
   response.writeHead(status, {

@@ -99,7 +99,7 @@ export class Uploads {
     const query = `WorkflowType IN (${types}) AND ExecutionStatus = 'Running' AND TaskQueue = '${taskQueueOf(FILE_SOURCE)}'`;
     const ids = new Set<string>();
     // Twice, since a list can miss a workflow that is continuing as new.
-    for (const _pass of [1, 2])
+    for (let pass = 0; pass < 2; pass++)
       for await (const { workflowId } of this.#temporal.workflow.list({ query })) ids.add(workflowId);
     await pLimit(CONCURRENCY).map(ids, async (id) => {
       const record = JSON.stringify(await this.#temporal.workflow.getHandle(id).query('record'));

@@ -33,7 +33,8 @@ export function serveWeb({
 
     const [bearer, cookie] = [hashOfBearer(headers.authorization), browsers.takeCookie(request)];
     const pass = await guard.admit(bearer ?? cookie, socket.remoteAddress);
-    if (pass === 'unknown' && headers.accept?.includes('text/html')) return showSignIn(response, 401, url);
+    if (typeof pass === 'string' && headers.accept?.includes('text/html'))
+      return showSignIn(response, STATUSES[pass], url, pass === 'tooMany' ? REFUSALS[pass] : '');
     if (typeof pass === 'string') return refuse(response, STATUSES[pass], REFUSALS[pass]);
     delete headers.authorization;
     response.on(

@@ -7,6 +7,8 @@ import { pino } from 'pino';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Slipway } from '../../src/index.ts';
 import type { SimulatorConfigInput, SimulatorOptions } from '../../simulator/proxmox/index.ts';
+import { runServer } from '../../src/server/server.ts';
+import { Tokens } from '../../src/worker/home/tokens.ts';
 import { startWorker } from '../../src/worker/run.ts';
 import { schemaFaults } from './pve-schema.ts';
 import { SECRET_MARK, Site } from './site.ts';
@@ -17,6 +19,27 @@ import { hasUpstream } from './upstream.ts';
 
 export type Lab = Awaited<ReturnType<typeof startLab>>;
 
+/** Runs the same tests with `slipway server` as the worker, and the library as its client. */
+const throughServer = !!process.env.SLIPWAY_TEST_THROUGH_SERVER;
+
+/** `ready` gives a client's environment. */
+function startServer({ env, log }) {
+  const stopping = new AbortController();
+  const client = {
+    SLIPWAY_HOME: join(env.SLIPWAY_HOME, 'client'),
+    SLIPWAY_TOKEN: new Tokens(env.SLIPWAY_HOME).create('test', 'test'),
+  };
+  let done;
+  const ready = new Promise((resolve, reject) => {
+    const onReady = ({ url, certificate }) =>
+      resolve({ ...client, SLIPWAY_SERVER: url, SLIPWAY_SERVER_FINGERPRINT: certificate.fingerprint });
+    done = runServer({ env, log, listen: '127.0.0.1:0', signal: stopping.signal, onNotice: log.info, onReady }).catch(
+      reject,
+    );
+  });
+  return { ready, stop: () => (stopping.abort(), done) };
+}
+
 /** With `worker: false`, the test runs workers of its own on `env`. */
 export async function startLab({ worker: withWorker = true, ...options } = {}) {
   const temporal = await startTemporal(options);
@@ -25,9 +48,9 @@ export async function startLab({ worker: withWorker = true, ...options } = {}) {
   /** The worker's log, and all that the operations returned. */
   const output: string[] = [];
   const log = pino({ level: 'debug' }, { write: (line) => output.push(line) });
-  const worker = withWorker ? startWorker({ env, log }) : undefined;
-  await worker?.ready;
-  const slipway = new Slipway({ env });
+  const worker = withWorker ? (throughServer ? startServer : startWorker)({ env, log }) : undefined;
+  const ready = await worker?.ready;
+  const slipway = new Slipway({ env: (throughServer && ready) || env });
   const sites: Site[] = [];
 
   const lab = {

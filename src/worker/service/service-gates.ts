@@ -1,7 +1,7 @@
 // The only two ports that the embedded service opens on the computer: Temporal's API, and its UI.
 import { createServer } from 'node:http';
 import type { Socket } from 'node:net';
-import { localAsker } from '../process/asker.ts';
+import { localAsker } from '../../temporal/local-asker.ts';
 import type { DevServer } from './dev-server.ts';
 import { forwardTo, LOOPBACK, openGate, type Dial, type Gate, type GateOptions } from './gate.ts';
 import type { EmbeddedSettings } from './settings.ts';

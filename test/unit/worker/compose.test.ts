@@ -1,6 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 
 const hasCompose = spawnSync('docker-compose', ['version']).status === 0;
 
@@ -20,30 +21,31 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
     withSimulator = services(['--profile', 'simulator']);
   }, 60_000);
 
-  test('publishes Temporal, its UI and the health port, on loopback only', () => {
-    const ports = Object.values(withSimulator).flatMap(({ ports = [] }) =>
-      ports.map((port) => `${port.host_ip}:${port.published}`),
-    );
-    expect(ports.sort()).toEqual(['127.0.0.1:7233', '127.0.0.1:8233', '127.0.0.1:9440']);
+  test("publishes only the server's port", () => {
+    const ports = Object.values(withSimulator).flatMap(({ ports = [] }) => ports.map(({ target }) => `:${target}`));
+    const { command } = withSimulator.server;
+    expect(ports).toEqual([command[command.indexOf('--listen') + 1]]);
   });
 
-  test("runs the simulator only under its profile, on the worker's loopback", () => {
+  test('keeps Temporal and its UI to a loopback that they share with the server', () => {
+    const { temporal, ui, server } = withSimulator;
+    expect([temporal, ui, server].map((service) => service.network_mode)).toEqual(Array(3).fill('service:door'));
+    expect(temporal.environment.BIND_ON_IP).toBe('127.0.0.1');
+    const { host, port } = parse(readFileSync(ui.volumes[0].source, 'utf8'));
+    expect([host, `http://${host}:${port}`]).toEqual(['127.0.0.1', server.environment.TEMPORAL_UI_URL]);
+  });
+
+  test("runs the simulator only under its profile, on the server's loopback", () => {
     expect(services()).not.toHaveProperty('simulator');
-    expect(withSimulator.simulator.network_mode).toBe('service:worker');
+    expect(withSimulator.simulator.network_mode).toBe('service:door');
   });
 
   test.each([
     { env: {}, home: '/home/ada/.local/state/slipway' },
     { env: { SLIPWAY_HOME: '/srv/slipway' }, home: '/srv/slipway' },
-  ])('lets the worker read the secrets of $home, and write its backups and seeds', ({ env, home }) => {
-    const { volumes } = services([], env).worker;
-    expect(volumes).toMatchObject([
-      { source: `${home}/secrets`, read_only: true },
-      { source: `${home}/backups`, target: '/var/lib/slipway/backups' },
-      { source: `${home}/seeds`, target: '/var/lib/slipway/seeds' },
-      { target: '/tmp' },
-    ]);
-    expect(volumes.filter(({ read_only }) => read_only)).toHaveLength(1);
+  ])('gives the server the home $home', ({ env, home }) => {
+    const { volumes } = services([], env).server;
+    expect(volumes).toMatchObject([{ source: home, target: '/var/lib/slipway' }, { target: '/tmp' }]);
   });
 
   test('gives all three users of the database one password', () => {
@@ -57,12 +59,6 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
 
   test('has no default password', () => {
     expect(() => services([], { POSTGRES_PASSWORD: '' })).toThrow('POSTGRES_PASSWORD');
-  });
-
-  test('publishes the UI only through its gate', () => {
-    const { ui, 'ui-gate': gate } = withSimulator;
-    expect(ui).not.toHaveProperty('ports');
-    expect(readFileSync(gate.volumes[0].source, 'utf8')).toContain(`ui:${ui.environment.TEMPORAL_UI_PORT};`);
   });
 
   test('names only files that deploy/compose has', () => {

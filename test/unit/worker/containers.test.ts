@@ -12,10 +12,10 @@ test("the Deployment's TMPDIR is a volume on the node's disk", () => {
   expect(volumes.find(({ name }) => name === mount?.name)?.emptyDir).toEqual({});
 });
 
-test("the TMPDIR of Compose's worker is a volume on the host's disk", () => {
+test("the TMPDIR of Compose's server is a volume on the host's disk", () => {
   const { services, volumes } = parse(readFileSync('docker-compose.yml', 'utf8'), { merge: true });
-  const folder = services.worker.environment.TMPDIR ?? '/tmp';
-  const mount = services.worker.volumes.find(({ target, read_only }) => target === folder && !read_only);
+  const folder = services.server.environment.TMPDIR ?? '/tmp';
+  const mount = services.server.volumes.find(({ target, read_only }) => target === folder && !read_only);
   expect(mount).toMatchObject({ type: 'volume' });
   expect(volumes).toHaveProperty(mount.source, null);
 });

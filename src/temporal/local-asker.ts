@@ -1,5 +1,5 @@
 import { userInfo } from 'node:os';
-import type { Asker } from '../../core/asker.ts';
+import type { Asker } from '../core/asker.ts';
 
 /** On one's own computer there is no token, so the login name says who asked. */
 export function localAsker(via: Asker['via']): Asker {
