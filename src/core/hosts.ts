@@ -51,6 +51,8 @@ export const describeGuest = ({ vmid, name }: OtherGuest): string => (name ? `${
 export const drainIdOf = ({ site, host }: HostRef): string => `drain/${FILE_SOURCE}/${site}/${host}`;
 
 export const drainInputSchema = hostAccess.extend({
+  /** The ProxmoxCluster as the command was given it, for the commands on the drain's page. */
+  cluster: z.strictObject({ namespace: text, name: text }).optional(),
   /** The pool members that are replaced if they cannot move, by workflow id. A person has agreed to each. */
   replace: texts.optional(),
   unprotect: flag.optional(),

@@ -32,7 +32,9 @@ export async function watchMachines(clients: ProxmoxClients, temporal: Client, s
   function newObserver(connection: Connection, cluster: string): Observer {
     const publishLoads = loadsPublisher(temporal, source, cluster);
     const onSighting = (seen: Sighting): void =>
-      void publishLoads(seen).catch((error: unknown) => log.debug('The loads of the hosts were not sent', { error }));
+      void publishLoads(seen).catch(
+        (error: unknown) => void log.debug('The loads of the hosts were not sent', { error }),
+      );
     return new Observer(() => clients.connect(connection), tell, onSighting);
   }
 

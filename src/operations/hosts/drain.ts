@@ -50,16 +50,17 @@ async function startDrain(
   session: Session,
   on: HostAccess,
   plan: DrainPlan,
-  { unprotect, deleteLocalData, confirm }: DrainOptions,
+  { namespace = 'default', unprotect, deleteLocalData, confirm }: DrainOptions,
 ): Promise<void> {
   const replace = plan.machines.filter(({ replaceable }) => replaceable).map(({ workflowId }) => workflowId);
   const withLocalData = confirm && plan.machines.flatMap(({ workflowId, vm }) => (vm?.hasLocalData ? workflowId : []));
+  const cluster = { namespace, name: plan.cluster };
   try {
     await (
       await session.temporal()
     ).workflow.start('drain', {
       ...{ workflowId: drainIdOf(on), taskQueue: taskQueueOf(FILE_SOURCE), memo: VERSION_MEMO },
-      args: [{ ...on, replace, unprotect, deleteLocalData, withLocalData } satisfies DrainInput],
+      args: [{ ...on, cluster, replace, unprotect, deleteLocalData, withLocalData } satisfies DrainInput],
       staticSummary: `Drain ${on.host} of cluster ${plan.cluster}`,
     });
   } catch (error) {

@@ -64,10 +64,10 @@ export async function runAttempt(
       if (error instanceof StartOver) return continueWith({ ...input, claim: status.claim });
       if (!isCancellation(error)) {
         const why = explain(error);
-        showDetails(`**Failed: ${why.reason}**\n\n${escapeMarkdown(why.message)}\n\n${seeMachine()}`, ref.namespace);
+        showDetails(`**Failed: ${why.reason}**\n\n${escapeMarkdown(why.message)}\n\n${seeMachine()}`);
         throw failure(why);
       }
-      showDetails(`**Cancelled**: ${escapeMarkdown(cancelReason)}`, ref.namespace);
+      showDetails(`**Cancelled**: ${escapeMarkdown(cancelReason)}`);
       throw error;
     }
   };
@@ -86,7 +86,7 @@ export async function resetAttempt(ref: ObjectRef): Promise<never> {
   );
   if (wasReset()) return continueAsResetAttempt(ref);
   const message = `A reset attempt does nothing. To try again, send the signal \`retry\` to ${machineId}, or run \`slipway retry ${ref.name}\`.`;
-  showDetails(escapeMarkdown(message), ref.namespace);
+  showDetails(escapeMarkdown(message));
   throw failure({ reason: 'AttemptInterrupted', message });
 }
 

@@ -223,7 +223,7 @@ export class Entity<R extends EntityRecord> {
     const { details, ifEnded = '', gone } = this.#view ?? {};
     const ifTerminated = details && !gone && `${IF_TERMINATED} ${ifEnded}`;
     const page = this.#isCancelled ? `**Cancelled.** ${ifEnded}` : paragraphs(details, this.#lastRequest, ifTerminated);
-    showDetails(page, this.record.ref.namespace);
+    showDetails(page);
   }
 
   #showVerdicts(): void {

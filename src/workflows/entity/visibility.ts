@@ -36,11 +36,15 @@ export const IF_TERMINATED = '*Only if this workflow is Terminated:* The above i
 const IGNORED = '**Ignored:** ';
 
 /** Sets the Markdown that the Temporal UI shows as the workflow's current details. Its commands are for `namespace`. */
-export function showDetails(markdown: string, namespace = 'default'): void {
+export function showDetails(markdown: string, namespace = ownNamespace()): void {
   const ignored = workflowInfo().memo?.[IGNORED_SIGNAL_MEMO];
   const notice = typeof ignored === 'string' ? `${IGNORED}${escapeMarkdown(ignored)}\n\n` : '';
-  setCurrentDetails(notice + inNamespace(markdown, namespace));
+  setCurrentDetails(inNamespace(notice + markdown, namespace));
 }
+
+const ownNamespace = (): string =>
+  /^(?:machine|attempt|failed|pool|kubernetes|worker)\/[^/]+\/([^/]+)\//.exec(workflowInfo().workflowId)?.[1] ??
+  'default';
 
 /** A signal has no reply. Its sender sees this in the history, in the details, and in `slipway describe`. */
 export function showIgnoredSignal(why: string | undefined): void {

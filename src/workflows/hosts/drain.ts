@@ -2,6 +2,7 @@
 import { uuid4, workflowInfo } from '@temporalio/workflow';
 import { drainIdOf, drainInputSchema, type DrainInput, type DrainOutcome } from '../../core/hosts.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
+import { inNamespace } from '../../core/markdown.ts';
 import { refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart } from '../entity/run.ts';
 import { recordEnd, recordEvent } from '../events/record.ts';
@@ -24,11 +25,15 @@ export async function drain(input: DrainInput): Promise<DrainOutcome[]> {
   );
 }
 
-const titlesOf = ({ host }: DrainInput): Titles => ({
-  running: `Draining ${host}`,
-  done: `Drained ${host}`,
-  ifEnded: `No further migration begins, and ${host} stays cordoned. Run \`slipway drain ${host}\` to go on, or \`slipway uncordon ${host}\`.`,
-});
+function titlesOf({ host, cluster }: DrainInput): Titles {
+  const target = cluster ? `${host} --cluster ${cluster.name}` : host;
+  const ifEnded = `No further migration begins, and ${host} stays cordoned. Run \`slipway drain ${target}\` to go on, or \`slipway uncordon ${target}\`.`;
+  return {
+    running: `Draining ${host}`,
+    done: `Drained ${host}`,
+    ifEnded: inNamespace(ifEnded, cluster?.namespace ?? 'default'),
+  };
+}
 
 async function cordonAndEmpty(input: DrainInput, outcomes: Outcomes): Promise<void> {
   if (!input.hasCordoned) await setCordon(input, true);

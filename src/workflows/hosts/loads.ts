@@ -39,7 +39,7 @@ function detailsOf({ cluster, readAt, hosts }: HostLoads): string {
     table([['HOST', 'MEMORY', 'GiB', 'VCPUS', 'DISK', ''], ...rows.slice(0, HOSTS_SHOWN)]),
     rows.length > HOSTS_SHOWN && `${rows.length - HOSTS_SHOWN} more are less full.`,
     'Memory and vCPUs are what the guests have been given. Disk is what is in use on the fullest storage. ' +
-      '`slipway get hosts` also shows what each storage has promised.',
+      '`slipway get hosts -A` also shows what each storage has promised.',
   );
 }
 

@@ -31,7 +31,7 @@ export async function failedMachine(input: Failure): Promise<void> {
   onSignal(SIGNALS.retry, () => (retry = true));
   refuseOtherSignals(`It takes \`retry\`. To delete the machine, signal ${machineId}.`);
   const seeMachine = `${linkTo(machineId)} shows how the machine is now. While it is Failed, a notice that is ended comes back.`;
-  showDetails(paragraphs(detailsOf(input.ref, input.status), seeMachine), input.ref.namespace);
+  showDetails(paragraphs(detailsOf(input.ref, input.status), seeMachine));
   try {
     for (;;) {
       await condition(() => retry || wasReset());

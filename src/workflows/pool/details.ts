@@ -9,16 +9,19 @@ import { linkTo } from '../entity/visibility.ts';
 
 export function detailsOf({ ref }: PoolRecord, { status, concerns, queued }: PoolReview): string {
   const { message, rolling, updated, replicas, warnings } = status;
-  const [first, ...others] = concerns.filter(({ urgency }, index) => index === 0 || urgency !== 'queued');
-  const describe = ({ member, message }: Concern, render = excerpt): string =>
-    member
-      ? `${linkTo(workflowIdOf('machine', { ...ref, name: member }), member)}: ${render(message.slice(member.length + 2))}`
-      : render(message);
+  const active = concerns.filter(({ urgency }, index) => index === 0 || urgency !== 'queued');
+  function describe(concern: Concern): string {
+    const { member, message } = concern;
+    // The most urgent one keeps all of its cure.
+    const render = concern === active[0] ? escapeMarkdown : excerpt;
+    if (!member) return render(message);
+    return `${linkTo(workflowIdOf('machine', { ...ref, name: member }), member)}: ${render(message.slice(`${member}: `.length))}`;
+  }
   return paragraphs(
-    `${headline(status)} · ${countsOf(status)}`,
-    rolling && progressBar(updated, replicas),
-    first ? describe(first, escapeMarkdown) : message && escapeMarkdown(message),
-    bullets(others, (concern) => describe(concern)),
+    ...(rolling
+      ? [headline(status), `${progressBar(updated, replicas)} ${countsOf(status)}`]
+      : [`${headline(status)} · ${countsOf(status)}`]),
+    bullets(active, describe) || (message && escapeMarkdown(message)),
     named('Queued', queued),
     listWarnings(warnings),
   );

@@ -50,7 +50,7 @@ describe.concurrent('a page says', () => {
     site.extras = poolOf('web', { replicas: 3, spec: { image: { url: IMAGE_URL.replace('noble', 'plucky') } } });
     await site.apply({}, { wait: 'none', confirm: yes });
     await shows(site.handle('web', 'pool')).toMatch(
-      /^Rolling: CreatingVm · 1 of 3 updated, 3 of 3 available.*web-\w+-4: Creating VM.*Queued: web-\w+-1, web-\w+-2, web-\w+-3\n/s,
+      /^Rolling: CreatingVm\s+\S+ 1 of 3 updated, 3 of 3 available.*web-\w+-4: Creating VM.*Queued: web-\w+-1, web-\w+-2, web-\w+-3\n/s,
     );
     await finds('How far is a rollout or an upgrade?').toContain(site.workflowId('web', 'pool'));
     await finds('Which members has a pool?').toContain(site.workflowId(site.vms()[0].config.name));
@@ -66,7 +66,9 @@ describe.concurrent('a page says', () => {
     await shows(drain).toMatch(/^Draining pve1.*0 of 5 machines moved.*Moving: (m\d, ){3}m\d\s+Queued: m\d\n/s);
     await finds('How far is a drain or a maintenance?').toContain(drain.workflowId);
     await drain.cancel();
-    await shows(drain).toMatch(/^Cancelled.*pve1 stays cordoned.*`slipway uncordon pve1`/s);
+    await shows(drain).toMatch(
+      RegExp(`^Cancelled.*pve1 stays cordoned.*\`slipway uncordon pve1 --cluster lab -n ${site.namespace}\``, 's'),
+    );
     await held.release();
   });
 
