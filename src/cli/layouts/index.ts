@@ -119,6 +119,7 @@ const poolLayout: Layout<PoolStatus, PoolRecord> = {
   columns: [
     ...STATE,
     { title: 'REPLICAS', value: ({ replicas }) => replicas },
+    { title: 'AUTOSCALED', wide: true, value: ({ min, max }) => max && `${min} to ${max}` },
     { title: 'CURRENT', value: ({ current }) => current },
     { title: 'UPDATED', value: ({ updated }) => updated },
     { title: 'AVAILABLE', value: ({ available }) => available },

@@ -127,7 +127,8 @@ export function acceptAutoscale(pool: PoolRecord, request: AutoscaleRequest, now
     for (const member of membersNamed(pool, request.remove)) member.unneededAt = now;
     return;
   }
-  const scaledTo = (pool.scaledTo = replicasOf(pool) + request.by);
+  const scaledTo = replicasOf(pool) + request.by;
+  Object.assign(pool, { scaledTo, warnings: [] });
   const staying = assessMembers(pool, now).map(({ member }) => member);
   const unbuilt = staying.filter(({ status }) => !status.built).reverse();
   for (const member of unbuilt.slice(0, Math.max(0, Math.min(-request.by, staying.length - scaledTo))))
@@ -146,7 +147,7 @@ export function removeUnneeded(pool: PoolRecord, now: number): void {
       continue;
     const failure = failureOf(pool, member);
     if (failure)
-      warnOfPool(pool, `The autoscaler gave up ${name} (${failure.reason}). ${failure.message ?? ''}`.trim());
+      warnOfPool(pool, `The autoscaler gave up ${name} (${failure.reason}), which had said: ${failure.message}`);
     const replicas = replicasOf(pool);
     pool.scaledTo = holdsNothing(pool, member)
       ? Math.min(replicas, Math.max(replicas - 1, floorOf(pool)))

@@ -48,10 +48,8 @@ export function acceptSpec(pool: PoolRecord, applied: DataOf<typeof POOL_SIGNALS
   const changed = (part: (spec: PoolSpec) => unknown): boolean =>
     canonicalJson(part(spec)) !== canonicalJson(part(before));
   if (isOrdinal(spec) && !isOrdinal(before)) pool.founded = true;
-  const { autoscaling } = spec;
-  if (autoscaling) pool.scaledTo = Math.min(Math.max(replicasOf(pool), autoscaling.min), autoscaling.max);
-  else if (before.autoscaling || changed(({ replicas, firstNumber }) => [replicas, firstNumber]))
-    pool.scaledTo = undefined;
+  if (changed(({ replicas, firstNumber, autoscaling }) => [replicas, firstNumber, autoscaling?.max]))
+    pool.scaledTo = countKeptUnder(spec, pool);
   // Another search keeps the size that it has, by the spec that holds now.
   if (pool.awaitsApply) Object.assign(pool, { awaitsApply: undefined, searched: false, scaledTo: undefined });
   // A request that only brings new Secrets leaves the consent for the change that is under way.
@@ -64,6 +62,10 @@ export function acceptSpec(pool: PoolRecord, applied: DataOf<typeof POOL_SIGNALS
     updateMembers(pool, 'all', secretsChanged);
   else if (changed(({ template, zones }) => [template, zones])) updateMembers(pool, 'unbuilt');
 }
+
+/** New bounds keep the count where they can. A pool that has yet to find its members gets its count from those. */
+const countKeptUnder = ({ autoscaling }: PoolSpec, pool: PoolRecord): number | undefined =>
+  autoscaling && pool.searched ? Math.min(Math.max(replicasOf(pool), autoscaling.min), autoscaling.max) : undefined;
 
 /** A member that has been asked to change may report any revision that the pool has had since. */
 function rememberVm(pool: PoolRecord, before: PoolSpec): void {

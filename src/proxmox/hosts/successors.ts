@@ -62,8 +62,8 @@ export async function placeMembers(
   { ref, pools }: { ref: ObjectRef; pools: PoolSpec[] },
   cordonsOf: Bookings['cordonsOf'],
 ): Promise<{ site: string; places: Placement[][] }> {
-  const wanted = pools.map(({ template, replicas, zones }) =>
-    Array.from({ length: Math.min(replicas, MEMBERS_PLACED) }, (_, index) => {
+  const wanted = pools.map(({ template, replicas, autoscaling, zones }) =>
+    Array.from({ length: Math.min(autoscaling?.max ?? replicas, MEMBERS_PLACED) }, (_, index) => {
       const hosts = zones[index % zones.length]?.hosts ?? template.scheduling.hosts;
       return requestFor(
         { ...template, scheduling: { ...template.scheduling, hosts } },

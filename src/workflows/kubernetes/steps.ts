@@ -90,7 +90,7 @@ export async function applyAddons(cluster: KubernetesState): Promise<undefined> 
 export async function keepAutoscaler({ record, sight }: KubernetesState): Promise<undefined> {
   if (!sight?.answers) return;
   const { ref, spec } = record;
-  const version = sight.autoscaler && (sight.running.servers.toSorted().at(0) ?? spec.version);
+  const version = sight.autoscaler && (sight.running.servers[0] ?? spec.version);
   const digest = digestOf(version ? [version, sight.autoscaler?.check, spec.servers.spec.nodes?.taints] : []);
   if (record.autoscaler === digest) return;
   await step(version ? 'Install the autoscaler' : 'Remove any autoscaler').keepAutoscaler(ref, version);

@@ -19,7 +19,11 @@ const distinct = (templates: Template[]): Template[] => [
 export function bakeTemplates(cluster: KubernetesState): Shortfall | undefined {
   const { entity, record } = cluster;
   const wanted = distinct(templatesOf(record.spec));
-  const digest = digestOf(wanted);
+  // Pods wait for an autoscaled node, so its template is baked wherever the pool may grow.
+  const reach = record.spec.workers.flatMap(({ spec: { autoscaling, zones, template } }) =>
+    autoscaling ? [[autoscaling.max, zones, template.scheduling]] : [],
+  );
+  const digest = digestOf([wanted, reach]);
   record.templates = distinct([...record.templates, ...wanted]);
   // A cluster that is taken over has its nodes already.
   if (record.life?.is === 'founded' && !cluster.hasOldServers) record.baked ??= digest;

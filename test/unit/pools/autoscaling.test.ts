@@ -10,6 +10,7 @@ import {
 } from '../../../src/core/pool/autoscaling.ts';
 import { acceptConsent } from '../../../src/core/pool/consent.ts';
 import { replicasOf } from '../../../src/core/pool/member-health.ts';
+import { acceptSearch } from '../../../src/core/pool/membership.ts';
 import { revisionOf } from '../../../src/core/pool/names.ts';
 import { finishDrains } from '../../../src/core/pool/nodes.ts';
 import { planPool } from '../../../src/core/pool/plan.ts';
@@ -143,6 +144,16 @@ test.for([
   const pool = poolOf([ready, ready, ready]);
   acceptSpec(pool, { spec: { ...pool.spec, ...spec } }, NOW);
   expect(replicasOf(pool)).toBe(want);
+});
+
+test.for([5, 4, 2])('a pool that is taken over with a max of %i keeps all its VMs, through any later apply', (max) => {
+  const pool = poolOf([], { searched: false, scaledTo: undefined });
+  const spec = { ...pool.spec, autoscaling: { min: 0, max } };
+  acceptSpec(pool, { spec, adopt: true }, NOW);
+  const vms = [1, 2, 3].map((number) => ({ name: `p-${number}`, host: 'pve1' }));
+  acceptSearch(pool, vms, NOW);
+  acceptSpec(pool, { spec }, NOW);
+  expect(replicasOf(pool)).toBe(3);
 });
 
 test('a person scales it only within its bounds', () => {
