@@ -129,8 +129,8 @@ describe.concurrent('after a button', () => {
         () => false,
       );
     const pressReset = async () => (await reset(lab.temporal.client, notice.workflowId)).result();
-    await shows(notice).toContain(`\`slipway retry a -n ${site.namespace}\``);
     for (const button of [() => notice.cancel(), () => notice.terminate(), pressReset]) {
+      await shows(notice).toContain(`\`slipway retry a -n ${site.namespace}\``);
       const before = await running();
       await button();
       await eventually(async () => ![false, before].includes(await running())).toBe(true);
