@@ -24,10 +24,10 @@ export const CAUSES = {
   replace: ['replace', 'retry'],
 } as const;
 
-/** For whom a pool or its owner is at work. A retry or a healing takes no rollout over. */
+/** For whom a pool or its owner is at work. A retry, a healing or a pause takes no rollout over. */
 export const askerOfWork = (record: { askers?: Askers }): Asker | undefined =>
   askerOf(record, ['create', 'apply', 'scale', 'autoscale', 'replace', 'restore', 'delete']) ??
-  askerOf(record, ['retry', 'heal']);
+  askerOf(record, ['retry', 'heal', 'pause']);
 
 /** What an owner sends to keep its children up to date. */
 const ROUTINE = ['update', 'turn', 'ejectSeed', 'connection'];

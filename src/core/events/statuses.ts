@@ -21,7 +21,7 @@ const INTENDED = ['Paused', 'StoppedOnRequest'];
 export function newsOfChange(kind: string, before: Shown | undefined, now: Shown): News | undefined {
   const { phase, available, replicas } = now;
   const reason = now.reason ?? undefined;
-  const message = now.message ?? '';
+  const message = now.message ?? `It is ${phase}.`;
   const isNewPhase = phase !== before?.phase;
   if (kind === 'machine' && before?.phase === 'Unknown' && phase === 'Running')
     return { event: 'Recovered', message: 'Its VM is seen to run again.' };

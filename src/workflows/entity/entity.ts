@@ -153,6 +153,7 @@ export class Entity<R extends EntityRecord> {
   /** Call it just before showing a status that has taken every request so far into account. */
   acknowledge(): void {
     settle(this.#received, 'taken');
+    this.events.acknowledge();
   }
 
   /** Brings the memo, the search attributes, the UI and the owner up to date. */

@@ -15,6 +15,8 @@ export class EntityEvents {
   readonly #kind: EntityKind;
   readonly #record: EntityRecord;
   readonly #statuses = new StatusEvents();
+  /** The generation that the status takes into account. */
+  #acknowledged: number | undefined;
 
   constructor(kind: EntityKind, record: EntityRecord) {
     this.#kind = kind;
@@ -47,13 +49,18 @@ export class EntityEvents {
     this.record(refused ?? { event: 'Asked', message: request }, sender);
   }
 
+  acknowledge(): void {
+    this.#acknowledged = this.#record.generation;
+  }
+
   /** Call it before the status goes into the memo. */
   shown(status: Shown): void {
     const news = this.#statuses.newsOf(this.#kind, status);
     const isMachine = this.#kind === 'machine';
     if (news) this.record(news, isMachine ? undefined : askerOfWork(this.#record));
     // What happens from here on is nobody's doing, until the next request.
-    if (!isMachine && ['Ready', 'Succeeded'].includes(status.phase)) this.#record.askers = undefined;
+    const isDone = ['Ready', 'Succeeded'].includes(status.phase) && this.#acknowledged === this.#record.generation;
+    if (isDone) this.#record.askers = undefined;
   }
 
   ended(): void {

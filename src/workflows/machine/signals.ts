@@ -133,6 +133,9 @@ function receiveObservation(state: MachineState, observation: Observation): void
   if (observation.providerID && observation.providerID !== status.providerID) return;
   const settled = !state.attemptRunning && !due.deletion && ['Running', 'Stopped', 'Unknown'].includes(status.phase);
   if (observation.attempt !== status.attempt || !claim) return;
+  const isNewlyLost = observation.duringOperation && state.attemptRunning && !state.outOfSight;
+  if (isNewlyLost && observation.why)
+    state.entity.events.record({ event: 'Lost', ...observation.why, needsPerson: true });
   if (observation.duringOperation) state.outOfSight = state.attemptRunning ? observation.why : undefined;
   else if (settled) acceptObservation(state.record, observation, Date.now());
   if (settled) state.recordEvents();

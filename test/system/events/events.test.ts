@@ -43,22 +43,6 @@ const as = (by: string, via = 'ui') => askingAs(lab.temporal.client, { by, via }
 const messagesOf = (site) =>
   hook.messages.filter(({ events }) => events.some((one) => one.namespace === site.namespace));
 
-test('a killed worker loses no event and no message, and its successor repeats none', async () => {
-  const site = await lab.site();
-  site.sim.inject({ match: ROUTES.start, times: 1, fault: { kind: 'taskFails', message: 'kvm: no such device' } });
-  hook.refusals.push(...Array(100).fill(503));
-  await site.apply(several(3, SMALL));
-  await eventually(() => hook.refusals.length).toBeLessThan(100);
-  await killWorker();
-  hook.refusals.length = 0;
-  await Promise.all([startWorker(), site.delete(['m1', 'm2', 'm3'])]);
-
-  const stories = await Promise.all(['m1', 'm2', 'm3'].map((name) => story(site, name)));
-  const life = (outcome) => ['Created', outcome, 'Asked', 'Deleted'].map((event) => `${event} by ${ME}`);
-  expect(stories.sort()).toEqual([life('Built'), life('Built'), life('Failed')]);
-  await eventually(() => messagesOf(site)).toMatchObject([{ text: expect.stringContaining('kvm: no such device') }]);
-});
-
 describe.concurrent('events', () => {
   test('name who asked for each thing, and nobody for what was done outside', async ({ expect }) => {
     const site = await lab.site();
@@ -67,7 +51,7 @@ describe.concurrent('events', () => {
     await as('alice').workflow.getHandle(site.workflowId('web')).signal('restart');
     await eventually(() => story(site, 'web')).toContain('Restarted by alice');
     await site.sim.stopGuest(site.vm('web').vmid);
-    await site.reaches('web', { phase: 'Stopped' });
+    await site.reaches('web', { reason: 'VmStopped' });
     await site.handle('web').signal('start');
     await eventually(() => watch.output.stdout).toMatch(/machine\/web +Started +- /);
     await site.delete(['web'], { forget: true });
@@ -149,6 +133,22 @@ describe.concurrent('events', () => {
       { text: expect.stringContaining('Host `doomed` of cluster `lab` is offline, with 6 machines') },
     ]);
   });
+});
+
+test('a killed worker loses no event and no message, and its successor repeats none', async () => {
+  const site = await lab.site();
+  site.sim.inject({ match: ROUTES.start, times: 1, fault: { kind: 'taskFails', message: 'kvm: no such device' } });
+  hook.refusals.push(...Array(100).fill(503));
+  await site.apply(several(3, SMALL));
+  await eventually(() => hook.refusals.length).toBeLessThan(100);
+  await killWorker();
+  hook.refusals.length = 0;
+  await Promise.all([startWorker(), site.delete(['m1', 'm2', 'm3'])]);
+
+  const stories = await Promise.all(['m1', 'm2', 'm3'].map((name) => story(site, name)));
+  const life = (outcome) => ['Created', outcome, 'Asked', 'Deleted'].map((event) => `${event} by ${ME}`);
+  expect(stories.sort()).toEqual([life('Built'), life('Built'), life('Failed')]);
+  await eventually(() => messagesOf(site)).toMatchObject([{ text: expect.stringContaining('kvm: no such device') }]);
 });
 
 test("no history, log or event holds the webhook's URL", async () => {

@@ -1,6 +1,8 @@
 // One KubernetesCluster from its first file to its deletion, on simulated guests. Each test goes on from the one before.
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Metrics } from '../../../src/worker/metrics.ts';
 import { createCli, type Cli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
 import { findRestoreTool } from '../../support/kubeadm/etcd.ts';
@@ -219,6 +221,31 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     ]);
   });
 
+  test('a backup that fails is an event for a person, and shows in the metrics until one succeeds', async () => {
+    const backups = join(lab.env.SLIPWAY_HOME, 'backups');
+    const ask = () => prod.site.handle('prod', 'kubernetes').signal('backup');
+    const latest = async () =>
+      (await prod.site.run('events', { name: 'prod' })).findLast(({ event }) => /^Back/.test(event));
+    async function metrics() {
+      const own = new Metrics();
+      own.describeSource(lab.temporal.client, 'file');
+      return own.registry.metrics().finally(() => own.close());
+    }
+    const labels = `source="file",namespace="${prod.site.namespace}",name="prod"`;
+
+    renameSync(backups, `${backups}.aside`);
+    writeFileSync(backups, '');
+    await ask();
+    await eventually(latest).toMatchObject({ event: 'BackupFailed', needsPerson: true });
+    await eventually(metrics).toContain(`slipway_backup_failing{${labels}} 1`);
+    rmSync(backups);
+    renameSync(`${backups}.aside`, backups);
+    await ask();
+    await eventually(latest).toMatchObject({ event: 'BackedUp' });
+    await eventually(metrics).toContain(`slipway_backup_failing{${labels}} 0`);
+    expect(await metrics()).toContain(`slipway_kubernetes_nodes{${labels},role="server",state="available"} 3`);
+  });
+
   test('with no majority nothing is destroyed, and the status names `restore`', async () => {
     const before = prod.vmNames();
     await Promise.all(servers(5, 6).map((name) => prod.site.sim.stopGuest(prod.site.vm(name).vmid)));
@@ -240,6 +267,20 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
   test('`delete` leaves no VM, disk, template or seed', async () => {
     await slipway('delete kubernetes/prod --yes');
     expect(prod.site.leftovers()).toEqual([]);
+  });
+
+  test('its events outlive it', async () => {
+    const events = await prod.site.run('events', { name: 'kubernetes/prod' });
+    const own = events.filter(({ kind }) => kind === 'kubernetes');
+    expect(own.map(({ event }) => event)).toEqual(
+      expect.arrayContaining(['Created', 'Upgrading', 'BackedUp', 'Deleted']),
+    );
+    expect(own.filter(({ needsPerson }) => needsPerson).map(({ reason }) => reason)).toEqual(
+      expect.arrayContaining(['BakeFailed', 'NoMajority']),
+    );
+    expect(events).toContainEqual(
+      expect.objectContaining({ name: 'prod-cp-4', event: 'Built', by: own[0].by, via: 'command' }),
+    );
   });
 
   test('no seed alone gives a key or a join token away, and no two nodes have the same key to theirs', () => {
