@@ -1,7 +1,7 @@
 // A client's part in an operation: its callbacks, its files and its command. Each is only what its own options name.
-import { createHash, randomUUID } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
-import { appendFile, link, readFile, rm } from 'node:fs/promises';
+import { open, readFile, rm, type FileHandle } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
@@ -34,7 +34,7 @@ export class OwnComputer {
   readonly #readable = new Set<string>();
   readonly #values = new Map<string, string>();
   #given: GivenFiles = { files: [], paths: [], folders: [], problems: [] };
-  #draft: string | undefined;
+  #unfinished: FileHandle | undefined;
 
   constructor(options: Options, env: NodeJS.ProcessEnv) {
     this.#options = options;
@@ -76,7 +76,9 @@ export class OwnComputer {
   };
 
   async tidy(): Promise<void> {
-    if (this.#draft) await rm(this.#draft, { force: true });
+    if (!this.#unfinished) return;
+    await this.#unfinished.close();
+    await rm(this.#options.output as string, { force: true });
   }
 
   async #findFile(manifest: string, named: string): ReturnType<ClientSide['findFile']> {
@@ -107,9 +109,12 @@ export class OwnComputer {
   async #write(bytes: Uint8Array, isLast: boolean): Promise<void> {
     const { output } = this.#options;
     if (!output) throw notNamed('a file to write');
-    this.#draft ??= `${output}.${randomUUID()}.part`;
-    await appendFile(this.#draft, bytes, { mode: 0o600, flush: isLast });
-    if (isLast) await link(this.#draft, output);
+    this.#unfinished ??= await open(output, 'wx', 0o600);
+    await this.#unfinished.appendFile(bytes);
+    if (!isLast) return;
+    await this.#unfinished.sync();
+    await this.#unfinished.close();
+    this.#unfinished = undefined;
   }
 }
 

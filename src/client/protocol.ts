@@ -48,7 +48,7 @@ export interface ClientSide {
   exists(path: string): Promise<boolean>;
   /** Shorter than `CHUNK_BYTES` at the end of the file. */
   readChunk(path: string, offset: number): Promise<Uint8Array>;
-  /** The file appears with the last chunk. Returns the code of an error. */
+  /** Appends to the file that `output` names. Returns the code of an error. */
   writeChunk(bytes: Uint8Array, isLast: boolean): Promise<string | undefined>;
   hasCommand(site: string, queue: string): Promise<boolean>;
   keepCommand(site: string, queue: string): Promise<void>;

@@ -33,6 +33,7 @@ export async function runRemotely<Name extends OperationName>(
   const abort = (): void => void server.abort.asEvent().catch(() => undefined);
   const close = (): void => fail(new Error('The client was closed. What the server has begun goes on.'));
   try {
+    closing?.throwIfAborted();
     const data = Object.fromEntries(entries.filter((entry) => !isLive(entry)));
     const running = server.run(
       name,

@@ -77,6 +77,8 @@ function serveClient(socket: WebSocket, pass: Pass, url: string, options: Option
   let hasRun = false;
 
   async function run(...request: unknown[]): Promise<unknown> {
+    // A socket that is being closed still delivers what its client sends.
+    abandoning.signal.throwIfAborted();
     const [name, data, live] = requestSchema.parse(request);
     if (hasRun || !isOperation(name))
       throw new InputError('This server has no such operation. Use the same build of Slipway on both sides.');

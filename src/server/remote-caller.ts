@@ -78,7 +78,12 @@ export class RemoteCaller implements Caller {
   }
 
   withFile<T>(path: string, work: (here: string) => Promise<T>): Promise<T> {
-    return this.#uploads.withDraft(path, this.#chunksOf(path), work);
+    return this.#uploads.withDraft(path, this.#chunksOf(path), (draft) =>
+      // The person knows it by their own path.
+      work(draft).catch((error: Error) => {
+        throw Object.assign(error, { message: error.message.replaceAll(draft, () => path) });
+      }),
+    );
   }
 
   async deliver(here: string): Promise<void> {

@@ -15,7 +15,7 @@ export async function startTeam({ env = {}, flags = [] } = {}) {
     server.result.then(({ stderr }) => Promise.reject(new Error(stderr))),
   ]);
   const [, url, fingerprint] = /Server: +(\S+)\nFingerprint: (\S+)/.exec(server.output.stdout);
-  const ca = readFileSync(join(host.home, 'server/certificate.pem'));
+  const ca = readFileSync(join(host.env.SLIPWAY_HOME, 'server/certificate.pem'));
   const [clients, tokens] = [[], [] as string[]];
 
   async function createToken(name: string) {

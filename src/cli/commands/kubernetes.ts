@@ -1,3 +1,4 @@
+import { findLogin } from '../../client/login.ts';
 import type { Doomed } from '../../operations/doomed.ts';
 import { Consent, listLostMembers } from '../consent.ts';
 import { EXIT } from '../exit.ts';
@@ -18,7 +19,8 @@ export async function takeBackup(
 ): Promise<void> {
   const taken = await perform('backup', { name, namespace, output });
   console.log(taken.name);
-  console.error(`Wrote ${output ?? taken.file}. It holds the cluster's keys and all its Secrets.`);
+  const file = output ?? taken.file + (findLogin(process.env) ? ' on the server' : '');
+  console.error(`Wrote ${file}. It holds the cluster's keys and all its Secrets.`);
 }
 
 export async function restoreCluster(

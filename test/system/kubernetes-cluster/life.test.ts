@@ -1,5 +1,5 @@
 // One KubernetesCluster from its first file to its deletion, on simulated guests. Each test goes on from the one before.
-import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Metrics } from '../../../src/worker/metrics.ts';
@@ -8,6 +8,7 @@ import { eventually } from '../../support/eventually.ts';
 import { findRestoreTool } from '../../support/kubeadm/etcd.ts';
 import { COREDNS, corednsOf, KUBE_PROXY, NODES } from '../../support/kubeadm/objects.ts';
 import { auditLab, labForFile } from '../../support/lab.ts';
+import { startTeam } from '../../support/team.ts';
 import { pageOf } from '../../support/temporal-ui.ts';
 import {
   CONFIG_MAPS,
@@ -244,6 +245,19 @@ describe.runIf(hasManyLoopbacks)('a cluster of three servers and a pool', () => 
     await eventually(latest).toMatchObject({ event: 'BackedUp' });
     await eventually(metrics).toContain(`slipway_backup_failing{${labels}} 0`);
     expect(await metrics()).toContain(`slipway_kubernetes_nodes{${labels},role="server",state="available"} 3`);
+  });
+
+  test("a server's client gets a kubeconfig and a backup's file, and can send that back", async () => {
+    const team = await startTeam({ env: lab.env });
+    onTestFinished(() => team.stop());
+    const client = await team.client('alice');
+    const run = (line: string) => client.run([...line.split(' '), '-n', prod.site.namespace]);
+    expect((await run('kubeconfig prod')).stdout).toContain('client-key-data');
+    expect(await run('backup prod -o copy.tar.gz')).toMatchObject({ code: 0 });
+    expect(statSync(join(client.folder, 'copy.tar.gz')).mode & 0o777).toBe(0o600);
+    expect(await run('restore prod --keys-only --from copy.tar.gz')).toMatchObject({ code: 0 });
+    const refusal = await run(`restore prod --keys-only --from ${client.write('odd.tar.gz', 'odd')}`);
+    expect(refusal).toMatchObject({ code: 2, stderr: expect.stringContaining('error: odd.tar.gz is no whole backup') });
   });
 
   test('with no majority nothing is destroyed, and the status names `restore`', async () => {

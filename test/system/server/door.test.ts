@@ -3,12 +3,14 @@ import * as grpc from '@grpc/grpc-js';
 import { Client, Connection } from '@temporalio/client';
 import { NativeConnection } from '@temporalio/worker';
 import { execFile, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { OPERATIONS_PATH, ownVersion, VERSION_HEADER } from '../../../src/client/protocol.ts';
+import { openSocket } from '../../../src/client/connection.ts';
+import { connectSides, OPERATIONS_PATH, ownVersion, VERSION_HEADER } from '../../../src/client/protocol.ts';
 import { LIMITS } from '../../../src/server/guard.ts';
 import { SIGN_IN_PATH } from '../../../src/server/sign-in.ts';
 import { API_PATHS } from '../../../src/server/temporal-api.ts';
@@ -126,6 +128,17 @@ test('a revocation ends a watch, a long poll and a connection that are open', as
   expect(await poll).toContain('UNAUTHENTICATED');
   expect(await watch.result).toMatchObject({ code: 2, stderr: expect.stringContaining('has revoked this token') });
   expect((await bob.run(['get', 'machines'])).stderr).toContain('does not know this token');
+});
+
+test('a connection that was opened before a revocation, and ignores its end, is served no more', async () => {
+  const token = await team.createToken('leaver');
+  const socket = await openSocket({ url: team.url, token, fingerprint: team.fingerprint });
+  socket.pause();
+  await revoke('leaver');
+  const server = connectSides(socket, {}, () => undefined);
+  await server.run.asEvent('createToken', { name: 'backdoor' }, []);
+  await once(socket.resume(), 'close');
+  expect((await alice.run(['token', 'list'])).stdout).not.toContain('backdoor');
 });
 
 test("the `temporal` program and the SDKs take the token as their API key, and a history names the token's owner", async () => {
