@@ -1,4 +1,4 @@
-# Three k3s servers and three workers, on static addresses. docs/k3s.md says what to fill in.
+# Three k3s servers and three workers, on static addresses. docs/recipes.md says what to fill in.
 apiVersion: ipam.cluster.x-k8s.io/v1alpha2
 kind: InClusterIPPool
 metadata: { name: nodes }

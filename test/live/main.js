@@ -1,4 +1,4 @@
-// `npm run test:live`: runs the built command against the Proxmox that the environment names. See docs/live-test.md.
+// `npm run test:live`: runs the built command against the Proxmox that the environment names. See docs/versions.md.
 /* global AbortController */
 import { Belongings } from './belongings.js';
 import { formatReport } from './report.js';
@@ -84,7 +84,7 @@ async function runAll(run, signal) {
 
 const { settings, problems } = readSettings(process.env);
 if (problems) {
-  console.error(['test:live did not run. docs/live-test.md describes its settings.', ...problems].join('\n  '));
+  console.error(['test:live did not run. docs/versions.md describes its settings.', ...problems].join('\n  '));
   process.exit(1);
 }
 

@@ -1,4 +1,4 @@
-// Addresses that Slipway gives out from the IP pools of files. docs/addresses.md has the rules.
+// Addresses that Slipway gives out from the IP pools of files. docs/manifests.md has the rules.
 import { z } from 'zod';
 import { connectionSchema } from '../connection.ts';
 import { objectRefSchema } from '../ids.ts';

@@ -17,7 +17,7 @@ export const REGISTRY_SETTING = {
 
 export const BUNDLE = { apiVersion: 'fleet.cattle.io/v1alpha1', kind: 'Bundle' } as const;
 
-/** Every reason that a ManagedOSImage can show, with its phase. docs/managed-os.md lists their cures. */
+/** Every reason that a ManagedOSImage can show, with its phase. docs/gardener-rancher.md has the cures. */
 export const OS_IMAGE_PHASES = {
   NoImage: 'Idle',
   WaitingForFleet: 'Pending',
