@@ -12,7 +12,7 @@ import type { TemporalService } from '../temporal/settings.ts';
 import { slipwayHome } from '../worker/home/folder.ts';
 import { parseListen, SettingsError } from '../worker/process/settings.ts';
 import { portOf, type Dial } from '../worker/service/gate.ts';
-import { MAX_REQUEST_BYTES, uiProxy } from '../worker/service/ui-proxy.ts';
+import { MAX_HEADER_BYTES, MAX_REQUEST_BYTES, uiProxy } from '../worker/service/ui-proxy.ts';
 import { autoscalerAuthority, serveAutoscalers } from './autoscaler/index.ts';
 import type { Certificate } from './certificate.ts';
 import { Guard } from './guard.ts';
@@ -77,7 +77,7 @@ export async function listenAt(listen: string, first: Certificate, env: NodeJS.P
   function open({ temporal, service, ui, metrics }: Inside): void {
     const guard = new Guard(home);
     const web = createHttpServer(
-      { headersTimeout: HANDSHAKE_MS },
+      { headersTimeout: HANDSHAKE_MS, maxHeaderSize: MAX_HEADER_BYTES },
       serveWeb({ guard, port, metrics, ui: ui ? uiProxy(ui) : undefined }),
     );
     web.setTimeout(IDLE_MS).on('upgrade', serveOperations({ guard, env, log, temporal, hasUi: !!ui }));

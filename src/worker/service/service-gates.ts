@@ -5,7 +5,7 @@ import { localAsker } from '../../temporal/local-asker.ts';
 import type { DevServer } from './dev-server.ts';
 import { forwardTo, LOOPBACK, openGate, type Dial, type Gate, type GateOptions } from './gate.ts';
 import type { EmbeddedSettings } from './settings.ts';
-import { isFromOwnPage, refuse, uiProxy } from './ui-proxy.ts';
+import { isFromOwnPage, MAX_HEADER_BYTES, refuse, uiProxy } from './ui-proxy.ts';
 
 export interface ServiceGatesOptions {
   ports: EmbeddedSettings['ports'];
@@ -46,7 +46,7 @@ const LOCAL_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
 /** Returns what serves a gate's connections. */
 function serveUi(dial: Dial): (socket: Socket) => void {
   const [proxy, asker] = [uiProxy(dial), localAsker('ui')];
-  const server = createServer((request, response) => {
+  const server = createServer({ maxHeaderSize: MAX_HEADER_BYTES }, (request, response) => {
     if (LOCAL_HOST.test(request.headers.host ?? '') && isFromOwnPage(request, 'http'))
       void proxy(request, response, asker);
     else refuse(response, 403, 'Open the Temporal UI at 127.0.0.1 or localhost.');

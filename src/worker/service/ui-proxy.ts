@@ -14,6 +14,9 @@ export type UiProxy = (request: IncomingMessage, response: ServerResponse, asker
 /** Temporal's own limit for a message. */
 export const MAX_REQUEST_BYTES = 4 * MiB;
 
+/** The UI puts a page's whole Markdown into the URL of a frame. */
+export const MAX_HEADER_BYTES = 256 * 1024;
+
 /** The routes that start a workflow or ask something of some. */
 const ASKS =
   /^\/api\/v1\/namespaces\/[^/]+\/(workflows\/[^/]+(\/(signal(-with-start)?\/[^/]+|terminate|cancel|reset))?|batch-operations\/[^/]+)$/;

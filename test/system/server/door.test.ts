@@ -106,6 +106,8 @@ test('every route refuses a request with no token, a wrong one and a revoked one
   for (const path of ['/', asset, METRICS_PATH, WORKFLOWS])
     expect((await team.fetch(path, { headers: bearer(alice.token) })).status, path).toBe(200);
   expect((await team.fetch(OPERATIONS_PATH, { headers: { ...UPGRADE, ...bearer(alice.token) } })).status).toBe(101);
+  const longPage = `/render?content=${'a'.repeat(50_000)}`;
+  expect((await team.fetch(longPage, { headers: bearer(alice.token) })).status).toBe(200);
   expect(await call('/grpc.health.v1.Health/Check', alice.token)).toBe('OK');
   expect(await call('/temporal.server.api.adminservice.v1.AdminService/DescribeCluster', alice.token)).toBe(
     'UNIMPLEMENTED',
@@ -137,7 +139,8 @@ test('a connection that was opened before a revocation, and ignores its end, is 
   await revoke('leaver');
   const server = connectSides(socket, {}, () => undefined);
   await server.run.asEvent('createToken', { name: 'backdoor' }, []);
-  await once(socket.resume(), 'close');
+  socket.resume();
+  await once(socket, 'close');
   expect((await alice.run(['token', 'list'])).stdout).not.toContain('backdoor');
 });
 
@@ -243,6 +246,9 @@ test.skipIf(!BROWSER)('a browser signs in, and starts, watches and retries a mac
   await eventually(async () => (await alice.slipway.get('machines'))[0]?.phase).toBe('Failed');
 
   await page.goto(`${list}/${encodeURIComponent('machine/file/default/web-1')}`);
+  await page.getByRole('tab', { name: 'User Metadata' }).click();
+  const frames = () => Promise.all(page.frames().map((frame) => frame.innerText('body').catch(String)));
+  await eventually(async () => (await frames()).slice(1).join()).toContain('QEMU exited with code 1');
   await page.getByRole('button', { name: 'More Actions' }).click();
   await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
   const dialog = page.getByRole('dialog', { name: 'Send a Signal' });
