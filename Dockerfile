@@ -24,6 +24,7 @@ COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY LICENSE ./
+COPY deploy/autoscaler.proto deploy/
 COPY deploy/completion deploy/completion
 COPY deploy/node deploy/node
 COPY examples examples

@@ -7,8 +7,7 @@ x-admin-tools: &admin-tools
   entrypoint: [/bin/sh]
   volumes: ['./deploy/compose:/slipway:ro']
 
-x-slipway: &slipway
-  build: .
+x-confined: &confined
   init: true
   read_only: true
   cap_drop: [ALL]
@@ -19,7 +18,9 @@ services:
   # Every user of the host can reach a container's own address. So Temporal and its UI, which have no login, listen only on
   # the loopback of this container's network. It does nothing else, so that the others can restart without losing each other.
   door:
-    <<: *slipway
+    <<: *confined
+    # Not Slipway's, or each upgrade would take the network away from Temporal. Any image has `sleep`.
+    image: &ui-image temporalio/ui:2.49.1
     entrypoint: [sleep, infinity]
     networks: [default, database]
     ports: ['${SLIPWAY_COMPOSE_LISTEN:-7443}:7443']
@@ -81,7 +82,7 @@ services:
       temporal: { condition: service_healthy }
 
   ui:
-    image: temporalio/ui:2.49.1
+    image: *ui-image
     restart: unless-stopped
     network_mode: service:door
     volumes: ['./deploy/compose/ui.yaml:/home/ui-server/config/docker.yaml:ro']
@@ -89,13 +90,16 @@ services:
       temporal: { condition: service_healthy }
 
   server:
-    <<: *slipway
+    <<: *confined
+    build: .
     command: [server, --listen, ':7443', --url, '${SLIPWAY_URL:-https://localhost:7443}']
     # The owner of the home.
     user: ${SLIPWAY_UID:-1000}
     environment:
       TEMPORAL_ADDRESS: 127.0.0.1:7233
       TEMPORAL_UI_URL: http://127.0.0.1:8233
+      # The home may hold its owner's login, and `docker compose exec` must work even if that token is revoked.
+      SLIPWAY_SERVER: none
       SLIPWAY_WEBHOOK_URL: ${SLIPWAY_WEBHOOK_URL:-}
       SLIPWAY_EVENT_DAYS: ${SLIPWAY_EVENT_DAYS:-}
     network_mode: service:door
@@ -110,9 +114,16 @@ services:
     stop_grace_period: 30s
     depends_on:
       namespace: { condition: service_completed_successfully }
+    healthcheck:
+      # It answers once its worker is ready. The script has no spaces, at which some versions of Podman would split it.
+      test: [CMD, node, -e, "https.get('https://127.0.0.1:7443',{rejectUnauthorized:false},()=>process.exit())"]
+      interval: 10s
+      # An upgrade of many workflows comes first.
+      start_period: 10m
 
   simulator:
-    <<: *slipway
+    <<: *confined
+    build: .
     profiles: [simulator]
     command: [sim, proxmox, --config, /slipway/simulator.yaml, --port, '8006']
     # It binds loopback only, so it shares the server's.

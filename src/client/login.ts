@@ -38,6 +38,7 @@ const fileOf = (env: NodeJS.ProcessEnv): string => join(slipwayHome(env), 'login
 
 /** Undefined where commands run on this computer. */
 export function findLogin(env: NodeJS.ProcessEnv): Login | undefined {
+  if (env.SLIPWAY_SERVER === 'none') return undefined;
   const { SLIPWAY_SERVER: named, SLIPWAY_TOKEN, SLIPWAY_SERVER_FINGERPRINT } = parseEnv(variablesSchema, env);
   const stored = storedLogin(env);
   const url = named ?? stored?.url;

@@ -1,6 +1,6 @@
 // What the docs and the Dockerfile say of the command line, against the built command.
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -33,6 +33,13 @@ test("the files that go into the image are enough for the commands that read the
   onTestFinished(() => rmSync(app, { recursive: true }));
   for (const path of [...built, ...copied]) cpSync(path, join(app, path), { recursive: true });
   symlinkSync(resolve('node_modules'), join(app, 'node_modules'));
+
+  const sources = readdirSync('src', { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.ts'));
+  const code = sources.map((name) => readFileSync(join('src', name), 'utf8')).join('');
+  // Of a path with a variable part, its folder.
+  const read = code.match(/(?<=\b(?:inPackage|readPackaged)\(['`])[\w./-]+(?:(?=')|\/)/g);
+  expect(read).toEqual(expect.arrayContaining(['deploy/autoscaler.proto', 'deploy/node/']));
+  expect(read.filter((path) => !existsSync(join(app, path)))).toEqual([]);
 
   const cli = createCli();
   onTestFinished(() => cli.dispose());

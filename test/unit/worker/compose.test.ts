@@ -1,7 +1,10 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
+import { findLogin, storeLogin } from '../../../src/client/login.ts';
 
 const hasCompose = spawnSync('docker-compose', ['version']).status === 0;
 
@@ -33,6 +36,20 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
     expect(temporal.environment.BIND_ON_IP).toBe('127.0.0.1');
     const { host, port } = parse(readFileSync(ui.volumes[0].source, 'utf8'));
     expect([host, `http://${host}:${port}`]).toEqual(['127.0.0.1', server.environment.TEMPORAL_UI_URL]);
+  });
+
+  test("keeps the shared network when Slipway's image or Temporal's changes", () => {
+    const { door } = services([], { TEMPORAL_VERSION: '1.32.0' });
+    expect(door).not.toHaveProperty('build');
+    expect(door.image).toBe(withSimulator.door.image);
+  });
+
+  test("runs commands in the server's container there, whatever login its home holds", () => {
+    const SLIPWAY_HOME = mkdtempSync(join(tmpdir(), 'slipway-compose-'));
+    onTestFinished(() => rmSync(SLIPWAY_HOME, { recursive: true }));
+    storeLogin({ SLIPWAY_HOME }, { url: 'https://localhost:7443', token: 'revoked' });
+    expect(findLogin({ SLIPWAY_HOME })).toBeDefined();
+    expect(findLogin({ ...withSimulator.server.environment, SLIPWAY_HOME })).toBeUndefined();
   });
 
   test("runs the simulator only under its profile, on the server's loopback", () => {
