@@ -179,7 +179,7 @@ export const WEBHOOK_POST = {
 export const WEBHOOK = {
   quiet: 3_000,
   quietAfterHost: 15_000,
-  gatherAtMost: 60_000,
+  gatherAtMost: 45_000,
   linger: 60_000,
   giveUpAfter: 3 * 24 * 60 * 60_000,
 };

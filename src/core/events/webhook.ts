@@ -25,12 +25,14 @@ export interface WebhookActivities {
 
 export const isOfDeadHost = ({ kind, reason }: SlipwayEvent): boolean => kind === 'machine' && reason === 'HostOffline';
 
+export const hostOf = ({ cluster, host }: SlipwayEvent): string => `${cluster}/${host}`;
+
 /** Mattermost may be set to refuse more than 4,000 characters. */
 const SHOWN = { lines: 6, names: 3, characters: 300 };
 
 export function textOf({ events, omitted }: Notice): string {
   const alike = (one: SlipwayEvent): string =>
-    JSON.stringify(isOfDeadHost(one) ? [one.cluster, one.host] : [one.kind, one.namespace, one.event, one.reason]);
+    isOfDeadHost(one) ? hostOf(one) : JSON.stringify([one.kind, one.namespace, one.event, one.reason]);
   const groups = [...groupBy(events, alike).values()];
   const more = omitted + groups.slice(SHOWN.lines).flat().length;
   const lines = groups.slice(0, SHOWN.lines).map(lineOf);

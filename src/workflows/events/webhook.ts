@@ -1,7 +1,7 @@
 // Gathers the events that need a person into messages, and sends each until the webhook takes it. It never has the URL.
 import { condition, proxyActivities } from '@temporalio/workflow';
 import type { SlipwayEvent } from '../../core/events/event.ts';
-import { isOfDeadHost, NOTIFY_SIGNAL, type Notice, type WebhookActivities } from '../../core/events/webhook.ts';
+import { hostOf, isOfDeadHost, NOTIFY_SIGNAL, type Notice, type WebhookActivities } from '../../core/events/webhook.ts';
 import { nothing } from '../../core/schema.ts';
 import { onSignal, refuseOtherSignals } from '../entity/messages.ts';
 import { checkStart, continueWith, isLongRun, unlessShared, wasReset } from '../entity/run.ts';
@@ -19,6 +19,8 @@ interface Outbox {
   waiting: Notice;
   /** The ids of the latest events, since a workflow task that is run again sends its events again. */
   known: string[];
+  /** The dead hosts of the last message that had any. A machine that notices late makes no second one. */
+  told?: { hosts: string[]; until: number };
   failingSince?: number;
 }
 
@@ -41,7 +43,9 @@ export async function webhook(carried?: Outbox): Promise<void> {
 
 function receive(outbox: Outbox, events: SlipwayEvent[]): void {
   const known = new Set(outbox.known);
-  const fresh = events.filter(({ id }) => !known.has(id) && known.add(id));
+  const told = outbox.told && Date.now() < outbox.told.until ? outbox.told.hosts : [];
+  const isTold = (event: SlipwayEvent): boolean => isOfDeadHost(event) && told.includes(hostOf(event));
+  const fresh = events.filter((event) => !isTold(event) && !known.has(event.id) && known.add(event.id));
   outbox.known = [...known].slice(-IDS_KEPT);
   outbox.waiting = joined(outbox.waiting, { events: fresh, omitted: 0 });
 }
@@ -52,11 +56,15 @@ function joined(first: Notice, second: Notice): Notice {
   return { events: events.slice(0, MOST_EVENTS), omitted };
 }
 
-/** One cause has many events. Those of a dead host may come from two rounds of the observer. */
+/** One cause has many events. Those of a dead host may come from two rounds of the observer, and get time of their own. */
 async function gather(outbox: Outbox): Promise<void> {
+  await untilQuiet(outbox, WEBHOOK.quiet);
+  if (outbox.waiting.events.some(isOfDeadHost)) await untilQuiet(outbox, WEBHOOK.quietAfterHost);
+}
+
+async function untilQuiet(outbox: Outbox, quiet: number): Promise<void> {
   for (const end = Date.now() + WEBHOOK.gatherAtMost; Date.now() < end;) {
     const { waiting } = outbox;
-    const quiet = waiting.events.some(isOfDeadHost) ? WEBHOOK.quietAfterHost : WEBHOOK.quiet;
     if (!(await condition(() => outbox.waiting !== waiting, quiet, { summary: 'Let events gather' }))) return;
   }
 }
@@ -64,6 +72,8 @@ async function gather(outbox: Outbox): Promise<void> {
 async function deliver(outbox: Outbox): Promise<void> {
   const [notice, began] = [outbox.waiting, Date.now()];
   outbox.waiting = { events: [], omitted: 0 };
+  const hosts = [...new Set(notice.events.filter(isOfDeadHost).map(hostOf))];
+  if (hosts.length > 0) outbox.told = { hosts, until: began + WEBHOOK.linger };
   try {
     await postToWebhook(notice);
     outbox.failingSince = undefined;
