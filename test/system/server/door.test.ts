@@ -1,5 +1,6 @@
 // Who gets through the server's door, and who does not.
 import * as grpc from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
 import { Client, Connection } from '@temporalio/client';
 import { NativeConnection } from '@temporalio/worker';
 import { execFile, spawnSync } from 'node:child_process';
@@ -15,6 +16,7 @@ import { LIMITS } from '../../../src/server/guard.ts';
 import { SIGN_IN_PATH } from '../../../src/server/sign-in.ts';
 import { API_PATHS } from '../../../src/server/temporal-api.ts';
 import { METRICS_PATH } from '../../../src/server/web.ts';
+import { AUTOSCALER_PROTOCOL } from '../../../src/worker/process/build.ts';
 import { findProgram } from '../../../src/worker/service/programs.ts';
 import { createCli } from '../../support/cli.ts';
 import { eventually } from '../../support/eventually.ts';
@@ -28,6 +30,10 @@ const UPGRADE = {
   ...{ connection: 'upgrade', upgrade: 'websocket', [VERSION_HEADER]: ownVersion() },
   ...{ 'sec-websocket-version': '13', 'sec-websocket-key': 'AAAAAAAAAAAAAAAAAAAAAA==' },
 };
+
+const AUTOSCALER_PATHS = Object.values(loadSync(AUTOSCALER_PROTOCOL))
+  .flatMap((definition) => Object.values(definition))
+  .flatMap((method) => method?.path ?? []);
 
 let team: Team;
 let alice;
@@ -99,13 +105,14 @@ test('every route refuses a request with no token, a wrong one and a revoked one
       }
     }
     expect(await pastLimit(async () => (await signIn(token ?? '')).status, 429)).toBe(401);
-    for (const path of API_PATHS)
+    for (const path of [...API_PATHS, ...AUTOSCALER_PATHS])
       expect(await pastLimit(() => call(path, token), 'RESOURCE_EXHAUSTED'), path).toBe('UNAUTHENTICATED');
   }
 
   for (const path of ['/', asset, METRICS_PATH, WORKFLOWS])
     expect((await team.fetch(path, { headers: bearer(alice.token) })).status, path).toBe(200);
   expect((await team.fetch(OPERATIONS_PATH, { headers: { ...UPGRADE, ...bearer(alice.token) } })).status).toBe(101);
+  expect(await call(AUTOSCALER_PATHS[0], alice.token)).toBe('UNAUTHENTICATED');
   const longPage = `/render?content=${'a'.repeat(50_000)}`;
   expect((await team.fetch(longPage, { headers: bearer(alice.token) })).status).toBe(200);
   expect(await call('/grpc.health.v1.Health/Check', alice.token)).toBe('OK');
