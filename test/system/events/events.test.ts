@@ -98,7 +98,7 @@ describe.concurrent('events', () => {
     expect(await metrics()).toContain(`slipway_pool_members{${labels},state="wanted"} 1`);
   });
 
-  test('name who has terminated, cancelled or reset a workflow', async ({ expect }) => {
+  test('name who has terminated, cancelled or reset a workflow', async () => {
     const site = await lab.site();
     await site.apply(several(3, SMALL));
     await as('alice').workflow.getHandle(site.workflowId('m1')).terminate('a slip');
