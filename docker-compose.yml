@@ -15,24 +15,25 @@ x-confined: &confined
   restart: unless-stopped
 
 services:
-  # Every user of the host can reach a container's own address. So Temporal and its UI, which have no login, listen only on
-  # the loopback of this container's network. It does nothing else, so that the others can restart without losing each other.
+  # Every user of the host can reach a container's own address. So all others share this container's network, and only the
+  # server listens beyond its loopback. It does nothing else, so that the others can restart without losing each other.
   door:
     <<: *confined
     # Not Slipway's, or each upgrade would take the network away from Temporal. Any image has `sleep`.
     image: &ui-image temporalio/ui:2.49.1
     entrypoint: [sleep, infinity]
-    networks: [default, database]
     ports: ['${SLIPWAY_COMPOSE_LISTEN:-7443}:7443']
 
   postgres:
     image: postgres:16
     restart: unless-stopped
+    command: [postgres, -c, listen_addresses=127.0.0.1]
     environment:
       POSTGRES_USER: temporal
-      # No default, since every user of the host can reach a container's own address.
       POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env, as docs/production.md shows}
-    networks: [database]
+      # By default it asks for no password on loopback.
+      POSTGRES_INITDB_ARGS: --auth-host=scram-sha-256
+    network_mode: service:door
     volumes: ['postgres:/var/lib/postgresql/data']
     healthcheck:
       # Over TCP, since the server that sets up a new volume listens only on its socket.
@@ -44,8 +45,9 @@ services:
     <<: *admin-tools
     command: [/slipway/schema.sh]
     environment:
+      SQL_HOST: 127.0.0.1
       SQL_PASSWORD: *password
-    networks: [database]
+    network_mode: service:door
     depends_on:
       postgres: { condition: service_healthy }
 
@@ -55,11 +57,13 @@ services:
     environment:
       DB: postgres12
       DB_PORT: '5432'
-      POSTGRES_SEEDS: postgres
+      POSTGRES_SEEDS: 127.0.0.1
       POSTGRES_USER: temporal
       POSTGRES_PWD: *password
       BIND_ON_IP: 127.0.0.1
       TEMPORAL_BROADCAST_ADDRESS: 127.0.0.1
+      # The server checks the tokens. Temporal warns that later versions will need this.
+      TEMPORAL_ALLOW_NO_AUTH: 'true'
       # Fixed for good by the first start.
       NUM_HISTORY_SHARDS: '16'
       DYNAMIC_CONFIG_FILE_PATH: /slipway/dynamic-config.yaml
@@ -102,6 +106,7 @@ services:
       SLIPWAY_SERVER: none
       SLIPWAY_WEBHOOK_URL: ${SLIPWAY_WEBHOOK_URL:-}
       SLIPWAY_EVENT_DAYS: ${SLIPWAY_EVENT_DAYS:-}
+      SLIPWAY_IMAGE_LIMIT: ${SLIPWAY_IMAGE_LIMIT:-}
     network_mode: service:door
     volumes:
       - type: bind
@@ -126,13 +131,8 @@ services:
     build: .
     profiles: [simulator]
     command: [sim, proxmox, --config, /slipway/simulator.yaml, --port, '8006']
-    # It binds loopback only, so it shares the server's.
     network_mode: service:door
     volumes: ['./deploy/compose:/slipway:ro']
-
-networks:
-  database:
-    internal: true
 
 volumes:
   postgres:

@@ -30,9 +30,12 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
     expect(ports).toEqual([command[command.indexOf('--listen') + 1]]);
   });
 
-  test('keeps Temporal and its UI to a loopback that they share with the server', () => {
-    const { temporal, ui, server } = withSimulator;
-    expect([temporal, ui, server].map((service) => service.network_mode)).toEqual(Array(3).fill('service:door'));
+  test('keeps PostgreSQL, Temporal and its UI to a loopback that they share with the server', () => {
+    const { postgres, temporal, ui, server } = withSimulator;
+    const apart = Object.keys(withSimulator).filter((name) => withSimulator[name].network_mode !== 'service:door');
+    expect(apart).toEqual(['door']);
+    expect(postgres.command).toContain(`listen_addresses=${temporal.environment.POSTGRES_SEEDS}`);
+    expect(temporal.environment.POSTGRES_SEEDS).toBe('127.0.0.1');
     expect(temporal.environment.BIND_ON_IP).toBe('127.0.0.1');
     const { host, port } = parse(readFileSync(ui.volumes[0].source, 'utf8'));
     expect([host, `http://${host}:${port}`]).toEqual(['127.0.0.1', server.environment.TEMPORAL_UI_URL]);
@@ -52,9 +55,9 @@ describe.skipIf(!hasCompose)('docker-compose.yml', () => {
     expect(findLogin({ ...withSimulator.server.environment, SLIPWAY_HOME })).toBeUndefined();
   });
 
-  test("runs the simulator only under its profile, on the server's loopback", () => {
+  test('runs the simulator only under its profile', () => {
     expect(services()).not.toHaveProperty('simulator');
-    expect(withSimulator.simulator.network_mode).toBe('service:door');
+    expect(withSimulator).toHaveProperty('simulator');
   });
 
   test.each([
