@@ -39,7 +39,7 @@ export async function openSocket({ url, token, fingerprint }: Login): Promise<We
     throw new SettingsError(
       `${url} shows a certificate with the fingerprint ${certificate.fingerprint256}, which ` +
         `${fingerprint ? 'is not the one that you gave' : `is not trusted (${String(socket.authorizationError)})`}. ` +
-        'The token was not sent. If `slipway server` prints that fingerprint, give it as SLIPWAY_SERVER_FINGERPRINT, ' +
+        'The token was not sent. If `slipway server` prints or logs that fingerprint, give it as SLIPWAY_SERVER_FINGERPRINT, ' +
         'or to `slipway login --fingerprint`.',
     );
   }

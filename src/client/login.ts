@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { parseJson } from '../core/schema.ts';
 import { makePrivateFolder, replaceFile, slipwayHome, unlessMissing } from '../worker/home/folder.ts';
+import { TOKEN_PREFIX } from '../worker/home/tokens.ts';
 import { parseEnv, SettingsError } from '../worker/process/settings.ts';
 
 const URL_FORM = 'must be an https URL with no path, such as https://slipway.example.com:7443';
@@ -11,6 +12,8 @@ const URL_FORM = 'must be an https URL with no path, such as https://slipway.exa
 export const urlSchema = z
   .string()
   .trim()
+  // It would be printed, and sent to a name server.
+  .refine((text) => !new RegExp(`${TOKEN_PREFIX}[0-9a-f]{32}`).test(text), "is a token. Give the server's URL there")
   .transform((text) => URL.parse(text.includes('://') ? text : `https://${text}`))
   .refine((url) => url?.protocol === 'https:' && url.href === `${url.origin}/`, URL_FORM)
   .transform((url) => (url as URL).origin);

@@ -1,7 +1,7 @@
 // Has the server run one operation, and does this computer's part in it.
 import { checkArguments } from '../operations/arguments.ts';
 import type { OperationName, OptionsOf, ResultOf } from '../operations/table.ts';
-import { ServiceError, SettingsError } from '../worker/process/settings.ts';
+import { ServiceError } from '../worker/process/settings.ts';
 import { openSocket } from './connection.ts';
 import type { Login } from './login.ts';
 import { OwnComputer } from './own-computer.ts';
@@ -55,7 +55,7 @@ export async function runRemotely<Name extends OperationName>(
 }
 
 function lossOf(url: string, code: number): Error {
-  if (code === REVOKED) return new SettingsError(`${url} has revoked this token. What the server has begun goes on.`);
+  if (code === REVOKED) return new ServiceError(`${url} has revoked this token. What the server has begun goes on.`);
   return new ServiceError(
     `The connection to ${url} was lost. What the server has begun goes on. Run the command again to finish it, or to follow it.`,
   );

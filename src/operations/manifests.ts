@@ -15,6 +15,7 @@ import type { Problem } from '../manifests/problems.ts';
 import { remoteVariableIn } from '../temporal/settings.ts';
 import { CONCURRENCY } from '../temporal/workflows.ts';
 import { keepCloudInitKeys, recordSalt } from './apply/cloud-init-keys.ts';
+import { refuseUnfilled } from './apply/filled.ts';
 import type { ManifestInput } from './caller/manifests.ts';
 import { InputError, refuseIfAny } from './errors.ts';
 import { trustConnections } from './grants.ts';
@@ -39,6 +40,8 @@ export interface ManifestOptions {
 export interface LoadedManifests extends Manifests {
   namespace: string;
   set?: string;
+  /** Whether their variables were filled in. */
+  isFilled: boolean;
   /** The real paths of the folders that were given. */
   folders: string[];
   /** By the name that locations give a file. */
@@ -86,6 +89,7 @@ export async function loadManifests(
       'The files hold nothing to apply. A machine is a ProxmoxMachine, given with its ProxmoxCluster.',
     );
   }
+  if (compares && !options.env) refuseUnfilled(session, manifests.secrets);
   if (acts) await requireWorkersStore(session);
   if (purpose === 'apply') {
     if (!salted) manifests = await parse((salt = session.secrets.salt()));
@@ -101,7 +105,7 @@ export async function loadManifests(
   const originOf = (name: string): Origin =>
     set ? { set, file: name.replace(/^.*[\\/]/, ''), namespace } : { path: paths.get(name), namespace };
   const origins = new Map(given.files.map(({ path }) => [path, originOf(path)]));
-  return { ...manifests, namespace, set, folders: given.folders, origins };
+  return { ...manifests, namespace, set, isFilled: !!options.env, folders: given.folders, origins };
 }
 
 const poolsOfWorker = ({ ref, spec, location }: Manifests['workers'][number]): Manifests['pools'] =>

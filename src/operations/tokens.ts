@@ -1,3 +1,4 @@
+import { localAsker } from '../temporal/local-asker.ts';
 import { Tokens, type Token } from '../worker/home/tokens.ts';
 import { InputError } from './errors.ts';
 import { named, recordEvents } from './events/record.ts';
@@ -13,6 +14,8 @@ export async function createToken(session: Session, { name }: { name: string }):
     throw new InputError('A token\'s name is up to 63 letters, digits, "-", "_", "." and "@", such as alice or ci.');
   if (RESERVED.includes(name.toLowerCase()))
     throw new InputError(`Events use the name ${name} for what Slipway does by itself. Choose another.`);
+  if (name === localAsker('command').by)
+    throw new InputError(`Events use the name ${name} for commands on the server's own computer. Choose another.`);
   const token = new Tokens(session.home).create(name, session.asker.by);
   if (token)
     await recordEvents(session, [named('token', { name })], { event: 'Created', message: 'It lets its holder in.' });

@@ -92,6 +92,9 @@ export const HOST_READ = { ...LASTING, retry: { ...QUICK_RETRIES, maximumAttempt
 /** The command of `maintain --run`. A client that is lost leaves it to the next, and nothing cuts a running one short. */
 export const HOST_COMMAND = { ...LASTING, cancellationType: 'WAIT_CANCELLATION_COMPLETED' } satisfies ActivityOptions;
 
+/** A command that takes longer may have lost the computer that ran it. */
+export const COMMAND_PATIENCE_MS = 30 * 60_000;
+
 /** A command may end by rebooting its host, which shows only some seconds later. */
 export const AFTER_COMMAND_MS = 10_000;
 

@@ -16,7 +16,7 @@ export interface Shown {
 const UNREMARKABLE = ['Pending', 'Creating', 'Deleting', 'Maintaining', 'Cancelled'];
 const STUCK = ['Halted', 'Error', 'Failed', 'Waiting'];
 /** A person has asked for these. */
-const INTENDED = ['Paused', 'StoppedOnRequest'];
+const INTENDED = ['Paused', 'StoppedOnRequest', 'WaitingForCommand'];
 
 export function newsOfChange(kind: string, before: Shown | undefined, now: Shown): News | undefined {
   const { phase, available, replicas } = now;

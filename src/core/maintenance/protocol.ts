@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { connectionSchema } from '../connection.ts';
 import { FILE_SOURCE, objectRefSchema } from '../ids.ts';
-import { flag, number, numbers, text, texts } from '../schema.ts';
+import { nothing, flag, number, numbers, text, texts } from '../schema.ts';
 import { signal } from '../signals.ts';
 
 /** One for each site, so that two hosts are never down at once. */
@@ -91,6 +91,9 @@ export const GO_ON_SIGNAL = signal(
 
 /** Someone has cordoned this host. */
 export const KEEP_CORDONED_SIGNAL = signal('keepCordoned', text);
+
+/** Says that its sender directs the maintenance from now on, so that events name them. */
+export const TAKE_OVER_SIGNAL = signal('takeOver', nothing);
 
 /** The activity that a client runs. It gives `problem` if the command has failed. */
 export interface CommandActivities {

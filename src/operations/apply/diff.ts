@@ -77,7 +77,9 @@ const blank = (
 });
 
 function differenceOf({ kind, entry, existing, scaled = [], fields }: ObjectPlan): Difference {
-  const action = !existing ? 'created' : fields.length > 0 ? 'updated' : 'unchanged';
+  // Each checkout has its image at another path, and the checksum says whether that is the same image.
+  const changes = fields.filter(({ field }) => !field.endsWith('.imageFileUrl'));
+  const action = !existing ? 'created' : changes.length > 0 ? 'updated' : 'unchanged';
 
-  return { ...blank(kind.name, entry.ref, action), changes: fields, drift: costing(scaled, 'live') };
+  return { ...blank(kind.name, entry.ref, action), changes, drift: costing(scaled, 'live') };
 }

@@ -29,6 +29,7 @@ import type { Session } from '../session.ts';
 import { checkedPlan, type CheckedPlan } from './check.ts';
 import { changeRequestFor, driftChecksOf, isMendable, mendMembers } from './drift.ts';
 import { originOf, updateOrigin } from './origins.ts';
+import { markFilled } from './filled.ts';
 import { isBuilt, type ObjectPlan } from './plan.ts';
 import { prune } from './prune.ts';
 
@@ -193,6 +194,7 @@ async function store(
   await revokeUnused(session, grants, manifests);
   grants.record(uses);
   const changed = await storeSecrets(session, manifests.secrets);
+  markFilled(session, manifests.secrets, manifests.isFilled);
   grants.record(uses);
   if (manifests.kubernetes.length > 0)
     await (await import('../kubernetes/keys.ts')).makeMissingKeys(session, manifests);

@@ -6,6 +6,7 @@ import {
   GO_ON_SIGNAL,
   hostsLeft,
   maintenanceIdOf,
+  TAKE_OVER_SIGNAL,
   type HostTurn,
   type Maintenance,
   type MaintenanceConsent,
@@ -168,8 +169,8 @@ export async function retryMaintenance(
         `\`slipway maintain ${hosts.join(' ')} --run COMMAND${reboot ? ' --reboot' : ''}\`.`,
     );
   const answered = isPaused(status) ? status.pauses : undefined;
-  if (answered !== undefined)
-    await signalIfRunning(await session.temporal(), maintenanceIdOf(site), GO_ON_SIGNAL.name, { pause: answered });
+  if (answered === undefined) await takeOver(session, site);
+  else await signalIfRunning(await session.temporal(), maintenanceIdOf(site), GO_ON_SIGNAL.name, { pause: answered });
   return followMaintenance(session, known, { ...options, answered });
 }
 
@@ -180,9 +181,13 @@ export async function cancelMaintenance(
 ): Promise<MaintenanceProgress> {
   const last = await findLatest(session, options);
   const known = last.isRunning ? last : await resumeTurn(session, last);
+  await takeOver(session, known.status.site);
   await (await session.temporal()).workflow.getHandle(maintenanceIdOf(known.status.site)).cancel();
   return followMaintenance(session, known, { ...options, isCancelling: true });
 }
+
+const takeOver = async (session: Session, site: string): Promise<boolean> =>
+  signalIfRunning(await session.temporal(), maintenanceIdOf(site), TAKE_OVER_SIGNAL.name);
 
 async function resumeTurn(session: Session, last: KnownMaintenance): Promise<KnownMaintenance> {
   const turn = await unfinishedTurnOf(session, last, last.status.hosts);

@@ -10,7 +10,7 @@ const tokenSchema = z.object({ name: z.string(), createdAt: z.string(), createdB
 export type Token = z.infer<typeof tokenSchema>;
 
 /** Lets a scanner of repositories know one. */
-const PREFIX = 'slipway_';
+export const TOKEN_PREFIX = 'slipway_';
 
 export const hashOfToken = (token: string): string => createHash('sha256').update(token).digest('hex');
 
@@ -23,7 +23,7 @@ export class Tokens {
 
   /** Undefined if the name is taken. */
   create(name: string, createdBy: string): string | undefined {
-    const token = PREFIX + randomBytes(32).toString('hex');
+    const token = TOKEN_PREFIX + randomBytes(32).toString('hex');
     const path = join(this.#folder, hashOfToken(token));
     makePrivateFolder(this.#folder);
     replaceFile(path, JSON.stringify({ name, createdAt: new Date().toISOString(), createdBy }));

@@ -1,5 +1,14 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { chmodSync, copyFileSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  copyFileSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { makePrivateFolder, replaceFile, unlessMissing } from '../home/folder.ts';
 import { SettingsError } from '../process/settings.ts';
@@ -81,6 +90,17 @@ export class ServiceFolder {
   recordServer(pid: number): void {
     this.#ownServer = identify(pid);
     replaceFile(this.#server, JSON.stringify(this.#ownServer ?? null));
+  }
+
+  /**
+   * A service in the foreground sets the home's webhook. One that a command starts later uses that, unless it is given
+   * another, so that no alert is lost while the first is down.
+   */
+  withWebhook(env: NodeJS.ProcessEnv, foreground: boolean): NodeJS.ProcessEnv {
+    const [file, given] = [join(this.path, 'webhook-url'), env.SLIPWAY_WEBHOOK_URL];
+    if (foreground && given) replaceFile(file, given);
+    else if (foreground) rmSync(file, { force: true });
+    return { ...env, SLIPWAY_WEBHOOK_URL: given || unlessMissing(() => readFileSync(file, 'utf8')) };
   }
 
   /** Keeps the service up until the returned function is called, or this process ends. */

@@ -43,7 +43,7 @@ export async function runService(options: ServiceOptions): Promise<boolean> {
   const signal = AbortSignal.any([options.signal, ending.signal]);
   const housekeeping = setInterval(() => renewLockAndTrimLog(options, ending), TICK_MS);
   try {
-    await serve({ ...options, signal }, ending);
+    await serve({ ...options, env: folder.withWebhook(options.env, options.foreground), signal }, ending);
     return true;
   } catch (error) {
     if (error === signal.reason) return true;

@@ -7,6 +7,7 @@ import {
   GO_ON_SIGNAL,
   hostsLeft,
   KEEP_CORDONED_SIGNAL,
+  TAKE_OVER_SIGNAL,
   type Maintenance,
   type MaintenanceStatus,
   type Obstacle,
@@ -41,11 +42,12 @@ export class Progress {
         runState().starter,
       );
     onSignal(GO_ON_SIGNAL, (request) => {
-      if (this.#isPaused) this.#recordEvent({ event: 'Asked', message: 'To go on.' }, runState().sender);
+      this.#passToSender(this.#isPaused ? 'To go on.' : undefined);
       if (request?.consent) [record.consent, this.consents] = [request.consent, this.consents + 1];
       if (this.#isPaused && (request?.pause ?? record.pauses) === record.pauses) this.#isPaused = false;
       else if (!request?.consent) ignoreSignal('retry', 'The maintenance was not waiting for it.');
     });
+    onSignal(TAKE_OVER_SIGNAL, () => this.#passToSender());
     onSignal(KEEP_CORDONED_SIGNAL, (host) => {
       if (record.turn?.host === host) record.turn.wasCordoned = true;
       // Its cordon may have been lifted a moment ago.
@@ -89,6 +91,24 @@ export class Progress {
   #showDetails(): void {
     const moves = this.#moves?.done === this.record.done.length ? this.#moves.outcomes : undefined;
     if (this.#shown) showDetails(detailsOf(this.#shown, moves), this.record.namespace);
+  }
+
+  /** What follows is done for whoever has last asked. */
+  #passToSender(request?: string): void {
+    const state = runState();
+    const message = request ?? (state.sender && state.sender.by !== state.starter?.by && 'To take it over.');
+    if (message) this.#recordEvent({ event: 'Asked', message }, state.sender);
+    state.starter = state.sender ?? state.starter;
+  }
+
+  /** Tells a person if the work outlasts their patience. */
+  async patiently<Result>(work: Promise<Result>, why: Obstacle, patienceMs: number): Promise<Result> {
+    let hasEnded = false;
+    condition(() => hasEnded, patienceMs, { summary: 'Tell a person if this lasts' }).then(
+      (inTime) => inTime || this.#recordEvent({ event: 'Blocked', ...why, needsPerson: true }, runState().starter),
+      () => undefined,
+    );
+    return work.finally(() => (hasEnded = true));
   }
 
   #recordEvent(news: News, asker: Asker | undefined): void {

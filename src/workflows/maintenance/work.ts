@@ -14,6 +14,7 @@ import { explain } from '../failures.ts';
 import { endIfReset, step } from '../hosts/moves.ts';
 import {
   AFTER_COMMAND_MS,
+  COMMAND_PATIENCE_MS,
   HOST_COMMAND,
   HOST_READ,
   PROXMOX_WRITE,
@@ -32,8 +33,10 @@ export async function runCommand(progress: Progress, turn: HostTurn, taskQueue: 
   const message = `${host} is empty, and waits for the command to end. That runs where \`slipway maintain\` does; if that has ended, \`${retryCommandOf(progress.record)}\` goes on.`;
   for (;;) {
     endIfReset();
-    progress.show('Waiting', { reason: 'WaitingForCommand', message });
-    const { problem } = await client.runCommand({ name: host, address }).catch((error: unknown) => ({
+    const why = { reason: 'WaitingForCommand', message } as const;
+    progress.show('Waiting', why);
+    const running = client.runCommand({ name: host, address });
+    const { problem } = await progress.patiently(running, why, COMMAND_PATIENCE_MS).catch((error: unknown) => ({
       problem: explain(error).message,
     }));
     if (!problem)

@@ -137,6 +137,16 @@ test.concurrent(
       code: 1,
       stdout: expect.stringContaining('cloudInit'),
     });
+    const literal = input
+      .replace('${TOKEN}', site.credentials.secret)
+      .replace('${CPU}', '3')
+      .replace('- ${KEY}', '- echo ${KEY}');
+    expect(await cli.run(['replace', 'a', '-f', '-', '--yes', '-n', site.namespace], { input: literal })).toMatchObject(
+      {
+        code: 2,
+        stderr: expect.stringContaining('last applied with --env, and would now keep ${KEY} unfilled'),
+      },
+    );
     expect(await run('delete', env, '--yes')).toMatchObject({ code: 0 });
     lab.output.push(...cli.transcript);
   },

@@ -135,7 +135,7 @@ test('a revocation ends a watch, a long poll and a connection that are open', as
   expect((await alice.run(['token', 'revoke', 'bob'])).code).toBe(0);
   await expect(sdk.workflowService.describeTaskQueue(queue)).rejects.toThrow('UNAUTHENTICATED');
   expect(await poll).toContain('UNAUTHENTICATED');
-  expect(await watch.result).toMatchObject({ code: 2, stderr: expect.stringContaining('has revoked this token') });
+  expect(await watch.result).toMatchObject({ code: 1, stderr: expect.stringContaining('has revoked this token') });
   expect((await bob.run(['get', 'machines'])).stderr).toContain('does not know this token');
 });
 
@@ -213,6 +213,9 @@ test('login checks the certificate before it sends the token, and logout forgets
   const login = (...flags) => cli.run(['login', team.url, ...flags], { input: `${alice.token}\r\n` });
   expect(await login()).toMatchObject({ code: 2, stderr: expect.stringContaining(team.fingerprint) });
   expect((await login('--fingerprint', 'ab'.repeat(32))).stderr).toContain('The token was not sent');
+  expect((await cli.run(['login', alice.token])).stderr).toBe(
+    "error: The URL is a token. Give the server's URL there.\n",
+  );
   expect(existsSync(cli.home)).toBe(false);
 
   expect((await login('--fingerprint', team.fingerprint.toLowerCase())).stdout).toContain('as alice');

@@ -152,6 +152,7 @@ describe.concurrent('a client', () => {
     expect(String(new FileSecrets(team.host.home).readSync({ namespace: 'files', name: 'data' }).value)).toBe('mine');
     expect(readFileSync(join(images, readdirSync(images)[0], 'disk.raw')).equals(image)).toBe(true);
     expect((await run('diff', 'data.txt')).code).toBe(0);
+    expect((await team.host.run(['diff', '-n', 'files', '-f', join(bob.folder, 'files.yaml')])).code).toBe(0);
   });
 
   test("runs a maintenance's command on its own computer", async (context) => {
@@ -169,5 +170,12 @@ describe.concurrent('a client', () => {
     ]);
     expect(result, result.stderr).toMatchObject({ code: 0 });
     expect(readFileSync(join(carol.folder, 'patched'), 'utf8')).toBe('pve2\n');
+
+    await carol.run(['maintain', 'pve3', '-n', 'hosts', '--yes', '--wait', 'none']);
+    await alice.run(['maintain', '--cancel', '-n', 'hosts']);
+    const events = (await alice.slipway.events({ namespace: 'hosts' })).filter(({ kind }) => kind === 'maintenance');
+    expect(events).toContainEqual(expect.objectContaining({ by: 'alice', message: 'To take it over.' }));
+    expect(events.filter(({ reason }) => reason === 'WaitingForCommand')).toMatchObject([{ by: 'carol' }]);
+    expect(events.find(({ reason }) => reason === 'WaitingForCommand').needsPerson).toBeFalsy();
   });
 });
