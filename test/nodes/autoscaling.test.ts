@@ -54,7 +54,7 @@ describe.runIf(CONTROLLERS && existsSync(join(CONTROLLERS, 'cluster-autoscaler')
     await startServer(7443);
 
     await operator.init('prod', `--api 192.0.2.9 --addresses 192.0.2.10-192.0.2.49/24 --gateway ${GATEWAY}`);
-    const scaled = { min: 0, max: 2, scaleDownAfter: '30s' };
+    const scaled = { min: 0, max: 2 };
     const pools = [
       { name: 'general', ...scaled, labels: { tier: 'web', disk: 'small' } },
       // It wastes less, so it is the autoscaler's first choice. No storage has room for it.
@@ -64,7 +64,9 @@ describe.runIf(CONTROLLERS && existsSync(join(CONTROLLERS, 'cluster-autoscaler')
         machine: { hardware: { pciDevices: [{ mapping: 'card' }] } },
       },
     ];
-    operator.edit('prod', (spec) => Object.assign(spec, { version: VERSION, controlPlane: { replicas: 1 }, pools }));
+    operator.edit('prod', (spec) =>
+      Object.assign(spec, { version: VERSION, scaleDownAfter: '30s', controlPlane: { replicas: 1 }, pools }),
+    );
     await operator.slipway('apply -f prod.yaml --yes --timeout 15m');
     await operator.saveKubeconfig('prod');
   });

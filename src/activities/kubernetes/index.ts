@@ -2,7 +2,7 @@
 import type { Client } from '@temporalio/client';
 import type { Connection } from '../../core/connection.ts';
 import { workflowIdOf, type ObjectRef } from '../../core/ids.ts';
-import { checkOf } from '../../core/kubernetes/autoscaler.ts';
+import { checkOf, type WantedAutoscaler } from '../../core/kubernetes/autoscaler.ts';
 import { whyNotRestorable, type Backup } from '../../core/kubernetes/backups.ts';
 import { ownAddons } from '../../core/kubernetes/flannel.ts';
 import { networkIn, type BackupOrder, type ClusterHome } from '../../core/kubernetes/home.ts';
@@ -82,8 +82,8 @@ export function createKubernetesActivities(
       }
     },
 
-    keepAutoscaler: (ref: ObjectRef, version: string | undefined) =>
-      inCluster(ref, (kube) => (version ? installAutoscaler(kube, home, ref, version) : removeAutoscaler(kube))).catch(
+    keepAutoscaler: (ref: ObjectRef, wanted: WantedAutoscaler | undefined) =>
+      inCluster(ref, (kube) => (wanted ? installAutoscaler(kube, home, ref, wanted) : removeAutoscaler(kube))).catch(
         waitForApi,
       ),
 

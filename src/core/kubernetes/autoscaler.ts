@@ -71,8 +71,9 @@ const FLAGS = {
   'leader-elect-resource-name': AUTOSCALER.name,
   'status-config-map-name': AUTOSCALER_STATUS.name,
   expander: 'least-waste',
-  // Each pool's `scaleDownAfter` is the only wait.
+  // `scaleDownAfter` is the only long wait.
   'scale-down-delay-after-add': '0s',
+  'unremovable-node-recheck-timeout': '30s',
   // Or an empty pool would for ever be taken to have the size and the labels of its last Node.
   'node-info-cache-expire-time': '1m',
   v: '1',
@@ -89,9 +90,13 @@ export const AUTOSCALER_OBJECTS = {
   deployment: { apiVersion: 'apps/v1', kind: 'Deployment', metadata: AUTOSCALER },
 };
 
-export interface AutoscalerSettings {
+export interface WantedAutoscaler {
   /** The servers'. */
   version: string;
+  scaleDownAfterSeconds?: number;
+}
+
+interface AutoscalerSettings extends WantedAutoscaler {
   serverTaints: Taint[];
   door: Door;
   credentials: Door['authority'];
@@ -124,11 +129,12 @@ export function autoscalerObjects(settings: AutoscalerSettings): object[] {
   ];
 }
 
-function deploymentSpec({ version, serverTaints, door }: AutoscalerSettings): object {
+function deploymentSpec({ version, scaleDownAfterSeconds = 600, serverTaints, door }: AutoscalerSettings): object {
+  const flags = { ...FLAGS, 'scale-down-unneeded-time': `${scaleDownAfterSeconds}s` };
   const labels = { 'k8s-app': AUTOSCALER.name };
   const container = {
     ...{ name: 'autoscaler', image: autoscalerImageFor(version) },
-    command: ['/cluster-autoscaler', ...Object.entries(FLAGS).map(([name, value]) => `--${name}=${value}`)],
+    command: ['/cluster-autoscaler', ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)],
     resources: { requests: { cpu: '50m', memory: '200Mi' } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
     volumeMounts: [{ name: 'config', mountPath: FOLDER, readOnly: true }],

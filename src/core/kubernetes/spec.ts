@@ -23,6 +23,7 @@ const kubernetesSpecSchema = z.strictObject({
   network: networkSchema,
   servers: namedPool,
   workers: z.array(namedPool),
+  scaleDownAfterSeconds: number.optional(),
   sshKeys: texts,
   /** `check` changes with the file's content, which may be secret. */
   addons: z.array(z.strictObject({ file: text, check: text })),

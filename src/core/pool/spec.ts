@@ -56,9 +56,7 @@ export const poolSpecSchema = z.strictObject({
   /** For how long a drained Node's volumes may take to detach. Unset or zero waits without end. */
   detachTimeoutSeconds: number.optional(),
   /** cluster-autoscaler keeps the count within these. `replicas` is then only where it begins. */
-  autoscaling: z
-    .strictObject({ min: replicasSchema, max: replicasSchema, scaleDownAfterSeconds: number.optional() })
-    .optional(),
+  autoscaling: z.strictObject({ min: replicasSchema, max: replicasSchema }).optional(),
 });
 export type PoolSpec = z.infer<typeof poolSpecSchema>;
 

@@ -9,6 +9,7 @@ import {
   autoscalerObjects,
   NEEDS_SERVER,
   type Door,
+  type WantedAutoscaler,
 } from '../../core/kubernetes/autoscaler.ts';
 import { textIn, type ClusterHome } from '../../core/kubernetes/home.ts';
 import type { ClusterName } from '../../core/kubernetes/node.ts';
@@ -39,19 +40,18 @@ export function whyUnreachable(door: Door | undefined, api: string): string | un
     : `The server's certificate is not for ${host}, so the autoscaler would refuse it. Give \`slipway server\` another --url or --tls-cert.`;
 }
 
-/** `version` is the servers'. */
 export async function installAutoscaler(
   kube: KubeClient,
   home: ClusterHome,
   cluster: ClusterName,
-  version: string,
+  wanted: WantedAutoscaler,
 ): Promise<void> {
   const door = home.door();
   if (!door) throw new ReasonError('AddonRefused', NEEDS_SERVER);
   const { issue } = await import('./keys.ts');
   const credentials = await issue(door.authority, autoscalerOf(home, cluster));
   const serverTaints = home.settingsOf(cluster).taints[serversPoolOf(cluster.name)] ?? [];
-  await applyAll(kube, autoscalerObjects({ version, serverTaints, door, credentials }) as Manifest[]);
+  await applyAll(kube, autoscalerObjects({ ...wanted, serverTaints, door, credentials }) as Manifest[]);
 }
 
 /** Its account goes last, so that a removal which was cut short is noticed. */
@@ -68,12 +68,15 @@ const statusSchema = z.object({
   data: z.object({ status: z.string() }),
 });
 
-/** It writes its status at the end of each round in which the server has answered. */
+const conditionsSchema = z.array(z.object({ type: z.string(), lastUpdateTime: z.string() })).catch([]);
+
+/** It writes its status at the end of each round in which the server has answered, and deletes that as it stops. */
 export async function autoscalerFault(kube: KubeClient, door: Door): Promise<string | undefined> {
   const [deployment, status] = await Promise.all([kube.get(refOf(AUTOSCALER_OBJECTS.deployment)), kube.get(STATUS)]);
   const { metadata, data } = statusSchema.safeParse(status).data ?? {};
   const rounds = data?.status.includes('autoscalerStatus: Running') ? (metadata?.managedFields ?? []) : [];
-  const times = [deployment?.metadata.creationTimestamp, ...rounds.map(({ time }) => time)];
+  const rollout = conditionsSchema.parse(deployment?.status?.conditions).find(({ type }) => type === 'Progressing');
+  const times = [rollout?.lastUpdateTime ?? deployment?.metadata.creationTimestamp, ...rounds.map(({ time }) => time)];
   if (!deployment || times.some((time) => Date.now() < Date.parse(time ?? '') + SILENT_FOR_MS)) return undefined;
   return `The autoscaler is not at work. Its pod must get its image, and reach ${door.url}. Look at deployment/${AUTOSCALER.name} in ${AUTOSCALER.namespace}.`;
 }

@@ -89,17 +89,13 @@ export function readPool(pool: GivenPool, common: Common): PoolSpec | undefined 
 }
 
 function readAutoscaling({ nodes, report }: GivenPool): PoolSpec['autoscaling'] {
-  const { replicas, min, max, scaleDownAfter } = nodes;
-  if (min === undefined && max === undefined) {
-    if (scaleDownAfter) report.at('scaleDownAfter').problem('goes only with min and max. Add those, or remove it.');
-    return undefined;
-  }
+  const { replicas, min, max } = nodes;
+  if (min === undefined && max === undefined) return undefined;
   if (replicas !== undefined) report.at('replicas').problem('does not go with min and max. Remove it, or them.');
   if (min === undefined) return void report.at('min').problem('is required with max. Add it, such as 0.');
   if (max === undefined) return void report.at('max').problem('is required with min. Add it.');
   if (max < min) report.at('max').problem(`is less than min. Give ${min} or more.`);
-  const scaleDownAfterSeconds = scaleDownAfter ? readDuration(scaleDownAfter, report.at('scaleDownAfter')) : undefined;
-  return compact({ min, max, scaleDownAfterSeconds });
+  return { min, max };
 }
 
 /** In seconds, and zero for `never`. */

@@ -10,6 +10,7 @@ import {
   type Settings,
 } from '../../core/kubernetes/spec.ts';
 import { minorOf, OLDEST_MINOR } from '../../core/kubernetes/versions.ts';
+import { readDuration } from '../cluster-api/annotations.ts';
 import { readCertificates, readUrl } from '../cluster-api/connection.ts';
 import type { FileClusters } from '../cluster-api/file-clusters.ts';
 import { MAX_POOL_NAME } from '../cluster-api/file-pools.ts';
@@ -76,6 +77,7 @@ export function readKubernetes(
     }));
     const sshKeys = readSshKeys(given.sshKeys ?? [], report.at('sshKeys'));
     const everySeconds = readInterval(given.backups.every, report.at('backups', 'every'));
+    const scaleDownAfterSeconds = readScaleDownAfter(given, report.at('scaleDownAfter'));
     const [servers, ...workers] = pools.flatMap(({ name }, at) => (specs[at] ? [{ name, spec: specs[at] }] : []));
     if (!servers || workers.length < pools.length - 1) return [];
 
@@ -86,6 +88,7 @@ export function readKubernetes(
       ...{ version: recipe.version, network: { api, pods, services, plugin }, servers, workers, sshKeys },
       addons: addons.map(({ file, objects }) => ({ file, check: checkOf(objects) })),
       backups: { everySeconds, keep: given.backups.keep },
+      ...compact({ scaleDownAfterSeconds }),
     };
     for (const [key, value] of Object.entries({
       settings: settingsIn(spec),
@@ -152,6 +155,12 @@ function poolsIn(
     taken.add(`${namespace}/${name}`);
   }
   return pools;
+}
+
+function readScaleDownAfter({ scaleDownAfter, pools }: GivenCluster, report: Report): number | undefined {
+  if (!scaleDownAfter) return undefined;
+  if (!pools.some(({ max }) => max)) report.problem('needs a pool with min and max. Add one, or remove this.');
+  return readDuration(scaleDownAfter, report);
 }
 
 function readVersion(text: string, report: Report): string {

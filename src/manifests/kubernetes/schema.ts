@@ -52,7 +52,6 @@ const autoscaling = z
   .strictObject({
     min: z.int().min(0).max(MAX_REPLICAS).describe('With max, in place of replicas: the pool is autoscaled.'),
     max: z.int().min(1).max(MAX_REPLICAS).describe('The most nodes that the autoscaler asks for.'),
-    scaleDownAfter: z.string().describe('For how long a node is unneeded before it goes. Default: 10m.'),
   })
   .partial();
 export type GivenAutoscaling = z.infer<typeof autoscaling>;
@@ -85,6 +84,7 @@ export const kubernetesClusterSpecSchema = z
       .array(nodes.extend({ name: z.string(), ...autoscaling.shape }))
       .default([])
       .describe('The workers. With none, the servers take pods.'),
+    scaleDownAfter: text('For how long an autoscaled node is unneeded before it goes. Default: 10m.'),
     sshKeys: texts('Public keys for logging in. New ones reach only new nodes.'),
     cloudInit: cloudInitSchema.optional(),
     mirror: z

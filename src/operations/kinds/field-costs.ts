@@ -75,6 +75,7 @@ function ownFieldsOf(spec: KubernetesSpec): object {
     sshKeys,
     addons: Object.fromEntries(addons.map(({ file, check }) => [file, `content ${check}`])),
     backups,
+    scaleDownAfterSeconds: spec.scaleDownAfterSeconds,
     mirror: servers.spec.template.vm.kubeadm?.mirror,
   };
 }

@@ -17,7 +17,6 @@ export interface Request {
   delta: number;
   node: NodeId | null;
   nodes: NodeId[];
-  defaults: object | null;
 }
 
 type Call = (pools: AutoscaledPools, request: Request) => Promise<object> | object;
@@ -58,12 +57,6 @@ export const CALLS = {
   async NodeGroupTemplateNodeInfo(pools, { id }) {
     const node = templateNodeOf(await poolOf(pools, id));
     return { oldNode: node, node };
-  },
-
-  async NodeGroupGetOptions(pools, { id, defaults }) {
-    const seconds = (await poolOf(pools, id)).spec.autoscaling?.scaleDownAfterSeconds;
-    if (seconds === undefined) return {};
-    return { options: { ...defaults, oldUnneeded: { nanoseconds: seconds * 1e9 }, unneeded: { seconds } } };
   },
 
   async NodeGroupIncreaseSize(pools, { id, delta }) {

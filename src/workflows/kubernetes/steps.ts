@@ -90,10 +90,11 @@ export async function applyAddons(cluster: KubernetesState): Promise<undefined> 
 export async function keepAutoscaler({ record, sight }: KubernetesState): Promise<undefined> {
   if (!sight?.answers) return;
   const { ref, spec } = record;
-  const version = sight.autoscaler && (sight.running.servers[0] ?? spec.version);
-  const digest = digestOf(version ? [version, sight.autoscaler?.check, spec.servers.spec.nodes?.taints] : []);
+  const { version, scaleDownAfterSeconds } = spec;
+  const wanted = sight.autoscaler && { version: sight.running.servers[0] ?? version, scaleDownAfterSeconds };
+  const digest = digestOf(wanted ? [wanted, sight.autoscaler?.check, spec.servers.spec.nodes?.taints] : []);
   if (record.autoscaler === digest) return;
-  await step(version ? 'Install the autoscaler' : 'Remove any autoscaler').keepAutoscaler(ref, version);
+  await step(wanted ? 'Install the autoscaler' : 'Remove any autoscaler').keepAutoscaler(ref, wanted);
   record.autoscaler = digest;
 }
 

@@ -39,7 +39,7 @@ describe.runIf(hasManyLoopbacks)('a cluster with autoscaled pools', () => {
     const hardware = { cpu: 8, memory: 500_000, pciDevices: [{ mapping: 'card' }, { mapping: 'nic' }] };
     const taints = [{ key: 'gpu', value: 'yes', effect: 'NoSchedule' }];
     prod.spec.pools = [
-      { name: 'general', min: 0, max: 3, scaleDownAfter: '90s' },
+      { name: 'general', min: 0, max: 3 },
       { name: 'gpu', min: 0, max: 1, labels: { tier: 'fast' }, taints, machine: { hardware } },
     ];
   });
@@ -69,7 +69,7 @@ describe.runIf(hasManyLoopbacks)('a cluster with autoscaled pools', () => {
     ]);
   });
 
-  test("describes an empty pool's next Node, and gives each pool's own wait", async () => {
+  test("describes an empty pool's next Node", async () => {
     const { node, oldNode } = await call('NodeGroupTemplateNodeInfo', GPU);
     expect(oldNode).toEqual(node);
     expect(node).toMatchObject({
@@ -77,9 +77,6 @@ describe.runIf(hasManyLoopbacks)('a cluster with autoscaled pools', () => {
       spec: { taints: prod.spec.pools[1].taints },
       status: { allocatable: { cpu: { amount: '8' }, 'nvidia.com/gpu': { amount: '1' } } },
     });
-    const defaults = { utilization: 0.5, unready: { seconds: 1200 }, unneeded: { seconds: 600 } };
-    const { options } = await call('NodeGroupGetOptions', { ...GENERAL, defaults });
-    expect(options).toMatchObject({ ...defaults, unneeded: { seconds: 90 }, oldUnneeded: { nanoseconds: 90e9 } });
   });
 
   test("a certificate reaches only its own cluster's pools", async () => {
@@ -136,7 +133,9 @@ describe.runIf(hasManyLoopbacks)('a cluster with autoscaled pools', () => {
 
   test('keeps its count through an apply, and holds it while it is paused', async () => {
     prod.spec.pools[0].max = 4;
+    prod.spec.scaleDownAfter = '90s';
     expect(await prod.apply()).toMatchObject({ phase: 'Ready', workers: { replicas: 3 } });
+    expect(JSON.stringify(await prod.kube('GET', DEPLOYMENT))).toContain('--scale-down-unneeded-time=90s');
     await prod.site.run('pause', { names: ['kubernetes/prod'] });
     await eventually(async () => (await call('NodeGroups')).groups[0]).toEqual({ ...GENERAL, min: 3, max: 3 });
     await expect(call('NodeGroupIncreaseSize', { ...GENERAL, delta: 1 })).rejects.toThrow('paused');
@@ -170,7 +169,7 @@ describe.runIf(hasManyLoopbacks)('a cluster with autoscaled pools', () => {
 
   test('keeps its nodes, and loses the autoscaler, once no pool has min and max', async () => {
     await prod.reaches({ phase: 'Ready', workers: { replicas: 2 } });
-    prod.spec.pools = [{ name: 'general' }];
+    Object.assign(prod.spec, { pools: [{ name: 'general' }], scaleDownAfter: undefined });
     expect(await prod.apply()).toMatchObject({ phase: 'Ready', workers: { replicas: 2 } });
     for (const path of [DEPLOYMENT, SECRET]) await expect(prod.kube('GET', path)).rejects.toThrow('not found');
     expect((await nodeOf('prod-general-1')).metadata.annotations).not.toHaveProperty([PIN]);
