@@ -91,8 +91,8 @@ export async function withRig({ project = inProject(''), ...cluster }, work) {
     TEMPORAL_PROFILE: '',
   };
   const slipway = (...args) => timed([join(project, 'dist/cli/main.js'), ...args], env);
-  const file = (objects) => {
-    const path = join(folder, 'machines.yaml');
+  const file = (objects, name = 'machines.yaml') => {
+    const path = join(folder, name);
     writeFileSync(path, [...connectionTo(simulator), ...objects].map((object) => stringify(object)).join('---\n'));
     return path;
   };

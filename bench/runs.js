@@ -156,10 +156,13 @@ export const amongEvents = (count, repeats) =>
 export const throughServer = (hosts, count, diffed, repeats) =>
   withRig({ hosts, seconds: INSTANT }, async (rig) => {
     await rig.apply(machines(count));
+    // In a file of their own, or `diff` would show the others as pruned.
+    const file = rig.file(machines(diffed), 'some.yaml');
+    await rig.slipway('apply', '-f', file);
     await untilAddressed(rig, count);
     const commands = [
       ['get', 'machines'],
-      ['diff', '-f', rig.file(machines(diffed))],
+      ['diff', '-f', file],
     ];
     const [localGet, get, localDiff, diff] = await withServer(rig, (client) =>
       medians(

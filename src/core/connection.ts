@@ -19,8 +19,6 @@ export type SecretKeyRef = z.infer<typeof secretKeyRefSchema>;
 export type SecretData = Record<string, Uint8Array>;
 
 export interface SecretReader {
-  /** Only a store that people name by hand has this. */
-  kubeconfigsIn?(namespace: string): string[];
   /** Always reads afresh, so that rotated credentials are picked up. Undefined only if it is known not to exist. */
   read(ref: SecretRef): Promise<SecretData | undefined>;
 }

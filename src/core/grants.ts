@@ -18,6 +18,8 @@ export interface Grants {
   allowsInSeed(ref: Bootstrap, data: SecretData, to?: Destination): Promise<boolean>;
   allowsAsKubeconfig(ref: SecretKeyRef): Promise<boolean>;
   allowsImageFile(image: UrlImage): boolean;
+  /** Only a store that people name by hand has this. */
+  kubeconfigsIn?(namespace: string): string[];
 }
 
 export interface CredentialSource {

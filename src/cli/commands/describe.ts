@@ -1,7 +1,8 @@
 import type { Description } from '../../operations/get.ts';
 import { argumentsFor, kindNamed } from '../../operations/kinds/index.ts';
 import { volumeNamedBy } from '../../operations/volumes/names.ts';
-import { LAYOUTS, formatSection } from '../layouts/index.ts';
+import { LAYOUTS } from '../layouts/index.ts';
+import { formatSection } from '../layouts/sections.ts';
 import { changeRows } from '../layouts/tables.ts';
 import { printNote, perform } from '../session.ts';
 import { formatJson, labelled, widthOf } from '../text.ts';

@@ -1,4 +1,3 @@
-import { stringify } from 'yaml';
 import type { KubernetesRecord, KubernetesStatus } from '../../core/kubernetes/record.ts';
 import type { AttemptSummary, MachineRecord } from '../../core/machine/record.ts';
 import { addressesOf, type MachineStatus } from '../../core/machine/status.ts';
@@ -13,8 +12,8 @@ import type { WorkerRecord, WorkerStatus } from '../../integrations/gardener/rec
 import type { OSImageRecord, OSImageSummary } from '../../integrations/rancher/record.ts';
 import type { ListedKind, Status } from '../../operations/kinds/kind.ts';
 import { pools } from '../../operations/kinds/pool.ts';
-import { formatTable } from '../table.ts';
-import { formatDuration, paint, printable } from '../text.ts';
+import { formatDuration } from '../text.ts';
+import type { Section } from './sections.ts';
 
 export interface Column<S extends Status> {
   title: string;
@@ -22,9 +21,6 @@ export interface Column<S extends Status> {
   wide?: boolean;
   value(status: S): string | number | null | undefined;
 }
-
-/** A part of `describe`: a table, whose first row is its heading, or a value to show as YAML. */
-type Section = { title: string } & ({ table: string[][] } | { value: unknown });
 
 /** How the command line shows one kind, given its status and its workflow's record. */
 interface Layout<S extends Status = Status, R = unknown> {
@@ -35,22 +31,6 @@ interface Layout<S extends Status = Status, R = unknown> {
   /** What `describe` shows below the status. */
   sections(record: R): Section[];
 }
-
-/** Nothing for an empty table. */
-export function formatSection(section: Section): string[] {
-  const title = paint(process.stdout, 'bold', `${section.title}:`);
-  if ('value' in section) {
-    const lines = stringify(section.value, withoutEmpty, { lineWidth: 0 }).trimEnd().split('\n');
-    return [[title, ...lines.map((line) => `  ${printable(line)}`)].join('\n')];
-  }
-  if (section.table.length < 2) return [];
-  return [`${title}\n${formatTable(section.table, { indent: '  ' })}`];
-}
-
-const isEmpty = (value: unknown): boolean =>
-  value === undefined || (typeof value === 'object' && Object.values(value ?? {}).every(isEmpty));
-
-const withoutEmpty = (_key: unknown, value: unknown): unknown => (isEmpty(value) ? undefined : value);
 
 const STATE: Column<Status>[] = [
   { title: 'PHASE', value: ({ phase }) => phase },

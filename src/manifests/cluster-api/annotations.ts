@@ -1,35 +1,16 @@
 import { RE2JS } from 're2js';
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { AddressSlot } from '../../core/addresses/leases.ts';
 import type { VmSpec } from '../../core/machine/spec.ts';
-import { zonesSchema, type Zone } from '../../core/pool/spec.ts';
-import { schedulerSettingsSchema, schedulingRulesSchema, type SchedulingRules } from '../../core/scheduler/rules.ts';
-import { flag, number, text } from '../../core/schema.ts';
+import type { Zone } from '../../core/pool/spec.ts';
+import type { SchedulingRules } from '../../core/scheduler/rules.ts';
 import { durationSeconds } from '../duration.ts';
 import type { ManifestObject } from '../objects.ts';
 import { didYouMean, type Report } from '../problems.ts';
 import { compact, parseBoolean } from '../shape.ts';
 import { IPAM_GROUP } from './kinds.ts';
+import type { annotationsSchema } from './schemas/annotations.ts';
 
-export const annotationsSchema = z
-  .strictObject({
-    ...schedulingRulesSchema.pick({ nodeRegex: true, vmidRange: true, vmidRegex: true }).shape,
-    ...schedulerSettingsSchema.pick({
-      cpuOvercommit: true,
-      memoryOvercommit: true,
-      diskOvercommit: true,
-      buildsPerStorage: true,
-    }).shape,
-    spread: z.enum(['soft', 'hard', 'none']),
-    spreadGroup: text,
-    ejectSeed: flag,
-    zones: zonesSchema,
-    drainTimeoutSeconds: number,
-    update: z.enum(['in-place', 'rolling']),
-    healAfterSeconds: number,
-    bootSeconds: number,
-  })
-  .partial();
 export type Annotations = z.infer<typeof annotationsSchema>;
 
 const READERS: Record<string, (text: string, report: Report) => Annotations> = {

@@ -93,6 +93,11 @@ export class FileGrants implements Grants {
     );
   }
 
+  kubeconfigsIn(namespace: string): string[] {
+    const named = this.#secrets.list().filter((ref) => ref.namespace === namespace && !ref.kind);
+    return named.filter((ref) => isKubeconfig(ref, this.#secrets.readSync(ref) ?? {})).map(({ name }) => name);
+  }
+
   /** Whatever runs on a node can read the keys or the token in its seed. */
   allowsNode(vm: VmSpec): boolean {
     return this.#nodePaths(vm).some((path) => this.#has(path));

@@ -4,7 +4,6 @@ import { rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { STORABLE_NAME, type SecretData, type SecretReader, type SecretRef } from '../../core/connection.ts';
 import { ReasonError } from '../../core/reasons.ts';
-import { isKubeconfig } from '../../manifests/secrets.ts';
 import {
   createFileOnce,
   DRAFT_PREFIX,
@@ -102,11 +101,6 @@ export class FileSecrets implements SecretReader {
           : { namespace, name },
       ),
     );
-  }
-
-  kubeconfigsIn(namespace: string): string[] {
-    const named = this.list().filter((ref) => ref.namespace === namespace && !ref.kind);
-    return named.filter((ref) => isKubeconfig(ref, this.readSync(ref) ?? {})).map(({ name }) => name);
   }
 
   /** 32 random bytes, made once per home, so that a digest of a secret cannot be matched against guesses. */

@@ -43,7 +43,7 @@ export class GuardedSecrets implements AppliedSecrets {
   }
 
   kubeconfigsIn(namespace: string): string[] {
-    return this.#secrets.kubeconfigsIn?.(namespace) ?? [];
+    return this.#grants.kubeconfigsIn?.(namespace) ?? [];
   }
 
   requireImageFile(image: UrlImage): void {

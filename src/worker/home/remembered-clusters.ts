@@ -6,7 +6,7 @@ import { clusterSpecSchema } from '../../core/machine/spec.ts';
 import { ReasonError } from '../../core/reasons.ts';
 import { schedulerSettingsSchema } from '../../core/scheduler/rules.ts';
 import { parseJson, holds, text } from '../../core/schema.ts';
-import { annotationsSchema } from '../../manifests/cluster-api/annotations.ts';
+import { annotationsSchema } from '../../manifests/cluster-api/schemas/annotations.ts';
 import type { NamedCluster } from '../../manifests/cluster-api/cluster.ts';
 import type { FileSecrets } from './file-secrets.ts';
 
