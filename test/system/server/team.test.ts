@@ -61,12 +61,13 @@ describe.concurrent('at the same moment', () => {
 
   test('conflicting files that rotate a Secret and prune leave all of one, and nothing of the other', async (context) => {
     const { file, apply, state } = await lab(context, 'conflict');
-    await apply(alice, file('marka0', ['a', 'both']));
+    await apply(alice, file('marka0', ['a0', 'both']));
     for (let round = 1; round <= ROUNDS; round++) {
       // Every other round, one of them applies what may be there already, and so plans from the other's changes.
+      const hers = round - (round % 2);
       const sides = [
-        [`marka${round - (round % 2)}`, ['a', 'both']],
-        [`markb${round}`, ['b', 'both']],
+        [`marka${hers}`, [`a${hers}`, 'both']],
+        [`markb${round}`, [`b${round}`, 'both']],
       ] as const;
       const order: number[] = [];
       const results = await Promise.all(
