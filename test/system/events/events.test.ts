@@ -112,7 +112,12 @@ describe.concurrent('events', () => {
     const built = [`Created by ${ME}`, `Built by ${ME}`];
     await eventually(() => story(site, 'm1')).toEqual([...built, 'Terminated by alice']);
     await eventually(() => story(site, 'm2')).toEqual([...built, 'Cancelled by bob']);
-    await eventually(() => story(site, 'm3')).toEqual([...built, 'Asked by dave', 'Reset by carol']);
+    // The reset machine then goes through its build again, and finds its VM.
+    await eventually(async () => (await story(site, 'm3')).slice(0, 4)).toEqual([
+      ...built,
+      'Asked by dave',
+      'Reset by carol',
+    ]);
   });
 
   test("give a drain's asker to its cordon and its moves", async ({ expect }) => {
